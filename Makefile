@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN = $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+# The demo needs only the package; the rest needs the development tools too.
+RUN = .venv-demo/$(BIN)
+DEV = .venv/$(BIN)
+
+.PHONY: demo test lint bench fuzz
+
+demo: .venv-demo/ready
+	$(RUN)/fedscreen demo --out demo
+
+test: .venv/ready
+	$(DEV)/python -m pytest -n auto --maxprocesses 4
+
+lint: .venv/ready
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy
+	$(DEV)/lint-imports
+
+bench: .venv/ready
+	$(DEV)/python -m bench $(ARGS)
+
+fuzz: .venv/ready
+	$(DEV)/python tests/fuzz.py $(ARGS)
+
+.venv-demo/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-demo
+	$(RUN)/python -m pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(DEV)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
