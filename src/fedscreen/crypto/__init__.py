@@ -1,0 +1,1 @@
+"""Randomness, the ring, ring-LWE and oblivious transfer. No I/O."""

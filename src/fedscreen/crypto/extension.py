@@ -1,0 +1,97 @@
+"""Oblivious-transfer extension (Ishai, Kilian, Nissim, Petrank, CRYPTO 2003), row by row.
+
+Each base key expands to one column of a bit matrix. The receiver holds both keys of every pair,
+and so matrices T and T'. The sender holds the keys picked by its secret bits s, and so Q.
+
+    receiver   sends u_i = T_i ⊕ T'_i ⊕ code_i
+    sender     q_i = Q_i ⊕ (u_i ∧ s) = T_i ⊕ (code_i ∧ s)
+
+A code of all zeros or all ones gives a plain transfer; a pseudorandom one gives KKRT.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from fedscreen.arrays import Words
+from fedscreen.crypto.randomness import Stream
+
+_TILE_WORDS = 1 << 15  # transposed at a time, to stay in cache
+
+
+@dataclass(frozen=True)
+class ReceiverKeys:
+    zeros: list[bytes] = field(repr=False)
+    ones: list[bytes] = field(repr=False)
+
+    def rows(self, batch: int, count: int) -> tuple[Words, Words]:
+        """T and T ⊕ T'. No batch number may serve two different sets of codes."""
+        t = _expand(self.zeros, batch, count)
+        pad = _expand(self.ones, batch, count)
+        pad ^= t
+        return t, pad
+
+
+@dataclass(frozen=True)
+class SenderKeys:
+    secret: Words = field(repr=False)
+    chosen: list[bytes] = field(repr=False)
+
+    def rows(self, batch: int, count: int) -> Words:
+        return _expand(self.chosen, batch, count)
+
+
+class Permutation:
+    """AES under a known key, on arrays whose rows are whole 128-bit blocks."""
+
+    def __init__(self, key: bytes) -> None:
+        self._cipher = Cipher(algorithms.AES(key[:16]), modes.ECB()).encryptor()
+
+    def __call__(self, blocks: Words) -> Words:
+        out = np.empty(blocks.size + 2, np.uint64)  # the library asks for one spare block
+        data = np.ascontiguousarray(blocks).reshape(-1)
+        self._cipher.update_into(data.view(np.uint8).data, out.view(np.uint8).data)
+        return out[:-2].reshape(blocks.shape)
+
+    def hash(self, blocks: Words, tweaks: Words) -> Words:
+        """π(π(x) ⊕ tweak) ⊕ π(x) (Guo, Katz, Wang, Yu, S&P 2020): n blocks, n × m tweaks."""
+        once = self(blocks)
+        mixed = np.empty((*tweaks.shape, 2), np.uint64)
+        np.bitwise_xor(once[:, :1], tweaks, out=mixed[..., 0])
+        mixed[..., 1] = once[:, 1:]
+        twice = self(mixed)
+        twice[..., 0] ^= once[:, :1]
+        twice[..., 1] ^= once[:, 1:]
+        return twice
+
+
+def _expand(keys: list[bytes], batch: int, count: int) -> Words:
+    columns = np.empty((len(keys), -(-count // 64)), np.uint64)
+    for key, column in zip(keys, columns, strict=True):
+        Stream(key, batch).fill(column.view(np.uint8))
+    return transpose(columns)[:count]
+
+
+def transpose(matrix: Words) -> Words:
+    """Transpose a bit matrix of 64·g rows and 64·w columns, by swapping ever smaller squares."""
+    groups, words = len(matrix) // 64, matrix.shape[1]
+    out = np.empty((words, 64, groups), np.uint64)
+    step = _TILE_WORDS // len(matrix)
+    for start in range(0, words, step):
+        # Bit position first, so that every operation below runs over long contiguous stretches.
+        tile = matrix[:, start : start + step].reshape(groups, 64, -1).transpose(1, 2, 0).copy()
+        size, mask = 32, 0xFFFF_FFFF
+        while size:
+            halves = tile.reshape(32 // size, 2, -1)
+            upper, lower = halves[:, 0], halves[:, 1]
+            swap = upper >> np.uint64(size)
+            swap ^= lower
+            swap &= np.uint64(mask)
+            lower ^= swap
+            swap <<= np.uint64(size)
+            upper ^= swap
+            size >>= 1
+            mask ^= mask << size & 2**64 - 1
+        out[start : start + step] = tile.transpose(1, 0, 2)
+    return out.reshape(-1, groups)

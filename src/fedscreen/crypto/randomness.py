@@ -1,0 +1,71 @@
+"""Secrets come from the operating system, and AES-CTR expands them where many are needed."""
+
+import hashlib
+import math
+from os import urandom
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from fedscreen.arrays import Bytes, Floats, Ints, Words
+
+KEY_BYTES = 32
+_ZEROS = memoryview(bytes(1 << 18))
+
+
+def fresh_key() -> bytes:
+    return urandom(KEY_BYTES)
+
+
+def derive(key: bytes, purpose: str, *parts: int | bytes) -> bytes:
+    """A key for one purpose. Parts are length-prefixed, so different calls never collide."""
+    state = hashlib.blake2b(key=key, digest_size=KEY_BYTES, person=b"fedscreen")
+    for part in (purpose.encode(), *parts):
+        data = part if isinstance(part, bytes) else int(part).to_bytes(8, "little")
+        state.update(len(data).to_bytes(8, "little") + data)
+    return state.digest()
+
+
+class Stream:
+    """Pseudorandom values. Each index under one key is an independent stream."""
+
+    def __init__(self, key: bytes, index: int = 0) -> None:
+        counter = index.to_bytes(8, "big") + bytes(8)
+        self._cipher = Cipher(algorithms.AES(key), modes.CTR(counter)).encryptor()
+
+    @classmethod
+    def fresh(cls) -> "Stream":
+        return cls(fresh_key())
+
+    def fill(self, out: Bytes) -> Bytes:
+        for start in range(0, len(out), len(_ZEROS)):
+            piece = out[start : start + len(_ZEROS)]
+            self._cipher.update_into(_ZEROS[: len(piece)], piece.data)
+        return out
+
+    def bytes(self, *shape: int) -> Bytes:
+        return self.fill(np.empty(math.prod(shape), np.uint8)).reshape(shape)
+
+    def words(self, *shape: int) -> Words:
+        return self.bytes(8 * math.prod(shape)).view("<u8").reshape(shape)
+
+    def ternary(self, *shape: int) -> Floats:
+        """Uniform on -1, 0 and 1."""
+        return (self.words(*shape) % np.uint64(3)).astype(np.float64) - 1
+
+    def noise(self, *shape: int) -> Ints:
+        """Centred binomial with variance 10.5: 42 coin flips, less their mean."""
+        flips = self.words(*shape)
+        flips &= np.uint64(2**42 - 1)
+        return (np.bitwise_count(flips).view(np.int8) - np.int8(21)).astype(np.int64)
+
+    def permutation(self, size: int) -> Ints:
+        return np.argsort(self.words(size))
+
+    def round(self, values: Floats, scale: float) -> Floats:
+        """⌊v·scale + u⌋ with u uniform per cell. Rounding to nearest is biased on 0/1 columns."""
+        dither = self.bytes(2 * values.size).view("<u2").reshape(values.shape)
+        scaled = values * (scale * 2**16)
+        scaled += dither
+        scaled *= 2.0**-16
+        return np.floor(scaled, out=scaled)

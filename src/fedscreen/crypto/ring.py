@@ -1,0 +1,68 @@
+"""Exact arithmetic in Z_q[x]/(x^N + 1), for N = 4096 and q = 2^64, by floating-point FFT.
+
+A polynomial is stored with coefficient j in slot 2j and coefficient j + N/2 in slot 2j + 1.
+Read as N/2 complex numbers it is its own remainder modulo x^(N/2) - i, and a twist turns the
+product there into a cyclic one. Inner products do not care about the order of the slots.
+
+A 64-bit factor is split into limbs, small enough for every product to be exact in a double.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedscreen.arrays import Floats, Words
+from fedscreen.errors import FedscreenError
+
+N = 4096
+Spectrum = NDArray[np.complex128]
+
+_TWIST = np.exp(1j * np.pi * np.arange(N // 2) / N)
+_UNTWIST = _TWIST.conj() / (N // 2)
+# Adding this rounds a double below 2^51 to an integer, which then sits in its low bits.
+_ROUNDER = np.float64(1.5 * 2**52)
+
+
+def forward(polynomials: Floats) -> Spectrum:
+    twisted = np.ascontiguousarray(polynomials).view(np.complex128) * _TWIST
+    return np.fft.fft(twisted, out=twisted)
+
+
+def backward(spectrum: Spectrum) -> Words:
+    """The integer polynomials with this spectrum, modulo q. Overwrites its argument."""
+    np.fft.ifft(spectrum, norm="forward", out=spectrum)
+    spectrum *= _UNTWIST
+    values = spectrum.view(np.float64)
+    rounded = values + _ROUNDER
+    values -= rounded - _ROUNDER
+    if not (values.max() < 0.25 and values.min() > -0.25):
+        raise FedscreenError("The ring arithmetic lost precision, so the job was stopped.")
+    words = rounded.view(np.uint64)
+    words -= _ROUNDER.view(np.uint64)
+    return words
+
+
+def signed_limbs(words: Words, bits: int) -> Floats:
+    """Limbs in [-2^(bits-1), 2^(bits-1)), lowest first, along a new first axis."""
+    half = 1 << bits - 1
+    offset = sum(half << shift for shift in range(0, 64, bits))
+    parts = (words + np.uint64(offset)).view(f"<u{bits // 8}").reshape(*words.shape, -1)
+    return np.ascontiguousarray(np.moveaxis(parts, -1, 0), np.float64) - half
+
+
+def from_limbs(spectra: Spectrum, bits: int) -> Words:
+    """Σ backward(spectra[l])·2^(bits·l). Overwrites its argument."""
+    total = backward(spectra[-1])
+    for spectrum in spectra[-2::-1]:
+        total <<= np.uint64(bits)
+        total += backward(spectrum)
+    return total
+
+
+def inner_products(words: Words, small: Floats, bits: int) -> Words:
+    """words · smallᵀ modulo q. Exact if each row of `small` has an L1 norm within 2^(53 - bits)."""
+    parts = np.ascontiguousarray(words).view(f"<u{bits // 8}").reshape(*words.shape, -1)
+    total = np.zeros((len(words), len(small)), np.uint64)
+    for limb in range(64 // bits):
+        product = parts[..., limb].astype(np.float64) @ small.T
+        total += product.astype(np.int64).view(np.uint64) << np.uint64(bits * limb)
+    return total

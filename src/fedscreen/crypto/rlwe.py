@@ -1,0 +1,112 @@
+"""Multi-secret ring-LWE (as in Bae et al., CRYPTO 2024), for inner products of long columns.
+
+Rows go in blocks of N. All columns share the public a_t of block t, and column j has a secret s_j:
+
+    encryptor   c_tj = a_t·s_j + e_tj + x_tj                   block 0 encrypts zeros
+    evaluator   b_jk = Σ_t ⟨c_tj, y_tk⟩ - mask_jk              y_0k is secret and ternary
+                r_k  = Σ_t conj(a_t)·y_tk + e'_k               so r_k is a ring-LWE sample
+    encryptor   b_jk - ⟨r_k, s_j⟩ = ⟨x_j, y_k⟩ - mask_jk + noise of about 3.2·‖y_k‖
+
+Every random choice about a block is derived from a party's key for this product and the block's
+number. A block computed twice, as by a retried task, therefore gives the same ciphertext.
+"""
+
+import numpy as np
+
+from fedscreen.arrays import Array, Floats, Words
+from fedscreen.crypto import ring
+from fedscreen.crypto.randomness import Stream, derive
+from fedscreen.crypto.ring import N
+from fedscreen.errors import FedscreenError
+
+MAX_NORM = 2.0**31  # of an evaluator's column
+MAX_BLOCKS = 256  # that one Evaluator may add up in floating point
+_TILE = 4  # columns at a time, so that the work stays in the processor's cache
+
+
+def public_polynomial(seed: bytes, block: int) -> Words:
+    return Stream(derive(seed, "public polynomial"), block).words(N)
+
+
+class Encryptor:
+    def __init__(self, seed: bytes, key: bytes, width: int) -> None:
+        self._seed, self._key = seed, key
+        self._secrets = Stream(derive(key, "ring secrets")).ternary(width, N)
+        self._spectra = ring.forward(self._secrets)
+
+    def encrypt(self, block: int, x: Array, scale: float, out: Words) -> None:
+        """Encrypt columns × N values: reals, rounded at `scale`, or words as they are."""
+        a = ring.forward(ring.signed_limbs(public_polynomial(self._seed, block), 32))[:, None]
+        noise = Stream(derive(self._key, "encryption noise"), block)
+        dither = Stream(derive(self._key, "rounding"), block)
+        for start in range(0, len(x), _TILE):
+            tile = slice(start, start + _TILE)
+            plain = x[tile]
+            if plain.dtype != np.uint64:
+                plain = dither.round(plain, scale).astype(np.int64).view(np.uint64)
+            c = ring.from_limbs(a * self._spectra[tile], 32)
+            c += noise.noise(*c.shape).view(np.uint64)
+            np.add(c, plain, out=out[tile])
+
+    def share(self, r: Words, b: Words) -> Words:
+        return b - ring.inner_products(r, self._secrets, 32).T
+
+
+class Evaluator:
+    """Running sums over some blocks, for some of the evaluator's columns."""
+
+    def __init__(self, seed: bytes, key: bytes, shape: tuple[int, int], max_norm: float) -> None:
+        self._seed, self._key, self._max_norm = seed, key, min(max_norm, MAX_NORM)
+        # A block's L1 norm is at most 64 times its L2 norm, and sums of limbs must stay below 2^53.
+        self._bits = 32 if max_norm <= 2**15 else 16
+        self._spectra = np.zeros((64 // self._bits, shape[1], N // 2), np.complex128)
+        self._blocks = 0
+        self.b = np.zeros(shape, np.uint64)
+        self.squares = np.zeros(shape[1])
+
+    def rerandomise(self, c: Words) -> None:
+        """Take in block 0, whose secret multiplier hides the evaluator's columns in the reply."""
+        self._absorb(0, c, Stream(derive(self._key, "block zero")).ternary(len(self.squares), N))
+
+    def absorb(self, block: int, c: Words, y: Floats, scale: float) -> None:
+        rounded = np.empty(y.shape)
+        if y.dtype == np.float64:
+            dither = Stream(derive(self._key, "rounding"), block)
+            for start in range(0, len(y), _TILE):
+                rounded[start : start + _TILE] = dither.round(y[start : start + _TILE], scale)
+        else:
+            np.multiply(y, scale, out=rounded)
+        self._absorb(block, c, rounded)
+
+    def _absorb(self, block: int, c: Words, y: Floats) -> None:
+        self.squares += np.vecdot(y, y)
+        self._blocks += 1
+        check_norms(self.squares, self._max_norm)
+        if self._blocks > MAX_BLOCKS:
+            raise ValueError("too many blocks for one set of floating-point sums")
+        self.b += ring.inner_products(c, y, self._bits)
+        limbs = ring.signed_limbs(public_polynomial(self._seed, block), self._bits)
+        a = ring.forward(limbs).conj()
+        for start in range(0, len(y), _TILE):
+            spectrum = ring.forward(y[start : start + _TILE])
+            for total, limb in zip(self._spectra, a, strict=True):
+                total[start : start + _TILE] += spectrum * limb
+
+    def r(self) -> Words:
+        """The part of r from the blocks taken in. Call it once, at the end."""
+        tiles = range(0, len(self.squares), _TILE)
+        return np.concatenate(
+            [ring.from_limbs(self._spectra[:, at : at + _TILE], self._bits) for at in tiles]
+        )
+
+
+def hide_reply(r: Words, b: Words) -> tuple[Words, Words, Words]:
+    """The noisy r and masked b to send, and the mask, which is the evaluator's share."""
+    mask = Stream.fresh().words(*b.shape)
+    return r + Stream.fresh().noise(*r.shape).view(np.uint64), b - mask, mask
+
+
+def check_norms(squares: Floats, limit: float) -> None:
+    """An overflow modulo q would be silent, so each side bounds its own columns."""
+    if not np.all(squares <= limit**2):
+        raise FedscreenError("A column is outside the encrypted product's range; the job stopped.")

@@ -1,0 +1,1 @@
+"""Bins, divergence, VIF and selection. No I/O."""

@@ -1,0 +1,163 @@
+"""Bins, learnt without labels."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from fedscreen.arrays import Bytes, Floats, Ints
+from fedscreen.limits import MAX_BINS, MAX_LEVEL
+from fedscreen.results import BinKind
+
+SMALL_CELL = 10
+MAX_LEVELS = 50
+COARSE_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Values:
+    """One column. NaN is missing; in a text column each number is an index into `levels`."""
+
+    numbers: Floats
+    levels: list[str] | None = None
+
+    def take(self, rows: Ints) -> "Values":
+        return Values(self.numbers.take(rows), self.levels)
+
+    def as_missing(self, codes: tuple[float, ...]) -> "Values":
+        """The same column with these special codes blanked."""
+        if self.levels is not None:
+            codes = tuple(i for i, level in enumerate(self.levels) if _number(level) in codes)
+        if not codes:
+            return self
+        return Values(np.where(np.isin(self.numbers, codes), np.nan, self.numbers), self.levels)
+
+    def present(self) -> Floats:
+        missing = np.isnan(self.numbers)
+        return self.numbers[~missing] if missing.any() else self.numbers
+
+    def level_counts(self) -> Ints:
+        return np.bincount(self.present().astype(np.intp), minlength=len(self.levels or ()))
+
+
+class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """In order: a bin up to each cut, or for each value or level; the rest; each code; missing."""
+
+    rule: Literal["cuts", "values", "levels"]
+    numbers: Annotated[tuple[float, ...], Meta(max_length=10 * MAX_BINS)] = ()
+    levels: tuple[Annotated[str, Meta(max_length=MAX_LEVEL)], ...] = ()
+    special: tuple[float, ...] = ()
+
+    @property
+    def rest(self) -> int:
+        return len(self.numbers) + len(self.levels)
+
+    @property
+    def size(self) -> int:
+        return self.rest + len(self.special) + 2
+
+    def is_sound(self) -> bool:
+        return (
+            self.size <= MAX_BINS
+            and not (self.numbers if self.rule == "levels" else self.levels)
+            and all(map(math.isfinite, self.numbers + self.special))
+            and all(low < high for low, high in pairwise(self.numbers))
+            and len(set(self.levels)) == len(self.levels)
+            and len(set(self.special)) == len(self.special)
+        )
+
+    def kinds(self) -> list[BinKind]:
+        kinds: list[BinKind] = ["value"] * self.size
+        kinds[self.rest] = "value" if self.rule == "cuts" else "other"
+        kinds[self.rest + 1 : -1] = ["special" for _ in self.special]
+        kinds[-1] = "missing"
+        return kinds
+
+    def labels(self) -> list[str]:
+        numbers = [f"{number:.15g}" for number in self.numbers]
+        if self.rule == "cuts":
+            edges = pairwise(["-inf", *numbers, "inf"])
+            regular = [f"({low}, {high}{')' if high == 'inf' else ']'}" for low, high in edges]
+        else:
+            regular = [*numbers, *self.levels, "other"]
+        return [*regular, *(f"{code:.15g}" for code in self.special), "missing"]
+
+    def assign(self, column: Values) -> Bytes:
+        values, missing = column.numbers, self.size - 1
+        codes = {code: self.rest + 1 + i for i, code in enumerate(self.special)}
+        if column.levels is not None:
+            named = {level: i for i, level in enumerate(self.levels)}
+            table = [
+                named.get(level, codes.get(_number(level), self.rest) if codes else self.rest)
+                for level in column.levels
+            ]
+            indices = np.nan_to_num(values, nan=len(table)).astype(np.intp)
+            return np.array([*table, missing], np.uint8)[indices]
+        if self.rule == "cuts":
+            bins = np.zeros(len(values), np.uint8)
+            for cut in self.numbers:
+                bins += (values > cut).view(np.uint8)
+        else:
+            bins = np.full(len(values), self.rest, np.uint8)
+            for index, number in enumerate(self.numbers):
+                bins -= (values == number).view(np.uint8) * np.uint8(self.rest - index)
+        for code, index in codes.items():
+            bins[values == code] = index
+        bins[np.isnan(values)] = missing
+        return bins
+
+    def is_coarse(self, counts: Ints) -> bool:
+        """Change inside a bin is invisible, so one that holds nearly everything is a blind spot."""
+        wide = counts[: self.rest + 1] if self.rule == "cuts" else counts[self.rest : self.rest + 1]
+        return bool(wide.max() > COARSE_SHARE * counts.sum())
+
+
+def learn(column: Values, count: int, special: tuple[float, ...]) -> Bins:
+    column = column.as_missing(special)
+    if column.levels is not None:
+        names = column.levels
+        common = frequent(column.level_counts(), SMALL_CELL)
+        levels = tuple(names[i] for i in common if len(names[i]) <= MAX_LEVEL)
+        return Bins("levels", levels=levels, special=special)
+    ordered = np.sort(column.present())
+    starts = [0]
+    while starts[-1] < len(ordered) and len(starts) <= count:
+        starts.append(int(np.searchsorted(ordered, ordered[starts[-1]], "right")))
+    if starts[-1] == len(ordered):
+        values = (ordered[starts[i]] for i in sorted(frequent(np.diff(starts), SMALL_CELL)))
+        return Bins("values", tuple(map(float, values)), special=special)
+    ranks = [-(-i * len(ordered) // count) - 1 for i in range(1, count)]
+    second_largest = ordered[np.searchsorted(ordered, ordered[-1]) - 1]
+    cuts = np.unique(np.minimum(ordered[ranks], second_largest))
+    return Bins("cuts", tuple(cuts.tolist()), special=special)
+
+
+def frequent(counts: Ints, least: int) -> list[int]:
+    """The commonest levels that have `least` rows, by descending count, then by position."""
+    return [int(i) for i in np.argsort(-counts, kind="stable")[:MAX_LEVELS] if counts[i] >= least]
+
+
+def merge_small(counts: Ints) -> tuple[list[int], Bytes]:
+    """The bins that remain when each of under 10 rows joins the largest, and where each went."""
+    largest = int(counts.argmax())
+    remaining = [i for i, rows in enumerate(counts) if rows >= SMALL_CELL or i == largest]
+    target = np.full(len(counts), remaining.index(largest), np.uint8)
+    target[remaining] = range(len(remaining))
+    return remaining, target
+
+
+def cross_count(bins: Bytes, size: int, groups: Ints, group_count: int) -> Ints:
+    """Rows per group and bin."""
+    cells = groups.astype(np.intp) * size + bins
+    return np.bincount(cells, minlength=group_count * size).reshape(group_count, size)
+
+
+def _number(level: str) -> float:
+    with suppress(ValueError):
+        return float(level)
+    return math.nan

@@ -1,0 +1,44 @@
+"""Σ (p - q)·ln(p/q), which is both PSI and IV, and what else follows from bin counts."""
+
+import numpy as np
+
+from fedscreen.arrays import Floats, Ints
+from fedscreen.results import Band
+
+SMALL_SAMPLE = 300  # with no drift at all, 40% of 100-row samples pass a PSI of 0.1
+LEAK_IV = 0.5
+
+
+def ratios(counts: Ints) -> Floats:
+    """Each bin's share of the rows. An empty bin counts as half a row, with the total unchanged."""
+    shares: Floats = np.where(counts > 0, counts, 0.5) / counts.sum()
+    return shares
+
+
+def log_ratios(first: Ints, second: Ints) -> Floats:
+    """With bads and goods, the weight of evidence."""
+    return np.where(first + second > 0, np.log(ratios(first) / ratios(second)), 0.0)
+
+
+def terms(first: Ints, second: Ints) -> Floats:
+    """Each bin's part of the divergence. A bin that is empty on both sides adds nothing."""
+    return (ratios(first) - ratios(second)) * log_ratios(first, second)
+
+
+def band(psi: float, small_sample: bool) -> Band:
+    if small_sample:
+        return "small-sample"
+    return "stable" if psi < 0.1 else "watch" if psi <= 0.25 else "shifted"
+
+
+def iv_noise(bads: Ints, goods: Ints) -> float:
+    """The IV that a feature unrelated to the label reaches on average."""
+    return float((len(bads) - 1) * (1 / bads.sum() + 1 / goods.sum()))
+
+
+def ks_and_auc(bads: Ints, goods: Ints) -> tuple[float, float]:
+    """Of the score that ranks the bins by their bad rate."""
+    order = np.argsort(-bads / (bads + goods))
+    caught = np.cumsum([0, *bads[order]]) / bads.sum()
+    refused = np.cumsum([0, *goods[order]]) / goods.sum()
+    return float(np.max(caught - refused)), float(np.trapezoid(caught, refused))
