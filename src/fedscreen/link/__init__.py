@@ -1,0 +1,1 @@
+"""Typed messages over mutually authenticated TLS."""

@@ -1,0 +1,162 @@
+"""Typed messages and arrays over a pipe of frames.
+
+A frame is the MessagePack of (turn, message). The receiver says what it expects next, so a
+message's turn, type, shape and size are checked before anything is allocated for it.
+"""
+
+import math
+import queue
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Annotated, Any, TypeVar, cast
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+from numpy.typing import DTypeLike
+
+from fedscreen import errors
+from fedscreen.arrays import Array
+from fedscreen.errors import Cause, FedscreenError, LinkError, ProtocolError, WithheldError
+from fedscreen.settings import Output
+
+MAX_FRAME = 4 << 20
+_PIECE_BYTES = 1 << 20
+_POLL_SECONDS = 0.1
+_LINGER_SECONDS = 5.0
+
+
+class Message(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    """Messages are named for their sender and step."""
+
+
+class Piece(Message, frozen=True):
+    """Part of an array."""
+
+    step: Annotated[str, Meta(max_length=64)]
+    shape: Annotated[tuple[int, ...], Meta(max_length=8)]
+    data: memoryview
+
+
+class Abort(Message, frozen=True):
+    cause: Cause
+    outputs: Annotated[tuple[Output, ...], Meta(max_length=6)] = ()
+
+
+M = TypeVar("M", bound=Message)
+
+
+@dataclass
+class Pipe:
+    """Frames on their way. None in the outbox ends the stream; `ended` says that theirs has."""
+
+    inbox: queue.Queue[Any] = field(default_factory=lambda: queue.Queue(32))
+    outbox: queue.Queue[Any] = field(default_factory=lambda: queue.Queue(32))
+    ended: threading.Event = field(default_factory=threading.Event)
+
+
+class Channel:
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe = pipe
+        self._turn_out = self._turn_in = 0
+        self.sent = self.received = 0
+
+    def send(self, message: Message) -> None:
+        frame = msgspec.msgpack.encode((self._turn_out, message))
+        if len(frame) > MAX_FRAME:
+            raise errors.InputError("A message is too large to send. Use fewer or shorter names.")
+        while True:
+            self.check()
+            with suppress(queue.Full):
+                self._pipe.outbox.put(frame, timeout=_POLL_SECONDS)
+                break
+        self._turn_out += 1
+        self.sent += len(frame)
+
+    def receive(self, expected: type[M], within: float = math.inf) -> M:
+        frame = self._next_frame(time.monotonic() + within)
+        self.received += len(frame)
+        turn, message = _decode(frame, expected)
+        if turn != self._turn_in:
+            raise ProtocolError(f"{type(message).__name__} came out of turn")
+        self._turn_in += 1
+        return message
+
+    def send_array(self, step: str, array: Array) -> None:
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        for start in range(0, len(data), _PIECE_BYTES):
+            self.send(Piece(step, array.shape, data[start : start + _PIECE_BYTES]))
+
+    def receive_array(self, step: str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        array = np.empty(shape, dtype)
+        data = array.reshape(-1).view(np.uint8)
+        for start in range(0, len(data), _PIECE_BYTES):
+            piece, room = self.receive(Piece), data[start : start + _PIECE_BYTES]
+            if (piece.step, piece.shape, len(piece.data)) != (step, shape, len(room)):
+                raise ProtocolError(f"'{step}' is missing or has the wrong shape")
+            room[:] = np.frombuffer(piece.data, np.uint8)
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise ProtocolError(f"'{step}' is not finite")
+        return array
+
+    def check(self) -> None:
+        """Raise if the other side has gone, with its reason if it left one."""
+        while self._pipe.ended.is_set():
+            with suppress(ProtocolError):
+                _decode(self._next_frame(math.inf), Abort)
+
+    def close(self, error: FedscreenError | None = None) -> None:
+        """End the stream, after the error's code if there is one, and give it time to arrive."""
+        if error is not None:
+            _drain(self._pipe.outbox)
+            outputs = error.outputs if isinstance(error, WithheldError) else ()
+            abort = Abort(error.cause, cast(tuple[Output, ...], outputs))
+            self._pipe.outbox.put(msgspec.msgpack.encode((self._turn_out, abort)))
+        with suppress(queue.Full):
+            self._pipe.outbox.put(None, timeout=_LINGER_SECONDS)
+        deadline = time.monotonic() + _LINGER_SECONDS
+        while not self._pipe.ended.wait(0.01) and time.monotonic() < deadline:
+            _drain(self._pipe.inbox)
+
+    def _next_frame(self, deadline: float) -> bytes:
+        while time.monotonic() < deadline:
+            ended = self._pipe.ended.is_set()
+            try:
+                frame: bytes = self._pipe.inbox.get(block=not ended, timeout=_POLL_SECONDS)
+                return frame
+            except queue.Empty:
+                if ended:
+                    raise LinkError(
+                        "The link to the other side was lost: its process ended or froze, or the "
+                        "network failed. Run the job again when it is back."
+                    ) from None
+        raise LinkError("The other side connected but did not start the job. Run it again.")
+
+
+@cache
+def _decoder(expected: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(tuple[int, expected | Abort])
+
+
+def _decode(frame: bytes, expected: type[M]) -> tuple[int, M]:
+    try:
+        if len(frame) > MAX_FRAME:
+            raise ValueError
+        turn, message = _decoder(cast(Any, expected)).decode(frame)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        # The decoder's own words may quote the other side's bytes, so they are left out.
+        raise ProtocolError(
+            f"a valid {getattr(expected, '__name__', 'request')} was expected"
+        ) from None
+    if isinstance(message, Abort):
+        raise errors.heard(message.cause, message.outputs)
+    return turn, message
+
+
+def _drain(frames: queue.Queue[Any]) -> None:
+    with suppress(queue.Empty):
+        while True:
+            frames.get_nowait()

@@ -1,0 +1,189 @@
+"""From ID columns to one digest per row."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from cryptography.hazmat.primitives import hashes
+
+from fedscreen.arrays import Ints
+from fedscreen.errors import InputError
+from fedscreen.settings import Data
+from fedscreen.tables import dates
+from fedscreen.tables.source import Source, literal, trimmed
+from fedscreen.workers.pool import Workers
+from fedscreen.workers.scratch import fetch, store
+
+Alphabet = Literal["digits", "hex", "text", "date"]
+CHUNK_ROWS = 1 << 18
+_HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
+_HEX_DIGEST = "[0-9a-fA-F]{32}([0-9a-fA-F]{8}|[0-9a-fA-F]{32})?"
+_DAMAGED = r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,2}"
+
+
+@dataclass(frozen=True)
+class Keys:
+    files: list[Path]  # of (16-byte digest, row number)
+    count: int
+    blank: int
+    repeated: int
+    shapes: list[tuple[int, Alphabet]]  # each part's usual length and alphabet
+
+
+@dataclass(frozen=True)
+class _Part:
+    name: str
+    text: str  # SQL
+    date_order: dates.Order | None
+
+
+def read_keys(source: Source, data: Data, wanted: str, workers: Workers) -> Keys:
+    """The keys of the rows that meet the SQL condition `wanted`."""
+    parts = [_part(source, source.find(name, "the ID"), data) for name in data.id]
+    tasks = ((source, parts, data, wanted, *chunk) for chunk in _chunks(source))
+    results = list(workers.map(_digest_chunk, tasks))
+    files = [path for path, _ in results]
+    repeats = workers.run(_repeats, files, data.duplicates == "last")
+    if len(repeats) and data.duplicates == "refuse":
+        row = int(repeats[0])
+        key = source.rows(
+            f"SELECT {', '.join(p.text for p in parts)} FROM {source.scan} OFFSET {row} LIMIT 1"
+        )
+        raise InputError(
+            f"{source.title} has a repeated ID in {len(repeats):,} row(s), such as "
+            f"{', '.join(map(repr, key[0]))} on {source.place(row)}. Add a column to the ID, or "
+            "choose a row with --duplicates first or last."
+        )
+    if len(repeats):
+        files = list(workers.map(_without, ((path, repeats) for path in files)))
+    count = sum(path.stat().st_size for path in files) // 24
+    shapes = [_shape(source, part, data) for part in parts]
+    return Keys(files, count, sum(blank for _, blank in results), len(repeats), shapes)
+
+
+def _part(source: Source, index: int, data: Data) -> _Part:
+    name, column, sql_type = source.names[index], f"c{index}", source.types[index]
+    if sql_type in ("DOUBLE", "FLOAT"):
+        exact = 10**15 if sql_type == "DOUBLE" else 2**24
+        if found := source.first(column, f"isfinite(v) AND abs(v) >= {exact}"):
+            raise _damaged(source, name, *found)
+        column = f"(CASE WHEN isfinite({column}) THEN {column} END)"
+    if sql_type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
+        column = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
+    text = f"""nullif(trim({trimmed(column)}, ' "'), '')"""
+    sample = source.sample(text)
+    if len(data.id) == 1 or not dates.are_dates(sample):
+        return _Part(name, text, None)
+    # A date's key is its eight digits, so IDs that only look like such dates stay as they are.
+    is_compact = all(re.fullmatch(r"\d{8}", value) for value in sample)
+    return _Part(name, text, "dmy" if is_compact else dates.read_days(source, index, data)[1])
+
+
+def _normalised(text: str) -> str:
+    """A national ID's final x in upper case, and a hex digest in lower."""
+    return rf"""CASE
+        WHEN suffix({text}, 'x') AND regexp_full_match({text}, '\d{{17}}x') THEN upper({text})
+        WHEN length({text}) >= 32 AND regexp_full_match({text}, '{_HEX_DIGEST}') THEN lower({text})
+        ELSE {text} END"""
+
+
+def _chunks(source: Source) -> Iterator[tuple[str, int]]:
+    """Conditions that each select a run of rows, with the number of the run's first row."""
+    sizes = f"SELECT file_index, count(*) FROM {source.scan} GROUP BY ALL ORDER BY ALL"
+    first = 0
+    for file, rows in source.rows(sizes):
+        for start in range(0, rows, CHUNK_ROWS):
+            within = f"file_row_number BETWEEN {start} AND {start + CHUNK_ROWS - 1}"
+            yield f"file_index = {file} AND {within}", first + start
+        first += rows
+
+
+def _digest_chunk(
+    source: Source, parts: list[_Part], data: Data, wanted: str, where: str, first_row: int
+) -> tuple[Path, int]:
+    texts = ", ".join(f"{part.text} AS k{i}" for i, part in enumerate(parts))
+    inner = f"SELECT {wanted} AS wanted, {texts} FROM {source.scan} WHERE {where}"
+    selection = ", ".join(
+        f"coalesce({_normalised(f'k{i}')}, ''), k{i} IS NULL, "
+        f"coalesce(length(k{i}) < 28 AND regexp_full_match(k{i}, {literal(_DAMAGED)}), false)"
+        for i in range(len(parts))
+    )
+    is_wanted, *columns = source.arrays(f"SELECT wanted, {selection} FROM ({inner})")
+    blank = np.logical_or.reduce(columns[1::3])
+    rows = np.flatnonzero(is_wanted & ~blank)
+    values = []
+    for part, text, damaged in zip(parts, columns[::3], columns[2::3], strict=True):
+        if damaged.any():
+            row = int(damaged.argmax())
+            raise _damaged(source, part.name, source.place(first_row + row), text[row])
+        convert, listed = _conversion(part, data), text[rows].tolist()
+        values.append(map(convert, listed) if convert else listed)
+    # With several parts, quoting keeps ("ab", "c") apart from ("a", "bc").
+    keys = values[0] if len(parts) == 1 else map(ascii, zip(*values, strict=True))
+    start = hashlib.blake2s(digest_size=16, person=b"fedscrID").copy
+    digests = []
+    for key in keys:
+        state = start()
+        state.update(key.encode())
+        digests.append(state.digest())
+    records = np.empty((len(rows), 3), np.uint64)
+    records[:, :2] = np.frombuffer(b"".join(digests), "<u8").reshape(-1, 2)
+    records[:, 2] = first_row + rows
+    return store(source.scratch, records), int(np.count_nonzero(is_wanted & blank))
+
+
+def _conversion(part: _Part, data: Data) -> Callable[[str], str] | None:
+    if order := part.date_order:
+        return lambda text: dates.as_key(text, order)
+    if data.id_hash is None:
+        return None
+    algorithm = _HASHES[data.id_hash]
+
+    def hashed(text: str) -> str:
+        state = hashes.Hash(algorithm)
+        state.update(text.encode())
+        return state.finalize().hex()
+
+    return hashed
+
+
+def _repeats(files: list[Path], keep_last: bool) -> Ints:
+    """The rows whose key also stands in an earlier row, or with `keep_last` in a later one."""
+    heads = np.concatenate([fetch(path, np.uint64)[::3].copy() for path in files])
+    heads.sort()
+    suspects = np.unique(heads[1:][heads[1:] == heads[:-1]])
+    if not len(suspects):
+        return np.empty(0, np.int64)
+    chunks = (fetch(path, np.uint64).reshape(-1, 3) for path in files)
+    records = np.concatenate([chunk[np.isin(chunk[:, 0], suspects)] for chunk in chunks])
+    records = records[np.lexsort(records.T[::-1])]
+    same = (records[1:, :2] == records[:-1, :2]).all(axis=1)
+    return np.sort((records[:-1] if keep_last else records[1:])[same, 2].astype(np.int64))
+
+
+def _without(path: Path, rows: Ints) -> Path:
+    records = fetch(path, np.uint64).reshape(-1, 3)
+    return store(path.parent, records[~np.isin(records[:, 2].astype(np.int64), rows)])
+
+
+def _shape(source: Source, part: _Part, data: Data) -> tuple[int, Alphabet]:
+    if part.date_order:
+        return 8, "date"
+    sample = list(map(_conversion(part, data) or str, source.sample(part.text))) or [""]
+    alphabets: list[Alphabet] = [
+        "digits" if text.isdigit() else "hex" if re.fullmatch("[0-9a-fA-F]{16,}", text) else "text"
+        for text in sample
+    ]
+    return Counter(map(len, sample)).most_common(1)[0][0], Counter(alphabets).most_common(1)[0][0]
+
+
+def _damaged(source: Source, name: str, place: str, value: object) -> InputError:
+    return InputError(
+        f"{source.title}, column {name!r}, {place}: the ID {value} was stored as a number and has "
+        "lost digits, as happens in a spreadsheet. Export the data again with the IDs as text."
+    )

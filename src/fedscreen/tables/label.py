@@ -1,0 +1,67 @@
+"""The label column: exactly two values, one of which is bad."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedscreen.errors import InputError
+from fedscreen.settings import Data
+from fedscreen.stats.bins import Values
+from fedscreen.tables.columns import Column
+from fedscreen.tables.source import Source, cell, literal
+
+_LABEL_LIKE = re.compile(
+    r"(^|[\W_])(y|label|target|bad|good|default(ed)?|outcome|status|creditability|fraud)([\W_]|$)"
+    r"|标签|违约|逾期|好坏",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Label:
+    source: Source
+    text: str  # SQL; NULL where the label is blank
+    bad_spellings: tuple[str, ...]
+
+    def read(self) -> Values:
+        """1 for bad, 0 for good."""
+        spellings = ", ".join(map(literal, self.bad_spellings))
+        return self.source.numbers(f"({self.text} IN ({spellings}))::DOUBLE")
+
+
+def read_label(source: Source, index: int, data: Data) -> Label:
+    text, column = cell(f"c{index}", data.missing), f"The label {source.names[index]!r}"
+    distinct = f"SELECT DISTINCT {text} AS v FROM {source.scan} WHERE v IS NOT NULL"
+    spellings = [row[0] for row in source.rows(f"{distinct} ORDER BY v LIMIT 1000")]
+    classes = {_meaning(spelling): spelling for spelling in spellings}
+    shown = ", ".join(map(repr, list(classes.values())[:5])) + (", ..." if len(classes) > 5 else "")
+    if len(classes) != 2:
+        found = f"{len(classes)} ({shown})" if classes else "none"
+        raise InputError(
+            f"{column} needs exactly two values, but it has {found}. Keep one good and one bad "
+            "class, and leave the label blank in rows to be ignored."
+        )
+    bad = _meaning(str(data.bad).strip())
+    if bad not in classes:
+        raise InputError(
+            f"{column} has no value equal to --bad {data.bad}; its values are {shown}. "
+            "Name the bad one with --bad."
+        )
+    return Label(source, text, tuple(text for text in spellings if _meaning(text) == bad))
+
+
+def looks_like_label(column: Column) -> bool:
+    if not _LABEL_LIKE.search(column.name):
+        return False
+    values = column.read().present()
+    return len(values) > 0 and len(np.unique(values)) == 2
+
+
+def _meaning(spelling: str) -> str | float:
+    """1, 1.0 and true are one class, and so are Bad and bad."""
+    folded = spelling.casefold()
+    with suppress(ValueError):
+        return float({"true": "1", "false": "0"}.get(folded, folded.replace(",", ".")))
+    return folded

@@ -1,0 +1,164 @@
+"""A table as Parquet files, which any worker can query with DuckDB.
+
+Columns are known to SQL only by position, as c0, c1 and so on, so a user's name is never code.
+"""
+
+import glob
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from fedscreen.arrays import Array
+from fedscreen.errors import InputError
+from fedscreen.stats.bins import Values
+
+_SPACES = " \t\r\n\u00a0\u3000"
+_MISSING = ("", "NA", "N/A", "NULL", "#N/A", "\\N", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
+
+
+@dataclass(frozen=True)
+class Source:
+    title: str
+    files: tuple[str, ...]
+    names: tuple[str, ...]
+    types: tuple[str, ...]
+    scratch: Path
+    is_folder: bool = False
+    has_lines: bool = False  # whether a last column, `line`, holds the line numbers of a text file
+    semicolons: bool = False  # such a file often has decimal commas
+
+    @property
+    def scan(self) -> str:
+        aliases = ", ".join(f"c{index}" for index in range(len(self.names)))
+        return f"{read_parquet(self.files, self.is_folder)} AS t({aliases})"
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        with database(self.scratch, self.title) as cursor:
+            return cursor.execute(sql).fetchall()
+
+    def arrays(self, sql: str) -> list[Array]:
+        with database(self.scratch, self.title) as cursor:
+            return [np.asanyarray(array) for array in cursor.execute(sql).fetchnumpy().values()]
+
+    def sample(self, expression: str) -> list[str]:
+        """The first values that are not blank."""
+        query = f"SELECT {expression} AS v FROM {self.scan} WHERE v IS NOT NULL LIMIT 50"
+        return [row[0] for row in self.rows(query)]
+
+    def numbers(self, expression: str) -> Values:
+        values = np.ma.filled(self.arrays(f"SELECT {expression} FROM {self.scan}")[0], np.nan)
+        values[np.isinf(values)] = np.nan
+        return Values(values)
+
+    def texts(self, expression: str) -> Values:
+        """Levels in byte order, and each row's index among them."""
+        kind = f"levels_{secrets.token_hex(8)}"
+        distinct = f"SELECT DISTINCT {expression} AS v FROM {self.scan} WHERE v IS NOT NULL"
+        self.rows(f"CREATE TYPE {kind} AS ENUM ({distinct} ORDER BY v)")
+        try:
+            levels = self.rows(f"SELECT enum_range(NULL::{kind})")[0][0]
+            return Values(self.numbers(f"enum_code({expression}::{kind})::DOUBLE").numbers, levels)
+        finally:
+            self.rows(f"DROP TYPE {kind}")
+
+    def first(self, expression: str, condition: str) -> tuple[str, Any] | None:
+        """The place and value of the first row whose value, called v, meets the condition."""
+        if not self.rows(f"SELECT {expression} AS v FROM {self.scan} WHERE {condition} LIMIT 1"):
+            return None
+        numbered = f"SELECT row_number() OVER () - 1 AS n, {expression} AS v FROM {self.scan}"
+        row, value = self.rows(f"FROM ({numbered}) WHERE {condition} ORDER BY n LIMIT 1")[0]
+        return self.place(row), value
+
+    def place(self, row: int) -> str:
+        """Where a person finds this row."""
+        if not self.has_lines:
+            return f"row {row + 1}"
+        lines = self.rows(f"SELECT line FROM {self.scan} WHERE file_row_number = {row}")
+        return f"line {lines[0][0]}"
+
+    def find(self, name: str, setting: str) -> int:
+        index = find_name(self.names, name)
+        if index is None:
+            shown = ", ".join(map(repr, self.names[:12])) + (
+                ", ..." if len(self.names) > 12 else ""
+            )
+            raise InputError(
+                f"{self.title} has no column {name!r}, which {setting} names. "
+                f"Its columns are {shown}."
+            )
+        return index
+
+
+def fold(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def find_name(names: Sequence[str], wanted: str) -> int | None:
+    """The name as spelt, or else the only one that differs in case or spaces."""
+    if wanted in names:
+        return names.index(wanted)
+    alike = [index for index, name in enumerate(names) if fold(name) == fold(wanted)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def trimmed(expression: str) -> str:
+    return f"trim({expression}::VARCHAR, {literal(_SPACES)})"
+
+
+def cell(expression: str, missing: Iterable[str]) -> str:
+    """SQL for a cell as text, or NULL if it is blank or a mark for a missing value."""
+    marks = ", ".join(literal(mark.strip().upper()) for mark in (*_MISSING, *missing))
+    return (
+        f"(CASE WHEN upper({trimmed(expression)}) NOT IN ({marks}) THEN {trimmed(expression)} END)"
+    )
+
+
+def path_literal(path: str | Path) -> str:
+    return literal(glob.escape(str(path)))  # DuckDB reads every path as a pattern
+
+
+def read_parquet(files: Sequence[str], is_folder: bool = False) -> str:
+    options = (
+        "union_by_name = true, hive_types_autocast = false"
+        if is_folder
+        else "hive_partitioning = false"
+    )
+    return f"read_parquet([{', '.join(map(path_literal, files))}], {options})"
+
+
+@contextmanager
+def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    try:
+        with _connect(scratch).cursor() as cursor:
+            yield cursor
+    except duckdb.Error as error:
+        raise InputError(f"{title} could not be read: {str(error).splitlines()[0]}") from error
+
+
+@lru_cache(maxsize=2)
+def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+            "pandas_analyze_sample": 2**40,  # or a later 0.6 among whole numbers is rounded
+            "temp_directory": str(scratch / f"spill-{secrets.token_hex(4)}"),
+            "memory_limit": "1GB",
+            "threads": 2,
+        }
+    )
+    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
+    return connection
