@@ -1,0 +1,1 @@
+"""One protocol per file, both roles side by side."""

@@ -1,0 +1,198 @@
+"""The `regression` method: VIF = TSS/RSS, from regressions that the parties train together.
+
+Every column is a target, and all targets train at once, by conjugate gradients. Target j has a
+weight on every column, its own fixed at -1, so X·w_j is its residual. Each party holds only the
+weights of its own columns. Columns have unit length, so every TSS is 1.
+
+The numbers in the comments are the steps on the protocols page of the manual.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedscreen.arrays import Floats
+from fedscreen.errors import Cause, InputError, ProtocolError
+from fedscreen.protocols import elimination, product
+from fedscreen.protocols.elimination import Columns, Layout, Outcome
+from fedscreen.protocols.product import CORRELATIONS, Matrix
+from fedscreen.protocols.session import Session
+from fedscreen.results import Feature
+from fedscreen.stats.vif import DEPENDENT
+
+# The excess of RSS is at most |gradient|² over the least eigenvalue, itself at least DEPENDENT.
+_RELATIVE_TOLERANCE = 1e-5 * DEPENDENT
+_NOISE_FLOOR = 4e-16  # of |gradient|², from the encrypted product
+_DAMPING = 1e-3  # keeps the preconditioner from amplifying that noise
+_LARGEST_SCALAR = 1e100
+
+
+@dataclass(frozen=True)
+class _Predictions:
+    """Partial predictions, made inside the task that encrypts them."""
+
+    columns: Matrix
+    weights: Floats
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weights.shape[1], self.columns.shape[1]
+
+    def __getitem__(self, at: tuple[slice, slice]) -> Floats:
+        return self.weights[:, at[0]].T @ self.columns[:, at[1]]
+
+
+class Regressions:
+    """Both parties make the same calls, and both learn the VIFs."""
+
+    def __init__(self, session: Session, ours: Columns, layout: Layout, ridge: float) -> None:
+        self._session, self._columns, self._gram = session, ours.matrix, ours.gram
+        self._ridge = ridge
+        # 1. The column counts are known, so each party lays out its weights for all targets.
+        size, width = len(layout.order()), len(ours.gram)
+        self._their_width = size - width
+        self._own = np.arange(width) + (0 if session.initiating else self._their_width)
+        self._weights = np.where(self._own[:, None] == np.arange(size), -1.0, 0.0)
+        self._live = list(range(size))
+        self.collinear: list[int] = []  # here a dependency shows in the VIF of all its members
+        self.history: list[list[float]] = []
+
+    def vifs(self) -> dict[int, float]:
+        if not self._live:
+            return {}
+        weights = self._weights[:, self._live] = self._train(self._weights[:, self._live])
+        # 5. RSS is the loss without the penalty.
+        rss = np.clip(self._residual_sums(weights), DEPENDENT, 1)
+        return dict(zip(self._live, (1 / rss).tolist(), strict=True))
+
+    def drop(self, feature: int) -> None:
+        self._live.remove(feature)
+        self._weights[self._own == feature] = 0
+
+    def _train(self, weights: Floats) -> Floats:
+        alive = np.isin(self._own, self._live)
+        is_target = self._own[:, None] == self._live
+        free = alive[:, None] & ~is_target
+        # Each party whitens its own gradient with its own correlations, which saves most rounds.
+        local = self._gram * np.outer(alive, alive) + (_DAMPING + self._ridge) * np.eye(len(alive))
+        whiten = np.linalg.inv(local)
+        pinned = whiten @ is_target / np.maximum(whiten.diagonal() @ is_target, 1e-9)
+
+        cross = self._cross_gradient(weights)
+        direction, previous = np.zeros_like(weights), np.full(len(self._live), np.inf)
+        training = np.ones(len(self._live), bool)
+        self.history.append([])
+        for round_number in range(1, max_rounds(len(self._live)) + 1):
+            own, penalty = self._gram @ weights, self._ridge * weights * free
+            gradient = (own + cross + penalty) * free
+            whitened = whiten @ gradient
+            whitened = (whitened - pinned * _dot(whitened, is_target)) * free
+            # 4. The loss: own terms, the cross term that came through encryption, and the penalty.
+            loss, steepness, descent = self._add_theirs(
+                _dot(weights, own) + _dot(weights, cross) + _dot(weights, penalty),
+                _dot(gradient, gradient),
+                _dot(gradient, whitened),
+            )
+            self.history[-1].append(float(loss.sum()))
+            detail = f"fit {len(self.history)}, loss {loss.sum():.6f}"
+            self._session.observer.progress("Training regressions", round_number, None, detail)
+            training &= steepness > np.maximum(_RELATIVE_TOLERANCE * loss, _NOISE_FLOOR)
+            training &= (loss > DEPENDENT / 2) & (descent > 0)
+            if not training.any():
+                return weights
+
+            direction = direction * (descent / previous) * training - whitened
+            previous = np.where(training, descent, np.inf)
+            step = direction[:, training]
+            step_cross = self._cross_gradient(step)
+            (curvature,) = self._add_theirs(
+                _dot(step, self._gram @ step + step_cross + self._ridge * step)
+            )
+            if np.any(curvature <= 0):
+                break
+            length = descent[training] / curvature
+            weights[:, training] += length * step
+            cross[:, training] += length * step_cross
+        raise InputError(
+            "The regressions did not converge, which happens when features are very nearly "
+            "collinear. Use --method sealed, or add a small --ridge.",
+            Cause.NO_CONVERGENCE,
+        )
+
+    def _predictions(self, weights: Floats) -> tuple[_Predictions, Floats, Floats]:
+        """2. Our partial predictions at unit length, with our lengths and the other side's."""
+        squares = np.maximum(_dot(weights, self._gram @ weights), 0)
+        ours = np.sqrt(squares + 1e-12 * _dot(weights, weights))  # never below the true length
+        self._session.channel.send_array("prediction lengths", ours)
+        theirs = self._receive("prediction lengths", ours.shape)
+        return _Predictions(self._columns, weights / np.where(ours > 0, ours, 1)), ours, theirs
+
+    def _cross_gradient(self, weights: Floats) -> Floats:
+        """3. Our columns times the other side's encrypted predictions, opened to us. Each way."""
+        session, cross = self._session, np.zeros_like(weights)
+        if not (len(weights) and self._their_width):
+            return cross
+        predictions, _, their_lengths = self._predictions(weights)
+        for owner in ("initiator", "participant"):
+            if owner == session.role:
+                share = product.encrypt(session, predictions, self._their_width, CORRELATIONS)
+                share.give(session, "masked gradient")
+            else:
+                share = product.evaluate(session, self._columns, weights.shape[1], CORRELATIONS)
+                cross = share.take(session, "masked gradient") * their_lengths
+        return cross
+
+    def _residual_sums(self, weights: Floats) -> Floats:
+        """The loss afresh, with its cross term as one encrypted product of both predictions."""
+        session, ours = self._session, _dot(weights, self._gram @ weights)
+        if len(weights) and self._their_width:
+            predictions, lengths, their_lengths = self._predictions(weights)
+            share = product.multiply(
+                session, predictions, weights.shape[1], CORRELATIONS
+            ).diagonal()
+            if session.initiating:
+                ours += 2 * share.take(session, "cross term") * lengths * their_lengths
+            else:
+                share.give(session, "cross term")
+        return self._add_theirs(ours)[0]
+
+    def _add_theirs(self, *parts: Floats) -> list[Floats]:
+        ours = np.stack(parts)
+        self._session.channel.send_array("loss and step scalars", ours)
+        return list(ours + self._receive("loss and step scalars", ours.shape))
+
+    def _receive(self, step: str, shape: tuple[int, ...]) -> Floats:
+        theirs: Floats = self._session.channel.receive_array(step, shape, np.float64)
+        if np.abs(theirs).max() > _LARGEST_SCALAR:
+            raise ProtocolError(f"'{step}' are out of range")
+        return theirs
+
+
+def initiate(
+    session: Session,
+    ours: Columns,
+    layout: Layout,
+    features: Sequence[Feature],
+    limit: float,
+    ridge: float,
+) -> tuple[Outcome, list[list[float]]]:
+    local = elimination.both_local_vifs(session.channel, ours, layout)
+    regressions = Regressions(session, ours, layout, ridge)
+    result = elimination.lead(session.channel, regressions, features, limit)
+    return Outcome(result, local), regressions.history
+
+
+def participate(session: Session, ours: Columns, layout: Layout, ridge: float) -> None:
+    elimination.send_vifs(session.channel, "local VIFs", ours.local_vifs(), bits=40)
+    elimination.follow(session.channel, Regressions(session, ours, layout, ridge))
+
+
+def max_rounds(columns: int) -> int:
+    return 100 + 10 * columns
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    """One inner product for each target."""
+    products: Floats = (left * right).sum(axis=0)
+    return products
