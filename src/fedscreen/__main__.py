@@ -1,0 +1,3 @@
+from fedscreen.cli import main
+
+main()

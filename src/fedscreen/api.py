@@ -1,0 +1,146 @@
+"""The public functions. Heavy libraries load late, so that a local peer can start meanwhile."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+from typing import Any, Literal
+
+from fedscreen import settings
+from fedscreen.errors import InputError
+from fedscreen.link import certificates
+from fedscreen.local import peer
+from fedscreen.observer import Observer
+from fedscreen.report import files
+from fedscreen.report.result import Result
+from fedscreen.results import Answered
+
+PathLike = str | os.PathLike[str]
+
+
+def screen(
+    data: Any,
+    *,
+    id: str | Sequence[str] | None = None,
+    config: PathLike | None = None,
+    local_peer: Any = None,
+    peer_id: str | Sequence[str] = (),
+    out: PathLike | None = None,
+    observer: Observer | None = None,
+    **options: Any,
+) -> Result:
+    """Screen this side's features together with the other side's, for the people both know.
+
+    `data` and `local_peer` are paths, or pandas, polars or Arrow tables. Give `config` for a real
+    partner, or `local_peer` to rehearse. `options` are the command's flags, such as `label="bad"`
+    or `max_vif=10`. With `out`, the result and both reports are written there.
+    """
+    return _run("screen", data, config, local_peer, peer_id, out, observer, options | {"id": id})
+
+
+def stability(
+    data: Any,
+    *,
+    config: PathLike | None = None,
+    local_peer: Any = None,
+    out: PathLike | None = None,
+    observer: Observer | None = None,
+    **options: Any,
+) -> Result:
+    """The PSI of each feature, from this side's sample to the other's. Arguments as in `screen`."""
+    return _run("stability", data, config, local_peer, (), out, observer, options)
+
+
+def serve(
+    config: PathLike,
+    *,
+    data: Any = None,
+    jobs: int = 1,
+    observer: Observer | None = None,
+    **options: Any,
+) -> list[Answered]:
+    """Answer `jobs` jobs as the participant. `data` replaces the path in the settings."""
+    from fedscreen.jobs import participant, route
+
+    path, frame = _split(data)
+    ours = settings.load_participant(Path(config), options | {"path": path})
+    link, told = _link(ours), observer or _default_observer()
+    credentials = certificates.load(link)
+    if jobs < 1:
+        raise InputError("--jobs must be at least 1.")
+    told.note(
+        f"The policy allows: {', '.join(ours.policy.allow) or 'nothing, so every job is refused'}."
+    )
+    return participant.serve(
+        ours, frame, lambda: route.over_network(link, credentials, "participant", told), told, jobs
+    )
+
+
+def _run(
+    job: Literal["screen", "stability"],
+    data: Any,
+    config: PathLike | None,
+    local_peer: Any,
+    peer_id: str | Sequence[str],
+    out: PathLike | None,
+    observer: Observer | None,
+    options: dict[str, Any],
+) -> Result:
+    if (config is None) == (local_peer is None):
+        raise InputError("Give either --config, for a real partner, or --local-peer, to rehearse.")
+    path, frame = _split(data)
+    if config is None and out is not None and not options.get("audit_log"):
+        options["audit_log"] = Path(out, "audit.jsonl").absolute()
+    ours = settings.load(Path(config) if config else None, options | {"path": path})
+    if job == "screen" and not ours.data.id:
+        raise InputError("Screening needs an ID column. Set --id, or id under [data].")
+    told = observer or _default_observer()
+    if out is not None:
+        files.prepare(Path(out))
+    with ExitStack() as stack:
+        if local_peer is None:
+            credentials = certificates.load(_link(ours))
+        else:
+            file = _peer_file(local_peer, ours, stack)
+            ids = (peer_id,) if isinstance(peer_id, str) else tuple(peer_id)
+            second = stack.enter_context(peer.start(peer.peer_settings(file, ours, ids, job), told))
+
+        from fedscreen.jobs import initiator, route
+
+        def reach() -> AbstractContextManager[route.Route]:
+            if local_peer is None:
+                return route.over_network(_link(ours), credentials, "initiator", told)
+            return route.over_network(second.link(), second.credentials, "initiator", Observer())
+
+        result = Result(initiator.run(job, ours, frame, reach, told))
+        if out is not None:
+            result.save(out)
+    return result
+
+
+def _split(data: Any) -> tuple[str | None, Any]:
+    """A path, or else a table in memory."""
+    return (os.fspath(data), None) if isinstance(data, str | os.PathLike) else (None, data)
+
+
+def _peer_file(local_peer: Any, ours: settings.Party, stack: ExitStack) -> Path:
+    path, frame = _split(local_peer)
+    if path is not None:
+        return Path(path)
+    from fedscreen.tables.staging import write_frame
+    from fedscreen.workers.scratch import private_folder
+
+    file = write_frame(frame, stack.enter_context(private_folder(ours.compute.scratch)))
+    return file.rename(file.with_name("local_peer"))
+
+
+def _link(party: settings.Party) -> settings.Link:
+    if party.link is None:
+        raise InputError("The settings have no [link]. `fedscreen init` writes one to start from.")
+    return party.link
+
+
+def _default_observer() -> Observer:
+    from fedscreen.report.terminal import Notes
+
+    return Notes()

@@ -1,0 +1,183 @@
+"""The command line."""
+
+import csv
+import os
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from fedscreen import api, settings
+from fedscreen.errors import explain
+from fedscreen.report import terminal
+from fedscreen.report.result import Result
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+def _listed(
+    flag: str, text: str, item: Callable[[str], Any] = str, metavar: str = "A,B"
+) -> Decorator:
+    """A comma-separated option. It may be repeated, and a name that holds a comma may be quoted."""
+
+    def split(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
+        cells = [cell.strip() for row in csv.reader(given, skipinitialspace=True) for cell in row]
+        try:
+            values = [item(cell) for cell in cells if cell]
+        except ValueError:
+            raise click.BadParameter("it takes numbers, separated by commas") from None
+        return None if not given else "all" if (flag, values) == ("--columns", ["all"]) else values
+
+    return click.option(flag, multiple=True, callback=split, metavar=metavar, help=text)
+
+
+def _choice(flag: str, choices: tuple[str, ...], text: str) -> Decorator:
+    return click.option(flag, type=click.Choice(choices, case_sensitive=False), help=text)
+
+
+def _options(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_JOB = _options(
+    click.argument("data"),
+    click.option(
+        "--config", metavar="PARTY.toml", help="This party's settings, for a real partner."
+    ),
+    click.option("--local-peer", metavar="FILE", help="Rehearse with a second process on FILE."),
+    click.option("--out", required=True, metavar="DIR", help="For result.json and the reports."),
+    _listed("--columns", "Own features; by default all but ID, label, time and identifiers."),
+    _listed("--exclude", "Own columns to leave out."),
+    _listed("--special", "Codes that are not quantities.", float, "-999,-9999"),
+    click.option("--time", metavar="COL", help="Date column to group by period."),
+    _choice("--period", get_args(settings.Period), "Default: month."),
+    click.option("--bins", type=int, help="Default: 10."),
+    _choice("--lang", get_args(settings.Language), "Language of the reports. Default: en."),
+)
+_READING = _options(
+    click.option("--encoding", help="Where the file does not settle it, such as gbk."),
+    click.option("--sheet", help="Which sheet of a workbook."),
+    click.option("--separator", metavar="CHAR", help="Between cells; 'tab' for a tab."),
+    click.option("--header-line", type=int, help="The line that holds the column names."),
+    _listed("--skip-lines", "Lines to leave out, such as a totals row.", int, "N,M"),
+    _choice("--short-rows", ("refuse", "pad"), "Rows with too few cells. Default: refuse."),
+    _choice("--empty-rows", ("skip", "keep"), "Rows whose every cell is blank."),
+    _choice("--last-row", ("check", "data"), "'data' if it only looks like a totals row."),
+    _choice("--decimal", ("point", "comma"), "The decimal mark."),
+    _choice("--date-order", ("dmy", "mdy"), "For dates such as 01/02/2024."),
+    _listed("--missing", "More words that mean a missing value."),
+    _listed("--text", "Columns to read as text, whatever they hold."),
+)
+_SCRATCH = click.option("--scratch", metavar="DIR", help="Where the private working folder goes.")
+_SCHEDULER = click.option("--scheduler", metavar="ADDRESS", help="This party's Dask cluster.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="fedscreen")
+def commands() -> None:
+    """Screen credit-risk features with another organisation, without sharing a row."""
+
+
+@commands.command()
+@_listed("--id", "The ID column, or the columns of a composite key.", metavar="COL[,COL]")
+@_JOB
+@_listed("--peer-id", "The local peer's ID; by default --id.", metavar="COL[,COL]")
+@_choice("--method", get_args(settings.Method), "How VIFs are computed. Default: sealed.")
+@click.option("--max-vif", type=float, help="Default: 5.")
+@_listed("--keep", "Features that are never dropped; participant:NAME where names clash.")
+@click.option("--label", metavar="COL", help="Turns on IV.")
+@click.option("--bad", metavar="VALUE", help="The label's bad value. Default: 1.")
+@click.option("--min-iv", type=float, help="Default: 0.02.")
+@click.option("--max-psi", type=float, help="Default: 0.25.")
+@click.option("--max-correlation", type=float, help="Off by default; needs --method open.")
+@click.option("--ridge", type=float, help="Penalty of --method regression. Default: 0.")
+@_choice("--id-hash", ("md5", "sha256", "sm3"), "Hash own IDs to match hashed ones.")
+@_choice("--duplicates", ("refuse", "first", "last"), "For a repeated ID. Default: refuse.")
+@_SCHEDULER
+@_SCRATCH
+@_READING
+def screen(peer_id: list[str] | None, **options: Any) -> None:
+    """Which features are worth keeping? Same people, different columns."""
+    _job(api.screen, peer_id=peer_id or (), **options)
+
+
+@commands.command()
+@_JOB
+@_choice(
+    "--baseline", get_args(settings.Baseline), "What each period is compared with. Default: fixed."
+)
+@_SCRATCH
+@_READING
+def stability(**options: Any) -> None:
+    """Has the partner's population drifted? Same columns, different people."""
+    _job(api.stability, **options)
+
+
+@commands.command()
+@click.argument("config", metavar="PARTY.toml")
+@click.option("--jobs", type=int, default=1, help="How many jobs to answer. Default: 1.")
+@_SCHEDULER
+@_SCRATCH
+def serve(**options: Any) -> None:
+    """Answer jobs as the participant, within this party's policy."""
+    with terminal.live() as observer:
+        api.serve(observer=observer, **options)
+
+
+@commands.command()
+@click.argument("name")
+def init(name: str) -> None:
+    """Write a private key, a certificate and a settings file."""
+    from fedscreen.jobs import identity
+
+    (key, certificate, config), fingerprint = identity.create(Path(name))
+    terminal.say(
+        f"Wrote {key} (keep it private), {certificate} (hand it over) and {config} (edit it)."
+    )
+    terminal.say(f"Compare this fingerprint with the other side by phone:\n  {fingerprint}")
+
+
+@commands.command()
+@click.option("--out", default="demo", metavar="DIR", help="Default: demo.")
+def demo(out: str) -> None:
+    """Generate realistic data, and run both jobs between two local processes."""
+    from fedscreen import demo
+
+    for title, function, options in demo.jobs(Path(out)):
+        terminal.say(f"\n{title}")
+        _job(function, **options)
+
+
+def _job(function: Callable[..., Result], **options: Any) -> None:
+    with terminal.live() as observer:
+        result = function(observer=observer, **options)
+    terminal.show(result.record)
+    terminal.say(f"Wrote result.json, report.html and report.xlsx in {options['out']}")
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we run our own threads
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        try:
+            commands(prog_name="fedscreen", standalone_mode=False)
+        except click.Abort:
+            raise KeyboardInterrupt from None
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except (Exception, KeyboardInterrupt) as error:
+        if os.environ.get("FEDSCREEN_DEBUG"):
+            raise
+        failure = explain(error)
+        terminal.complain(str(failure))
+        sys.exit(failure.exit_code)

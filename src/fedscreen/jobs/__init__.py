@@ -1,0 +1,1 @@
+"""The two jobs, with the guards, policy and audit log around them."""

@@ -1,0 +1,245 @@
+"""The `stability` job: the same columns, different people. Has the population drifted?
+
+The initiator holds the expected sample, and the participant the validation sample.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from fedscreen.arrays import Ints
+from fedscreen.errors import Cause, InputError, ProtocolError, RefusedError
+from fedscreen.jobs import guards, histograms
+from fedscreen.jobs.audit import Audit
+from fedscreen.jobs.screen_messages import Name, ParticipantDone, Position
+from fedscreen.jobs.side import Side
+from fedscreen.limits import MAX_FEATURES, MAX_PERIODS
+from fedscreen.link.channel import Message
+from fedscreen.protocols import stability
+from fedscreen.protocols.session import Session
+from fedscreen.results import NO_PERIODS, UNANSWERED, Bin, Drift, Stability, Unanswered
+from fedscreen.settings import Period
+from fedscreen.stats import divergence
+from fedscreen.stats.bins import Bins
+from fedscreen.stats.divergence import SMALL_SAMPLE
+from fedscreen.tables import dates
+from fedscreen.tables.columns import Column
+from fedscreen.tables.dates import Periods
+from fedscreen.tables.source import find_name
+
+PeriodName = Annotated[str, Meta(pattern=r"^\d{4}(-(\d\d(-\d\d)?|W\d\d|Q\d))?\Z")]
+PeriodNames = Annotated[tuple[PeriodName, ...], Meta(max_length=MAX_PERIODS)]
+
+
+class InitiatorStability(Message, frozen=True):
+    features: Position
+    period: Period | None
+    own_periods: PeriodNames | None  # only under `same-period`
+
+
+class ParticipantReady(Message, frozen=True):
+    pass
+
+
+class InitiatorBins(Message, frozen=True):
+    name: Name
+    bins: Bins
+
+
+class ParticipantAnswers(Message, frozen=True):
+    """Which PSIs will follow. It holds no count."""
+
+    features: Annotated[tuple[Unanswered | Literal["answered"], ...], Meta(max_length=MAX_FEATURES)]
+    periods: PeriodNames
+    small_periods: PeriodNames
+    small_sample: bool
+
+
+class InitiatorDone(Message, frozen=True):
+    pass
+
+
+def check(side: Side) -> None:
+    """What the initiator can tell before it connects."""
+    guards.require_rows(side.table.summary.rows, _least_rows(side), "this side's sample")
+    if not side.table.features:
+        raise InputError("There are no features to compare. Name some with --columns.")
+    if side.settings.job.baseline == "same-period" and not side.settings.data.time:
+        raise InputError("--baseline same-period needs --time.")
+    if side.settings.data.time and side.table.time is None:
+        side.observer.note(
+            "This sample has no such time column; the participant's gives the periods."
+        )
+
+
+def initiate(session: Session, side: Side, periods: Periods | None, audit: Audit) -> Stability:
+    channel, job, data = session.channel, side.settings.job, side.settings.data
+    features = side.table.features
+    groups, sizes = session.workers.run(
+        histograms.group, periods, side.table.summary.rows, session.workers.scratch
+    )
+    ours = {
+        name: i
+        for i, name in enumerate(periods.names if periods else ())
+        if sizes[i] >= _least_rows(side)
+    }
+    channel.send(
+        InitiatorStability(
+            len(features), job.period if data.time else None, tuple(ours) if periods else None
+        )
+    )
+    channel.receive(ParticipantReady)
+
+    # 1. Bin the expected sample, and send only the definitions.
+    audit.disclose("stability")
+    drifts, tables = [], []
+    tasks = ((column, job.bins, data.special, groups, len(sizes)) for column in features)
+    for column, (definition, counts, code) in zip(
+        features, session.workers.map(histograms.learn, tasks), strict=True
+    ):
+        channel.send(InitiatorBins(column.name, definition))
+        drifts.append(_unanswered_drift(column, definition, counts.sum(axis=0)))
+        tables.append(counts)
+        side.point_out_code(column, code)
+        side.observer.progress("Binning", len(drifts), len(features))
+
+    answers = channel.receive(ParticipantAnswers)
+    unasked = set(answers.periods) - set(ours if periods else answers.periods if data.time else ())
+    if (
+        len(answers.features) != len(features)
+        or unasked
+        or list(answers.periods) != sorted(set(answers.periods))
+    ):
+        raise ProtocolError("the answers do not fit the request")
+
+    # 3 and 4. Each PSI becomes two shares, and the participant releases its own.
+    expected = []
+    for counts, answer in zip(tables, answers.features, strict=True):
+        if answer == "answered":
+            overall = counts.sum(axis=0)
+            expected += [
+                overall,
+                *(counts[ours[p]] if periods else overall for p in answers.periods),
+            ]
+    values = iter(stability.initiate(session, expected))
+    channel.send(InitiatorDone())
+    channel.receive(ParticipantDone)
+
+    small_sample = answers.small_sample or side.table.summary.rows < SMALL_SAMPLE
+    small = [
+        p
+        for p in answers.periods
+        if p in answers.small_periods
+        or (sizes[ours[p]] if periods else side.table.summary.rows) < SMALL_SAMPLE
+    ]
+    for drift, answer in zip(drifts, answers.features, strict=True):
+        if answer != "answered":
+            drift.reason = UNANSWERED[answer]
+            continue
+        drift.psi = next(values)
+        drift.band = divergence.band(drift.psi, small_sample)
+        drift.periods = {p: next(values) for p in answers.periods}
+        drift.period_bands = {
+            p: divergence.band(psi, p in small) for p, psi in drift.periods.items()
+        }
+    return Stability(
+        features=drifts,
+        periods=list(answers.periods),
+        small_periods=small,
+        small_sample=small_sample,
+        periods_reason=NO_PERIODS[job.baseline] if data.time and not answers.periods else None,
+        disclosed=["stability"],
+    )
+
+
+def participate(session: Session, side: Side, request: InitiatorStability, audit: Audit) -> None:
+    channel, least, rows = session.channel, _least_rows(side), side.table.summary.rows
+    guards.require_outputs(side.settings.policy, ["stability"])
+    guards.require_rows(rows, least, "this side's sample")
+    periods = _own_periods(side, request.period)
+    channel.send(ParticipantReady())
+    groups, sizes = session.workers.run(
+        histograms.group, periods, side.table.summary.rows, session.workers.scratch
+    )
+    answered = {
+        name: i
+        for i, name in enumerate(periods.names if periods else ())
+        if sizes[i] >= least and (request.own_periods is None or name in request.own_periods)
+    }
+    counted = overall_groups(list(answered.values()), sizes, least)
+
+    # 2. Bin the validation sample by the initiator's definitions, each as it arrives.
+    special = side.settings.data.special
+    tasks = (
+        (*asked, special, groups, len(sizes)) for asked in _definitions(session, side, request)
+    )
+    verdicts: list[Unanswered | Literal["answered"]] = []
+    actual: list[Ints] = []
+    for counts in session.workers.map(histograms.count, tasks):
+        verdicts.append(counts if isinstance(counts, str) else "answered")
+        if not isinstance(counts, str):
+            actual += [counts[counted].sum(axis=0), *(counts[i] for i in answered.values())]
+        side.observer.progress("Binning", len(verdicts), request.features)
+
+    audit.disclose("stability")
+    small = tuple(name for name, i in answered.items() if sizes[i] < SMALL_SAMPLE)
+    overall = int(sizes[counted].sum())
+    channel.send(
+        ParticipantAnswers(tuple(verdicts), tuple(answered), small, overall < SMALL_SAMPLE)
+    )
+    stability.participate(session, actual)
+    channel.receive(InitiatorDone)
+    channel.send(ParticipantDone())
+
+
+def overall_groups(answered: list[int], sizes: Ints, least: int) -> list[int]:
+    """The groups of rows in the overall PSI. Less the periods, it would expose a few leftovers."""
+    leftovers = sizes.sum() - sizes[answered].sum()
+    return answered if answered and leftovers < least else list(range(len(sizes)))
+
+
+def _least_rows(side: Side) -> int:
+    return max(side.settings.policy.min_rows, stability.LEAST_ROWS)
+
+
+def _own_periods(side: Side, period: Period | None) -> Periods | None:
+    finest = side.settings.policy.finest_period
+    if period is None:
+        return None
+    if dates.is_finer(period, finest):
+        raise RefusedError(
+            f"Refused a job by {period}, as finest_period is {finest}.", Cause.FINE_PERIOD
+        )
+    if side.table.time is None:
+        raise InputError("A job by period needs time under [data] on this side.", Cause.NO_TIME)
+    return dates.periods(side.table.source, side.table.time, side.settings.data, period)
+
+
+def _definitions(
+    session: Session, side: Side, request: InitiatorStability
+) -> Iterator[tuple[Column | None, Bins]]:
+    """A column asked for twice with other cuts would give its distribution away."""
+    offered, seen = side.table.features, set()
+    names = [column.name for column in offered]
+    for _ in range(request.features):
+        asked = session.channel.receive(InitiatorBins)
+        index = find_name(names, asked.name)
+        if index in seen or not asked.bins.is_sound():
+            fault = (
+                "it was asked for twice" if index in seen else "they are too many, or out of order"
+            )
+            raise RefusedError(
+                f"Refused the bin definitions of {asked.name!r}: {fault}.", Cause.BINS
+            )
+        if index is not None:
+            seen.add(index)
+        yield None if index is None else offered[index], asked.bins
+
+
+def _unanswered_drift(column: Column, definition: Bins, counts: Ints) -> Drift:
+    cells = zip(definition.labels(), definition.kinds(), counts.tolist(), strict=True)
+    drift = Drift(column.name, kind=column.kind, bins=[Bin(*cell) for cell in cells])
+    if definition.is_coarse(counts):
+        drift.marks.append("coarse")
+    return drift

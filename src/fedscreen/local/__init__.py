@@ -1,0 +1,1 @@
+"""A participant in a second process on this machine, over the real link."""

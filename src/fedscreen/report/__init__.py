@@ -1,0 +1,1 @@
+"""A result as terminal text, JSON, HTML and a workbook."""

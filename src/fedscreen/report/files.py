@@ -1,0 +1,68 @@
+"""The output folder. Its files are replaced together, and only once all are safely written."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from fedscreen.errors import InputError
+from fedscreen.results import Screening, Stability
+from fedscreen.settings import Language
+
+NAMES = ("result.json", "report.html", "report.xlsx")
+
+
+def prepare(folder: Path) -> None:
+    """Find out before the job, not after it, that its result cannot be written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"\0")
+        for path in filter(Path.exists, (folder / name for name in NAMES)):
+            path.open("r+b").close()  # a report that is open in a spreadsheet cannot be replaced
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {error.filename or folder}: {error.strerror}. Choose another --out."
+        ) from None
+
+
+def write(folder: Path, record: Screening | Stability, lang: Language) -> None:
+    from fedscreen.report import page, workbook
+
+    document = msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+    contents = (document, page.render(record, lang).encode(), workbook.render(record, lang))
+    drafts = {folder / name: folder / f".{name}.{secrets.token_hex(4)}" for name in NAMES}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for draft, content in zip(drafts.values(), contents, strict=True):
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        for path, draft in reversed(drafts.items()):
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. {_rescue(document)}"
+        ) from None
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _rescue(document: bytes) -> str:
+    """The job may have been the only one allowed, so its result must survive somewhere."""
+    path = Path(tempfile.gettempdir(), f"fedscreen-result-{secrets.token_hex(4)}.json")
+    try:
+        path.touch(0o600, exist_ok=False)
+        path.write_bytes(document)
+    except OSError:
+        with suppress(OSError):
+            path.unlink()
+        print(document.decode(), flush=True)
+        return "The result was printed as JSON instead; save it from there."
+    return f"The result is safe in {path}, and fedscreen.Result.load opens it."

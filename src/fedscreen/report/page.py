@@ -1,0 +1,55 @@
+"""report.html: one file, with no script and nothing to fetch."""
+
+import heapq
+from functools import partial
+from itertools import combinations
+
+import jinja2
+
+from fedscreen.report import charts, tables, verdict
+from fedscreen.report.table import Table, field, show
+from fedscreen.report.words import printable, say
+from fedscreen.results import Correlations, Screening, Stability
+from fedscreen.settings import Language
+from fedscreen.stats.divergence import band
+
+_STRONGEST_PAIRS = 15
+
+
+def render(record: Screening | Stability, lang: Language) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fedscreen.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"show": partial(show, lang=lang), "printable": printable}
+    environment.globals |= {
+        "t": partial(say, lang=lang),
+        "lang": lang,
+        "charts": charts,
+        "band": band,
+        "zip": zip,
+        "bin_table": lambda bins: Table("Bins", tables.BIN_FIELDS, tables.bin_rows(bins)),
+        "strongest_pairs": _strongest_pairs,
+    }
+    template = environment.get_template(
+        "screen.html" if isinstance(record, Screening) else "stability.html"
+    )
+    return template.render(
+        record=record, tables=tables.of(record), verdict=verdict.sentences(record, lang)
+    )
+
+
+def _strongest_pairs(found: Correlations) -> Table:
+    pairs = combinations(range(len(found.names)), 2)
+    strongest = heapq.nlargest(
+        _STRONGEST_PAIRS, pairs, key=lambda at: abs(found.matrix[at[0]][at[1]])
+    )
+    fields = [tables.NAME, field("other", "Correlated with"), field("r", "Correlation", "3")]
+    return Table(
+        "Correlations",
+        fields,
+        [(found.names[i], found.names[j], found.matrix[i][j]) for i, j in strongest],
+    )

@@ -1,0 +1,90 @@
+"""A table of a result, for the terminal, the page, the workbook and a notebook alike."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Literal
+
+from fedscreen.report.words import Word, localise
+from fedscreen.settings import Language
+
+Style = Literal["text", "count", "percent", "2", "3", "4"]
+_FORMATS = {"text": "", "count": ",", "percent": ".1%", "2": ",.2f", "3": ",.3f", "4": ",.4f"}
+
+
+@dataclass(frozen=True)
+class Field:
+    key: str
+    heading: str  # a `Word` if it is to be translated
+    style: Style = "text"
+
+
+def field(key: str, heading: str, style: Style = "text") -> Field:
+    return Field(key, Word(heading), style)
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    title: str
+    fields: Sequence[Field]
+    rows: Sequence[Sequence[Any]]
+
+    @property
+    def columns(self) -> list[str]:
+        return [column.key for column in self.fields]
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        return {
+            key: [str(row[i]) if isinstance(row[i], str) else row[i] for row in self.rows]
+            for i, key in enumerate(self.columns)
+        }
+
+    def to_pandas(self) -> Any:
+        return import_module("pandas").DataFrame(self.to_dict())
+
+    def to_polars(self) -> Any:
+        return import_module("polars").DataFrame(self.to_dict(), strict=False)
+
+    def to_arrow(self) -> Any:
+        return import_module("pyarrow").table(self.to_dict())
+
+    def select(self, *keys: str) -> "Table":
+        """These columns, less those that hold nothing."""
+        places = [self.columns.index(key) for key in keys]
+        places = [i for i in places if any(row[i] not in (None, "") for row in self.rows)]
+        return Table(
+            self.title,
+            [self.fields[i] for i in places],
+            [[row[i] for i in places] for row in self.rows],
+        )
+
+    def headings(self, lang: Language = "en") -> list[str]:
+        return [str(localise(column.heading, lang)) for column in self.fields]
+
+    def texts(self, lang: Language = "en") -> list[list[str]]:
+        return [
+            [show(cell, column.style, lang) for cell, column in zip(row, self.fields, strict=True)]
+            for row in self.rows
+        ]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Table {self.title!r}: {len(self)} rows; columns {', '.join(self.columns)}>"
+
+    def _repr_html_(self) -> str:
+        lines = [
+            "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in row)
+            for tag, rows in (("th", [self.headings()]), ("td", self.texts()))
+            for row in rows
+        ]
+        # The classes stop a notebook from typesetting what stands between dollar signs.
+        start = '<table class="tex2jax_ignore mathjax_ignore">'
+        return f"{start}<tr>{'</tr><tr>'.join(lines)}</tr></table>"
+
+
+def show(cell: object, style: Style, lang: Language = "en") -> str:
+    cell = localise(cell, lang)
+    return "" if cell is None else cell if isinstance(cell, str) else format(cell, _FORMATS[style])

@@ -1,0 +1,157 @@
+"""Notes, progress bars and result tables. Users' text is printed as text, never as markup."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Table as Grid
+from rich.text import Text
+
+from fedscreen.observer import Observer
+from fedscreen.report import tables, verdict
+from fedscreen.report.table import Table
+from fedscreen.report.words import printable
+from fedscreen.results import Screening, Stability
+
+_COLOURS = {"watch": "yellow", "shifted": "red", "small-sample": "dim", "stable": ""}
+_UNBOUNDED = 100_000
+_CELL_WIDTH = 11
+
+
+def _console(stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else _UNBOUNDED
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def say(text: str) -> None:
+    _console().print("\n".join(map(printable, text.split("\n"))), soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    _console(stderr=True).print(
+        Text.assemble(("Error: ", "bold red"), printable(text)), soft_wrap=True
+    )
+
+
+class Notes(Observer):
+    def note(self, text: str) -> None:
+        say(printable(text))
+
+
+class _Live(Notes):
+    """Bars on a terminal; elsewhere a line as each stage starts, and the loss as it falls."""
+
+    def __init__(self, bars: Progress) -> None:
+        self._bars = bars
+        self._stages: dict[str, TaskID] = {}
+
+    def note(self, text: str) -> None:
+        console = (
+            self._bars.console
+            if self._bars.console.is_terminal and sys.stdout.isatty()
+            else _console()
+        )
+        console.print(printable(text), soft_wrap=True)
+
+    def progress(self, stage: str, done: int, total: int | None, detail: str = "") -> None:
+        is_new = stage not in self._stages
+        if is_new:
+            self._stages[stage] = self._bars.add_task(stage, detail="")
+        self._bars.update(
+            self._stages[stage], completed=done, total=total, detail=detail, visible=done != total
+        )
+        if not self._bars.console.is_terminal and (is_new or (detail and done.bit_count() == 1)):
+            self._bars.console.print(
+                f"{stage}: round {done}, {detail}" if detail else f"{stage}..."
+            )
+
+
+@contextmanager
+def live() -> Iterator[Observer]:
+    console = _console(stderr=True)
+    parts = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[detail]}"),
+    )
+    with Progress(
+        *parts,
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    ) as bars:
+        yield _Live(bars)
+
+
+def show(record: Screening | Stability) -> None:
+    console, found = _console(), tables.of(record)
+    if isinstance(record, Screening):
+        _show_screening(console, record, found)
+    else:
+        _show_stability(console, record, found)
+    headline, *rest = verdict.sentences(record)
+    console.print(
+        Text.assemble((headline, "bold"), *(f"\n{line}" for line in rest)), soft_wrap=True
+    )
+
+
+def _show_screening(console: Console, record: Screening, found: dict[str, Table]) -> None:
+    table = found["features"].select(
+        "name", "party", "iv", "psi", "vif_local", "vif", "vif_final", "kept", "reason"
+    )
+    styles = [["" if feature.kept else "dim"] * len(table.fields) for feature in record.features]
+    console.print(_grid(table, styles))
+    _show_remarks(console, found["features"].select("name", "not_assessed", "marks"))
+    if record.steps:
+        steps = ", ".join(f"{printable(step.name)} ({step.vif:,.3f})" for step in record.steps)
+        console.print(f"Dropped for VIF, in order: {steps}", soft_wrap=True)
+
+
+def _show_stability(console: Console, record: Stability, found: dict[str, Table]) -> None:
+    table = found["features"].select("name", "psi", "band")
+    console.print(
+        _grid(
+            table,
+            [[_COLOURS[d.band or "small-sample"]] * len(table.fields) for d in record.features],
+        )
+    )
+    _show_remarks(console, found["features"].select("name", "reason", "marks"))
+    drifts = [drift for drift in record.features if drift.period_bands]
+    room = console.width - max((len(drift.name) for drift in drifts), default=0) - 4
+    step = min(max(room // _CELL_WIDTH, 1), 16)
+    for start in range(0, len(record.periods) if drifts else 0, step):
+        periods = record.periods[start : start + step]
+        styles = [["", *(_COLOURS[(d.period_bands or {})[p]] for p in periods)] for d in drifts]
+        console.print(_grid(found["psi_by_period"].select("name", *periods), styles))
+    if record.small_periods:
+        console.print(
+            f"Small samples, with no verdict: {', '.join(record.small_periods)}", soft_wrap=True
+        )
+
+
+def _show_remarks(console: Console, table: Table) -> None:
+    for name, *remarks in table.texts() if table.fields else ():
+        said = [
+            f"VIF not assessed: {text}" if column.key == "not_assessed" else text
+            for column, text in zip(table.fields[1:], remarks, strict=True)
+            if text
+        ]
+        if said:
+            console.print(f"{name}: {'; '.join(said)}", soft_wrap=True)
+
+
+def _grid(table: Table, styles: list[list[str]]) -> Grid:
+    grid = Grid(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+    for column, heading in zip(table.fields, table.headings(), strict=True):
+        grid.add_column(
+            Text(heading), justify="left" if column.style == "text" else "right", overflow="fold"
+        )
+    for texts, row_styles in zip(table.texts(), styles, strict=True):
+        grid.add_row(*map(Text, texts, row_styles))
+    return grid

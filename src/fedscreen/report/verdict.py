@@ -1,0 +1,96 @@
+"""A result in a few sentences."""
+
+from collections import Counter
+from functools import partial
+
+from fedscreen.report.words import say
+from fedscreen.results import Screening, Stability
+from fedscreen.settings import Language
+
+
+def sentences(record: Screening | Stability, lang: Language = "en") -> list[str]:
+    """The headline first."""
+    return _screening(record, lang) if isinstance(record, Screening) else _stability(record, lang)
+
+
+def _screening(record: Screening, lang: Language) -> list[str]:
+    tell, features = partial(say, lang=lang), record.features
+    theirs = [feature for feature in features if feature.party == "participant"]
+    lines = [
+        tell(
+            "Keep {kept} of {total} features, including {bought} of the participant's {theirs}.",
+            kept=sum(f.kept for f in features),
+            total=len(features),
+            bought=sum(f.kept for f in theirs),
+            theirs=len(theirs),
+        )
+    ]
+    if match := record.match:
+        lines.append(
+            tell(
+                "{rows:,} rows matched, {rate:.1%} of the initiator's.",
+                rows=record.matched_rows,
+                rate=match.overall.rate,
+            )
+        )
+        if match.bad_rate_unmatched is not None:
+            lines.append(
+                tell(
+                    "The bad rate is {matched:.2%} in those and {unmatched:.2%} in the rest.",
+                    matched=match.bad_rate_matched,
+                    unmatched=match.bad_rate_unmatched,
+                )
+            )
+    if uplift := record.adjusted_r2:
+        lines.append(
+            tell(
+                "The participant's features take adjusted R² from {before:.4f} to {after:.4f}.",
+                before=uplift.initiator,
+                after=uplift.joint,
+            )
+        )
+    if record.period_rows is not None and len(record.period_rows) < 2:
+        lines.append(tell("There is no PSI, as fewer than two periods have enough matched rows."))
+    if count := sum(bool(feature.not_assessed) for feature in features):
+        lines.append(tell("Kept without a VIF: {count}.", count=count))
+    if count := record.leverage.initiator + record.leverage.participant:
+        lines.append(
+            tell("Extreme rows or values counted as missing for VIF: {count}.", count=count)
+        )
+    return lines
+
+
+def _stability(record: Stability, lang: Language) -> list[str]:
+    tell = partial(say, lang=lang)
+    bands = Counter(drift.band for drift in record.features)
+    if bands["small-sample"]:
+        lines = [tell("No verdict: a sample has fewer than 300 rows.")]
+    elif bands[None] == len(record.features):
+        lines = [tell("No verdict: no feature could be compared.")]
+    else:
+        headline = "Of {total} features: {shifted} shifted, {watch} to watch, {stable} stable."
+        lines = [
+            tell(
+                headline,
+                total=len(record.features),
+                shifted=bands["shifted"],
+                watch=bands["watch"],
+                stable=bands["stable"],
+            )
+        ]
+    if record.periods:
+        count = sum("shifted" in (drift.period_bands or {}).values() for drift in record.features)
+        lines.append(
+            tell(
+                "Shifted in at least one of the {periods} periods: {count}.",
+                periods=len(record.periods),
+                count=count,
+            )
+        )
+    if record.periods_reason:
+        lines.append(
+            tell("There is no PSI by period: {reason}.", reason=tell(record.periods_reason))
+        )
+    if bands[None]:
+        lines.append(tell("Not compared: {count}.", count=bands[None]))
+    return lines

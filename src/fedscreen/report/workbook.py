@@ -1,0 +1,63 @@
+"""report.xlsx: the verdict, then a sheet for each table."""
+
+import io
+from typing import Any
+
+import xlsxwriter
+
+from fedscreen.report import tables, verdict
+from fedscreen.report.table import Table
+from fedscreen.report.words import localise, say
+from fedscreen.results import Screening, Stability
+from fedscreen.settings import Language
+
+_NUMBER_FORMATS = {
+    "text": "General",
+    "count": "#,##0",
+    "percent": "0.0%",
+    "2": "0.00",
+    "3": "0.000",
+    "4": "0.0000",
+}
+_SHEET_ROWS = 1_048_575
+
+
+def render(record: Screening | Stability, lang: Language) -> bytes:
+    buffer = io.BytesIO()
+    # In memory, since the library's temporary files would outlive a crash.
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
+        formats = {
+            style: book.add_format({"num_format": code}) for style, code in _NUMBER_FORMATS.items()
+        }
+        formats["heading"] = book.add_format({"bold": True, "bg_color": "#E8EDF3", "bottom": 1})
+        summary = book.add_worksheet(say("Verdict", lang))
+        summary.set_column(0, 0, 100)
+        for row, sentence in enumerate(verdict.sentences(record, lang)):
+            summary.write_string(row, 0, sentence, None if row else formats["heading"])
+        for table in tables.of(record).values():
+            _fill(book.add_worksheet(say(table.title, lang)), table, formats, lang)
+    return buffer.getvalue()
+
+
+def _fill(sheet: Any, table: Table, formats: dict[str, Any], lang: Language) -> None:
+    for place, (column, heading) in enumerate(zip(table.fields, table.headings(lang), strict=True)):
+        _write_text(sheet, 0, place, heading, formats["heading"])
+        widest = len(heading.encode()) + 2
+        for row, cells in enumerate(table.rows[:_SHEET_ROWS], 1):
+            cell = localise(cells[place], lang)
+            if isinstance(cell, str) and cell:
+                _write_text(sheet, row, place, cell, formats["text"])
+                widest = max(widest, len(cell.encode()))
+            elif isinstance(cell, int | float):
+                sheet.write_number(row, place, cell, formats[column.style])
+        sheet.set_column(place, place, min(max(widest + 2, 10), 70))
+    sheet.freeze_panes(1, 1)
+    sheet.autofilter(0, 0, min(len(table.rows), _SHEET_ROWS), len(table.fields) - 1)
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
+    """Never `write`, which makes formulas and links of some text."""
+    if text.startswith("<r>") and text.endswith("</r>"):  # the library would store it as raw XML
+        sheet.write_rich_string(row, column, text[0], text[1], text[2:], style)
+    else:
+        sheet.write_string(row, column, text, style)

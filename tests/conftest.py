@@ -1,0 +1,52 @@
+import os
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import hashlib
+import itertools
+import threading
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fedscreen.crypto import randomness
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=20,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def seeded_secrets(request, monkeypatch):
+    """Each party's secrets follow from the test's name, so that statistical checks never flake."""
+    if "real_secrets" in request.fixturenames:
+        return
+    counters = defaultdict(itertools.count)
+
+    def urandom(size):
+        party = threading.current_thread().name
+        label = f"{request.node.name} {party} {next(counters[party])}"
+        return hashlib.shake_256(label.encode()).digest(size)
+
+    monkeypatch.setattr(randomness, "urandom", urandom)
+
+
+@pytest.fixture
+def real_secrets():
+    """Leaves the operating system's generator in place."""
+
+
+@pytest.fixture
+def real_data():
+    folder = Path(os.environ.get("FEDSCREEN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public credit data is absent; FEDSCREEN_DATA names its folder")
+    return folder

@@ -1,0 +1,95 @@
+"""The right answers on pooled plaintext, written from the conventions and not from the product."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+
+def vifs(columns):
+    """By least squares: GVIF^(1/df) for a block of dummies, which for one column is the VIF."""
+    blocks = {name: _block(values) for name, values in columns.items()}
+    answers = {}
+    for name, block in blocks.items():
+        others = np.hstack([np.ones((len(block), 1)), *(b for n, b in blocks.items() if n != name)])
+        residual = block - others @ np.linalg.lstsq(others, block, rcond=None)[0]
+        ratio = np.linalg.slogdet(block.T @ block)[1] - np.linalg.slogdet(residual.T @ residual)[1]
+        answers[name] = math.exp(ratio / block.shape[1])
+    return answers
+
+
+def _block(values):
+    series = pd.Series(values)
+    if pd.api.types.is_numeric_dtype(series):
+        block = series.astype(float).fillna(series.mean()).to_numpy()[:, None]
+    else:
+        block = pd.get_dummies(series.fillna(""), drop_first=True).to_numpy(float)
+    block = block - block.mean(axis=0)
+    return block / np.linalg.norm(block, axis=0)
+
+
+def stepwise(columns, limit=5, keep=()):
+    """The names dropped, in order, and the VIFs of the rest. Number columns, initiator's first."""
+    live, steps = {}, []
+    for name in sorted(columns, key=lambda name: name not in keep):
+        if 1 / vifs(live | {name: columns[name]})[name] < 1e-6:
+            steps += [] if name in keep else [name]
+        else:
+            live[name] = columns[name]
+    while True:
+        current = {name: min(vif, 1e6) for name, vif in vifs(live).items()}
+        over = {n: v for n, v in current.items() if v > limit * 1.0001 + 0.002 and n not in keep}
+        if not over:
+            return steps, current
+        tied = [n for n in columns if n in over and max(over.values()) <= over[n] * 1.0001 + 0.002]
+        steps.append(tied[-1])
+        del live[tied[-1]]
+
+
+def divergence(first, second):
+    total = 0
+    for p, q in zip(first, second, strict=True):
+        if p or q:
+            p, q = (p or 0.5) / sum(first), (q or 0.5) / sum(second)
+            total += (p - q) * math.log(p / q)
+    return total
+
+
+def binning(values, bins=10):
+    """A function from a value to its bin, for a number column with many distinct values."""
+    ordered = sorted(v for v in values if not math.isnan(v))
+    cap = sorted(set(ordered))[-2]
+    cuts = {min(ordered[math.ceil(i * len(ordered) / bins) - 1], cap) for i in range(1, bins)}
+    return lambda value: "missing" if math.isnan(value) else sum(value > cut for cut in cuts)
+
+
+def psi(expected, actual, learnt_from=None):
+    bin_of = binning(expected if learnt_from is None else learnt_from)
+    first, second = Counter(map(bin_of, expected)), Counter(map(bin_of, actual))
+    names = list(first | second)
+    return divergence([first[n] for n in names], [second[n] for n in names])
+
+
+def tolerance(method, vif, is_text=False):
+    relative = 1e-6 + 4e-8 * vif + (1e-4 if method == "regression" or is_text else 0)
+    return relative * vif + (0.001 if method == "sealed" else 0)
+
+
+def assert_vifs(found, expected, method, text=()):
+    assert found.keys() == expected.keys()
+    for name, vif in expected.items():
+        assert abs(found[name] - vif) <= tolerance(method, vif, name in text), name
+
+
+def looks_uniform(data):
+    """Whether each byte of the 8-byte words passes a chi-squared test (six deviations)."""
+    cells = np.frombuffer(data[: len(data) // 8 * 8], np.uint8).reshape(-1, 8)
+    assert len(cells) >= 64, "too little data to judge"
+    values = 256 if len(cells) >= 2560 else 8
+    for position in cells.T:
+        counts = np.bincount(position.astype(int) * values // 256, minlength=values)
+        mean = len(cells) / values
+        if ((counts - mean) ** 2).sum() / mean > values + 6 * math.sqrt(2 * values) + 10:
+            return False
+    return True

@@ -1,0 +1,146 @@
+"""Each operation on shares against Python integers."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from parties import Transcript, protocol
+
+from fedscreen.crypto import residues
+from fedscreen.crypto.residues import MODULI, M
+from fedscreen.errors import LinkError
+from fedscreen.protocols import product, triple
+from fedscreen.protocols.shares import Arithmetic, Shared
+
+
+def integers(bits, size=None):
+    return st.lists(st.integers(-(2**bits), 2**bits), min_size=size or 1, max_size=size or 9)
+
+
+def deal(values, bits=34):
+    values = np.array(values, object)
+    first = residues.uniform(*values.shape)
+    second = residues.reduce(residues.split(values) - first)
+    return {"initiator": Shared(first, bits), "participant": Shared(second, bits)}
+
+
+def value(shares):
+    total = sum(residues.join(share._residues) for share in shares)
+    return ((total + M // 2) % M - M // 2).tolist()
+
+
+def compute(operation, *dealt, transcript=None):
+    def party(session):
+        return operation(Arithmetic(session), *(shares[session.role] for shares in dealt))
+
+    return protocol(party, transcript=transcript)
+
+
+@given(integers(123))
+def test_residues_round_trip(values):
+    assert residues.split(values).T.tolist() == [[v % m for m in MODULI] for v in values]
+    assert residues.join(residues.split(values)).tolist() == [v % M for v in values]
+
+
+@given(integers(100, 5), integers(100, 5))
+def test_add_and_subtract(a, b):
+    x, y = deal(a), deal(b)
+    assert value(x[r] + y[r] * 3 for r in x) == [p + 3 * q for p, q in zip(a, b, strict=True)]
+    assert value(x[r] - y[r] for r in x) == [p - q for p, q in zip(a, b, strict=True)]
+
+
+def test_scales_must_agree():
+    with pytest.raises(ValueError, match="scales"):
+        Shared.zeros(1) + Shared.zeros(1, bits=68)
+
+
+@settings(max_examples=6)
+@given(integers(45, 7), integers(45, 7))
+def test_multiply_and_truncate(a, b):
+    def operation(arithmetic, x, y):
+        exact = arithmetic.multiply(x, y)
+        return exact, arithmetic.truncate(exact)
+
+    exact, truncated = zip(*compute(operation, deal(a), deal(b)), strict=True)
+    assert value(exact) == [p * q for p, q in zip(a, b, strict=True)]
+    for got, p, q in zip(value(truncated), a, b, strict=True):
+        assert got - (p * q >> 34) in (0, 1)
+
+
+@settings(max_examples=6)
+@given(integers(60), st.integers(-(2**50), 2**50), st.sampled_from(["initiator", "participant"]))
+def test_one_private_factor_scales_many_vectors(a, k, owner):
+    def operation(arithmetic, x):
+        factor = arithmetic.factor(owner, k / 2**34 if arithmetic.session.role == owner else 0.5)
+        return arithmetic.scale(x, factor), arithmetic.scale(x[:1], factor)
+
+    whole, first = zip(*compute(operation, deal(a)), strict=True)
+    assert value(whole) == [v * k for v in a]
+    assert value(first) == [a[0] * k]
+
+
+@pytest.mark.parametrize(("count", "length"), [(1, 1), (600, 1), (3, 4), (5, 49)])
+def test_outer_squares(count, length):
+    v = np.random.default_rng(0).integers(-(2**50), 2**50, (count, length)).astype(object)
+    shares = compute(lambda arithmetic, x: arithmetic.outer_squares([x])[0], deal(v))
+    assert value(shares) == (v[:, :, None] * v[:, None, :]).tolist()
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (5, 3, 7), (2, 9, 300)])
+def test_matrix_product_is_exact(shape):
+    x, y = (residues.join(residues.uniform(rows, shape[2])) for rows in shape[:2])
+    shares = compute(Arithmetic.inner_products, deal(x), deal(y))
+    assert (np.array(value(shares), object) % M).tolist() == (x.dot(y.T) % M).tolist()
+
+
+@settings(max_examples=6)
+@given(integers(61, 12), st.lists(st.integers(0, 2**64 - 1), min_size=12, max_size=12))
+def test_lift(values, masks):
+    first = np.array(masks, np.uint64).reshape(3, 4)
+    second = np.array(values, np.int64).view(np.uint64).reshape(3, 4) - first
+    words = {"initiator": first, "participant": second.T}
+    shares = compute(
+        lambda arithmetic, w: arithmetic.lift(product.Share(w, product.CORRELATIONS)), words
+    )
+    for got, expected in zip(np.ravel(value(shares)), values, strict=True):
+        assert got - (expected >> 27) in (0, 1)
+
+
+@settings(max_examples=6)
+@given(integers(60))
+def test_opening_is_rounded_and_reaches_the_initiator_alone(values):
+    transcript = Transcript()
+    opened, nothing = compute(
+        lambda a, x: a.open_rounded(x, 10, "opened"), deal(values), transcript=transcript
+    )
+    assert nothing is None
+    assert not transcript.payload("opened", "initiator")
+    assert np.abs(opened - np.array(values) / 2**34).max() <= 2**-11 + 1e-8
+    sent = np.frombuffer(transcript.payload("opened"), np.uint8).reshape(16, -1).astype(np.int64)
+    assert not (residues.join(sent) % 2**24).any()
+
+
+@pytest.mark.parametrize("modulus", [0, 7, 15])
+def test_a_corrupted_share_does_not_open(modulus):
+    shares = deal([5, 6])
+    shares["participant"]._residues[modulus, 0] ^= 1
+    with pytest.raises(LinkError, match="impossible"):
+        compute(lambda arithmetic, x: arithmetic.open_rounded(x, 10, "opened"), shares)
+
+
+def test_growing_matrix_across_pieces_of_its_triple(monkeypatch):
+    monkeypatch.setattr(triple, "PIECE", 3)
+    rng = np.random.default_rng(1)
+    v, c = (rng.integers(-(2**40), 2**40, shape).astype(object) for shape in ((4, 8), (8,)))
+
+    def operation(arithmetic, columns, weights):
+        matrix, products = triple.GrowingMatrix(arithmetic, 4, 8), []
+        for s in range(8):
+            matrix.append(columns[:, s])
+            products.append(matrix.times(weights[: s + 1]))
+        with pytest.raises(ValueError, match="twice"):
+            matrix.times(weights)
+        return products
+
+    for s, shares in enumerate(zip(*compute(operation, deal(v), deal(c)), strict=True), 1):
+        assert value(shares) == v[:, :s].dot(c[:s]).tolist()
