@@ -4,7 +4,7 @@ BIN = $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 RUN = .venv-demo/$(BIN)
 DEV = .venv/$(BIN)
 
-.PHONY: demo test lint bench fuzz
+.PHONY: demo test lint bench faults fuzz
 
 demo: .venv-demo/ready
 	$(RUN)/fedscreen demo --out demo
@@ -20,6 +20,9 @@ lint: .venv/ready
 
 bench: .venv/ready
 	$(DEV)/python -m bench $(ARGS)
+
+faults: .venv/ready
+	FEDSCREEN_ALL_FAULTS=1 $(DEV)/python -m pytest -n 8 tests/test_faults.py
 
 fuzz: .venv/ready
 	$(DEV)/python tests/fuzz.py $(ARGS)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from processes import Pair
 
 from fedscreen.crypto import randomness
 
@@ -50,3 +51,11 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the public credit data is absent; FEDSCREEN_DATA names its folder")
     return folder
+
+
+@pytest.fixture
+def pair(tmp_path):
+    both = Pair(tmp_path.resolve())
+    yield both
+    both.bank.stop()
+    both.vendor.stop()

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+import flint
 import numpy as np
 import pandas as pd
 
@@ -93,3 +94,12 @@ def looks_uniform(data):
         if ((counts - mean) ** 2).sum() / mean > values + 6 * math.sqrt(2 * values) + 10:
             return False
     return True
+
+
+def ring_product(a, b):
+    """By python-flint, modulo x^N + 1 and 2^64. Slots hold coefficients 0, N/2, 1, N/2 + 1, ..."""
+    size = len(a)
+    a, b = (flint.fmpz_poly([int(v) for v in (*p[::2], *p[1::2])]) for p in (a, b))
+    full = [int(v) for v in (a * b).coeffs()] + [0] * 2 * size
+    reduced = [(full[i] - full[i + size]) % 2**64 for i in range(size)]
+    return np.array(reduced, np.uint64).reshape(2, -1).T.ravel()

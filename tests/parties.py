@@ -58,6 +58,9 @@ class _Wire(queue.Queue):
         if frame is None:
             self.far_end.ended.set()
             return
+        if b"Waiting" in frame[:20]:
+            self.far_end.inbox.put(frame)
+            return
         self.transcript.frames.append((self.sender, frame))
         tamper = self.transcript.tamper
         self.count += 1

@@ -62,10 +62,9 @@ class Stream:
     def permutation(self, size: int) -> Ints:
         return np.argsort(self.words(size))
 
-    def round(self, values: Floats, scale: float) -> Floats:
+    def round(self, values: Floats, scale: float, out: Floats | None = None) -> Floats:
         """⌊v·scale + u⌋ with u uniform per cell. Rounding to nearest is biased on 0/1 columns."""
-        dither = self.bytes(2 * values.size).view("<u2").reshape(values.shape)
-        scaled = values * (scale * 2**16)
-        scaled += dither
-        scaled *= 2.0**-16
-        return np.floor(scaled, out=scaled)
+        dither = self.bytes(2 * values.size).view("<u2").reshape(values.shape).astype(np.float64)
+        dither *= 2.0**-16
+        dither += values * scale
+        return np.floor(dither, out=dither if out is None else out)

@@ -7,6 +7,10 @@ product there into a cyclic one. Inner products do not care about the order of t
 A 64-bit factor is split into limbs, small enough for every product to be exact in a double.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +20,7 @@ from fedscreen.errors import FedscreenError
 N = 4096
 Spectrum = NDArray[np.complex128]
 
+_STRETCH = N // 4  # of a block, multiplied at a time
 _TWIST = np.exp(1j * np.pi * np.arange(N // 2) / N)
 _UNTWIST = _TWIST.conj() / (N // 2)
 # Adding this rounds a double below 2^51 to an integer, which then sits in its low bits.
@@ -34,7 +39,9 @@ def backward(spectrum: Spectrum) -> Words:
     values = spectrum.view(np.float64)
     rounded = values + _ROUNDER
     values -= rounded - _ROUNDER
-    if not (values.max() < 0.25 and values.min() > -0.25):
+    errors = values.reshape(-1)
+    # The sum of squares is the quicker test, and nearly always settles it.
+    if not (errors @ errors < 0.25**2 or np.abs(errors).max() < 0.25):
         raise FedscreenError("The ring arithmetic lost precision, so the job was stopped.")
     words = rounded.view(np.uint64)
     words -= _ROUNDER.view(np.uint64)
@@ -51,18 +58,28 @@ def signed_limbs(words: Words, bits: int) -> Floats:
 
 def from_limbs(spectra: Spectrum, bits: int) -> Words:
     """Σ backward(spectra[l])·2^(bits·l). Overwrites its argument."""
-    total = backward(spectra[-1])
-    for spectrum in spectra[-2::-1]:
+    *lower, total = backward(spectra)
+    for limb in reversed(lower):
         total <<= np.uint64(bits)
-        total += backward(spectrum)
-    return total
+        total += limb
+    return cast(Words, total)
 
 
 def inner_products(words: Words, small: Floats, bits: int) -> Words:
     """words · smallᵀ modulo q. Exact if each row of `small` has an L1 norm within 2^(53 - bits)."""
     parts = np.ascontiguousarray(words).view(f"<u{bits // 8}").reshape(*words.shape, -1)
-    total = np.zeros((len(words), len(small)), np.uint64)
-    for limb in range(64 // bits):
-        product = parts[..., limb].astype(np.float64) @ small.T
-        total += product.astype(np.int64).view(np.uint64) << np.uint64(bits * limb)
+    sums = np.zeros((64 // bits * len(words), len(small)))
+    for start in range(0, N, _STRETCH):
+        limbs = np.ascontiguousarray(parts[:, start : start + _STRETCH].transpose(2, 0, 1), float)
+        sums += limbs.reshape(-1, _STRETCH) @ small[:, start : start + _STRETCH].T
+    exact = sums.astype(np.int64).view(np.uint64).reshape(-1, len(words), len(small))
+    total: Words = (exact << np.arange(0, 64, bits, dtype=np.uint64)[:, None, None]).sum(axis=0)
     return total
+
+
+@contextmanager
+def unbuffered() -> Iterator[None]:
+    """numpy copies rows shorter than its buffer before it broadcasts, which doubles the cost."""
+    with np.errstate():
+        np.setbufsize(N // 4)
+        yield

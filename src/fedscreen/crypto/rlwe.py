@@ -21,7 +21,7 @@ from fedscreen.errors import FedscreenError
 
 MAX_NORM = 2.0**31  # of an evaluator's column
 MAX_BLOCKS = 256  # that one Evaluator may add up in floating point
-_TILE = 4  # columns at a time, so that the work stays in the processor's cache
+_TILE = 8  # columns at a time, so that the work stays in the processor's cache
 
 
 def public_polynomial(seed: bytes, block: int) -> Words:
@@ -34,6 +34,7 @@ class Encryptor:
         self._secrets = Stream(derive(key, "ring secrets")).ternary(width, N)
         self._spectra = ring.forward(self._secrets)
 
+    @ring.unbuffered()
     def encrypt(self, block: int, x: Array, scale: float, out: Words) -> None:
         """Encrypt columns × N values: reals, rounded at `scale`, or words as they are."""
         a = ring.forward(ring.signed_limbs(public_polynomial(self._seed, block), 32))[:, None]
@@ -44,9 +45,9 @@ class Encryptor:
             plain = x[tile]
             if plain.dtype != np.uint64:
                 plain = dither.round(plain, scale).astype(np.int64).view(np.uint64)
-            c = ring.from_limbs(a * self._spectra[tile], 32)
-            c += noise.noise(*c.shape).view(np.uint64)
-            np.add(c, plain, out=out[tile])
+            noisy = noise.noise(*plain.shape).view(np.uint64)
+            noisy += plain
+            np.add(ring.from_limbs(a * self._spectra[tile], 32), noisy, out=out[tile])
 
     def share(self, r: Words, b: Words) -> Words:
         return b - ring.inner_products(r, self._secrets, 32).T
@@ -73,11 +74,13 @@ class Evaluator:
         if y.dtype == np.float64:
             dither = Stream(derive(self._key, "rounding"), block)
             for start in range(0, len(y), _TILE):
-                rounded[start : start + _TILE] = dither.round(y[start : start + _TILE], scale)
+                tile = slice(start, start + _TILE)
+                dither.round(y[tile], scale, out=rounded[tile])
         else:
             np.multiply(y, scale, out=rounded)
         self._absorb(block, c, rounded)
 
+    @ring.unbuffered()
     def _absorb(self, block: int, c: Words, y: Floats) -> None:
         self.squares += np.vecdot(y, y)
         self._blocks += 1
@@ -92,11 +95,12 @@ class Evaluator:
             for total, limb in zip(self._spectra, a, strict=True):
                 total[start : start + _TILE] += spectrum * limb
 
+    @ring.unbuffered()
     def r(self) -> Words:
-        """The part of r from the blocks taken in. Call it once, at the end."""
+        """The part of r from the blocks taken in."""
         tiles = range(0, len(self.squares), _TILE)
         return np.concatenate(
-            [ring.from_limbs(self._spectra[:, at : at + _TILE], self._bits) for at in tiles]
+            [ring.from_limbs(self._spectra[:, at : at + _TILE].copy(), self._bits) for at in tiles]
         )
 
 

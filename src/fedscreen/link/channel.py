@@ -27,6 +27,7 @@ MAX_FRAME = 4 << 20
 _PIECE_BYTES = 1 << 20
 _POLL_SECONDS = 0.1
 _LINGER_SECONDS = 5.0
+PATIENCE_SECONDS = 5.0
 
 
 class Message(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
@@ -44,6 +45,12 @@ class Piece(Message, frozen=True):
 class Abort(Message, frozen=True):
     cause: Cause
     outputs: Annotated[tuple[Output, ...], Meta(max_length=6)] = ()
+
+
+class Waiting(Message, frozen=True):
+    """Sent once in a long wait, and taking no turn. It turns a deadlock into an error."""
+
+    frames_read: int
 
 
 M = TypeVar("M", bound=Message)
@@ -77,13 +84,17 @@ class Channel:
         self.sent += len(frame)
 
     def receive(self, expected: type[M], within: float = math.inf) -> M:
-        frame = self._next_frame(time.monotonic() + within)
-        self.received += len(frame)
-        turn, message = _decode(frame, expected)
-        if turn != self._turn_in:
-            raise ProtocolError(f"{type(message).__name__} came out of turn")
-        self._turn_in += 1
-        return message
+        while True:
+            frame = self._next_frame(time.monotonic() + within)
+            turn, message = _decode(frame, expected)
+            if turn != self._turn_in:
+                raise ProtocolError(f"{type(message).__name__} came out of turn")
+            if not isinstance(message, Waiting):
+                self._turn_in += 1
+                self.received += len(frame)
+                return message
+            if message.frames_read >= self._turn_out:
+                raise ProtocolError("each side is waiting for the other")
 
     def send_array(self, step: str, array: Array) -> None:
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
@@ -122,7 +133,11 @@ class Channel:
             _drain(self._pipe.inbox)
 
     def _next_frame(self, deadline: float) -> bytes:
+        patience = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
+            if time.monotonic() > patience and not self._pipe.outbox.full():
+                patience, waiting = math.inf, Waiting(self._turn_in)
+                self._pipe.outbox.put(msgspec.msgpack.encode((self._turn_out, waiting)))
             ended = self._pipe.ended.is_set()
             try:
                 frame: bytes = self._pipe.inbox.get(block=not ended, timeout=_POLL_SECONDS)
@@ -138,10 +153,10 @@ class Channel:
 
 @cache
 def _decoder(expected: Any) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(tuple[int, expected | Abort])
+    return msgspec.msgpack.Decoder(tuple[int, expected | Abort | Waiting])
 
 
-def _decode(frame: bytes, expected: type[M]) -> tuple[int, M]:
+def _decode(frame: bytes, expected: type[M]) -> tuple[int, M | Waiting]:
     try:
         if len(frame) > MAX_FRAME:
             raise ValueError

@@ -23,7 +23,7 @@ from fedscreen.stats.vif import DEPENDENT
 
 # The excess of RSS is at most |gradient|² over the least eigenvalue, itself at least DEPENDENT.
 _RELATIVE_TOLERANCE = 1e-5 * DEPENDENT
-_NOISE_FLOOR = 4e-16  # of |gradient|², from the encrypted product
+_PRODUCT_ERROR = 2.5e-9  # twice the deviation of one encrypted inner product of unit columns
 _DAMPING = 1e-3  # keeps the preconditioner from amplifying that noise
 _LARGEST_SCALAR = 1e100
 
@@ -79,7 +79,7 @@ class Regressions:
         whiten = np.linalg.inv(local)
         pinned = whiten @ is_target / np.maximum(whiten.diagonal() @ is_target, 1e-9)
 
-        cross = self._cross_gradient(weights)
+        cross, noise = self._cross_gradient(weights)
         direction, previous = np.zeros_like(weights), np.full(len(self._live), np.inf)
         training = np.ones(len(self._live), bool)
         self.history.append([])
@@ -97,7 +97,8 @@ class Regressions:
             self.history[-1].append(float(loss.sum()))
             detail = f"fit {len(self.history)}, loss {loss.sum():.6f}"
             self._session.observer.progress("Training regressions", round_number, None, detail)
-            training &= steepness > np.maximum(_RELATIVE_TOLERANCE * loss, _NOISE_FLOOR)
+            # Along an exact dependency the gradient is all noise, and chasing it would diverge.
+            training &= steepness > np.maximum(_RELATIVE_TOLERANCE * loss, noise)
             training &= (loss > DEPENDENT / 2) & (descent > 0)
             if not training.any():
                 return weights
@@ -105,7 +106,7 @@ class Regressions:
             direction = direction * (descent / previous) * training - whitened
             previous = np.where(training, descent, np.inf)
             step = direction[:, training]
-            step_cross = self._cross_gradient(step)
+            step_cross, step_noise = self._cross_gradient(step)
             (curvature,) = self._add_theirs(
                 _dot(step, self._gram @ step + step_cross + self._ridge * step)
             )
@@ -114,6 +115,7 @@ class Regressions:
             length = descent[training] / curvature
             weights[:, training] += length * step
             cross[:, training] += length * step_cross
+            noise[training] += length**2 * step_noise
         raise InputError(
             "The regressions did not converge, which happens when features are very nearly "
             "collinear. Use --method sealed, or add a small --ridge.",
@@ -128,12 +130,15 @@ class Regressions:
         theirs = self._receive("prediction lengths", ours.shape)
         return _Predictions(self._columns, weights / np.where(ours > 0, ours, 1)), ours, theirs
 
-    def _cross_gradient(self, weights: Floats) -> Floats:
-        """3. Our columns times the other side's encrypted predictions, opened to us. Each way."""
+    def _cross_gradient(self, weights: Floats) -> tuple[Floats, Floats]:
+        """3. Our columns times the other side's encrypted predictions, opened to us. Each way.
+
+        Also gives the squared length of the noise in both sides' results, the same to both.
+        """
         session, cross = self._session, np.zeros_like(weights)
         if not (len(weights) and self._their_width):
-            return cross
-        predictions, _, their_lengths = self._predictions(weights)
+            return cross, np.full(weights.shape[1], _PRODUCT_ERROR**2)
+        predictions, lengths, their_lengths = self._predictions(weights)
         for owner in ("initiator", "participant"):
             if owner == session.role:
                 share = product.encrypt(session, predictions, self._their_width, CORRELATIONS)
@@ -141,7 +146,8 @@ class Regressions:
             else:
                 share = product.evaluate(session, self._columns, weights.shape[1], CORRELATIONS)
                 cross = share.take(session, "masked gradient") * their_lengths
-        return cross
+        noise = len(weights) * their_lengths**2 + self._their_width * lengths**2
+        return cross, _PRODUCT_ERROR**2 * noise
 
     def _residual_sums(self, weights: Floats) -> Floats:
         """The loss afresh, with its cross term as one encrypted product of both predictions."""

@@ -22,6 +22,7 @@ from fedscreen.workers.scratch import fetch, store
 Alphabet = Literal["digits", "hex", "text", "date"]
 CHUNK_ROWS = 1 << 18
 _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
+_QUOTE = '"'
 _HEX_DIGEST = "[0-9a-fA-F]{32}([0-9a-fA-F]{8}|[0-9a-fA-F]{32})?"
 _DAMAGED = r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,2}"
 
@@ -75,7 +76,7 @@ def _part(source: Source, index: int, data: Data) -> _Part:
         column = f"(CASE WHEN isfinite({column}) THEN {column} END)"
     if sql_type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
         column = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
-    text = f"""nullif(trim({trimmed(column)}, ' "'), '')"""
+    text = f"nullif({trimmed(column, also=_QUOTE)}, '')"
     sample = source.sample(text)
     if len(data.id) == 1 or not dates.are_dates(sample):
         return _Part(name, text, None)

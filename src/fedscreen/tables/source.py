@@ -112,8 +112,11 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def trimmed(expression: str) -> str:
-    return f"trim({expression}::VARCHAR, {literal(_SPACES)})"
+def trimmed(expression: str, also: str = "") -> str:
+    """SQL for a cell as text, without padding. Trimming is slow, so most cells skip it."""
+    text = f"{expression}::VARCHAR"
+    is_bare = f"ascii({text}) BETWEEN 35 AND 126 AND ascii(right({text}, 1)) BETWEEN 35 AND 126"
+    return f"(CASE WHEN {is_bare} THEN {text} ELSE trim({text}, {literal(_SPACES + also)}) END)"
 
 
 def cell(expression: str, missing: Iterable[str]) -> str:

@@ -1,0 +1,1 @@
+"""Benchmarks against pooled plaintext. `python -m bench --help` lists them."""

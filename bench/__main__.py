@@ -1,0 +1,206 @@
+"""Time fedscreen beside the same work on pooled plaintext, and print Markdown tables."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from bench.harness import Bench, Run
+
+MILLION = 1_000_000
+CLUSTER = """
+import sys, distributed
+with distributed.LocalCluster(
+    n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0
+) as cluster:
+    print(cluster.scheduler_address, flush=True)
+    sys.stdin.read()
+"""
+rows: list[str] = []
+
+
+def report(title: str, run: Run) -> Run:
+    peaks = " + ".join(f"{peak:,.0f}" for peak in run.peaks)
+    traffic = f"{run.megabytes:,.0f}" if run.meters else ""
+    print(f"| {title} | {run.wall:.1f} | {run.cpu:.1f} | {traffic} | {peaks} |", flush=True)
+    return run
+
+
+def figure(what: str, value: str, target: str = "") -> None:
+    rows.append(f"| {what} | {value} | {target} |")
+
+
+def times(ours: float, theirs: float) -> str:
+    return f"{ours / theirs:.2f}× ({ours:.2f} s against {theirs:.2f} s)"
+
+
+@cache
+def default_job(bench: Bench, size: int, width: int) -> Run:
+    data = bench.data("screen", size, size, width, width)
+    run = bench.job(data, repeats=1 if size > MILLION else 0)
+    return report(f"`screen`, {size:,} × ({width}+{width})", run)
+
+
+def screen(bench: Bench) -> None:
+    data = bench.data("screen", MILLION, MILLION, 50, 50)
+    pooled = report("Pooled plaintext, 1,000,000 × (50+50)", bench.plain("screen", data))
+    corrcoef = bench.plain("screen", data, threads="1").result["cpu"]
+    sealed = default_job(bench, MILLION, 50)
+    opened = report("The same, `--method open`", bench.job(data, "--method", "open"))
+    figure("Default job against pooled, wall", times(sealed.wall, pooled.wall), "3×")
+    figure("Default job, traffic", f"{sealed.megabytes:.0f} MB", "700 MB")
+    figure("`open` job against pooled, wall", times(opened.wall, pooled.wall), "4×")
+    alone = bench.product()
+    figure(
+        "Product against `numpy.corrcoef`, 1,000,000 × (50+50), CPU",
+        times(alone["cpu"], alone["corrcoef"]),
+        "4×",
+    )
+    figure(
+        "The same inside the job, with TLS and scratch files",
+        times(opened.step_cpu("product"), corrcoef),
+    )
+    per_cell = 1e6 * opened.step_megabytes("product") / (50 * opened.result["matched_rows"])
+    figure("Product, bytes per encrypted cell", f"{per_cell:.2f}", "8.2")
+    for step in ("read", "alignment", "features", "vif"):
+        cost = f"{sealed.step_cpu(step):.2f} s, {sealed.step_megabytes(step):.0f} MB"
+        figure(f"Default job, CPU and traffic of the step `{step}`", cost)
+    figure(
+        "Ten times the rows, from 100,000, wall",
+        times(sealed.wall, default_job(bench, 100_000, 50).wall),
+        "12×",
+    )
+
+
+def methods(bench: Bench) -> None:
+    data = bench.data("screen", 100_000, 100_000, 50, 50)
+    sealed, opened = default_job(bench, 100_000, 50), bench.job(data, "--method", "open")
+    figure(
+        "VIF step, 100,000 × (50+50): `sealed` against `open`, CPU",
+        times(sealed.step_cpu("vif"), opened.step_cpu("vif")),
+        "10×",
+    )
+    figure("That `sealed` step, traffic", f"{sealed.step_megabytes('vif'):.0f} MB", "260 MB")
+    figure(
+        "That step, round trips",
+        f"{sealed.round_trips('vif')}, with {len(sealed.result['steps'])} drops",
+    )
+    small = bench.data("screen", 10_000, 10_000, 20, 20)
+    report("`open`, 10,000 × (20+20)", bench.job(small, "--method", "open"))
+    fitted = report("The same, `regression`", bench.job(small, "--method", "regression", repeats=1))
+    history = fitted.result["loss_history"]
+    figure(
+        "`regression`, 10,000 × (20+20), rounds", f"{sum(map(len, history))} in {len(history)} fits"
+    )
+
+
+def counts(bench: Bench) -> None:
+    data = bench.data("screen", 111_112, 111_112, 1, 50)
+    run, clear = bench.job(data, "--label", "bad"), bench.plain("counts", data).result["cpu"]
+    figure(
+        "Binning and counts, 100,000 × 50 × 10, against plaintext, CPU",
+        times(run.step_cpu("features", "counts"), clear),
+        "8×",
+    )
+    figure("Those counts, traffic", f"{run.step_megabytes('counts'):.1f} MB", "20 MB")
+    wide = bench.data("screen", 100_000, 100_000, 20, 1000)
+    run = report(
+        "`--label`, 100,000 × (20+1,000)",
+        bench.job(wide, "--label", "bad", "--min-iv", "0.05", repeats=1),
+    )
+    figure("A vendor with 1,000 features, peak memory", f"{max(run.peaks):,.0f} MB", "2,000 MB")
+
+
+def stability(bench: Bench) -> None:
+    data = bench.data("stability", MILLION, MILLION, 100, 100)
+    clear = report(
+        "Binning both files in the clear, 1,000,000 × 100", bench.plain("stability", data)
+    )
+    run = report("`stability` on the same, 12 months", bench.job(data, "--time", "day"))
+    figure("`stability` against binning in the clear, wall", times(run.wall, clear.wall), "2×")
+    figure("`stability`, traffic", f"{run.megabytes:.1f} MB", "25 MB")
+
+
+def link(bench: Bench) -> None:
+    for size in (100_000, MILLION):
+        run = bench.job(bench.data("screen", size, size, 50, 50), repeats=1, slow=True)
+        report(f"`screen`, {size:,} × (50+50), at 100 Mbit/s and 30 ms", run)
+        figure(
+            f"VIF step at 100 Mbit/s and 30 ms, {size:,} rows",
+            f"{run.meters[0]['vif']['wall']:.1f} s",
+        )
+
+
+def scale(bench: Bench) -> None:
+    small, large = default_job(bench, MILLION, 20), default_job(bench, 10 * MILLION, 20)
+    figure("Ten times the rows, from 1,000,000, wall", times(large.wall, small.wall), "12×")
+    figure("10,000,000 × (20+20), peak memory", f"{max(large.peaks):,.0f} MB", "2,000 MB")
+    uneven = bench.job(bench.data("screen", 100_000, 20 * MILLION, 20, 20), repeats=1)
+    report("`screen`, 100,000 against 20,000,000, (20+20)", uneven)
+    figure(
+        "100,000 IDs against 20,000,000, peak memory", f"{max(uneven.peaks):,.0f} MB", "2,000 MB"
+    )
+
+
+def cluster(bench: Bench) -> None:
+    with subprocess.Popen(
+        [sys.executable, "-c", CLUSTER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as dask:
+        address = dask.stdout.readline().strip()
+        for size in (MILLION, 10 * MILLION):
+            run = bench.job(bench.data("screen", size, size, 20, 20), repeats=1, scheduler=address)
+            report(f"`screen`, {size:,} × (20+20), on Dask (drivers only)", run)
+
+
+def against_spu(bench: Bench, vif_python: str | None, alignment_python: str | None) -> None:
+    def spu(python: str, *task: object) -> float:
+        command = [python, str(Path(__file__).with_name("spu_peer.py")), *map(str, task)]
+        output = subprocess.run(
+            command, check=True, stdout=subprocess.PIPE, cwd=bench.folder
+        ).stdout
+        return json.loads(output.splitlines()[-1])["cpu"]
+
+    for size, width, protocol, target in (
+        ((10_000, 20, "CHEETAH", 50), (MILLION, 50, "SEMI2K", 25)) if vif_python else ()
+    ):
+        run = default_job(bench, size, width)
+        theirs = spu(vif_python, "vif", run.result["matched_rows"], width, protocol)
+        what = f"SPU {protocol} against sealed VIF, {size:,} × ({width}+{width}), CPU"
+        figure(what, times(theirs, run.step_cpu("vif")), f"at least {target}×")
+    if alignment_python:
+        ours = default_job(bench, MILLION, 50).step_cpu("digests", "alignment")
+        figure(
+            "Alignment against SPU's RR22, 1,000,000 a side, CPU",
+            times(ours, spu(alignment_python, "align", MILLION)),
+            "1×",
+        )
+
+
+def main() -> None:
+    cases = {
+        case.__name__: case for case in (screen, methods, counts, stability, link, scale, cluster)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"some of {', '.join(cases)}; all by default")
+    parser.add_argument("--repeats", type=int, default=3, help="the median run is shown")
+    parser.add_argument("--spu", metavar="PYTHON", help="compare VIF with SPU in this interpreter")
+    parser.add_argument("--spu-alignment", metavar="PYTHON", help="the same for alignment")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - cases.keys():
+        parser.error(f"no such case: {', '.join(unknown)}")
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    print("| Job | Wall, s | CPU, s | Traffic, MB | Peak memory, MB |\n|---|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        bench = Bench(Path(folder), options.repeats)
+        for name in options.cases or cases:
+            cases[name](bench)
+        against_spu(bench, options.spu, options.spu_alignment)
+    print("\n| Figure | Measured | Target |\n|---|---|---|", *rows, sep="\n")
+
+
+main()

@@ -1,0 +1,156 @@
+"""Running and measuring whole jobs: two processes, the real link, Parquet to reports."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import slow_link
+
+_RSS_BYTES = 1 if sys.platform == "darwin" else 1024
+
+
+@dataclass
+class Run:
+    wall: float
+    cpu: float
+    peaks: list[float]  # MB, for each process
+    meters: list[dict]
+    result: dict
+
+    @property
+    def megabytes(self) -> float:
+        return sum(self.result["traffic"].values()) / 1e6
+
+    def step_cpu(self, *names: str) -> float:
+        return sum(party[name]["cpu"] for party in self.meters for name in names)
+
+    def step_megabytes(self, name: str) -> float:
+        return self.meters[0][name]["bytes"] / 1e6
+
+    def round_trips(self, name: str) -> int:
+        """Half the longest chain of frames in which each had to wait for the one before."""
+        turns = [party[name]["turns"] for party in self.meters]
+        at, depth, in_flight = [0, 0], [0, 0], [[], []]
+        while at != [len(turns[0]), len(turns[1])]:
+            for side in (0, 1):
+                while at[side] < len(turns[side]):
+                    if turns[side][at[side]] == "s":
+                        in_flight[1 - side].append(depth[side] + 1)
+                    elif in_flight[side]:
+                        depth[side] = max(depth[side], in_flight[side].pop(0))
+                    else:
+                        break
+                    at[side] += 1
+        return max(depth) // 2
+
+
+class Bench:
+    def __init__(self, folder: Path, repeats: int) -> None:
+        self.folder, self.repeats = folder, repeats
+        for name in ("bank", "vendor"):
+            _finish(_start("-m", "fedscreen", "init", folder / name))
+
+    def data(self, job: str, ours: int, theirs: int, own_width: int, their_width: int) -> Path:
+        folder = self.folder / f"{job}-{ours}-{theirs}-{own_width}-{their_width}"
+        if not folder.exists():
+            folder.mkdir()
+            _finish(_start("-m", "bench.data", folder, job, ours, theirs, own_width, their_width))
+            os.sync()
+        return folder
+
+    def plain(self, work: str, data: Path, repeats: int = 0, threads: str = "") -> Run:
+        def once() -> Run:
+            start = time.perf_counter()
+            environment = {"OPENBLAS_NUM_THREADS": threads} if threads else {}
+            cpu, peak, output = _finish(_start("-m", "bench.plain", work, data, **environment))
+            return Run(time.perf_counter() - start, cpu, [peak], [], json.loads(output))
+
+        return _median([once() for _ in range(repeats or self.repeats)])
+
+    def product(self) -> dict:
+        runs = [json.loads(_finish(_start("-m", "bench.product"))[2]) for _ in range(self.repeats)]
+        return sorted(runs, key=lambda run: run["cpu"] / run["corrcoef"])[len(runs) // 2]
+
+    def job(
+        self, data: Path, *flags: str, repeats: int = 0, slow: bool = False, scheduler: str = ""
+    ) -> Run:
+        return _median(
+            [self._job(data, flags, slow, scheduler) for _ in range(repeats or self.repeats)]
+        )
+
+    def _job(self, data: Path, flags: tuple[str, ...], slow: bool, scheduler: str) -> Run:
+        job, folder = data.name.split("-")[0], self.folder
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        cluster = ("--scheduler", scheduler) if scheduler else ()
+        if job == "screen":
+            flags += (
+                "--id",
+                "id",
+                "--exclude",
+                "day" if "--label" in flags else "day,bad",
+                *cluster,
+            )
+        own = 'id = "id"' if job == "screen" else 'time = "day"'
+        self._configure("vendor", "bank", f'listen = "127.0.0.1:{port}"', f"""
+            [data]
+            path = {json.dumps(str(data / "vendor.parquet"))}
+            columns = "all"
+            {own}
+            [policy]
+            allow = ["vif", "correlation", "regression", "bin-counts", "stability"]""")  # fmt: skip
+        meters = [folder / "bank.json", folder / "vendor.json"]
+        with ExitStack() as stack:
+            start = time.perf_counter()
+            serve = _start(
+                "-m", "bench.party", meters[1], "serve", folder / "vendor.toml", *cluster
+            )
+            stack.callback(serve.kill)
+            if slow:
+                port = stack.enter_context(slow_link.relay(port))
+                next(line for line in serve.stdout or () if line.startswith("Listening"))
+            self._configure("bank", "vendor", f'connect = "127.0.0.1:{port}"\nwait = 600', "")
+            arguments = (job, data / "bank.parquet", "--config", folder / "bank.toml", *flags)
+            first = _finish(
+                _start("-m", "bench.party", meters[0], *arguments, "--out", folder / "out")
+            )
+            second = _finish(serve)
+            wall = time.perf_counter() - start
+        readings = [json.loads(path.read_text()) for path in meters]
+        result = json.loads((folder / "out" / "result.json").read_text())
+        result.pop("correlations", None)
+        return Run(wall, first[0] + second[0], [first[1], second[1]], readings, result)
+
+    def _configure(self, name: str, peer: str, address: str, rest: str) -> None:
+        files = f'key = "{name}.key"\ncertificate = "{name}.crt"\npeer_certificate = "{peer}.crt"'
+        (self.folder / f"{name}.toml").write_text(f"[link]\n{files}\n{address}\n{rest}")
+
+
+def _start(*arguments: object, **environment: str) -> subprocess.Popen:
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | environment,
+    )
+
+
+def _finish(process: subprocess.Popen) -> tuple[float, float, str]:
+    """CPU seconds, peak MB and output."""
+    output = process.stdout.read() if process.stdout else ""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = status
+    if status:
+        sys.exit(f"{process.args} failed:\n{output}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * _RSS_BYTES / 1e6, output
+
+
+def _median(runs: list[Run]) -> Run:
+    return sorted(runs, key=lambda run: run.wall)[len(runs) // 2]

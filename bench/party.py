@@ -1,0 +1,66 @@
+"""The real command line, with meters on its steps. Usage: party.py METERS.json ARGUMENTS..."""
+
+import atexit
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+from fedscreen import cli
+from fedscreen.jobs import collinearity, screen
+from fedscreen.link.channel import Channel
+from fedscreen.protocols import alignment, counts, product
+from fedscreen.report import files
+from fedscreen.tables import table
+
+steps: dict[str, dict] = {}
+turns: list[str] = []  # s for each frame sent, r for each received
+traffic = [0]
+
+
+def meter(module: object, name: str, step: str) -> None:
+    function = getattr(module, name)
+
+    def metered(*args: object, **options: object) -> object:
+        before = time.perf_counter(), time.process_time(), traffic[0], len(turns)
+        value = function(*args, **options)
+        total = steps.setdefault(step, {"wall": 0, "cpu": 0, "bytes": 0})
+        total["wall"] += time.perf_counter() - before[0]
+        total["cpu"] += time.process_time() - before[1]
+        total["bytes"] += traffic[0] - before[2]
+        total["turns"] = "".join(turns[before[3] :])
+        return value
+
+    setattr(module, name, metered)
+
+
+def count_frames(name: str) -> None:
+    method = getattr(Channel, name)
+
+    def counted(channel: Channel, *args: object, **options: object) -> object:
+        value = method(channel, *args, **options)
+        turns.append(name[0])
+        traffic[0] = channel.sent + channel.received
+        return value
+
+    setattr(Channel, name, counted)
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv.pop(1))
+    count_frames("send")
+    count_frames("receive")
+    meter(table, "load", "read")
+    meter(table, "read_keys", "digests")
+    meter(alignment, "align", "alignment")
+    meter(screen, "_profile", "features")
+    meter(product, "multiply", "product")
+    meter(files, "write", "reports")
+    for role in ("initiate", "participate"):
+        meter(collinearity, role, "vif")
+        meter(counts, role, "counts")
+    atexit.register(lambda: target.write_text(json.dumps(steps)))
+    cli.main()

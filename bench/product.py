@@ -1,0 +1,46 @@
+"""The product alone, both roles over an in-memory channel, beside numpy.corrcoef."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fedscreen.link.channel import Channel, Pipe
+from fedscreen.observer import Observer
+from fedscreen.protocols import product
+from fedscreen.protocols.session import greet
+from fedscreen.settings import Compute, Role
+from fedscreen.workers import pool
+
+ROWS, WIDTH = 1_000_000, 50
+
+
+def party(role: Role, pipe: Pipe, columns: np.ndarray) -> np.ndarray | None:
+    with pool.start(Compute(threads=1)) as workers:
+        session = greet(Channel(pipe), role, workers, Observer())
+        share = product.multiply(session, columns, WIDTH, product.CORRELATIONS)
+        return (
+            share.take(session, "result") if session.initiating else share.give(session, "result")
+        )
+
+
+def main() -> None:
+    pooled = np.random.default_rng(0).standard_normal((2 * WIDTH, ROWS))
+    pooled -= pooled.mean(axis=1, keepdims=True)
+    pooled /= np.linalg.norm(pooled, axis=1, keepdims=True)
+    expected = np.corrcoef(pooled)  # not timed: the first call pays for fresh memory
+    start = time.process_time()
+    np.corrcoef(pooled)
+    corrcoef, near = time.process_time() - start, Pipe()
+    pipes, start = (near, Pipe(near.outbox, near.inbox)), time.process_time()
+    with ThreadPoolExecutor(2) as threads:
+        found, _ = threads.map(party, ("initiator", "participant"), pipes, np.split(pooled, 2))
+    cpu = time.process_time() - start
+    error = np.abs(found - expected[:WIDTH, WIDTH:]).max()
+    print(json.dumps({"cpu": cpu, "corrcoef": corrcoef, "error": error}))
+
+
+with threadpool_limits(1):
+    main()

@@ -1,0 +1,52 @@
+"""Small jobs that between them send every kind of message, and the kinds that each side sends."""
+
+from parties import attempt, normal
+
+_TRANSFERS = "base offer, code corrections", "base replies, tags"
+_SCREEN = (
+    f"Hello, InitiatorScreen, InitiatorStart, {_TRANSFERS[0]}, matched rows, InitiatorEntering, "
+    "InitiatorBlocks, InitiatorKept",
+    f"Hello, ParticipantOffer, {_TRANSFERS[1]}, ParticipantCoverage, ParticipantBlocks, ParticipantDone",
+)
+_PRODUCT = "ciphertexts, reply polynomials, masked sums"
+_SHARES = f"{_PRODUCT}, base offer, base replies, masked choices, pad corrections, masked values"
+_TRAINING = f"{_PRODUCT}, prediction lengths, masked gradient, loss and step scalars"
+_LISTS = {
+    "open": (
+        f"{_SCREEN[0]}, InitiatorGroups, {_PRODUCT}",
+        f"{_SCREEN[1]}, ParticipantBins, {_PRODUCT}, rounded counts, rounded correlations, own correlations",
+    ),
+    "sealed": (
+        f"{_SCREEN[0]}, {_SHARES}, dependent columns, InitiatorDrop",
+        f"{_SCREEN[1]}, {_SHARES}, local VIFs, blinded pivot, rounded inverse",
+    ),
+    "regression": (
+        f"{_SCREEN[0]}, {_TRAINING}, InitiatorDrop",
+        f"{_SCREEN[1]}, ParticipantWidth, {_TRAINING}, local VIFs, cross term",
+    ),
+    "stability": (
+        "Hello, InitiatorStability, InitiatorBins, ciphertexts, InitiatorDone",
+        "Hello, ParticipantReady, ParticipantAnswers, reply polynomials, masked sums, rounded PSI, ParticipantDone",
+    ),
+}
+STEPS = [
+    (method, sender, step)
+    for method, lists in _LISTS.items()
+    for sender, listed in zip(("initiator", "participant"), lists, strict=True)
+    for step in dict.fromkeys(listed.split(", "))
+]
+METHODS = list(_LISTS)
+
+
+def small_job(method, tamper=None):
+    ours, theirs = normal("a b"), normal("a c")
+    theirs["a"] = ours["a"] + 0.2 * theirs["a"]
+    days = {"day": ["2024-01-09", "2024-02-09"] * 300}
+    if method == "stability":
+        return attempt("stability", ours | days, theirs | days, time="day", tamper=tamper)
+    if method == "open":
+        ours["y"] = (ours["a"] + ours["b"] + theirs["c"] > 0.5).astype(int)
+        return attempt(
+            "screen", ours | days, theirs, method=method, label="y", time="day", tamper=tamper
+        )
+    return attempt("screen", ours, theirs, method=method, tamper=tamper)

@@ -1,0 +1,78 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import oracle
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from parties import normal
+
+import fedscreen
+
+FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
+
+
+def columns():
+    ours, theirs, ids = normal("a b"), normal("a c"), {"id": [f"k{n}" for n in range(600)]}
+    return ours | ids, theirs | ids | {
+        "c": ours["b"] + 0.1 * theirs["c"],
+        "t": ["x", "y", None] * 200,
+    }
+
+
+@pytest.mark.parametrize("library", FRAMES)
+def test_tables_in_and_out(library, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ours, theirs = map(FRAMES[library], columns())
+    result = fedscreen.screen(ours, id="id", local_peer=theirs)
+    assert result.selected == ["a", "b", "participant:a", "t"]
+    frame = getattr(result.features, f"to_{library}")()
+    assert isinstance(frame, type(ours))
+    assert pa.table(frame)["reason"].to_pylist() == [None, None, None, "vif", None]
+    for table in result.tables.values():
+        assert len(getattr(table, f"to_{library}")()) == len(table)
+    assert "<table" in result._repr_html_() and "Keep 4 of 5" in repr(result)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_named_index_is_a_column_and_a_late_fraction_is_kept():
+    values = pd.Series([1] * 60_000 + [0.6] * 10, dtype=object)
+    ours = pd.DataFrame({"x": values}).rename_axis("row")
+    result = fedscreen.stability(ours, local_peer=pd.DataFrame({"x": [1] * 500}), exclude="row")
+    assert result.record.features[0].psi == pytest.approx(
+        oracle.divergence([60_000, 10], [500, 0]), abs=1e-5
+    )
+    assert result.selected == ["x"]
+
+
+def test_serve_with_a_table(pair):
+    theirs = pd.read_csv(pair.vendor.folder / "data.csv").drop(columns="a")
+    with ThreadPoolExecutor(1) as thread:
+        answered = thread.submit(fedscreen.serve, pair.vendor.folder / "vendor.toml", data=theirs)
+        result = fedscreen.screen(
+            pair.bank.folder / "data.csv", id="id", label="y", config=pair.bank.folder / "bank.toml"
+        )
+    assert (result.selected, answered.result()[0].kept) == (["a", "b", "c"], ["c"])
+
+
+def test_a_script_needs_no_main_guard(pair):
+    script = pair.bank.folder / "script.py"
+    script.write_text(
+        "import fedscreen\nprint('RAN', fedscreen.screen('data.csv', id='id', local_peer='../vendor/data.csv', out='out').selected)"
+    )
+    assert (
+        subprocess.check_output([sys.executable, script], cwd=script.parent, text=True).count("RAN")
+        == 1
+    )
+    assert pair.bank.result["matched_rows"] == 700
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "words"),
+    [({"id": [1]}, {}, "pandas, polars or Arrow"), ("a.csv", {"max_viff": 3}, "'max_viff'")],
+)
+def test_misuse_is_named(data, options, words):
+    with pytest.raises(fedscreen.InputError, match=words):
+        fedscreen.screen(data, id="id", local_peer="b.csv", **options)

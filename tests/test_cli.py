@@ -1,0 +1,197 @@
+"""Whole commands, as a user runs them."""
+
+import json
+import stat
+import sys
+
+import pandas as pd
+import pytest
+from oracle import assert_vifs
+from processes import wait_until
+
+from fedscreen.link import certificates
+
+LOCAL = ("--local-peer", "../vendor/data.csv")
+
+
+def no_result(organisation):
+    return not {"result.json", "report.html", "report.xlsx"} & {
+        p.name for p in organisation.folder.glob("out/*")
+    }
+
+
+def test_init_writes_three_files_and_overwrites_nothing(pair):
+    bank = pair.bank
+    assert bank.start("init", "acme").finish() == 0
+    assert certificates.fingerprint((bank.folder / "acme.crt").read_bytes()) in bank.output
+    assert (
+        sys.platform == "win32" or stat.S_IMODE((bank.folder / "acme.key").stat().st_mode) == 0o600
+    )
+    (bank.folder / "acme.key").unlink()
+    assert bank.start("init", "acme").finish() == 2
+    assert "overwrites nothing" in bank.output and not (bank.folder / "acme.key").exists()
+
+
+@pytest.mark.parametrize("how", ["local", "two folders"])
+def test_taiwan(how, pair, real_data):
+    folder = real_data.resolve() / "taiwan"
+    link = ("--local-peer", folder / "vendor.csv") if how == "local" else ("--config", "bank.toml")
+    if how != "local":
+        pair.configure(path=folder / "vendor.csv", allow='["correlation"]')
+        pair.serve()
+    flags = ("--id", "id", "--exclude", "default", "--method", "open", "--out", "out")
+    assert pair.bank.start("screen", folder / "bank.csv", *flags, *link).finish() == 0
+    result, expected = pair.bank.result, json.loads((folder / "expected.json").read_text())
+    assert (result["format"], result["job"], result["matched_rows"]) == (1, "screen", 24303)
+    assert_vifs({f["name"]: f["vif"] for f in result["features"]}, expected["vif"], "open")
+    assert [step["name"] for step in result["steps"]] == [name for name, _ in expected["steps"]]
+
+
+def test_a_job_between_two_folders(pair):
+    pair.serve()
+    assert (pair.screen("--label", "y"), pair.vendor.finish()) == (0, 0)
+    features = pair.bank.result["features"]
+    keys = {
+        "name",
+        "party",
+        "kept",
+        "reason",
+        "vif",
+        "vif_local",
+        "vif_final",
+        "not_assessed",
+        "iv",
+        "psi",
+    }
+    assert all(keys <= feature.keys() for feature in features)
+    kept = [f["name"] for f in features if f["kept"] and f["party"] == "participant"]
+    assert f"Kept by the initiator ({len(kept)}): {', '.join(kept)}" in pair.vendor.output
+    assert pair.bank.output.index("Features (2): a, b") < pair.bank.output.index("Connecting")
+    ours, theirs = pair.bank.result["traffic"], pair.vendor.audit[-1]["traffic"]
+    assert (ours["sent"], ours["received"]) == (theirs["received"], theirs["sent"])
+    assert pair.vendor.audit[-1]["peer_fingerprint"] == certificates.fingerprint(
+        (pair.bank.folder / "bank.crt").read_bytes()
+    )
+    for organisation in (pair.bank, pair.vendor):
+        organisation.assert_nothing_is_left()
+
+
+def test_serve_outlives_a_refusal_before_alignment_but_not_one_after(pair):
+    pair.configure(allow='["vif"]', more="min_rows = 650")
+    pair.serve()
+    assert pair.screen("--method", "open") == 3
+    wait_until(lambda: "'correlation'" in pair.vendor.output)
+    assert "withholds 'correlation'" in pair.bank.output
+    assert pair.screen("--keep", "nope") == 2
+    data = pd.read_csv(pair.bank.folder / "data.csv")
+    data.loc[:99, "id"] += "x"
+    data.to_csv(pair.bank.folder / "data.csv", index=False)
+    assert (pair.screen(), pair.vendor.finish()) == (3, 3)
+    assert "min_rows" in pair.bank.output and "the match has 600" in pair.vendor.output
+    assert no_result(pair.bank)
+
+
+@pytest.mark.parametrize("side", ["bank", "vendor"])
+@pytest.mark.parametrize(
+    ("spoil", "code", "words"),
+    [
+        (lambda d: d.rename(columns={"id": "key"}), 2, "no column 'id'"),
+        (lambda d: pd.concat([d, d[:2]]), 2, "repeated ID in 2 row(s), such as 'k0' on line 702"),
+        (lambda d: d.assign(id="other-" + d["id"]), 3, "No ID matched"),
+        (lambda d: d[:99], 3, "has 99, and min_rows asks for 100"),
+        (lambda d: d[:250], 3, "size guard"),
+    ],
+)
+def test_bad_input_on_either_side_of_a_rehearsal(spoil, code, words, side, pair):
+    path = getattr(pair, side).folder / "data.csv"
+    spoil(pd.read_csv(path)).to_csv(path, index=False)
+    assert pair.bank.start(*pair.SCREEN, *LOCAL).finish() == code
+    assert words in pair.bank.output and no_result(pair.bank)
+    pair.bank.assert_nothing_is_left()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ((), "either --config"),
+        ((*LOCAL, "--bins", "1"), "job.bins"),
+        ((*LOCAL, "--max-vif", "nan"), "job.max_vif"),
+        ((*LOCAL, "--max-correlation", "0.8"), "--method open"),
+        ((*LOCAL, "--special=x"), "takes numbers"),
+        ((*LOCAL, "--exclude", "nope"), "no column 'nope'"),
+        (("--local-peer", "absent.csv"), "absent.csv"),
+        (("--config", "data.csv"), "not valid TOML"),
+    ],
+)
+def test_bad_settings(flags, words, pair):
+    assert pair.bank.start(*pair.SCREEN, *flags).finish() == 2
+    assert words in pair.bank.output
+
+
+def test_flags_win_over_toml_and_unknown_keys_are_errors(pair):
+    link = f'connect = "127.0.0.1:{pair.port}"'
+    pair.bank.configure(link, '[job]\nmethod = "open"\nmax_vif = 2\n[data]\nexclude = "y"')
+    pair.serve()
+    assert pair.screen("--max-vif", "100") == 0
+    job = pair.bank.result["settings"]["job"]
+    assert (job["method"], job["max_vif"], len(pair.bank.result["features"])) == ("open", 100, 4)
+    pair.bank.configure(link, "[policy]\nmin_row = 5")
+    assert pair.screen() == 2 and "`min_row`" in pair.bank.output
+
+
+def test_a_participant_must_list_its_columns(pair):
+    pair.vendor.configure(f'listen = "127.0.0.1:{pair.port}"', '[data]\npath = "data.csv"')
+    assert pair.vendor.start("serve", "vendor.toml").finish() == 2
+    assert "Set columns" in pair.vendor.output
+
+
+def test_a_local_peer_may_be_a_toml_without_a_link(pair):
+    (pair.vendor.folder / "vendor.toml").write_text(
+        '[data]\npath = "data.csv"\nid = "id"\ncolumns = ["c"]\n[policy]\nallow = ["vif"]'
+    )
+    command = (*pair.SCREEN, "--local-peer", "../vendor/vendor.toml")
+    assert pair.bank.start(*command, "--method", "open").finish() == 3
+    assert pair.bank.start(*command).finish() == 0
+    assert [f["name"] for f in pair.bank.result["features"]] == ["a", "b", "y", "c"]
+    assert [entry["outcome"] for entry in pair.vendor.audit] == ["refused", "started", "done"]
+
+
+def test_a_local_peer_leaves_out_the_label_and_time(pair):
+    data = pd.read_csv(pair.bank.folder / "data.csv").rename(columns={"id": "key"})
+    data.to_csv(pair.vendor.folder / "data.csv", index=False)
+    assert (
+        pair.bank.start(
+            *pair.SCREEN, *LOCAL, "--peer-id", "key", "--label", "y", "--time", "day"
+        ).finish()
+        == 0
+    )
+    assert [f["name"] for f in pair.bank.result["features"]] == ["a", "b", "a", "b"]
+
+
+def test_an_unwritable_out_is_found_before_connecting(pair):
+    (pair.bank.folder / "out").write_text("a file")
+    assert pair.screen() == 2
+    assert "Cannot write" in pair.bank.output and "Connecting" not in pair.bank.output
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs setrlimit")
+def test_a_full_scratch_disk_is_named(pair):
+    capped = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (9000, 9000)); from fedscreen import cli; cli.main()"
+    assert pair.bank.start(*pair.SCREEN, *LOCAL, program=("-c", capped)).finish() == 2
+    assert "disk space" in pair.bank.output
+    pair.bank.assert_nothing_is_left()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_progress_bars_and_the_table_on_a_terminal(pair):
+    spawn = (
+        "import pty, sys; sys.exit(pty.spawn([sys.executable, '-m', 'fedscreen', *sys.argv[1:]]))"
+    )
+    assert (
+        pair.bank.start(
+            *pair.SCREEN, *LOCAL, program=("-c", spawn), TERM="xterm", COLUMNS="100"
+        ).finish()
+        == 0
+    )
+    assert "Aligning IDs" in pair.bank.output and "━" in pair.bank.output
+    assert "Joint VIF" in pair.bank.output

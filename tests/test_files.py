@@ -1,0 +1,385 @@
+"""Files as people save them give the clean file's values, or a message that names the cause."""
+
+import csv
+import datetime
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import xlwt
+from parties import screen, stability
+
+from fedscreen import settings
+from fedscreen.errors import InputError
+from fedscreen.tables import dates, table
+from fedscreen.workers import pool
+from fedscreen.workers.scratch import fetch
+
+HEADER = ["id", "day", "amount", "rate", "city"]
+ROWS = [
+    [
+        f"{n:05}",
+        datetime.date(2024, 1 + n % 12, 1 + n % 28),
+        None if n % 10 == 3 else 1000.25 * (n * 37 % 1201) - 5000,
+        n % 97 / 1000,
+        ["Köln", "Zürich, CH", "Genève"][n % 3],
+    ]
+    for n in range(360)
+]
+CHINESE = [[*row[:4], ["北京", "上海市", "广州"][n % 3]] for n, row in enumerate(ROWS)]
+
+
+def text(rows=ROWS, header=HEADER, spell=None, **dialect):
+    buffer, spell = io.StringIO(), spell or {}
+    spelt = [
+        [spell.get(name, lambda v: v)(v) for name, v in zip(HEADER, row, strict=True)]
+        for row in rows
+    ]
+    csv.writer(buffer, **{"lineterminator": "\n"} | dialect).writerows([header, *spelt])
+    return buffer.getvalue()
+
+
+def read(path, period="day", **options):
+    """Everything that a job would see of the file."""
+    data = settings.load(None, {"path": path, "id": "id", "time": "day"} | options).data
+    with pool.start(settings.Compute(threads=1)) as workers:
+        found, seen = table.load(data, None, workers, table.Needs()), {}
+        for column in found.features:
+            values = column.read()
+            seen[column.name.lower()] = [
+                None if np.isnan(v) else values.levels[int(v)] if values.levels else v
+                for v in values.numbers
+            ]
+        if found.time is not None:
+            periods = dates.periods(found.source, found.time, data, period)
+            seen["day"] = [[*periods.names, None][code] for code in periods.read()]
+        if found.keys:
+            seen["id"] = [fetch(file, np.uint64).tolist() for file in found.keys.files]
+        return seen
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="data.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def clean(save):
+    return read(save(text(), "clean.csv"))
+
+
+def test_the_clean_file(clean):
+    assert [clean[name] for name in HEADER[2:]] == [[row[i] for row in ROWS] for i in (2, 3, 4)]
+    assert clean["day"] == [row[1].isoformat() for row in ROWS]
+
+
+def amounts(spelling):
+    return {"amount": lambda v: "" if v is None else spelling(v)}
+
+
+def comma(spelt):
+    return spelt.translate(str.maketrans(".,", ",."))
+
+
+def lines_with(extra, at):
+    lines = text().splitlines(keepends=True)
+    return "".join([*lines[:at], extra, *lines[at:]])
+
+
+DECIMAL_COMMAS = amounts(lambda v: comma(str(v))) | {"rate": lambda v: comma(str(v))}
+FORMS = {
+    **{
+        f"encoding {name}": text().encode(name)
+        for name in ("cp1252", "utf-8-sig", "utf-16", "utf-16-be")
+    },
+    "utf-16 with tabs": text(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "crlf": text(lineterminator="\r\n"),
+    "cr": text(lineterminator="\r"),
+    "mixed line ends": text().replace("\n", "\r\n", 7),
+    "no final line end": text().rstrip(),
+    "tabs": text(delimiter="\t"),
+    "bars": text(delimiter="|"),
+    "all quoted": text(quoting=csv.QUOTE_ALL),
+    "semicolons": text(delimiter=";"),
+    "semicolons and decimal commas": text(delimiter=";", spell=DECIMAL_COMMAS),
+    "quoted decimal commas": text(spell=DECIMAL_COMMAS),
+    "separator hint": "sep=;\n" + text(delimiter=";"),
+    "title": "Loan book, 2024\n\n" + text(),
+    "padded title": "Loan book,,,,\nExported,2024-05-01,by,,\n,,,,\n" + text(),
+    "empty rows": lines_with("\n,,,,\n  \n", 50) + ",,,,\n\n",
+    "an empty row after each": text(lineterminator="\r\r\n"),
+    "trailing separators": text(lineterminator=",\n"),
+    "unnamed index": "".join(f"{n or ''},{line}\n" for n, line in enumerate(text().splitlines())),
+    "padded names": text(header=[" ID", "Day ", " AMOUNT ", "Rate", "City\u00a0"]),
+    "padded cells": text(
+        spell=dict.fromkeys(("id", "day", "rate", "city"), lambda v: f" {v}\u3000")
+    ),
+    **{
+        f"blank as {mark}": text(spell={"amount": lambda v, mark=mark: mark if v is None else v})
+        for mark in ("NA", "N/A", "NULL", "#N/A", "\\N", "null", "NaN", " ")
+    },
+    "percentages": text(spell={"rate": lambda v: f"{100 * v:.1f}%"}),
+    "thousands": text(spell=amounts(lambda v: f"{v:,.2f}")),
+    "thousands with dots": text(
+        delimiter=";", spell=DECIMAL_COMMAS | amounts(lambda v: comma(f"{v:,.2f}"))
+    ),
+    "thousands with spaces": text(spell=amounts(lambda v: f"{v:,.2f}".replace(",", "\u202f"))),
+    "currency and brackets": text(
+        spell=amounts(lambda v: f"(${-v:,.2f})" if v < 0 else f"${v:,.2f}")
+    ),
+    "exponents": text(spell=amounts(lambda v: f"{v:.12E}")),
+    "2024/1/5": text(spell={"day": lambda d: f"{d.year}/{d.month}/{d.day}"}),
+    "2024年1月5日": text(spell={"day": lambda d: f"{d.year}年{d.month}月{d.day}日"}),
+    **{
+        form: text(spell={"day": lambda d, form=form: d.strftime(form)})
+        for form in (
+            "%Y%m%d",
+            "%d/%m/%Y",
+            "%m/%d/%Y",
+            "%d.%m.%Y",
+            "%d-%b-%Y",
+            "%B %d, %Y",
+            "%Y-%m-%d 23:59:59.5",
+            "%Y-%m-%dT00:30:00+08:00",
+            "%m/%d/%Y 1:05 PM",
+        )
+    },
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_text_forms(form, save, clean):
+    assert read(save(FORMS[form])) == clean
+
+
+def test_gbk(save):
+    assert read(save(text(CHINESE).encode("gbk")))["city"] == [row[4] for row in CHINESE]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+def test_the_first_chinese_cell_may_come_late(save, encoding):
+    cities = ["plain"] * 60_000 + ["北京市朝阳区"] * 20
+    path = save(("city\n" + "\n".join(cities)).encode(encoding))
+    assert read(path, id=None, time=None)["city"] == cities
+
+
+@pytest.mark.parametrize("form", ["%b-%Y", "%Y-%m", "%Y%m", "%Y年%m月"])
+def test_months(form, save, clean):
+    path = save(text(spell={"day": lambda d: d.strftime(form)}))
+    assert read(path, "month")["day"] == [day[:7] for day in clean["day"]]
+    with pytest.raises(InputError, match="only a month"):
+        read(path, "week")
+
+
+def test_parquet_as_a_file_and_as_a_folder(tmp_path, clean):
+    frame = pd.DataFrame(ROWS, columns=HEADER)
+    frame.astype({"rate": "float32", "day": "datetime64[ms]", "city": "category"}).to_parquet(
+        tmp_path / "it's [1].parquet"
+    )
+    assert read(tmp_path / "it's [1].parquet") == clean
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "_SUCCESS").touch()
+    frame[:100].to_parquet(tmp_path / "parts" / "0.parquet", index=False)
+    frame[100:][HEADER[::-1]].to_parquet(tmp_path / "parts" / "1.parquet", index=False)
+    found = read(tmp_path / "parts")
+    assert found | {"id": [found["id"][0] + found["id"][1]]} == clean
+
+
+def workbook(path, *sheets):
+    book = openpyxl.Workbook()
+    for number, rows in enumerate(sheets):
+        sheet = book.create_sheet(f"Part {number}")
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_xlsx(tmp_path, clean):
+    with_errors = [["#N/A" if cell is None else cell for cell in row] for row in ROWS]
+    assert read(workbook(tmp_path / "a.xlsx", [["Loan book"], [], HEADER, *with_errors])) == clean
+    shifted = [[None, *row] for row in [HEADER, *ROWS]]
+    both = workbook(tmp_path / "b.xlsx", [["notes"]], shifted)
+    assert read(both, sheet="part 1") == clean
+    with pytest.raises(InputError, match=r"'Part 0', 'Part 1'.*--sheet"):
+        read(both)
+
+
+def test_xls(tmp_path, clean):
+    book, day = xlwt.Workbook(), xlwt.easyxf(num_format_str="yyyy-mm-dd")
+    sheet = book.add_sheet("data")
+    for r, row in enumerate([HEADER, *ROWS]):
+        for c, cell in enumerate(row):
+            sheet.write(r, c, cell, *([day] if c == 1 else []))
+    book.save(tmp_path / "a.xls")
+    assert read(tmp_path / "a.xls") == clean
+
+
+def test_a_workbook_keeps_tiny_numbers_and_refuses_long_numeric_ids(tmp_path):
+    path = workbook(
+        tmp_path / "a.xlsx", [["id", "x"], [123456789012345, 1.23456789e-12], [1234567890123456, 2]]
+    )
+    assert read(path, id=None, time=None, columns="x")["x"] == [1.23456789e-12, 2]
+    with pytest.raises(InputError, match=r"line 3.*spreadsheet"):
+        read(path, time=None)
+
+
+EARLY = [[row[0], row[1].replace(day=1 + n % 11), *row[2:]] for n, row in enumerate(ROWS)]
+WHOLE = [[*row[:2], 1001 + n, n % 2, row[4]] for n, row in enumerate(ROWS)]
+UNCLEAR = {
+    "day or month first": (
+        text(EARLY, spell={"day": lambda d: f"{d:%d/%m/%Y}"}),
+        r"'day', line \d+.*--date-order",
+        {"date_order": "dmy"},
+        EARLY,
+    ),
+    "1,234": (
+        text(WHOLE, spell=amounts(lambda v: f"{v:,}")),
+        "'amount', line 2: '1,001'.*--decimal",
+        {"decimal": "point"},
+        WHOLE,
+    ),
+    "1.234": (
+        text(WHOLE, delimiter=";", spell=amounts(lambda v: comma(f"{v:,}"))),
+        "'amount', line 2: '1.001'.*--decimal",
+        {"decimal": "comma"},
+        WHOLE,
+    ),
+    "totals": (
+        text() + "Total,,99,1,\n",
+        "line 362.*totals.*'id'.*--skip-lines 362",
+        {"skip_lines": [362]},
+        ROWS,
+    ),
+    "合计": (text() + ",合计,99,1,\n\n", "line 362.*totals", {"skip_lines": [362]}, ROWS),
+    "unlabelled totals": (
+        text() + f",,{sum(row[2] or 0 for row in ROWS)},,\n",
+        "line 362.*'amount'.*sum",
+        {"skip_lines": [362]},
+        ROWS,
+    ),
+    "words among numbers": (
+        text(spell={"amount": lambda v: "unknown" if v is None else v}),
+        "'amount', line 5: 'unknown'.*--missing.*--text",
+        {"missing": ["Unknown"]},
+        ROWS,
+    ),
+    "a long row": (
+        lines_with("a,b,c,d,e,f\n", 40),
+        "line 41 has 6 cells.*--skip-lines 41",
+        {"skip_lines": [41]},
+        ROWS,
+    ),
+    "a short row": (
+        text().replace(",Köln\n", "\n", 1),
+        "line 2 has 4 cells.*--short-rows pad",
+        {"short_rows": "pad"},
+        [[*ROWS[0][:4], None], *ROWS[1:]],
+    ),
+    "a header again": (
+        lines_with(",".join(HEADER) + "\n", 99),
+        "line 100",
+        {"skip_lines": [100]},
+        ROWS,
+    ),
+    "an open quote": (
+        text() + 'x,2024-01-01,1,1,"Kö\n',
+        "line 362: a quotation mark",
+        {"skip_lines": [362]},
+        ROWS,
+    ),
+}
+
+
+@pytest.mark.parametrize("form", UNCLEAR)
+def test_an_unclear_form_names_its_place_and_the_option_that_settles_it(form, save):
+    content, message, option, rows = UNCLEAR[form]
+    with pytest.raises(InputError, match=message):
+        read(save(content))
+    assert read(save(content), **option) == read(save(text(rows)))
+
+
+def test_late_surprises_in_a_number_column_are_not_lost(save):
+    start = "id,x\n" + "".join(f"#{n},{n % 7}\n" for n in range(70_000))
+    for last, value in (("0.6", 0.6), ("50%", 0.5), ('"1,234.5"', 1234.5)):
+        found = read(save(f"{start}z,{last}\n"), time=None)["x"]
+        assert (len(found), found[-1]) == (70_001, value)
+    with pytest.raises(InputError, match="line 70002: 'oops'"):
+        read(save(f"{start}z,oops\n"), time=None)
+
+
+def test_a_mostly_worded_number_column_does_not_become_text(save):
+    path = save("x\n" + "no record\n" * 500 + "".join(f"{n}\n" for n in range(100)))
+    with pytest.raises(InputError, match="'no record' is not a number"):
+        read(path, id=None, time=None)
+    assert read(path, id=None, time=None, text="x")["x"][-1] == "99"
+
+
+def test_lines_are_counted_past_cells_that_span_lines(save):
+    path = save('id,x,note\na,1,"two\nlines"\n\nb,2,5\'11"\nc,3,ok\nd,oops,ok\n')
+    with pytest.raises(InputError, match="line 7: 'oops'"):
+        read(path, time=None)
+    assert read(path, time=None, columns="note")["note"] == ["two\nlines", "5'11\"", "ok", "ok"]
+
+
+def test_blank_lines_of_a_single_column_are_missing_values(save):
+    assert read(save('x\n1\n\n2\n""\n\n'), id=None, time=None)["x"] == [1, None, 2, None, None]
+
+
+def test_many_all_blank_rows_with_no_id_could_be_people(save):
+    path = save("x,y\n" + "1,2\n,\n" * 50)
+    with pytest.raises(InputError, match="line 3.*--empty-rows"):
+        read(path, id=None, time=None)
+    assert [
+        len(read(path, id=None, time=None, empty_rows=rule)["x"]) for rule in ("keep", "skip")
+    ] == [100, 50]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "a.csv", "is empty"),
+        ("id,day\n", "a.csv", "no rows"),
+        ("1,2\n3,4\n", "a.csv", "no header"),
+        ("id,day,x,x\na,,1,2\n", "a.csv", "2 columns named 'x'"),
+        ("key,day\na,\n", "a.csv", "no column 'id'.*'key', 'day'"),
+        ("id,day," + "n" * 257 + "\na,,1\n", "a.csv", "over 256 characters"),
+        (
+            "id,day," + ",".join(f"c{n}" for n in range(3001)) + "\na," + ",1" * 3001,
+            "a.csv",
+            "limit is 3,000",
+        ),
+        (
+            'id,day,x\na,2024-01-01,1.5\nb,2024-01-01,2.5\nc,2024-01-01,"1,5"\n',
+            "a.csv",
+            "line 4: '1,5' does not fit",
+        ),
+        (
+            "id,day\n" + "".join(f"k{n},{np.datetime64('2010-01-01') + n}\n" for n in range(2001)),
+            "a.csv",
+            "limit is 2,000",
+        ),
+        (b"PAR1 broken", "a.parquet", "could not be read"),
+        (b"PK\x03\x04 broken", "a.xlsx", "not a readable workbook"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_unusable_files(content, name, message, save):
+    with pytest.raises(InputError, match=message):
+        read(save(content, name))
+
+
+def test_both_jobs_and_both_roles_read_such_files(save):
+    plain, messy = (
+        save(text(), "plain.csv"),
+        save(("Bericht;;;;\n" + FORMS["thousands with dots"]).encode("cp1252")),
+    )
+    for files in ((plain, messy), (messy, plain)):
+        assert screen(*files).steps == ["amount", "rate", "city"]
+        assert max(stability(*files, exclude="id").values("psi").values()) < 1e-5

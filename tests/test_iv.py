@@ -1,0 +1,230 @@
+"""What a label and a time column add to `screen`."""
+
+import numpy as np
+import oracle
+import pytest
+import statsmodels.api as sm
+from parties import attempt, normal, repeated, screen
+
+from fedscreen.errors import InputError, RefusedError
+from fedscreen.jobs import guards, sample
+from fedscreen.stats import bins
+
+
+def cases(table):
+    values = repeated(*((value, goods + bads) for value, (goods, bads) in table.items()))
+    return values, repeated(
+        *(run for goods, bads in table.values() for run in ((0, goods), (1, bads)))
+    )
+
+
+@pytest.mark.parametrize(
+    ("table", "special", "iv"),
+    [
+        ({0: (660, 40), 1: (240, 60)}, [], 0.47236),
+        ({-9999: (100, 100), -8888: (180, 20), 1: (520, 80)}, [-9999, -8888, -7777], 0.74260),
+        ({9999: (450, 50), np.nan: (400, 100)}, [9999], 0.15901),
+        ({1: (900, 50), np.nan: (0, 50)}, [], 3.74399),
+        ({0: (4655, 245), 1: (20, 80)}, [], 1.04750),
+    ],
+)
+def test_small_cases_on_either_side(table, special, iv):
+    values, label = cases(table)
+    job = screen({"y": label, "ours": values}, {"theirs": values}, label="y", special=special)
+    assert job.values("iv") == pytest.approx({"ours": iv, "theirs": iv}, abs=5e-6)
+    assert ("possible-leak" in job["theirs"].marks) == (iv > 0.5)
+    assert sorted((b.goods, b.bads) for b in job["theirs"].bins) == sorted(table.values())
+
+
+def test_woe_noise_ks_auc_and_lift():
+    values, label = cases({0: (660, 40), 1: (240, 60)})
+    feature = screen({"y": label}, {"x": values}, label="y")["x"]
+    assert [b.woe for b in feature.bins] == pytest.approx(
+        np.log([0.4 / (660 / 900), 0.6 / (240 / 900)])
+    )
+    assert feature.iv_noise == pytest.approx(1 / 100 + 1 / 900)
+    assert (feature.ks, feature.auc, feature.lift) == pytest.approx((1 / 3, 2 / 3, 2))
+
+
+def evaluation(rows=3000):
+    z = normal("risk noise other extra", rows)
+    label = (z["risk"] + z["extra"] + z["noise"] > 1.5).astype(int)
+    month = np.arange(rows) * 3 // rows
+    ours = {"y": label, "day": [f"2024-0{m + 1}-15" for m in month], "own": z["risk"]}
+    theirs = {
+        "flat": np.zeros(rows),
+        "weak": np.arange(rows) % 2,
+        "drifting": z["extra"] + month,
+        "echo": z["risk"] + 0.3 * z["other"],
+        "useful": np.where(np.arange(rows) % 1000 < 100 + 50 * month, np.nan, z["extra"]),
+    }
+    return ours, theirs
+
+
+@pytest.mark.parametrize("method", ["sealed", "open", "regression"])
+def test_one_reason_for_each_drop_with_its_value_and_limit(method):
+    ours, theirs = evaluation()
+    job = screen(ours, theirs, label="y", time="day", method=method)
+    (collinear,) = job.steps
+    assert job.values("reason") == {
+        "flat": "constant",
+        "weak": "iv",
+        "drifting": "psi",
+        collinear: "vif",
+    }
+    assert job.values("limit") == {"weak": 0.02, "drifting": 0.25, collinear: 5}
+    assert job.values("vif").keys() == {"own", "echo", "useful"}
+    x = theirs["drifting"]
+    expected = {f"2024-0{m + 1}": oracle.psi(x[:1000], x[1000 * m :][:1000], x) for m in (1, 2)}
+    assert job["drifting"].periods == pytest.approx(expected)
+    assert job["drifting"].value == job["drifting"].psi == max(job["drifting"].periods.values())
+    assert job["useful"].coverage_by_period == {"2024-01": 0.9, "2024-02": 0.85, "2024-03": 0.8}
+
+
+def test_keep_overrides_every_reason():
+    job = screen(
+        *evaluation(), label="y", time="day", keep=["flat", "weak", "drifting"], max_vif=100
+    )
+    assert job.values("reason") == {}
+
+
+def test_what_the_vendor_adds():
+    ours, theirs = evaluation()
+    result = screen(ours, {"extra": theirs["drifting"]}, label="y", method="open").result
+    for found, columns in (
+        (result.adjusted_r2.initiator, []),
+        (result.adjusted_r2.joint, [theirs["drifting"]]),
+    ):
+        design = sm.add_constant(np.column_stack([ours["own"], *columns]))
+        assert found == pytest.approx(sm.OLS(ours["y"], design).fit().rsquared_adj, abs=1e-8)
+
+
+def test_match_rates_keep_unmatched_apart_from_empty():
+    ids = [f"k{i}" for i in range(1000)]
+    ours = {
+        "id": ids,
+        "y": [1, 0, 0, 0] * 150 + [1, 0] * 150 + [None] * 100,
+        "day": ["2024-01-01"] * 400 + ["2024-02-01"] * 600,
+    }
+    job = screen(
+        ours,
+        {"id": ids[:600] + ids[900:], "x": [np.nan] * 150 + list(range(550))},
+        label="y",
+        time="day",
+    )
+    match = job.result.match
+    assert (job.result.input.blank_labels, match.overall.rows, match.overall.matched) == (
+        100,
+        900,
+        600,
+    )
+    assert {name: g.rate for name, g in match.by_period.items()} == {"2024-01": 1, "2024-02": 0.4}
+    assert {name: g.rate for name, g in match.by_label.items()} == {"bad": 0.5, "good": 0.75}
+    assert (match.bad_rate_matched, match.bad_rate_unmatched, job["x"].coverage) == (
+        0.25,
+        0.5,
+        0.75,
+    )
+
+
+@pytest.mark.parametrize("edges", [[], ["bin-edges"]])
+def test_cut_points_and_level_names_need_bin_edges(edges):
+    ours = {"y": [0, 1] * 300}
+    theirs = {"level": ["platinum"] * 350 + ["gold"] * 250, "amount": np.arange(600) + 0.123456}
+    job = screen(ours, theirs, label="y", policy={"allow": ["vif", "bin-counts", *edges]})
+    wire = job.transcript.everything()
+    assert (b"platinum" in wire, b"59.123456" in wire) == (bool(edges),) * 2
+    assert [b.label for b in job["level"].bins] == (
+        ["platinum", "gold"] if edges else ["bin 1", "bin 2"]
+    )
+
+
+def test_the_participant_sees_no_label_date_or_woe():
+    ours, theirs = evaluation()
+    sent = screen(ours, theirs, label="y", time="day").transcript.messages("initiator")
+    plain = [m for m in sent if "step" not in m]
+    assert {"type": "InitiatorGroups", "count": 4} in plain
+    assert "2024" not in str([m for m in plain if m["type"] != "Hello"])
+    assert not any(isinstance(v, float) and v for m in plain for v in m.values())
+    assert oracle.looks_uniform(next(m["data"] for m in sent if m.get("step") == "ciphertexts"))
+
+
+def test_counts_need_the_policy():
+    job = attempt("screen", *evaluation(), time="day", policy={"allow": ["vif"]})
+    assert isinstance(job.result, RefusedError) and "'bin-counts'" in str(job.result)
+
+
+@pytest.mark.parametrize("is_guarded", [True, False])
+def test_a_label_needs_thirty_matched_rows_of_each_class(is_guarded, monkeypatch):
+    if not is_guarded:
+        monkeypatch.setattr(guards, "CLASS_ROWS", 1)
+    ours = {"y": [0] * 571 + [1] * 129}
+    job = attempt("screen", ours, normal("x"), label="y")
+    assert ("rounded counts" not in job.transcript.kinds("participant")) == is_guarded
+    if is_guarded:
+        assert "29 bad" in str(job.result) and "30" in str(job.answered)
+
+
+@pytest.mark.parametrize("is_guarded", [True, False])
+def test_no_bin_under_ten_rows_is_counted_alone(is_guarded, monkeypatch):
+    if not is_guarded:
+        monkeypatch.setattr(bins, "SMALL_CELL", 1)
+    theirs = {"x": repeated(("a", 400), ("b", 191), ("rare", 6), (None, 3))}
+    transcript = attempt("screen", {"y": [0, 1] * 300}, theirs, label="y").transcript
+    (shape,) = (m for m in transcript.messages() if m["type"] == "ParticipantBins")
+    assert (shape["rows"] == [409, 191] and "rare" not in shape["labels"]) == is_guarded
+
+
+@pytest.mark.parametrize(
+    ("strays", "is_guarded", "rest"), [(1, True, 0), (99, True, 0), (100, True, 100), (1, False, 1)]
+)
+def test_a_few_leftover_rows_join_the_largest_period(strays, is_guarded, rest, monkeypatch):
+    if not is_guarded:
+        monkeypatch.setattr(
+            sample, "used_periods", lambda sizes, _: ([0, 1], np.arange(len(sizes)))
+        )
+    days = repeated(
+        ("2024-01-01", 300),
+        ("2024-02-01", 400),
+        ("2024-03-01", strays // 2),
+        (None, strays - strays // 2),
+    )
+    result = screen({"day": days}, normal("x", len(days)), time="day").result
+    assert result.period_rows == {"2024-01": 300, "2024-02": 400 + strays - rest}
+
+
+def test_a_period_also_needs_the_participants_min_rows():
+    days = repeated(("2024-01-01", 400), ("2024-02-01", 600), ("2024-03-01", 500))
+    result = screen({"day": days}, normal("x", 1500), time="day", policy={"min_rows": 450}).result
+    assert result.period_rows == {"2024-02": 1000, "2024-03": 500}
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ([0, 1, 2], "has 3"),
+        ([1, 1, 1], "has 1"),
+        (["good", "bad", "bad"], "no value equal to --bad 1"),
+    ],
+)
+def test_an_unusable_label(values, words):
+    job = attempt("screen", {"y": values * 200}, normal("x"), label="y")
+    assert isinstance(job.result, InputError) and words in str(job.result)
+
+
+@pytest.mark.parametrize(
+    ("values", "bad"),
+    [([True, False, False], "1"), (["1.0", "0", "0.0"], 1), (["Bad", "good", "GOOD"], "bad")],
+)
+def test_spellings_of_the_label(values, bad):
+    job = screen({"y": values * 200}, normal("x"), label="y", bad=bad)
+    assert job.result.match.bad_rate_matched == pytest.approx(1 / 3)
+
+
+def test_a_likely_label_and_a_likely_code_are_pointed_out_to_their_owners():
+    theirs = normal("x")
+    theirs["x"][:60] = -999
+    job = screen({"default": [0, 1] * 300, "sex": [0, 0, 1] * 200}, theirs)
+    assert ["'default'" in note for note in job.notes if "--label" in note] == [True]
+    assert any("--special=-999" in note for note in job.peer_notes)
+    assert not any("-999" in note for note in job.notes)

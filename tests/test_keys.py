@@ -1,0 +1,142 @@
+import hashlib
+
+import pandas as pd
+import pytest
+from parties import attempt, normal, screen
+
+from fedscreen.errors import InputError, RefusedError
+
+COMMON = [f"common-{n}" for n in range(300)]
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Two CSV files with these raw cells as IDs, besides 300 that match."""
+
+    def write(*sides):
+        for name, ids in zip("ab", sides, strict=True):
+            rows = "".join(
+                f"{key},{n % (7 + ord(name))}\n" for n, key in enumerate([*ids, *COMMON])
+            )
+            (tmp_path / f"{name}.csv").write_text(f"id,{name}\n{rows}")
+        return tmp_path / "a.csv", tmp_path / "b.csv"
+
+    return write
+
+
+MD5 = hashlib.md5(b"k").hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "matches"),
+    [
+        (
+            ["990000200001010017", "", "990000200001010025"],
+            ["990000200001010025", "", "990000200001010018"],
+            1,
+        ),
+        (["007", "07", "12e3"], ["7", "12000", "NA"], 0),
+        (["007", "07", "7", "NA", "12e3"], ["007", "07", "7", "NA", "12e3"], 5),
+        (['"k1"', " k2 ", ' "k3" ', "\tk4"], ["k1", "k2", "k3", "k4"], 4),
+        (["99000020000101001x", MD5.upper(), "Abc"], ["99000020000101001X", MD5, "abc"], 2),
+    ],
+)
+def test_which_ids_match(ours, theirs, matches, files):
+    result = screen(*files(ours, theirs), method="open").result
+    assert (result.matched_rows - 300, result.input.blank_ids) == (matches, ours.count(""))
+
+
+@pytest.mark.parametrize("cell", ["1.10101E+17", "1E+17", '"1,10101E+17"'])
+def test_an_id_that_a_spreadsheet_damaged_is_refused(cell, files):
+    error = attempt("screen", *files(["ok", cell], [])).result
+    assert isinstance(error, InputError) and "line 3" in str(error) and "spreadsheet" in str(error)
+
+
+def test_ids_stored_as_numbers_match_their_text_unless_digits_are_lost():
+    ours = normal("a") | {"id": [float(n) for n in range(599)] + [float("nan")]}
+    theirs = normal("b") | {"id": [str(n) for n in range(600)]}
+    assert screen(ours, theirs).result.matched_rows == 599
+    ours["id"][0] = 990000200001010017.0
+    assert "lost digits" in str(attempt("screen", ours, theirs).result)
+
+
+def test_a_repeated_id_is_refused_with_a_count_and_an_example(files):
+    error = attempt("screen", *files(["k1", "k2", " k1", "k1"], [])).result
+    assert isinstance(error, InputError)
+    assert "2 row(s), such as 'k1' on line 4" in str(error) and "--duplicates" in str(error)
+
+
+@pytest.mark.parametrize(("rule", "coverage"), [("first", 1), ("last", 0.5)])
+def test_a_rule_picks_among_repeats(rule, coverage):
+    data = {"id": COMMON + COMMON[:150], "x": [*range(300), *[None] * 150]}
+    job = screen(data, data, duplicates=rule, peer={"duplicates": rule})
+    assert [f.coverage for f in job.result.features] == [coverage] * 2
+    assert job.result.input.repeated_ids == 150
+
+
+@pytest.mark.parametrize("algorithm", ["md5", "sha256", "sm3"])
+def test_ids_are_normalised_and_then_hashed(algorithm):
+    plain = [f"99000020000101{n:03}X" for n in range(600)]
+    hashed = [hashlib.new(algorithm, key.encode()).hexdigest().upper() for key in plain]
+    ours, theirs = (
+        normal("a") | {"id": [f" {key.lower()}" for key in plain]},
+        normal("b") | {"id": hashed},
+    )
+    assert screen(ours, theirs, id_hash=algorithm).result.matched_rows == 600
+    job = attempt("screen", ours, theirs)
+    for error in (job.result, job.answered):
+        assert isinstance(error, RefusedError)
+        assert (
+            "18 characters" in str(error) and "--id-hash" in str(error) and algorithm in str(error)
+        )
+
+
+def test_no_match_is_explained_by_shapes_and_nothing_finer():
+    job = attempt(
+        "screen",
+        normal("a") | {"id": [f"{n:08}" for n in range(600)]},
+        normal("b") | {"id": range(1000, 1600)},
+    )
+    assert "No ID matched" in str(job.answered)
+    assert "8 digits, and the other side's 4 digits" in str(job.result)
+    assert {"type": "KeyShapes", "parts": [[4, "digits"]]} in job.transcript.messages("participant")
+    assert "KeyShapes" not in screen(normal("a"), normal("b")).transcript.kinds("participant")
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda day: f"{day.year}/{day.month}/{day.day}",
+        lambda day: int(f"{day:%Y%m%d}"),
+        lambda day: f"{day:%d/%m/%Y} 00:00",
+        lambda day: f"{day.year}年{day.month}月{day.day}日",
+        lambda day: day,
+    ],
+)
+def test_an_id_plus_a_date_spelt_differently(spell):
+    days = pd.date_range("2024-01-01", periods=30).repeat(20)
+    people = [f"p{n % 20}" for n in range(600)]
+    ours = normal("a") | {"who": people, "when": [f"{day:%Y-%m-%d}" for day in days]}
+    hashed = [hashlib.md5(person.encode()).hexdigest() for person in people]
+    theirs = {"copy": ours["a"], "key": hashed, "date": [spell(day) for day in days]}
+    job = screen(
+        ours,
+        pd.DataFrame(theirs)[::-1],
+        id=["who", "when"],
+        id_hash="md5",
+        peer={"id": ["key", "date"]},
+    )
+    assert (job.result.matched_rows, job.steps) == (600, ["copy"])
+
+
+def test_the_parts_of_a_key_do_not_run_together():
+    ours = normal("a") | {
+        "p": [*COMMON, *(f"{n}a" for n in range(300))],
+        "q": ["z"] * 300 + ["b"] * 300,
+    }
+    theirs = normal("b") | {"p": [*COMMON, *map(str, range(300))], "q": ["z"] * 300 + ["ab"] * 300}
+    assert screen(ours, theirs, id=["p", "q"]).result.matched_rows == 300
+    job = attempt("screen", ours, theirs, id=["p", "q"], peer={"id": "p"})
+    assert all(
+        isinstance(e, InputError) and "ID columns" in str(e) for e in (job.result, job.answered)
+    )

@@ -1,0 +1,65 @@
+"""Public credit data, against answers computed on the pooled files."""
+
+import json
+
+import pytest
+from oracle import assert_vifs
+from parties import screen, stability
+
+
+def expected(folder, job=None):
+    answers = json.loads((folder / "expected.json").read_text())
+    return answers[job] if job else answers
+
+
+def assert_screening(job, answers, method):
+    text = [feature.name for feature in job.result.features if feature.kind == "text"]
+    assert job.result.matched_rows == answers["matched_rows"]
+    assert_vifs(job.values("vif"), answers["vif"], method, text)
+    assert job.steps == [name for name, _ in answers["steps"]]
+    assert_vifs({s.name: s.vif for s in job.result.steps}, dict(answers["steps"]), method)
+
+
+@pytest.mark.parametrize(
+    ("method", "output"), [("sealed", "vif"), ("open", "correlation"), ("regression", "regression")]
+)
+def test_taiwan(real_data, method, output):
+    folder = real_data / "taiwan"
+    job = screen(
+        folder / "bank.csv",
+        folder / "vendor.csv",
+        exclude="default",
+        method=method,
+        policy={"allow": [output]},
+    )
+    assert_screening(job, expected(folder), method)
+    assert_vifs(job.values("vif_local"), expected(folder)["vif_local"], method)
+
+
+def test_taiwan_iv(real_data):
+    folder = real_data / "taiwan"
+    job = screen(folder / "bank.csv", folder / "vendor.csv", label="default")
+    assert job.values("iv") == pytest.approx(expected(folder)["iv"], abs=1e-12)
+
+
+def test_german(real_data):
+    folder = real_data / "german"
+    job = screen(folder / "bank.csv", folder / "vendor.csv", label="creditability", bad="bad")
+    assert_screening(job, expected(folder), "sealed")
+    assert job.values("iv") == pytest.approx(expected(folder)["iv"], abs=1e-12)
+
+
+def test_lending_club_screening(real_data):
+    folder = real_data / "lendingclub"
+    job = screen(folder / "bank.csv", folder / "vendor.csv", label="loan_status", time="issue_d")
+    assert_screening(job, expected(folder, "screen"), "sealed")
+    for key in ("iv", "psi"):
+        assert job.values(key) == pytest.approx(expected(folder, "screen")[key], abs=1e-12)
+
+
+def test_lending_club_stability(real_data):
+    folder = real_data / "lendingclub"
+    job = stability(folder / "development.csv", folder / "partner.csv", time="issue_d")
+    for name, answer in expected(folder, "stability").items():
+        assert job[name].psi == pytest.approx(answer["psi"], abs=1e-5, rel=0)
+        assert job[name].periods == pytest.approx(answer["periods"], abs=1e-5, rel=0)
