@@ -40,7 +40,8 @@ class Organisation:
         self.process = None
 
     def configure(self, link, rest=""):
-        files = f'key = "{self.name}.key"\ncertificate = "{self.name}.crt"\npeer_certificate = "peer.crt"'
+        files = f'key = "{self.name}.key"\ncertificate = "{self.name}.crt"\n'
+        files += 'peer_certificate = "peer.crt"'
         (self.folder / f"{self.name}.toml").write_text(f"[link]\n{files}\n{link}\n{rest}")
 
     def start(self, *arguments, program=("-m", "fedscreen"), **environment):

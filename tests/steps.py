@@ -6,7 +6,8 @@ _TRANSFERS = "base offer, code corrections", "base replies, tags"
 _SCREEN = (
     f"Hello, InitiatorScreen, InitiatorStart, {_TRANSFERS[0]}, matched rows, InitiatorEntering, "
     "InitiatorBlocks, InitiatorKept",
-    f"Hello, ParticipantOffer, {_TRANSFERS[1]}, ParticipantCoverage, ParticipantBlocks, ParticipantDone",
+    f"Hello, ParticipantOffer, {_TRANSFERS[1]}, ParticipantCoverage, "
+    "ParticipantBlocks, ParticipantDone",
 )
 _PRODUCT = "ciphertexts, reply polynomials, masked sums"
 _SHARES = f"{_PRODUCT}, base offer, base replies, masked choices, pad corrections, masked values"
@@ -14,7 +15,8 @@ _TRAINING = f"{_PRODUCT}, prediction lengths, masked gradient, loss and step sca
 _LISTS = {
     "open": (
         f"{_SCREEN[0]}, InitiatorGroups, {_PRODUCT}",
-        f"{_SCREEN[1]}, ParticipantBins, {_PRODUCT}, rounded counts, rounded correlations, own correlations",
+        f"{_SCREEN[1]}, ParticipantBins, {_PRODUCT}, rounded counts, "
+        "rounded correlations, own correlations",
     ),
     "sealed": (
         f"{_SCREEN[0]}, {_SHARES}, dependent columns, InitiatorDrop",
@@ -26,7 +28,8 @@ _LISTS = {
     ),
     "stability": (
         "Hello, InitiatorStability, InitiatorBins, ciphertexts, InitiatorDone",
-        "Hello, ParticipantReady, ParticipantAnswers, reply polynomials, masked sums, rounded PSI, ParticipantDone",
+        "Hello, ParticipantReady, ParticipantAnswers, reply polynomials, masked sums, "
+        "rounded PSI, ParticipantDone",
     ),
 }
 STEPS = [

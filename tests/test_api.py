@@ -60,7 +60,8 @@ def test_serve_with_a_table(pair):
 def test_a_script_needs_no_main_guard(pair):
     script = pair.bank.folder / "script.py"
     script.write_text(
-        "import fedscreen\nprint('RAN', fedscreen.screen('data.csv', id='id', local_peer='../vendor/data.csv', out='out').selected)"
+        "import fedscreen\nprint('RAN')\n"
+        "fedscreen.screen('data.csv', id='id', local_peer='../vendor/data.csv', out='out')"
     )
     assert (
         subprocess.check_output([sys.executable, script], cwd=script.parent, text=True).count("RAN")

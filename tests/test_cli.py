@@ -176,7 +176,8 @@ def test_an_unwritable_out_is_found_before_connecting(pair):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs setrlimit")
 def test_a_full_scratch_disk_is_named(pair):
-    capped = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (9000, 9000)); from fedscreen import cli; cli.main()"
+    capped = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (9000, 9000))\n"
+    capped += "from fedscreen import cli; cli.main()"
     assert pair.bank.start(*pair.SCREEN, *LOCAL, program=("-c", capped)).finish() == 2
     assert "disk space" in pair.bank.output
     pair.bank.assert_nothing_is_left()

@@ -191,6 +191,17 @@ def test_parquet_as_a_file_and_as_a_folder(tmp_path, clean):
     assert found | {"id": [found["id"][0] + found["id"][1]]} == clean
 
 
+def test_text_and_numbers_stay_in_step_over_many_files_and_row_groups(tmp_path):
+    for part in range(4):
+        n = np.random.default_rng(part).integers(0, 9, 30_000)
+        frame = pd.DataFrame(
+            {"n": n, "spelt": [f"{v}00%" for v in n], "word": [f"w{v}" for v in n]}
+        )
+        frame.to_parquet(tmp_path / f"{part}.parquet", row_group_size=5000)
+    found = read(tmp_path, id=None, time=None)
+    assert found["n"] == found["spelt"] == [int(word[1]) for word in found["word"]]
+
+
 def workbook(path, *sheets):
     book = openpyxl.Workbook()
     for number, rows in enumerate(sheets):
@@ -334,7 +345,7 @@ def test_blank_lines_of_a_single_column_are_missing_values(save):
 
 def test_many_all_blank_rows_with_no_id_could_be_people(save):
     path = save("x,y\n" + "1,2\n,\n" * 50)
-    with pytest.raises(InputError, match="line 3.*--empty-rows"):
+    with pytest.raises(InputError, match=r"line 3.*--empty-rows"):
         read(path, id=None, time=None)
     assert [
         len(read(path, id=None, time=None, empty_rows=rule)["x"]) for rule in ("keep", "skip")

@@ -16,6 +16,19 @@ from fedscreen.settings import Link
 HOST_NAME = "fedscreen.invalid"
 _PEM = serialization.Encoding.PEM
 _LIFETIME = datetime.timedelta(days=3 * 365)
+# gRPC shows the connecting side no certificate to compare, and it would accept one that the trusted
+# certificate has signed, even with CA:FALSE. This key usage is what makes trusting it a pin.
+_SIGNS_NO_CERTIFICATES = x509.KeyUsage(
+    digital_signature=True,
+    key_cert_sign=False,
+    crl_sign=False,
+    content_commitment=False,
+    key_encipherment=False,
+    data_encipherment=False,
+    key_agreement=False,
+    encipher_only=False,
+    decipher_only=False,
+)
 
 
 @dataclass(frozen=True)
@@ -40,9 +53,8 @@ def generate(name: str) -> tuple[bytes, bytes]:
         .not_valid_before(now - datetime.timedelta(days=1))
         .not_valid_after(now + _LIFETIME)
         .add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST_NAME)]), critical=False)
-        # gRPC shows the connecting side no certificate to compare. As this one can vouch for no
-        # other, trusting it is pinning it.
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(_SIGNS_NO_CERTIFICATES, critical=True)
         .sign(key, hashes.SHA256())
     )
     private = key.private_bytes(
@@ -84,8 +96,10 @@ def _load_certificate(path: str, setting: str) -> x509.Certificate:
     try:
         certificate = x509.load_pem_x509_certificate(_read(path, setting))
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-        limits = certificate.extensions.get_extension_for_class(x509.BasicConstraints).value
-        if limits.ca or HOST_NAME not in names.get_values_for_type(x509.DNSName):
+        usage = certificate.extensions.get_extension_for_class(x509.KeyUsage).value
+        if usage != _SIGNS_NO_CERTIFICATES or HOST_NAME not in names.get_values_for_type(
+            x509.DNSName
+        ):
             raise ValueError
     except (ValueError, x509.ExtensionNotFound):
         raise InputError(f"{path} is not a certificate from `fedscreen init`.") from None

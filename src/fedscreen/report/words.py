@@ -42,7 +42,9 @@ def say(text: str, lang: Language = "en", **values: object) -> str:
 def localise(cell: object, lang: Language) -> object:
     if isinstance(cell, bool):
         return say("yes" if cell else "no", lang)
-    if isinstance(cell, Word | Words):
+    if isinstance(cell, Word):
+        return say(cell, lang)
+    if isinstance(cell, Words):
         return Words.SEPARATOR.join(say(word, lang) for word in cell.split(Words.SEPARATOR) if word)
     return printable(cell) if isinstance(cell, str) else cell
 

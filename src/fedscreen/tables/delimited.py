@@ -48,7 +48,7 @@ def detect_encoding(path: Path) -> str:
 
     # Lines of plain ASCII say nothing, and the first other one may lie deep in the file.
     with path.open("rb") as file:
-        sample = file.read(1 << 16) + file.readline(1 << 16)
+        sample = file.read(256) + file.readline(1 << 16)
         sample += b"".join(islice((line for line in file if not line.isascii()), 200))
     return str(chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"])
 

@@ -15,7 +15,7 @@ from fedscreen.arrays import Ints
 from fedscreen.errors import InputError
 from fedscreen.settings import Data
 from fedscreen.tables import dates
-from fedscreen.tables.source import Source, literal, trimmed
+from fedscreen.tables.source import POSITION, Source, literal, trimmed
 from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import fetch, store
 
@@ -108,13 +108,13 @@ def _digest_chunk(
     source: Source, parts: list[_Part], data: Data, wanted: str, where: str, first_row: int
 ) -> tuple[Path, int]:
     texts = ", ".join(f"{part.text} AS k{i}" for i, part in enumerate(parts))
-    inner = f"SELECT {wanted} AS wanted, {texts} FROM {source.scan} WHERE {where}"
+    inner = f"SELECT {wanted} AS wanted, {texts}, {POSITION} FROM {source.scan} WHERE {where}"
     selection = ", ".join(
         f"coalesce({_normalised(f'k{i}')}, ''), k{i} IS NULL, "
         f"coalesce(length(k{i}) < 28 AND regexp_full_match(k{i}, {literal(_DAMAGED)}), false)"
         for i in range(len(parts))
     )
-    is_wanted, *columns = source.arrays(f"SELECT wanted, {selection} FROM ({inner})")
+    is_wanted, *columns = source.arrays(f"SELECT wanted, {selection}, position FROM ({inner})")
     blank = np.logical_or.reduce(columns[1::3])
     rows = np.flatnonzero(is_wanted & ~blank)
     values = []

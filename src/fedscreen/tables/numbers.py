@@ -46,10 +46,9 @@ def only(text: str, mark: Mark) -> str:
 def file_mark(source: Source, data: Data) -> Mark | None:
     """The decimal mark that the first rows show, if they show just one."""
     head = f"(FROM {source.scan} LIMIT {_SAMPLE_ROWS})"
-    texts = [
-        cell(f"c{i}", data.missing) for i, kind in enumerate(source.types) if kind == "VARCHAR"
-    ]
-    cells = f"(SELECT DISTINCT unnest([{', '.join(texts)}]) AS v FROM {head})"
+    texts = ", ".join(f"c{i}" for i, kind in enumerate(source.types) if kind == "VARCHAR")
+    spellings = f"SELECT DISTINCT unnest([{texts}]) AS raw FROM {head}"
+    cells = f"(SELECT {cell('raw', data.missing)} AS v FROM ({spellings}))"
     point, comma = source.rows(
         f"SELECT bool_or({only('v', 'point')}), bool_or({only('v', 'comma')}) FROM {cells}"
     )[0]
@@ -57,7 +56,7 @@ def file_mark(source: Source, data: Data) -> Mark | None:
         f"bool_or(c{i} % 1 != 0)" for i, kind in enumerate(source.types) if kind == "DOUBLE"
     ]
     if source.has_lines and fractions:
-        point = point or any(source.rows(f"SELECT {', '.join(fractions)} FROM {head}")[0])
+        point = point or any(source.rows(f"SELECT {', '.join(fractions[:50])} FROM {head}")[0])
     return None if bool(point) == bool(comma) else "point" if point else "comma"
 
 

@@ -4,6 +4,7 @@ Columns are known to SQL only by position, as c0, c1 and so on, so a user's name
 """
 
 import glob
+import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,11 +17,12 @@ import duckdb
 import numpy as np
 
 from fedscreen.arrays import Array
-from fedscreen.errors import InputError
+from fedscreen.errors import FedscreenError, InputError
 from fedscreen.stats.bins import Values
 
+POSITION = "file_index::BIGINT * 1099511627776 + file_row_number AS position"
 _SPACES = " \t\r\n\u00a0\u3000"
-_MISSING = ("", "NA", "N/A", "NULL", "#N/A", "\\N", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
+MISSING = ("", "NA", "N/A", "NULL", "#N/A", "\\N", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,12 @@ class Source:
             return cursor.execute(sql).fetchall()
 
     def arrays(self, sql: str) -> list[Array]:
+        """Columns are read apart and paired by order, so a POSITION among them is checked."""
         with database(self.scratch, self.title) as cursor:
-            return [np.asanyarray(array) for array in cursor.execute(sql).fetchnumpy().values()]
+            columns = cursor.execute(sql).fetchnumpy()
+        if np.any(np.diff(np.asarray(columns.pop("position", ()))) <= 0):
+            raise FedscreenError("DuckDB returned rows out of order. Please report this.")
+        return [np.asanyarray(column) for column in columns.values()]
 
     def sample(self, expression: str) -> list[str]:
         """The first values that are not blank."""
@@ -53,7 +59,9 @@ class Source:
         return [row[0] for row in self.rows(query)]
 
     def numbers(self, expression: str) -> Values:
-        values = np.ma.filled(self.arrays(f"SELECT {expression} FROM {self.scan}")[0], np.nan)
+        is_bare_scan = re.fullmatch(r"c\d+::DOUBLE", expression)
+        selection = expression if is_bare_scan else f"{expression}, {POSITION}"
+        values = np.ma.filled(self.arrays(f"SELECT {selection} FROM {self.scan}")[0], np.nan)
         values[np.isinf(values)] = np.nan
         return Values(values)
 
@@ -121,7 +129,7 @@ def trimmed(expression: str, also: str = "") -> str:
 
 def cell(expression: str, missing: Iterable[str]) -> str:
     """SQL for a cell as text, or NULL if it is blank or a mark for a missing value."""
-    marks = ", ".join(literal(mark.strip().upper()) for mark in (*_MISSING, *missing))
+    marks = ", ".join(literal(mark.strip().upper()) for mark in (*MISSING, *missing))
     return (
         f"(CASE WHEN upper({trimmed(expression)}) NOT IN ({marks}) THEN {trimmed(expression)} END)"
     )
@@ -157,6 +165,7 @@ def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
+            "disabled_optimizers": "in_clause",  # it makes a join of a list, which reorders rows
             "pandas_analyze_sample": 2**40,  # or a later 0.6 among whole numbers is rounded
             "temp_directory": str(scratch / f"spill-{secrets.token_hex(4)}"),
             "memory_limit": "1GB",

@@ -14,8 +14,8 @@ from fedscreen.limits import MAX_FEATURES, MAX_NAME
 from fedscreen.settings import Data
 from fedscreen.tables import delimited
 from fedscreen.tables.source import (
+    MISSING,
     Source,
-    cell,
     database,
     fold,
     literal,
@@ -97,7 +97,7 @@ def write_frame(frame: Any, scratch: Path) -> Path:
     target = new_path(scratch)
     with database(scratch, "the table") as cursor:
         cursor.register("frame", frame)
-        _write(cursor, "FROM frame", len(cursor.table("frame").columns), target)
+        cursor.execute(_copy("FROM frame", len(cursor.table("frame").columns), target))
     return target
 
 
@@ -118,21 +118,24 @@ def _parquet(title: str, paths: list[Path], scratch: Path, is_folder: bool = Fal
 
 def _from_text(plain: delimited.Plain, title: str, data: Data, scratch: Path) -> Source:
     names, target = _checked_names(title, plain.names), new_path(scratch)
-    columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(names)))
-    scan = (
-        f"read_csv({path_literal(plain.path)}, auto_detect = false, header = false, comment = '', "
-        f"""delim = {literal(plain.separator)}, quote = '"', escape = '"', new_line = '\\n', """
-        f"hive_partitioning = false, columns = {{line: 'BIGINT', {columns}}})"
-    )
+    marks = {mark for mark in (*MISSING, *data.missing) if not {plain.separator, '"'} & set(mark)}
 
     def convert(numbers: set[int]) -> Source:
-        selection = ", ".join(
-            _as_number(f"c{i}", data) if i in numbers else f"c{i}" for i in range(len(names))
-        )
+        types = {f"c{i}": "DOUBLE" if i in numbers else "VARCHAR" for i in range(len(names))}
+        # Nothing is left to DuckDB's guessing, and NA stays NA in an ID column.
+        options = {
+            "columns": {"line": "BIGINT"} | types,
+            "force_not_null": ["line", *(name for name in types if types[name] == "VARCHAR")],
+            "nullstr": sorted(marks),
+            "delim": plain.separator,
+            **{"quote": '"', "escape": '"', "comment": "", "new_line": "\\n"},
+            **dict.fromkeys(("auto_detect", "header", "hive_partitioning"), False),
+        }
+        named = ", ".join(f"{option} = ${option}" for option in options)
+        query = f"SELECT * EXCLUDE line, line FROM read_csv({path_literal(plain.path)}, {named})"
         with database(scratch, title) as cursor:
-            _write(cursor, f"SELECT {selection}, line FROM {scan}", len(names), target)
-        types = tuple("DOUBLE" if i in numbers else "VARCHAR" for i in range(len(names)))
-        return Source(title, (str(target),), names, types, scratch, has_lines=True)
+            cursor.execute(_copy(query, len(names), target), options)
+        return Source(title, (str(target),), names, tuple(types.values()), scratch, has_lines=True)
 
     # Converting plain numbers now saves reading them as text later, if the first rows spoke true.
     try:
@@ -159,13 +162,6 @@ def _plain_number_columns(plain: delimited.Plain, data: Data) -> set[int]:
     }
 
 
-def _as_number(column: str, data: Data) -> str:
-    if data.missing:
-        column = cell(column, data.missing)
-    failure = f"CASE WHEN {cell(column, ())} IS NOT NULL THEN error('not a plain number') END"
-    return f"coalesce(try_cast({column} AS DOUBLE), {failure})"
-
-
 def _refuse_unlabelled_totals(source: Source) -> None:
     for index in (i for i, kind in enumerate(source.types) if kind == "DOUBLE"):
         line, last, total, filled = source.rows(
@@ -177,10 +173,10 @@ def _refuse_unlabelled_totals(source: Source) -> None:
             raise delimited.totals_error(source.title, line, evidence)
 
 
-def _write(cursor: Any, query: str, width: int, target: Path) -> None:
+def _copy(query: str, width: int, target: Path) -> str:
     rows = min(max(_ROW_GROUP_CELLS // width, 2048), 122_880)
     options = f"FORMAT parquet, ROW_GROUP_SIZE {rows}, WRITE_BLOOM_FILTER false"
-    cursor.execute(f"COPY ({query}) TO {literal(str(target))} ({options})")
+    return f"COPY ({query}) TO {literal(str(target))} ({options})"
 
 
 def _checked_names(title: str, raw: list[str]) -> tuple[str, ...]:
