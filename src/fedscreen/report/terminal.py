@@ -103,7 +103,7 @@ def show(record: Screening | Stability) -> None:
 
 def _show_screening(console: Console, record: Screening, found: dict[str, Table]) -> None:
     table = found["features"].select(
-        "name", "party", "iv", "psi", "vif_local", "vif", "vif_final", "kept", "reason"
+        "name", "party", "iv", "iv_noise", "psi", "vif_local", "vif", "vif_final", "kept", "reason"
     )
     styles = [["" if feature.kept else "dim"] * len(table.fields) for feature in record.features]
     console.print(_grid(table, styles))

@@ -165,7 +165,8 @@ def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
-            "disabled_optimizers": "in_clause",  # it makes a join of a list, which reorders rows
+            # The first reorders rows, by making a join of a list; the second is slow on wide files.
+            "disabled_optimizers": "in_clause,common_subexpressions",
             "pandas_analyze_sample": 2**40,  # or a later 0.6 among whole numbers is rounded
             "temp_directory": str(scratch / f"spill-{secrets.token_hex(4)}"),
             "memory_limit": "1GB",

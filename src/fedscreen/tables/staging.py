@@ -118,24 +118,30 @@ def _parquet(title: str, paths: list[Path], scratch: Path, is_folder: bool = Fal
 
 def _from_text(plain: delimited.Plain, title: str, data: Data, scratch: Path) -> Source:
     names, target = _checked_names(title, plain.names), new_path(scratch)
-    marks = {mark for mark in (*MISSING, *data.missing) if not {plain.separator, '"'} & set(mark)}
+    # Nothing is left to DuckDB's guessing. Its own list of null marks would blank an ID of NA.
+    options = {
+        "columns": {"line": "BIGINT"} | {f"c{i}": "VARCHAR" for i in range(len(names))},
+        "delim": plain.separator,
+        **{"quote": '"', "escape": '"', "comment": "", "new_line": "\\n"},
+        **dict.fromkeys(("auto_detect", "header", "hive_partitioning"), False),
+    }
+    scan = f"read_csv({path_literal(plain.path)}, {', '.join(f'{o} = ${o}' for o in options)})"
+    marks = literal("|".join(map(re.escape, (*MISSING, *data.missing))))
+
+    def as_number(column: str) -> str:
+        strict = f"CASE WHEN NOT regexp_full_match({column}, {marks}) THEN {column}::DOUBLE END"
+        return strict if data.missing else f"coalesce(try_cast({column} AS DOUBLE), {strict})"
 
     def convert(numbers: set[int]) -> Source:
-        types = {f"c{i}": "DOUBLE" if i in numbers else "VARCHAR" for i in range(len(names))}
-        # Nothing is left to DuckDB's guessing, and NA stays NA in an ID column.
-        options = {
-            "columns": {"line": "BIGINT"} | types,
-            "force_not_null": ["line", *(name for name in types if types[name] == "VARCHAR")],
-            "nullstr": sorted(marks),
-            "delim": plain.separator,
-            **{"quote": '"', "escape": '"', "comment": "", "new_line": "\\n"},
-            **dict.fromkeys(("auto_detect", "header", "hive_partitioning"), False),
-        }
-        named = ", ".join(f"{option} = ${option}" for option in options)
-        query = f"SELECT * EXCLUDE line, line FROM read_csv({path_literal(plain.path)}, {named})"
+        selection = ", ".join(
+            as_number(f"c{i}") if i in numbers else f"c{i}" for i in range(len(names))
+        )
         with database(scratch, title) as cursor:
-            cursor.execute(_copy(query, len(names), target), options)
-        return Source(title, (str(target),), names, tuple(types.values()), scratch, has_lines=True)
+            cursor.execute(
+                _copy(f"SELECT {selection}, line FROM {scan}", len(names), target), options
+            )
+        types = tuple("DOUBLE" if i in numbers else "VARCHAR" for i in range(len(names)))
+        return Source(title, (str(target),), names, types, scratch, has_lines=True)
 
     # Converting plain numbers now saves reading them as text later, if the first rows spoke true.
     try:
@@ -175,7 +181,8 @@ def _refuse_unlabelled_totals(source: Source) -> None:
 
 def _copy(query: str, width: int, target: Path) -> str:
     rows = min(max(_ROW_GROUP_CELLS // width, 2048), 122_880)
-    options = f"FORMAT parquet, ROW_GROUP_SIZE {rows}, WRITE_BLOOM_FILTER false"
+    quick = "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 500, WRITE_BLOOM_FILTER false"
+    options = f"FORMAT parquet, ROW_GROUP_SIZE {rows}, {quick}"
     return f"COPY ({query}) TO {literal(str(target))} ({options})"
 
 
