@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import unicodedata
 
 import numpy as np
 import openpyxl
@@ -99,6 +100,9 @@ FORMS = {
         for name in ("cp1252", "utf-8-sig", "utf-16", "utf-16-be")
     },
     "utf-16 with tabs": text(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "decomposed accents and hard spaces": unicodedata.normalize("NFD", text()).replace(
+        ", CH", ",\u00a0CH"
+    ),
     "crlf": text(lineterminator="\r\n"),
     "cr": text(lineterminator="\r"),
     "mixed line ends": text().replace("\n", "\r\n", 7),

@@ -37,6 +37,7 @@ MD5 = hashlib.md5(b"k").hexdigest()
         ),
         (["007", "07", "12e3"], ["7", "12000", "NA"], 0),
         (["007", "07", "7", "NA", "12e3"], ["007", "07", "7", "NA", "12e3"], 5),
+        (["123.0", "v1.0"], ["123", "v1"], 1),
         (['"k1"', " k2 ", ' "k3" ', "\tk4"], ["k1", "k2", "k3", "k4"], 4),
         (["99000020000101001x", MD5.upper(), "Abc"], ["99000020000101001X", MD5, "abc"], 2),
     ],
@@ -46,7 +47,7 @@ def test_which_ids_match(ours, theirs, matches, files):
     assert (result.matched_rows - 300, result.input.blank_ids) == (matches, ours.count(""))
 
 
-@pytest.mark.parametrize("cell", ["1.10101E+17", "1E+17", '"1,10101E+17"'])
+@pytest.mark.parametrize("cell", ["1.10101E+17", "1234567890123456.0", "1E+17", '"1,10101E+17"'])
 def test_an_id_that_a_spreadsheet_damaged_is_refused(cell, files):
     error = attempt("screen", *files(["ok", cell], [])).result
     assert isinstance(error, InputError) and "line 3" in str(error) and "spreadsheet" in str(error)

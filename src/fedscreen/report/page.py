@@ -1,8 +1,11 @@
 """report.html: one file, with no script and nothing to fetch."""
 
 import heapq
+import re
+from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import jinja2
 
@@ -24,7 +27,11 @@ def render(record: Screening | Stability, lang: Language) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"show": partial(show, lang=lang), "printable": printable}
+    environment.filters |= {
+        "show": partial(show, lang=lang),
+        "printable": printable,
+        "brief": _brief,
+    }
     environment.globals |= {
         "t": partial(say, lang=lang),
         "lang": lang,
@@ -32,6 +39,7 @@ def render(record: Screening | Stability, lang: Language) -> str:
         "band": band,
         "zip": zip,
         "bin_table": lambda bins: Table("Bins", tables.BIN_FIELDS, tables.bin_rows(bins)),
+        "worst_first": _worst_first,
         "strongest_pairs": _strongest_pairs,
     }
     template = environment.get_template(
@@ -40,6 +48,15 @@ def render(record: Screening | Stability, lang: Language) -> str:
     return template.render(
         record=record, tables=tables.of(record), verdict=verdict.sentences(record, lang)
     )
+
+
+def _brief(label: str) -> str:
+    """A bin's label with long decimals cut short, for a chart's axis."""
+    return re.sub(r"(\.0*\d{4})\d+", r"\1", label)
+
+
+def _worst_first(table: Table) -> list[Sequence[Any]]:
+    return sorted(table.rows, key=lambda row: -max(v for v in row if isinstance(v, float)))
 
 
 def _strongest_pairs(found: Correlations) -> Table:

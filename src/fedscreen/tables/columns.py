@@ -24,9 +24,10 @@ class Column:
     expression: str
 
     def read(self) -> Values:
-        return (self.source.numbers if self.kind == "number" else self.source.texts)(
-            self.expression
-        )
+        if self.kind == "number":
+            return self.source.numbers(self.expression)
+        # Levels that look the same must be the same, on both sides.
+        return self.source.texts(f"nfc_normalize(replace({self.expression}, chr(160), ' '))")
 
 
 def is_number_type(sql_type: str) -> bool:

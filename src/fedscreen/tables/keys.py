@@ -24,7 +24,7 @@ CHUNK_ROWS = 1 << 18
 _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
 _QUOTE = '"'
 _HEX_DIGEST = "[0-9a-fA-F]{32}([0-9a-fA-F]{8}|[0-9a-fA-F]{32})?"
-_DAMAGED = r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,2}"
+_DAMAGED = r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,2}|\d{16,}\.0"
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,11 @@ def _part(source: Source, index: int, data: Data) -> _Part:
 
 
 def _normalised(text: str) -> str:
-    """A national ID's final x in upper case, and a hex digest in lower."""
+    """A national ID's final x in upper case, a hex digest in lower, and 123.0 as 123."""
     return rf"""CASE
         WHEN suffix({text}, 'x') AND regexp_full_match({text}, '\d{{17}}x') THEN upper({text})
         WHEN length({text}) >= 32 AND regexp_full_match({text}, '{_HEX_DIGEST}') THEN lower({text})
+        WHEN suffix({text}, '.0') THEN regexp_replace({text}, '^(\d+)\.0$', '\1')
         ELSE {text} END"""
 
 

@@ -6,6 +6,7 @@ Columns are known to SQL only by position, as c0, c1 and so on, so a user's name
 import glob
 import re
 import secrets
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -105,11 +106,11 @@ class Source:
 
 
 def fold(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
 
 
 def find_name(names: Sequence[str], wanted: str) -> int | None:
-    """The name as spelt, or else the only one that differs in case or spaces."""
+    """The name as spelt, or else the only one that differs in case, spaces or underscores."""
     if wanted in names:
         return names.index(wanted)
     alike = [index for index, name in enumerate(names) if fold(name) == fold(wanted)]
@@ -152,7 +153,12 @@ def read_parquet(files: Sequence[str], is_folder: bool = False) -> str:
 def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
     try:
         with _connect(scratch).cursor() as cursor:
+            cursor.execute("SET enable_progress_bar = false")
             yield cursor
+    except RuntimeError as error:
+        if "Query interrupted" in str(error):  # how DuckDB passes on Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
     except duckdb.Error as error:
         raise InputError(f"{title} could not be read: {str(error).splitlines()[0]}") from error
 

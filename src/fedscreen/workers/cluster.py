@@ -1,7 +1,7 @@
 """A party's own Dask cluster as the executor."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor
+from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -65,4 +65,10 @@ def connect(settings: Compute, scratch: Path) -> Iterator[tuple[Executor, int]]:
                 f"Some Dask workers cannot see {scratch.parent}. Set --scratch to a folder on "
                 "storage that this process and all workers share."
             )
-        yield client.get_executor(pure=False), sum(slots.values())
+        try:
+            yield client.get_executor(pure=False), sum(slots.values())
+        except (dask.KilledWorker, CancelledError, dask.client.ClosedClientError):
+            raise LinkError(
+                "The Dask cluster failed: its scheduler went away, or a task kept killing workers. "
+                "Check their logs and memory."
+            ) from None
