@@ -47,6 +47,14 @@ def test_a_named_index_is_a_column_and_a_late_fraction_is_kept():
     assert result.selected == ["x"]
 
 
+def test_pandas_periods_intervals_and_an_index_that_is_also_a_column():
+    x = normal("x")["x"]
+    frame = pd.DataFrame({"n": range(600), "band": pd.cut(x, 3), "month": pd.Period("2024-01")})
+    frame = frame.set_index("n", drop=False)
+    result = fedscreen.stability(frame, local_peer=frame, time="month")
+    assert (result.selected, result.record.periods) == (["n", "band"], ["2024-01"])
+
+
 def test_serve_with_a_table(pair):
     theirs = pd.read_csv(pair.vendor.folder / "data.csv").drop(columns="a")
     with ThreadPoolExecutor(1) as thread:

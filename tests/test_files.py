@@ -8,6 +8,8 @@ import unicodedata
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlwt
 from parties import screen, stability
@@ -137,6 +139,9 @@ FORMS = {
     "currency and brackets": text(
         spell=amounts(lambda v: f"(${-v:,.2f})" if v < 0 else f"${v:,.2f}")
     ),
+    "trailing minus": text(spell=amounts(lambda v: f"{-v}-" if v < 0 else v)),
+    "kept from a spreadsheet": text(spell=amounts(lambda v: f"'{v}") | {"id": lambda v: f'="{v}"'}),
+    "full-width digits": text(spell={"id": lambda v: "".join(chr(ord(c) + 0xFEE0) for c in v)}),
     "exponents": text(spell=amounts(lambda v: f"{v:.12E}")),
     "2024/1/5": text(spell={"day": lambda d: f"{d.year}/{d.month}/{d.day}"}),
     "2024年1月5日": text(spell={"day": lambda d: f"{d.year}年{d.month}月{d.day}日"}),
@@ -160,6 +165,39 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_text_forms(form, save, clean):
     assert read(save(FORMS[form])) == clean
+
+
+@pytest.mark.parametrize("levels", ["男 女", "是 否", "高 中 低", "已婚 未婚", "36个月 60个月"])
+def test_gbk_with_only_a_few_characters(levels, save):
+    cells = levels.split() * 100
+    path = save(("n,x\n" + "".join(f"{n},{cell}\n" for n, cell in enumerate(cells))).encode("gbk"))
+    assert read(path, id=None, time=None)["x"] == cells
+
+
+def test_booleans_are_alike_in_every_format(save, tmp_path):
+    pd.DataFrame({"x": [True, False] * 9}).to_parquet(tmp_path / "a.parquet")
+    book = workbook(tmp_path / "a.xlsx", [["x"], *[[True], [False]] * 9])
+    for path in (save("x\n" + "TRUE\nfalse\n" * 9), tmp_path / "a.parquet", book):
+        assert read(path, id=None, time=None) == {"x": [1, 0] * 9}
+
+
+def test_wrapped_names_and_a_dated_title(save):
+    content = 'Extract,date:,2024-01-05\n"annual\nincome","open\nloans",c\n1,2,3\n4,5,6\n'
+    assert read(save(content), id=None, time=None) == {
+        "annual income": [1, 4],
+        "open loans": [2, 5],
+        "c": [3, 6],
+    }
+
+
+def test_a_parent_folder_is_no_partition_and_nan_hides_no_identifier(tmp_path):
+    (folder := tmp_path / "x=1" / "data").mkdir(parents=True)
+    phones = [*(13_800_000_000.0 + n for n in range(80)), *[np.nan] * 20]
+    pq.write_table(
+        pa.table({"x": range(100), "phone": phones, "__index_level_0__": range(100)}),
+        folder / "0.parquet",
+    )
+    assert read(folder, id=None, time=None) == {"x": list(range(100))}
 
 
 def test_gbk(save):
@@ -303,6 +341,12 @@ UNCLEAR = {
         {"skip_lines": [100]},
         ROWS,
     ),
+    "two stray quotes": (
+        text(CHINESE) + 'x,2024-01-01,1,1,"A\ny,2024-01-01,1,1,B"\n',
+        "line 362: a quotation mark",
+        {"skip_lines": [362, 363]},
+        CHINESE,
+    ),
     "an open quote": (
         text() + 'x,2024-01-01,1,1,"Kö\n',
         "line 362: a quotation mark",
@@ -325,15 +369,16 @@ def test_late_surprises_in_a_number_column_are_not_lost(save):
     for last, value in (("0.6", 0.6), ("50%", 0.5), ('"1,234.5"', 1234.5)):
         found = read(save(f"{start}z,{last}\n"), time=None)["x"]
         assert (len(found), found[-1]) == (70_001, value)
-    with pytest.raises(InputError, match="line 70002: 'oops'"):
-        read(save(f"{start}z,oops\n"), time=None)
+    for word in ("oops", "2023_01"):
+        with pytest.raises(InputError, match=f"line 70002: '{word}'"):
+            read(save(f"{start}z,{word}\n"), time=None)
 
 
 def test_a_mostly_worded_number_column_does_not_become_text(save):
-    path = save("x\n" + "no record\n" * 500 + "".join(f"{n}\n" for n in range(100)))
+    path = save("x\n" + "no record\n" * 500 + "".join(f"{n % 3}\n" for n in range(100)))
     with pytest.raises(InputError, match="'no record' is not a number"):
         read(path, id=None, time=None)
-    assert read(path, id=None, time=None, text="x")["x"][-1] == "99"
+    assert read(path, id=None, time=None, text="x")["x"][-1] == "0"
 
 
 def test_lines_are_counted_past_cells_that_span_lines(save):

@@ -130,6 +130,13 @@ def test_on_the_other_side_only_the_extreme_value_counts_as_missing(method):
     assert not any("row 4" in note for note in job.notes)
 
 
+def test_leverage_sees_a_difference_as_faint_as_the_product_does():
+    amount = normal("a")["a"] * 1e6
+    other = amount + (np.arange(600) == 7)
+    job = screen({"a": amount, "b": other, "sum": amount + 2}, normal("c"), method="open")
+    assert job.result.leverage.initiator == 1
+
+
 def test_support_is_checked_again_after_leverage():
     column = flag(30)
     column[column.argmax()] = 1e6

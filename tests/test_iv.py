@@ -193,6 +193,11 @@ def test_a_few_leftover_rows_join_the_largest_period(strays, is_guarded, rest, m
     assert result.period_rows == {"2024-01": 300, "2024-02": 400 + strays - rest}
 
 
+def test_a_feature_whose_bins_mostly_merge_is_marked():
+    x = np.where(np.arange(600) < 90, np.arange(600), np.nan)
+    assert screen({"y": [0, 1] * 300}, {"x": x}, label="y")["x"].marks == ["coarse"]
+
+
 def test_a_period_also_needs_the_participants_min_rows():
     days = repeated(("2024-01-01", 400), ("2024-02-01", 600), ("2024-03-01", 500))
     result = screen({"day": days}, normal("x", 1500), time="day", policy={"min_rows": 450}).result

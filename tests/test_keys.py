@@ -37,6 +37,8 @@ MD5 = hashlib.md5(b"k").hexdigest()
         ),
         (["007", "07", "12e3"], ["7", "12000", "NA"], 0),
         (["007", "07", "7", "NA", "12e3"], ["007", "07", "7", "NA", "12e3"], 5),
+        (["ABCDEF01-1234-1234-1234-0123456789AB"], ["abcdef01-1234-1234-1234-0123456789ab"], 1),
+        (["NULL", "NULL", "\\N"], ["NULL"], 0),
         (["123.0", "v1.0"], ["123", "v1"], 1),
         (['"k1"', " k2 ", ' "k3" ', "\tk4"], ["k1", "k2", "k3", "k4"], 4),
         (["99000020000101001x", MD5.upper(), "Abc"], ["99000020000101001X", MD5, "abc"], 2),
@@ -44,7 +46,10 @@ MD5 = hashlib.md5(b"k").hexdigest()
 )
 def test_which_ids_match(ours, theirs, matches, files):
     result = screen(*files(ours, theirs), method="open").result
-    assert (result.matched_rows - 300, result.input.blank_ids) == (matches, ours.count(""))
+    assert (result.matched_rows - 300, result.input.blank_ids) == (
+        matches,
+        sum(key in ("", "NULL", "\\N") for key in ours),
+    )
 
 
 @pytest.mark.parametrize("cell", ["1.10101E+17", "1234567890123456.0", "1E+17", '"1,10101E+17"'])

@@ -177,6 +177,14 @@ def test_loopback_ignores_proxy_variables(pair):
     assert pair.screen(grpc_proxy=f"http://127.0.0.1:{free_port()}", no_proxy="") == 0
 
 
+def test_a_forwarder_whose_peer_is_not_up_is_waited_for(pair):
+    with socket.create_server(("127.0.0.1", 0)) as forwarder:
+        pair.configure(bank=f'connect = "127.0.0.1:{forwarder.getsockname()[1]}"\nwait = 2')
+        pair.bank.start(*pair.SCREEN, "--config", "bank.toml")
+        forwarder.accept()[0].close()
+        assert pair.bank.finish() == 4 and "No answer" in pair.bank.output
+
+
 def test_nobody_listening(pair):
     pair.configure(bank=f'connect = "127.0.0.1:{pair.port}"\nwait = 1')
     assert pair.screen() == 4

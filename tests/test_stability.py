@@ -45,6 +45,19 @@ def test_small_cases(expected, actual, bins, psi):
     assert found == pytest.approx(psi, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    "values", [np.arange(1, 6) / 7, np.arange(30) / 30, np.arange(1, 6) / 10, np.arange(30) / 100]
+)
+def test_the_way_a_number_is_stored_is_no_drift(values):
+    exact = np.tile(values, 30)
+    copies = [[float(f"{v:.15g}") for v in exact]]
+    if np.array_equal(exact, exact.round(2)):
+        copies += [exact.astype("f4"), exact.astype("f4").astype("f8")]
+    for copy in copies:
+        assert stability({"x": exact}, {"x": copy})["x"].psi < 1e-5
+        assert stability({"x": copy}, {"x": exact})["x"].psi < 1e-5
+
+
 @st.composite
 def histogram_pairs(draw):
     size = draw(st.sampled_from([2, 3, 12, 127, 128]))

@@ -124,6 +124,16 @@ def test_keep_features_are_swept_first_and_marked_if_collinear(method):
     assert (job["copy"].kept, job["copy"].marks) == (True, ["keep", "exactly-collinear"])
 
 
+@pytest.mark.parametrize(("method", "split"), [("open", 4), ("sealed", 0), ("sealed", 9)])
+def test_survivors_of_a_long_chain_of_near_dependencies(method, split):
+    e = np.random.default_rng(0).standard_normal((9, 600))
+    columns = [("x0", e[0]), *((f"x{i}", e[i - 1] + 0.1 * e[i]) for i in range(1, 9))]
+    ids = {"id": range(600)}
+    job = screen(dict(columns[:split]) | ids, dict(columns[split:]) | ids, method=method)
+    final = job.values("vif_final")
+    assert_vifs(final, oracle.vifs({name: dict(columns)[name] for name in final}), method)
+
+
 def test_an_unknown_keep_name_stops_the_job_before_any_data_is_used():
     job = attempt("screen", normal("a"), normal("b"), keep="nope")
     assert isinstance(job.result, InputError)

@@ -3,6 +3,7 @@
 import ipaddress
 import math
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -143,7 +144,12 @@ def load(config: Path | None, options: Mapping[str, Any]) -> Party:
         return msgspec.convert(_normalise(tree), Party)
     except msgspec.ValidationError as error:
         source = f" (flags or {config})" if config else ""
-        raise InputError(f"Bad setting{source}: {str(error).replace('$.', '')}.") from None
+        problem, _, place = str(error).partition(" - at ")
+        problem = re.sub(r"Expected `str` matching.*", "It is not in the right form", problem)
+        place = f" {place.strip('`$.')}" if place else ""
+        raise InputError(
+            f"Bad setting{place}{source}: {problem}. See the reference page."
+        ) from None
 
 
 def load_participant(config: Path, options: Mapping[str, Any]) -> Party:

@@ -9,6 +9,7 @@ import numpy as np
 from fedscreen.arrays import Floats, Ints
 from fedscreen.jobs.profile import Levels, Numbers, Profile, Recipe, encode_without
 from fedscreen.protocols.elimination import ranges
+from fedscreen.protocols.product import Combined, Matrix
 from fedscreen.stats import columns
 from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import fetch, fetch_into
@@ -69,7 +70,7 @@ def build(
         encoded = list(workers.map(encode_without, ((p.column, recipe, blanked) for p in profiles)))
 
 
-def _gram(matrix: Stored, workers: Workers) -> tuple[Floats, float]:
+def _gram(matrix: Matrix, workers: Workers) -> tuple[Floats, float]:
     """The correlations, and the greatest squared length of a row."""
     gram, longest = np.zeros((matrix.shape[0],) * 2), 0.0
     for part, length in workers.map(_partial_gram, ((matrix, rows) for rows in _tasks(matrix))):
@@ -79,7 +80,9 @@ def _gram(matrix: Stored, workers: Workers) -> tuple[Floats, float]:
 
 
 def _with_leverage(matrix: Stored, gram: Floats, longest_row: float, workers: Workers) -> list[int]:
-    whiten = columns.whitening(gram)
+    whiten, is_finished = columns.whitening(gram)
+    if not is_finished:
+        whiten = columns.second_whitening(_gram(Combined(matrix, whiten.T), workers)[0]) @ whiten
     greatest_stretch = np.max(np.sum(whiten**2, axis=1), initial=0)
     if longest_row * greatest_stretch + 1 / matrix.shape[1] <= columns.MAX_LEVERAGE:
         return []  # no row can pass, so the second reading is saved
@@ -87,16 +90,16 @@ def _with_leverage(matrix: Stored, gram: Floats, longest_row: float, workers: Wo
     return [int(row) for rows in found for row in rows]
 
 
-def _tasks(matrix: Stored) -> list[range]:
+def _tasks(matrix: Matrix) -> list[range]:
     return _pieces(range(matrix.shape[1] if matrix.shape[0] else 0), matrix, _TASK_CELLS)
 
 
-def _pieces(rows: range, matrix: Stored, cells: int) -> list[range]:
+def _pieces(rows: range, matrix: Matrix, cells: int) -> list[range]:
     step = max(cells // max(matrix.shape[0], 1), 2048)
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
-def _partial_gram(matrix: Stored, rows: range) -> tuple[Floats, float]:
+def _partial_gram(matrix: Matrix, rows: range) -> tuple[Floats, float]:
     gram, longest = np.zeros((matrix.shape[0],) * 2), 0.0
     for piece in _pieces(rows, matrix, _READ_CELLS):
         block = matrix[:, piece.start : piece.stop]

@@ -24,7 +24,7 @@ def group(periods: Periods | None, rows: int, scratch: Path) -> tuple[Path | Non
 def _histograms(
     definition: Bins, values: bins.Values, groups: Path | None, group_count: int
 ) -> Ints:
-    assigned = definition.assign(values)
+    assigned = definition.assign(values, is_tolerant=True)
     if groups is None:
         return np.bincount(assigned, minlength=definition.size)[None]
     return bins.cross_count(assigned, definition.size, fetch(groups, "<u2"), group_count)

@@ -105,13 +105,14 @@ def _binned(raw: Values, count: int, recipe: Recipe) -> Binned:
     counts = np.bincount(assigned, minlength=definition.size)
     remaining, target = bins.merge_small(counts)
     rows = np.bincount(target, counts).astype(np.int64)
+    merged = counts[:-1][counts[:-1] < bins.SMALL_CELL].sum()  # values that lost their own bin
     kinds, labels = definition.kinds(), definition.labels()
     return Binned(
         store(recipe.scratch, target.take(assigned)),
         tuple(rows.tolist()),
         tuple(kinds[i] for i in remaining),
         tuple(labels[i] for i in remaining),
-        definition.is_coarse(counts),
+        definition.is_coarse(counts) or bool(merged > counts[:-1].sum() / 2),
     )
 
 

@@ -122,7 +122,8 @@ class Channel:
     def close(self, error: FedscreenError | None = None) -> None:
         """End the stream, after the error's code if there is one, and give it time to arrive."""
         if error is not None:
-            _drain(self._pipe.outbox)
+            if self._pipe.outbox.qsize() > 2:  # a backlog would hold up the reason
+                _drain(self._pipe.outbox)
             outputs = error.outputs if isinstance(error, WithheldError) else ()
             abort = Abort(error.cause, cast(tuple[Output, ...], outputs))
             self._pipe.outbox.put(msgspec.msgpack.encode((self._turn_out, abort)))
@@ -146,7 +147,7 @@ class Channel:
                 if ended:
                     raise LinkError(
                         "The link to the other side was lost: its process ended or froze, or the "
-                        "network failed. Run the job again when it is back."
+                        "network failed or fell below 1 Mbit/s. Run the job again when it is back."
                     ) from None
         raise LinkError("The other side connected but did not start the job. Run it again.")
 

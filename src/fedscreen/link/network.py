@@ -35,7 +35,8 @@ _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.so_reuseport", 0),
     ("grpc.enable_retries", 0),
 ]
-_TLS_FAILURE = re.compile("ssl|tls|certificate|socket closed|reset by peer|broken pipe", re.I)
+# A certificate that the listener rejects shows only as a socket closed after the handshake.
+_REFUSED = re.compile(r"CERTIFICATE|^(?!.*Handshake).*(Socket closed|reset by peer|Broken pipe)")
 
 
 class Listener:
@@ -117,7 +118,7 @@ class Connector:
     @contextmanager
     def pipe(self, wait: float) -> Iterator[Pipe]:
         """Keep trying while nobody answers; a refused certificate ends it at once."""
-        deadline = time.monotonic() + wait
+        deadline, proxy = time.monotonic() + wait, None
         while time.monotonic() < deadline:
             with grpc.secure_channel(self.address, self._tls, self._options) as connection:
                 pipe, over = Pipe(), threading.Event()
@@ -130,16 +131,18 @@ class Connector:
                         return
                     if call.done():
                         self._check_refusal(call)
+                        proxy = re.search(r"HTTP proxy returned response code \d+", call.details())
                 finally:
                     over.set()
             time.sleep(0.25)
         raise LinkError(
             f"No answer from {self.address} within {wait:g} seconds. Check that the other side "
             "is running and free, and that no firewall or proxy is in the way."
+            + (f" The {proxy[0]}." if proxy else "")
         )
 
     def _check_refusal(self, call: grpc.Call) -> None:
-        if call.code() == grpc.StatusCode.UNAUTHENTICATED or _TLS_FAILURE.search(call.details()):
+        if call.code() == grpc.StatusCode.UNAUTHENTICATED or _REFUSED.search(call.details()):
             raise LinkError(
                 f"{self.address} answered, but a certificate was refused. Compare fingerprints "
                 "with the other side, and check peer_certificate on both."

@@ -57,6 +57,10 @@ class _Plan:
     def bins(self) -> int:
         return kkrt.bin_count(self.initiator_ids)
 
+    def numbered(self, partition: int, bins: Ints) -> Words:
+        """Bin numbers that no other partition uses."""
+        return (bins + partition * self.bins).view(np.uint64)
+
     @property
     def tag_bytes(self) -> int:
         return kkrt.tag_bytes(self.partitions * self.initiator_ids * HASHES * self.participant_ids)
@@ -157,7 +161,9 @@ def _encode(
         codes.view("V64")[bins[placed], 0] = code.view("V64")[:, 0]
     values, corrections = keys.rows(index, plan.bins)
     corrections ^= codes
-    tags = kkrt.tags(plan.seed, bins.view(np.uint64), values.take(bins, axis=0), plan.tag_bytes)
+    tags = kkrt.tags(
+        plan.seed, plan.numbered(index, bins), values.take(bins, axis=0), plan.tag_bytes
+    )
     return corrections, store(plan.scratch, tags), store(plan.scratch, rows)
 
 
@@ -178,7 +184,7 @@ def _tag(
         values = kkrt.codes(plan.seed, digests, h)
         values &= keys.secret
         values ^= q.take(bins, axis=0)
-        hashed = kkrt.tags(plan.seed, bins.view(np.uint64), values, plan.tag_bytes)
+        hashed = kkrt.tags(plan.seed, plan.numbered(index, bins), values, plan.tag_bytes)
         tags[:, h] = hashed.view(tags.dtype)[:, 0]
     return store(plan.scratch, tags), store(plan.scratch, rows)
 

@@ -33,6 +33,21 @@ class Matrix(Protocol):
 
 
 @dataclass(frozen=True)
+class Combined:
+    """Weighted sums of columns, which are formed only inside the task that reads them."""
+
+    columns: Matrix
+    weights: Floats
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weights.shape[1], self.columns.shape[1]
+
+    def __getitem__(self, at: tuple[slice, slice]) -> Floats:
+        return self.weights[:, at[0]].T @ self.columns[:, at[1]]
+
+
+@dataclass(frozen=True)
 class Use:
     """The fixed point of one use of the product. Norms bound a scaled column's length."""
 

@@ -220,5 +220,6 @@ class Arithmetic:
 def impossible() -> LinkError:
     return LinkError(
         "A secret-shared value came out impossible: a rounding failed, which is a rare chance, "
-        "or a share was damaged. Run the job again."
+        "or a share was damaged. Run the job again; if it recurs, features form a long chain of "
+        "near-dependencies, so leave some out."
     )

@@ -8,7 +8,6 @@ The numbers in the comments are the steps on the protocols page of the manual.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from fedscreen.arrays import Floats
 from fedscreen.errors import Cause, InputError, ProtocolError
 from fedscreen.protocols import elimination, product
 from fedscreen.protocols.elimination import Columns, Layout, Outcome
-from fedscreen.protocols.product import CORRELATIONS, Matrix
+from fedscreen.protocols.product import CORRELATIONS, Combined
 from fedscreen.protocols.session import Session
 from fedscreen.results import Feature
 from fedscreen.stats.vif import DEPENDENT
@@ -26,21 +25,6 @@ _RELATIVE_TOLERANCE = 1e-5 * DEPENDENT
 _PRODUCT_ERROR = 2.5e-9  # twice the deviation of one encrypted inner product of unit columns
 _DAMPING = 1e-3  # keeps the preconditioner from amplifying that noise
 _LARGEST_SCALAR = 1e100
-
-
-@dataclass(frozen=True)
-class _Predictions:
-    """Partial predictions, made inside the task that encrypts them."""
-
-    columns: Matrix
-    weights: Floats
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.weights.shape[1], self.columns.shape[1]
-
-    def __getitem__(self, at: tuple[slice, slice]) -> Floats:
-        return self.weights[:, at[0]].T @ self.columns[:, at[1]]
 
 
 class Regressions:
@@ -122,13 +106,13 @@ class Regressions:
             Cause.NO_CONVERGENCE,
         )
 
-    def _predictions(self, weights: Floats) -> tuple[_Predictions, Floats, Floats]:
+    def _predictions(self, weights: Floats) -> tuple[Combined, Floats, Floats]:
         """2. Our partial predictions at unit length, with our lengths and the other side's."""
         squares = np.maximum(_dot(weights, self._gram @ weights), 0)
         ours = np.sqrt(squares + 1e-12 * _dot(weights, weights))  # never below the true length
         self._session.channel.send_array("prediction lengths", ours)
         theirs = self._receive("prediction lengths", ours.shape)
-        return _Predictions(self._columns, weights / np.where(ours > 0, ours, 1)), ours, theirs
+        return Combined(self._columns, weights / np.where(ours > 0, ours, 1)), ours, theirs
 
     def _cross_gradient(self, weights: Floats) -> tuple[Floats, Floats]:
         """3. Our columns times the other side's encrypted predictions, opened to us. Each way.

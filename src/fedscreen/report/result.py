@@ -23,7 +23,8 @@ class Result:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Result":
-        """Open a result.json."""
+        """Open a result.json, or the folder that holds one."""
+        path = Path(path, "result.json") if Path(path).is_dir() else path
         try:
             record = msgspec.json.decode(Path(path).read_bytes(), type=Screening | Stability)
         except msgspec.DecodeError as error:

@@ -40,24 +40,17 @@ def render(record: Screening | Stability, lang: Language) -> bytes:
 
 
 def _fill(sheet: Any, table: Table, formats: dict[str, Any], lang: Language) -> None:
+    """Never with `write`, which makes formulas and links of some text."""
     for place, (column, heading) in enumerate(zip(table.fields, table.headings(lang), strict=True)):
-        _write_text(sheet, 0, place, heading, formats["heading"])
+        sheet.write_string(0, place, heading, formats["heading"])
         widest = len(heading.encode()) + 2
         for row, cells in enumerate(table.rows[:_SHEET_ROWS], 1):
             cell = localise(cells[place], lang)
             if isinstance(cell, str) and cell:
-                _write_text(sheet, row, place, cell, formats["text"])
+                sheet.write_string(row, place, cell, formats["text"])
                 widest = max(widest, len(cell.encode()))
             elif isinstance(cell, int | float):
                 sheet.write_number(row, place, cell, formats[column.style])
         sheet.set_column(place, place, min(max(widest + 2, 10), 70))
     sheet.freeze_panes(1, 1)
     sheet.autofilter(0, 0, min(len(table.rows), _SHEET_ROWS), len(table.fields) - 1)
-
-
-def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
-    """Never `write`, which makes formulas and links of some text."""
-    if text.startswith("<r>") and text.endswith("</r>"):  # the library would store it as raw XML
-        sheet.write_rich_string(row, column, text[0], text[1], text[2:], style)
-    else:
-        sheet.write_string(row, column, text, style)

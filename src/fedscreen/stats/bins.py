@@ -87,7 +87,8 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             regular = [*numbers, *self.levels, "other"]
         return [*regular, *(f"{code:.15g}" for code in self.special), "missing"]
 
-    def assign(self, column: Values) -> Bytes:
+    def assign(self, column: Values, is_tolerant: bool = False) -> Bytes:
+        """Each row's bin. Be tolerant where the column and the bins come from different files."""
         values, missing = column.numbers, self.size - 1
         codes = {code: self.rest + 1 + i for i, code in enumerate(self.special)}
         if column.levels is not None:
@@ -98,14 +99,15 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             ]
             indices = np.nan_to_num(values, nan=len(table)).astype(np.intp)
             return np.array([*table, missing], np.uint8)[indices]
+        spans = [_spellings(n) if is_tolerant else (n, n) for n in self.numbers]
         if self.rule == "cuts":
             bins = np.zeros(len(values), np.uint8)
-            for cut in self.numbers:
+            for _, cut in spans:
                 bins += (values > cut).view(np.uint8)
         else:
             bins = np.full(len(values), self.rest, np.uint8)
-            for index, number in enumerate(self.numbers):
-                bins -= (values == number).view(np.uint8) * np.uint8(self.rest - index)
+            for index, (low, high) in enumerate(spans):
+                np.putmask(bins, (values >= low) & (values <= high), index)
         for code, index in codes.items():
             bins[values == code] = index
         bins[np.isnan(values)] = missing
@@ -155,6 +157,16 @@ def cross_count(bins: Bytes, size: int, groups: Ints, group_count: int) -> Ints:
     """Rows per group and bin."""
     cells = groups.astype(np.intp) * size + bins
     return np.bincount(cells, minlength=group_count * size).reshape(group_count, size)
+
+
+def _spellings(number: float) -> tuple[float, float]:
+    """The range that one value covers when files store it to 15 digits, or in 32 bits."""
+    twins = [number]
+    if number % 1:  # so it is also within the range of 32 bits
+        single = np.float32(number)
+        narrow = [float(single), float(str(single))]
+        twins = narrow if number in narrow else twins
+    return min(twins) - 1e-14 * abs(number), max(twins) + 1e-14 * abs(number)
 
 
 def _number(level: str) -> float:

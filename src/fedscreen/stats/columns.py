@@ -51,12 +51,22 @@ def without_outliers(values: Floats) -> tuple[Floats, list[int]]:
         outliers.append(extreme)
 
 
-def whitening(gram: Floats) -> Floats:
-    """W such that a row z has leverage ‖W·z‖², apart from the intercept's 1/n."""
+def whitening(gram: Floats) -> tuple[Floats, bool]:
+    """W such that a row z has leverage ‖W·z‖², less 1/n; and whether W is finished.
+
+    A Gram matrix cannot resolve a direction with a variance under 1e-12, so those are stretched
+    only by 1e6. Whitening the result once more reaches what the encrypted product can resolve.
+    """
     variances, directions = np.linalg.eigh(gram)
-    real = variances > 1e-12  # anything fainter is far below the noise of the encrypted product
-    whitened: Floats = (directions[:, real] / np.sqrt(variances[real])).T
-    return whitened
+    return (directions / np.sqrt(np.maximum(variances, 1e-12))).T, bool(np.all(variances > 1e-12))
+
+
+def second_whitening(gram: Floats) -> Floats:
+    """For the Gram matrix of columns that `whitening` left unfinished. What is left is rounding."""
+    variances, directions = np.linalg.eigh(gram)
+    real = variances > 1e-6  # a length of 1e-9 before the first pass
+    whiten: Floats = (directions[:, real] / np.sqrt(variances[real])).T
+    return whiten
 
 
 def has_leverage(block: Floats, whiten: Floats, rows: int) -> Bools:

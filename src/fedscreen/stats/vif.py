@@ -25,14 +25,22 @@ class Sweep(Protocol):
 
 class PlainSweep:
     def __init__(self, matrix: Floats) -> None:
-        self.matrix = matrix.copy()
+        self._start, self.matrix = matrix, matrix.copy()
+        self._added: list[int] = []
 
     def add(self, columns: Sequence[int]) -> list[bool]:
-        return [self._step(k, forward=True) for k in columns]
+        dependent = [self._step(k, forward=True) for k in columns]
+        self._added += [k for k, skipped in zip(columns, dependent, strict=True) if not skipped]
+        return dependent
 
     def remove(self, columns: Sequence[int]) -> None:
-        for k in columns:
-            self._step(k, forward=False)
+        self._added = [k for k in self._added if k not in columns]
+        # After a chain of near-dependencies, sweeping back out would cancel all the digits.
+        is_huge = self.matrix.diagonal().min() < -1e8
+        if is_huge:
+            self.matrix = self._start.copy()
+        for k in self._added if is_huge else columns:
+            self._step(k, forward=is_huge)
 
     def inverse(self, blocks: Sequence[Sequence[int]]) -> list[Floats]:
         return [-self.matrix[np.ix_(block, block)] for block in blocks]

@@ -1,5 +1,6 @@
 """Which columns are features, and whether each holds numbers or text."""
 
+import re
 from dataclasses import dataclass
 
 from fedscreen.errors import InputError
@@ -13,7 +14,7 @@ _NUMBER_TYPES = ("DOUBLE", "FLOAT", "DECIMAL", "BOOLEAN")
 _TEXT_TYPES = ("VARCHAR", "UUID")
 _NINE_DIGITS = 100_000_000
 _LONG_NUMBER = r"[+]?\d{9,}[^.,]*(\.0)?"
-_FEW_LEVELS = 20
+_INDEX_NAME = r"Unnamed: \d+|__index_level_\d+__"  # as pandas saves its index
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def classify(
     """The column as a feature, or why it is left out, which a `named` one never is."""
     name, sql_type = source.names[index], source.types[index]
     text = Column(name, "text", source, cell(f"c{index}", data.missing))
-    if not name:
+    if not name or (re.fullmatch(_INDEX_NAME, name) and not named):
         return "unnamed"
     if is_number_type(sql_type) and not as_text:
         omission = None if named else _number_omission(source, index)
@@ -63,6 +64,10 @@ def _number_omission(source: Source, index: int) -> Omission | None:
     if source.types[index] == "BOOLEAN":
         return None
     # Parquet's own statistics answer this, so most columns are not read at all.
+    (high,) = source.rows(f"SELECT max({column}) FROM {source.scan}")[0]
+    if high is None or high < 1900_01_01:
+        return None
+    column = f"(CASE WHEN isfinite({column}::DOUBLE) THEN {column} END)"  # NaN sorts as huge
     low, high = source.rows(f"SELECT min({column}), max({column}) FROM {source.scan}")[0]
     if high is None or high < 1900_01_01:
         return None
@@ -90,23 +95,26 @@ def _classify_text(
         WITH spellings AS (SELECT c{index}, count(*) AS n FROM {source.scan} GROUP BY ALL),
         tallies AS (SELECT {text.expression} AS v, sum(n) AS n FROM spellings GROUP BY ALL),
         judged AS (
-            SELECT n, {numbers.is_number("v", "point")} AS point,
+            SELECT n, lower(v) IN ('true', 'false') AS truth,
+                {numbers.is_number("v", "point")} AS point,
                 {numbers.is_number("v", "comma")} AS comma,
                 regexp_full_match(v, '{_LONG_NUMBER}') AS long
             FROM tallies WHERE v IS NOT NULL)
         SELECT sum(n), count(*), sum(n) FILTER (point OR comma), count(*) FILTER (point OR comma),
             count(*) FILTER (point AND NOT comma), count(*) FILTER (comma AND NOT point),
-            sum(n) FILTER (long), count(*) FILTER (long)
+            sum(n) FILTER (long), count(*) FILTER (long), sum(n) FILTER (truth)
         FROM judged""")[0]
-    filled, distinct, numeric, distinct_numeric, point, comma, long, distinct_long = (
+    filled, distinct, numeric, distinct_numeric, point, comma, long, distinct_long, truths = (
         count or 0 for count in counts
     )
     if long > filled / 2 and distinct_long > 0.9 * long and not named:
         return "identifier"
+    if truths == filled and not as_text:  # as a boolean column of any other format
+        return Column(text.name, "number", source, f"(lower({text.expression}) = 'true')::DOUBLE")
     if numeric == filled and not as_text:
         mark = numbers.column_mark(source, index, data, {"point": point, "comma": comma})
         return Column(text.name, "number", source, numbers.as_number(text.expression, mark))
-    varied = distinct_numeric > max(_FEW_LEVELS, distinct - distinct_numeric)
+    varied = distinct_numeric > distinct - distinct_numeric
     if (numeric > filled / 2 or varied) and not as_text:
         is_word = f"NOT ({numbers.is_number('v', 'point')} OR {numbers.is_number('v', 'comma')})"
         place, word = source.first(text.expression, is_word) or ("", "")

@@ -129,8 +129,7 @@ def parse(text: str, order: Order, short_years: bool = False) -> tuple[date, Per
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)?$", r"\1-\2-\3", text)
     if quarter := re.fullmatch(r"((?:19|2[01])\d\d)\W?[Qq]([1-4])", text):
         return date(int(quarter[1]), 3 * int(quarter[2]) - 2, 1), "quarter"
-    # With dots the day always comes first.
-    first = "%d-%m" if order == "dmy" or re.match(r"\d\d?\.", text) else "%m-%d"
+    first = "%d-%m" if order == "dmy" else "%m-%d"
     year_last = (f"{first}-%Y", f"{first}-%y") if short_years else (f"{first}-%Y",)
     text = re.sub(r"[-/.,\s年月日]+", "-", text).rstrip("-")
     for grain, forms in _FORMS.items():

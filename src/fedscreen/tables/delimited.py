@@ -1,9 +1,11 @@
 """From a text file as people save it to a plain one: a line number, then one cell per column."""
 
+import codecs
 import csv
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -13,20 +15,12 @@ from fedscreen.errors import InputError
 from fedscreen.settings import Data
 from fedscreen.tables.source import fold
 
-_ENCODINGS = [
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "gb18030",
-    "cp1252",
-]
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 100
 _SAMPLE_ROWS = 2000
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
+_TITLE_CELL = re.compile(r".*:|\d+[-/.]\d+[-/.]\d+.*")
 _TOTAL = re.compile(
     r"((grand |sub-?)?totals?|sum|summe|gesamt|合\s*计|总\s*计|小\s*计|汇总)\s*[:：]?",
     re.IGNORECASE,
@@ -44,13 +38,22 @@ class Plain:
 
 
 def detect_encoding(path: Path) -> str:
-    import chardet
+    import charset_normalizer
 
-    # Lines of plain ASCII say nothing, and the first other one may lie deep in the file.
     with path.open("rb") as file:
-        sample = file.read(256) + file.readline(1 << 16)
-        sample += b"".join(islice((line for line in file if not line.isascii()), 200))
-    return str(chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"])
+        sample = file.read(1024)
+        if b"\0" not in sample:  # ASCII lines say nothing, and the first other may lie deep down
+            telling = (line for line in file if not line.isascii())
+            sample += file.readline() + b"".join(islice(telling, 200))
+    found = charset_normalizer.from_bytes(
+        sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if found is None:
+        raise InputError(
+            f"{path.name} is not text in a known encoding. Unpack it if it is compressed, or name "
+            "its encoding with --encoding."
+        )
+    return codecs.lookup(found.encoding).name
 
 
 def rewrite(path: Path, encoding: str, title: str, data: Data, target: Path) -> Plain:
@@ -82,11 +85,20 @@ def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
 
 
+def _head_rows(head: list[str], separator: str) -> dict[int, list[str]]:
+    """The first records by line number. A quoted cell, such as a wrapped name, may span lines."""
+    reader, rows, number = csv.reader(head, delimiter=separator, skipinitialspace=True), {}, 1
+    with suppress(csv.Error):
+        for cells in reader:
+            rows[number], number = cells, reader.line_num + 1
+    return rows
+
+
 def _separator(head: list[str]) -> str:
     """The one that gives the most lines the same number of cells."""
 
     def agreement(separator: str) -> tuple[int, int]:
-        widths = Counter(len(_split(line, separator)) for line in head if line.strip())
+        widths = Counter(map(len, filter(None, _head_rows(head, separator).values())))
         width, lines = widths.most_common(1)[0] if widths else (1, 0)
         return (lines, width) if width > 1 else (0, 0)
 
@@ -95,8 +107,8 @@ def _separator(head: list[str]) -> str:
 
 def _header_line(head: list[str], separator: str, title: str, data: Data) -> int:
     rows = {
-        number: [fold(cell) for cell in _split(line, separator)]
-        for number, line in enumerate(head, 1)
+        number: [fold(cell) for cell in cells]
+        for number, cells in _head_rows(head, separator).items()
         if number not in data.skip_lines
     }
     filled = {number: sum(map(bool, cells)) for number, cells in rows.items()}
@@ -111,15 +123,11 @@ def _header_line(head: list[str], separator: str, title: str, data: Data) -> int
     def is_words(number: int) -> bool:
         return not any(map(_NUMBER.fullmatch, rows[number]))
 
-    first = wide[0]
-    # A title of several cells stops short of the header, which is all words.
-    if (
-        len(wide) > 1
-        and is_words(wide[1])
-        and all(rows[first][: filled[first]])
-        and filled[first] < filled[wide[1]]
-    ):
-        first = wide[1]
+    first, cells = wide[0], rows[wide[0]]
+    # A title of several cells is dated or stops short of the header, which is all words.
+    if len(wide) > 1 and is_words(wide[1]):
+        is_short = all(cells[: filled[first]]) and filled[first] < filled[wide[1]]
+        first = wide[1] if is_short or any(map(_TITLE_CELL.fullmatch, cells)) else first
     if all(_NUMBER.fullmatch(cell) for cell in rows[first] if cell):
         raise InputError(
             f"{title} seems to have no header: line {first} holds only numbers. Add the column "
@@ -145,12 +153,17 @@ def _records(
         )
         try:
             cells = next(csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True))
+            text = separator.join(cells)
+            # Two stray marks would make one cell of all the rows between them.
+            if "\n" in text and all(
+                row.count(separator) == len(cells) - 1 > 0 for row in text.split("\n")
+            ):
+                raise csv.Error
         except csv.Error:
             raise InputError(
                 f"{title}, line {number}: a quotation mark is not closed where its cell ends. "
                 f"Mend the line, or leave it out with --skip-lines {number}."
             ) from None
-        text = separator.join(cells)
         if text.count(separator) >= len(cells) or '"' in text or "\n" in text:
             text = separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)
         yield number, text, len(cells)
@@ -184,7 +197,7 @@ def _copy(
         if rows <= _SAMPLE_ROWS:
             sample.append(_split(text, separator))
     if not rows:
-        raise InputError(f"{title} has a header but no rows.")
+        raise InputError(f"{title} has no rows below its header.")
     inner = [number for number in unsure if number < last[-1][0]]
     if len(inner) > max(20, rows / 100) and not (data.id or data.time or data.empty_rows):
         raise InputError(

@@ -22,8 +22,9 @@ from fedscreen.workers.scratch import fetch, store
 Alphabet = Literal["digits", "hex", "text", "date"]
 CHUNK_ROWS = 1 << 18
 _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
+_BLANKS = ("", "NULL", "null", "\\N", "#N/A", "N/A")  # but NA may be someone's ID
 _QUOTE = '"'
-_HEX_DIGEST = "[0-9a-fA-F]{32}([0-9a-fA-F]{8}|[0-9a-fA-F]{32})?"
+_HEX_DIGEST = "(?i)[0-9a-f]{32}([0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}"
 _DAMAGED = r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,2}|\d{16,}\.0"
 
 
@@ -76,7 +77,8 @@ def _part(source: Source, index: int, data: Data) -> _Part:
         column = f"(CASE WHEN isfinite({column}) THEN {column} END)"
     if sql_type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
         column = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
-    text = f"nullif({trimmed(column, also=_QUOTE)}, '')"
+    text, blanks = trimmed(column, also=_QUOTE), ", ".join(map(literal, (*_BLANKS, *data.missing)))
+    text = f"(CASE WHEN {text} NOT IN ({blanks}) THEN {text} END)"
     sample = source.sample(text)
     if len(data.id) == 1 or not dates.are_dates(sample):
         return _Part(name, text, None)
@@ -86,7 +88,7 @@ def _part(source: Source, index: int, data: Data) -> _Part:
 
 
 def _normalised(text: str) -> str:
-    """A national ID's final x in upper case, a hex digest in lower, and 123.0 as 123."""
+    """A national ID's final x in upper case, a digest or UUID in lower, and 123.0 as 123."""
     return rf"""CASE
         WHEN suffix({text}, 'x') AND regexp_full_match({text}, '\d{{17}}x') THEN upper({text})
         WHEN length({text}) >= 32 AND regexp_full_match({text}, '{_HEX_DIGEST}') THEN lower({text})

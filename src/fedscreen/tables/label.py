@@ -38,7 +38,9 @@ def read_label(source: Source, index: int, data: Data) -> Label:
     classes = {_meaning(spelling): spelling for spelling in spellings}
     shown = ", ".join(map(repr, list(classes.values())[:5])) + (", ..." if len(classes) > 5 else "")
     if len(classes) != 2:
-        found = f"{len(classes)} ({shown})" if classes else "none"
+        found = (
+            f"{len(classes) if len(spellings) < 1000 else 'many'} ({shown})" if classes else "none"
+        )
         raise InputError(
             f"{column} needs exactly two values, but it has {found}. Keep one good and one bad "
             "class, and leave the label blank in rows to be ignored."

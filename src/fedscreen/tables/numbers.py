@@ -1,4 +1,4 @@
-"""Numbers as people spell them: 1,234.5 and 1.234,5, 12%, $40, (7)."""
+"""Numbers as people spell them: 1,234.5 and 1.234,5, 12%, $40, (7), 7-."""
 
 from typing import Literal
 
@@ -18,7 +18,7 @@ def is_number(text: str, mark: Mark) -> str:
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})"
     digits = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
     amount = rf"([$€£¥￥] ?)?{digits}[ \xa0]?[%€]?"
-    pattern = rf"[-+−]?{amount}|\({amount}\)|[$€£¥￥]-{digits}|[-+]?(?i:inf|infinity)"
+    pattern = rf"'?[-+−]?{amount}|{digits}-|\({amount}\)|[$€£¥￥]-{digits}|[-+]?(?i:inf|infinity)"
     return f"regexp_full_match({text}, {literal(pattern)})"
 
 
@@ -26,6 +26,7 @@ def as_number(text: str, mark: Mark) -> str:
     """SQL: the value of text that passes `is_number`."""
     kept = literal(f"[^-+−(0-9eE{_MARKS[mark][0]}]")
     bare = f"translate(regexp_replace({text}, {kept}, '', 'g'), '−(,', '--.')"
+    bare = rf"regexp_replace({bare}, '(.*)-$', '-\1')"
     # An exponent gives 12.3% exactly the value of 0.123, where a division would not.
     percent = f"coalesce(try_cast({bare} || 'e-2' AS DOUBLE), try_cast({bare} AS DOUBLE) / 100)"
     plain = (

@@ -33,14 +33,14 @@ class Source:
     names: tuple[str, ...]
     types: tuple[str, ...]
     scratch: Path
-    is_folder: bool = False
+    is_partitioned: bool = False
     has_lines: bool = False  # whether a last column, `line`, holds the line numbers of a text file
     semicolons: bool = False  # such a file often has decimal commas
 
     @property
     def scan(self) -> str:
         aliases = ", ".join(f"c{index}" for index in range(len(self.names)))
-        return f"{read_parquet(self.files, self.is_folder)} AS t({aliases})"
+        return f"{read_parquet(self.files, self.is_partitioned)} AS t({aliases})"
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         with database(self.scratch, self.title) as cursor:
@@ -55,9 +55,10 @@ class Source:
         return [np.asanyarray(column) for column in columns.values()]
 
     def sample(self, expression: str) -> list[str]:
-        """The first values that are not blank."""
-        query = f"SELECT {expression} AS v FROM {self.scan} WHERE v IS NOT NULL LIMIT 50"
-        return [row[0] for row in self.rows(query)]
+        """Values that are not blank, spread over the first rows."""
+        first = f"SELECT {expression} AS v FROM {self.scan} WHERE v IS NOT NULL LIMIT 10000"
+        values = [row[0] for row in self.rows(first)]
+        return values[:: len(values) // 50 + 1]
 
     def numbers(self, expression: str) -> Values:
         is_bare_scan = re.fullmatch(r"c\d+::DOUBLE", expression)
@@ -125,7 +126,10 @@ def trimmed(expression: str, also: str = "") -> str:
     """SQL for a cell as text, without padding. Trimming is slow, so most cells skip it."""
     text = f"{expression}::VARCHAR"
     is_bare = f"ascii({text}) BETWEEN 35 AND 126 AND ascii(right({text}, 1)) BETWEEN 35 AND 126"
-    return f"(CASE WHEN {is_bare} THEN {text} ELSE trim({text}, {literal(_SPACES + also)}) END)"
+    # ="007" is how exports keep a spreadsheet from making a number of a cell.
+    bare = rf"""regexp_replace({text}, '^="(.*)"$', '\1')"""
+    bare = f"translate({bare}, '０１２３４５６７８９', '0123456789')"
+    return f"(CASE WHEN {is_bare} THEN {text} ELSE trim({bare}, {literal(_SPACES + also)}) END)"
 
 
 def cell(expression: str, missing: Iterable[str]) -> str:
@@ -140,13 +144,10 @@ def path_literal(path: str | Path) -> str:
     return literal(glob.escape(str(path)))  # DuckDB reads every path as a pattern
 
 
-def read_parquet(files: Sequence[str], is_folder: bool = False) -> str:
-    options = (
-        "union_by_name = true, hive_types_autocast = false"
-        if is_folder
-        else "hive_partitioning = false"
-    )
-    return f"read_parquet([{', '.join(map(path_literal, files))}], {options})"
+def read_parquet(files: Sequence[str], is_partitioned: bool) -> str:
+    """Folders named key=value give columns only if asked: DuckDB reads the whole path."""
+    hive = "hive_types_autocast = false" if is_partitioned else "hive_partitioning = false"
+    return f"read_parquet([{', '.join(map(path_literal, files))}], union_by_name = true, {hive})"
 
 
 @contextmanager

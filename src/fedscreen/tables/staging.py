@@ -39,7 +39,9 @@ def stage(data: Data, frame: Any, scratch: Path) -> tuple[Source, list[str]]:
         raise InputError("There is no data to read. Set path under [data].")
     path = Path(data.path)
     if path.is_dir():
-        return _parquet(path.name, files_of(path), scratch, is_folder=True), []
+        files = files_of(path)
+        is_partitioned = "=" in str(files[0].parent.relative_to(path))
+        return _parquet(path.name, files, scratch, is_partitioned), []
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"PAR1" or path.suffix.lower() == ".parquet":
@@ -89,7 +91,12 @@ def sha256(files: list[Path]) -> str:
 def write_frame(frame: Any, scratch: Path) -> Path:
     """A pandas, polars or Arrow table as a Parquet file."""
     if hasattr(frame, "reset_index"):
-        frame = frame.reset_index(drop=not any(frame.index.names))
+        _checked_names("the table", list(map(str, frame.columns)))
+        frame = frame.reset_index([n for n in frame.index.names if n and n not in frame.columns])
+        odd = ("period", "interval", "category")  # types that DuckDB reads only in part
+        frame = frame.astype(
+            {n: "string" for n, t in frame.dtypes.items() if t.name.startswith(odd)}
+        )
     elif hasattr(frame, "__arrow_c_stream__"):
         frame = _ArrowStream(frame)
     else:
@@ -108,12 +115,14 @@ class _ArrowStream:
         self.__arrow_c_stream__ = frame.__arrow_c_stream__
 
 
-def _parquet(title: str, paths: list[Path], scratch: Path, is_folder: bool = False) -> Source:
+def _parquet(title: str, paths: list[Path], scratch: Path, is_partitioned: bool = False) -> Source:
     files = tuple(str(path.absolute()) for path in paths)
     with database(scratch, title) as cursor:
-        described = cursor.execute(f"DESCRIBE FROM {read_parquet(files, is_folder)}").fetchall()
+        described = cursor.execute(
+            f"DESCRIBE FROM {read_parquet(files, is_partitioned)}"
+        ).fetchall()
     names = _checked_names(title, [row[0] for row in described])
-    return Source(title, files, names, tuple(row[1] for row in described), scratch, is_folder)
+    return Source(title, files, names, tuple(row[1] for row in described), scratch, is_partitioned)
 
 
 def _from_text(plain: delimited.Plain, title: str, data: Data, scratch: Path) -> Source:
@@ -129,8 +138,11 @@ def _from_text(plain: delimited.Plain, title: str, data: Data, scratch: Path) ->
     marks = literal("|".join(map(re.escape, (*MISSING, *data.missing))))
 
     def as_number(column: str) -> str:
-        strict = f"CASE WHEN NOT regexp_full_match({column}, {marks}) THEN {column}::DOUBLE END"
-        return strict if data.missing else f"coalesce(try_cast({column} AS DOUBLE), {strict})"
+        is_mark = f"regexp_full_match({column}, {marks})"
+        # The cast would read 2023_01 as a number, and so too a number declared as missing.
+        is_odd = f"contains({column}, '_')" + (f" OR {is_mark}" if data.missing else "")
+        number = f"CASE WHEN NOT ({is_odd}) THEN try_cast({column} AS DOUBLE) END"
+        return f"coalesce({number}, CASE WHEN NOT {is_mark} THEN error('not a plain number') END)"
 
     def convert(numbers: set[int]) -> Source:
         selection = ", ".join(
@@ -187,7 +199,7 @@ def _copy(query: str, width: int, target: Path) -> str:
 
 
 def _checked_names(title: str, raw: list[str]) -> tuple[str, ...]:
-    names = tuple(name.strip() for name in raw)
+    names = tuple(re.sub(r"\s*\n\s*", " ", name.strip()) for name in raw)
     if len(names) > _MOST_COLUMNS:
         raise InputError(f"{title} has {len(names):,} columns; the limit is {_MOST_COLUMNS:,}.")
     for position, name in enumerate(names, 1):
