@@ -23,6 +23,7 @@ from fedscreen.stats.vif import DEPENDENT
 # The excess of RSS is at most |gradient|² over the least eigenvalue, itself at least DEPENDENT.
 _RELATIVE_TOLERANCE = 1e-5 * DEPENDENT
 _PRODUCT_ERROR = 2.5e-9  # twice the deviation of one encrypted inner product of unit columns
+_EXACT = 1e-10
 _DAMPING = 1e-3  # keeps the preconditioner from amplifying that noise
 _LARGEST_SCALAR = 1e100
 
@@ -59,8 +60,10 @@ class Regressions:
         is_target = self._own[:, None] == self._live
         free = alive[:, None] & ~is_target
         # Each party whitens its own gradient with its own correlations, which saves most rounds.
-        local = self._gram * np.outer(alive, alive) + (_DAMPING + self._ridge) * np.eye(len(alive))
-        whiten = np.linalg.inv(local)
+        variances, directions = np.linalg.eigh(self._gram * np.outer(alive, alive))
+        whiten = directions / (variances + _DAMPING + self._ridge) @ directions.T
+        # Along a dependency among our own columns, all that can come through encryption is noise.
+        real = directions[:, variances > _EXACT]
         pinned = whiten @ is_target / np.maximum(whiten.diagonal() @ is_target, 1e-9)
 
         cross, noise = self._cross_gradient(weights)
@@ -68,6 +71,7 @@ class Regressions:
         training = np.ones(len(self._live), bool)
         self.history.append([])
         for round_number in range(1, max_rounds(len(self._live)) + 1):
+            cross = real @ (real.T @ cross)
             own, penalty = self._gram @ weights, self._ridge * weights * free
             gradient = (own + cross + penalty) * free
             whitened = whiten @ gradient
