@@ -61,11 +61,14 @@ def screen(bench: Bench) -> None:
         times(alone["cpu"], alone["corrcoef"]),
         "4×",
     )
+    per_cell = 1e6 * opened.step_megabytes("product") / (50 * opened.result["matched_rows"])
     figure(
-        "The same inside the job, with TLS and scratch files",
+        "The same against a second call, with its memory warm", times(alone["cpu"], alone["warm"])
+    )
+    figure(
+        "Product inside the job, with TLS and scratch, against the pooled job's call",
         times(opened.step_cpu("product"), corrcoef),
     )
-    per_cell = 1e6 * opened.step_megabytes("product") / (50 * opened.result["matched_rows"])
     figure("Product, bytes per encrypted cell", f"{per_cell:.2f}", "8.2")
     for step in ("read", "alignment", "features", "vif"):
         cost = f"{sealed.step_cpu(step):.2f} s, {sealed.step_megabytes(step):.0f} MB"

@@ -29,17 +29,19 @@ def party(role: Role, pipe: Pipe, columns: np.ndarray) -> np.ndarray | None:
 def main() -> None:
     pooled = np.random.default_rng(0).standard_normal((2 * WIDTH, ROWS))
     pooled -= pooled.mean(axis=1, keepdims=True)
-    pooled /= np.linalg.norm(pooled, axis=1, keepdims=True)
-    expected = np.corrcoef(pooled)  # not timed: the first call pays for fresh memory
-    start = time.process_time()
-    np.corrcoef(pooled)
-    corrcoef, near = time.process_time() - start, Pipe()
+    pooled /= np.sqrt(np.vecdot(pooled, pooled))[:, None]
+    seconds = []
+    for _ in range(2):  # the second call finds its memory warm
+        start = time.process_time()
+        expected = np.corrcoef(pooled)
+        seconds.append(time.process_time() - start)
+    near = Pipe()
     pipes, start = (near, Pipe(near.outbox, near.inbox)), time.process_time()
     with ThreadPoolExecutor(2) as threads:
         found, _ = threads.map(party, ("initiator", "participant"), pipes, np.split(pooled, 2))
     cpu = time.process_time() - start
     error = np.abs(found - expected[:WIDTH, WIDTH:]).max()
-    print(json.dumps({"cpu": cpu, "corrcoef": corrcoef, "error": error}))
+    print(json.dumps({"cpu": cpu, "corrcoef": seconds[0], "warm": seconds[1], "error": error}))
 
 
 with threadpool_limits(1):

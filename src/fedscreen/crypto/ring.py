@@ -32,6 +32,13 @@ def forward(polynomials: Floats) -> Spectrum:
     return np.fft.fft(twisted, out=twisted)
 
 
+def forward_by_frequency(polynomials: Floats) -> Spectrum:
+    """As `forward`, with the frequencies along the first axis."""
+    spectra = np.empty((N // 2, *polynomials.shape[:-1]), np.complex128)
+    np.fft.fft(polynomials.view(np.complex128) * _TWIST, out=np.moveaxis(spectra, 0, -1))
+    return spectra
+
+
 def backward(spectrum: Spectrum) -> Words:
     """The integer polynomials with this spectrum, modulo q. Overwrites its argument."""
     np.fft.ifft(spectrum, norm="forward", out=spectrum)

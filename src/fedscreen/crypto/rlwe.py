@@ -11,6 +11,8 @@ Every random choice about a block is derived from a party's key for this product
 number. A block computed twice, as by a retried task, therefore gives the same ciphertext.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fedscreen.arrays import Array, Floats, Words
@@ -60,48 +62,49 @@ class Evaluator:
         self._seed, self._key, self._max_norm = seed, key, min(max_norm, MAX_NORM)
         # A block's L1 norm is at most 64 times its L2 norm, and sums of limbs must stay below 2^53.
         self._bits = 32 if max_norm <= 2**15 else 16
-        self._spectra = np.zeros((64 // self._bits, shape[1], N // 2), np.complex128)
+        self._tiles = [slice(at, at + _TILE) for at in range(0, shape[1], _TILE)]
+        self._spectra: list[Any] = [0] * len(self._tiles)  # each frequencies × limbs × columns
         self._blocks = 0
         self.b = np.zeros(shape, np.uint64)
         self.squares = np.zeros(shape[1])
 
     def rerandomise(self, c: Words) -> None:
         """Take in block 0, whose secret multiplier hides the evaluator's columns in the reply."""
-        self._absorb(0, c, Stream(derive(self._key, "block zero")).ternary(len(self.squares), N))
-
-    def absorb(self, block: int, c: Words, y: Floats, scale: float) -> None:
-        rounded = np.empty(y.shape)
-        if y.dtype == np.float64:
-            dither = Stream(derive(self._key, "rounding"), block)
-            for start in range(0, len(y), _TILE):
-                tile = slice(start, start + _TILE)
-                dither.round(y[tile], scale, out=rounded[tile])
-        else:
-            np.multiply(y, scale, out=rounded)
-        self._absorb(block, c, rounded)
+        y = Stream(derive(self._key, "block zero")).ternary(1, len(self.squares), N)
+        self._absorb(range(1), c[None], y)
 
     @ring.unbuffered()
-    def _absorb(self, block: int, c: Words, y: Floats) -> None:
-        self.squares += np.vecdot(y, y)
-        self._blocks += 1
+    def absorb(self, blocks: range, c: Words, y: Array, scale: float) -> None:
+        """Take in blocks × columns × N values: reals, rounded at `scale`, or whole numbers."""
+        rounded = np.empty(y.shape)
+        for block, values, out in zip(blocks, y, rounded, strict=True):
+            dither = Stream(derive(self._key, "rounding"), block)
+            for tile in self._tiles:
+                if y.dtype == np.float64:
+                    dither.round(values[tile], scale, out=out[tile])
+                else:
+                    np.multiply(values[tile], scale, out=out[tile])
+        self._absorb(blocks, c, rounded)
+
+    def _absorb(self, blocks: range, c: Words, y: Floats) -> None:
+        self.squares += np.vecdot(y, y).sum(axis=0)
+        self._blocks += len(blocks)
         check_norms(self.squares, self._max_norm)
         if self._blocks > MAX_BLOCKS:
             raise ValueError("too many blocks for one set of floating-point sums")
-        self.b += ring.inner_products(c, y, self._bits)
-        limbs = ring.signed_limbs(public_polynomial(self._seed, block), self._bits)
-        a = ring.forward(limbs).conj()
-        for start in range(0, len(y), _TILE):
-            spectrum = ring.forward(y[start : start + _TILE])
-            for total, limb in zip(self._spectra, a, strict=True):
-                total[start : start + _TILE] += spectrum * limb
+        for ciphertexts, values in zip(c, y, strict=True):
+            self.b += ring.inner_products(ciphertexts, values, self._bits)
+        public = np.stack([public_polynomial(self._seed, block) for block in blocks])
+        a = ring.forward_by_frequency(ring.signed_limbs(public, self._bits)).conj()
+        for index, tile in enumerate(self._tiles):
+            # At each frequency, the sum over blocks is one small matrix product.
+            self._spectra[index] += a @ ring.forward_by_frequency(y[:, tile])
 
     @ring.unbuffered()
     def r(self) -> Words:
         """The part of r from the blocks taken in."""
-        tiles = range(0, len(self.squares), _TILE)
-        return np.concatenate(
-            [ring.from_limbs(self._spectra[:, at : at + _TILE].copy(), self._bits) for at in tiles]
-        )
+        by_limb = (np.moveaxis(spectra, 0, -1).copy() for spectra in self._spectra)
+        return np.concatenate([ring.from_limbs(spectra, self._bits) for spectra in by_limb])
 
 
 def hide_reply(r: Words, b: Words) -> tuple[Words, Words, Words]:

@@ -19,7 +19,7 @@ from fedscreen.protocols.session import Session
 _CHUNK_POLYNOMIALS = 1024  # 32 MB of ciphertext for one task
 _CHUNK_BLOCKS = 64
 _GROUP = 256  # evaluator columns in one task and in one piece of the reply
-_READ_POLYNOMIALS = 256
+_READ_POLYNOMIALS = 512
 
 
 class Matrix(Protocol):
@@ -167,15 +167,15 @@ def _groups(width: int) -> list[range]:
     return [range(width)[start : start + _GROUP] for start in range(0, width, _GROUP)]
 
 
-def _blocks(matrix: Matrix, columns: range, blocks: range) -> Iterator[tuple[int, Array]]:
-    """Each block of rows but block 0, padded with zeros, reading a few at a time."""
+def _blocks(matrix: Matrix, columns: range, blocks: range) -> Iterator[tuple[range, Array]]:
+    """All blocks but block 0, a few at a time, as blocks × columns × N padded with zeros."""
     step = max(_READ_POLYNOMIALS // len(columns), 1)
     for first in range(max(blocks.start, 1), blocks.stop, step):
         batch = range(first, min(first + step, blocks.stop))
         values = matrix[columns.start : columns.stop, (first - 1) * N : (batch.stop - 1) * N]
         if short := len(batch) * N - values.shape[1]:
             values = np.pad(values, ((0, 0), (0, short)))
-        yield from zip(batch, np.hsplit(values, len(batch)), strict=True)
+        yield batch, values.reshape(len(columns), len(batch), N).swapaxes(0, 1)
 
 
 def _encrypt(seed: bytes, key: bytes, x: Matrix, blocks: range, use: Use) -> tuple[Words, Floats]:
@@ -184,10 +184,11 @@ def _encrypt(seed: bytes, key: bytes, x: Matrix, blocks: range, use: Use) -> tup
     ciphertexts = np.empty((len(blocks), width, N), np.uint64)
     if blocks.start == 0:
         encryptor.encrypt(0, np.zeros((width, N), np.uint64), scale, ciphertexts[0])
-    for block, values in _blocks(x, range(width), blocks):
-        encryptor.encrypt(block, values, scale, ciphertexts[block - blocks.start])
+    for batch, values in _blocks(x, range(width), blocks):
+        for block, rows in zip(batch, values, strict=True):
+            encryptor.encrypt(block, rows, scale, ciphertexts[block - blocks.start])
         if values.dtype != np.uint64:  # words are meant to wrap around
-            squares += np.vecdot(values, values, dtype=np.float64) * scale**2
+            squares += np.vecdot(values, values, dtype=np.float64).sum(axis=0) * scale**2
     return ciphertexts, squares
 
 
@@ -197,6 +198,7 @@ def _evaluate(
     evaluator = rlwe.Evaluator(seed, key, (ciphertexts.shape[1], len(group)), use.y_norm)
     if blocks.start == 0:
         evaluator.rerandomise(ciphertexts[0])
-    for block, values in _blocks(y, group, blocks):
-        evaluator.absorb(block, ciphertexts[block - blocks.start], values, 2.0**use.y_bits)
+    for batch, values in _blocks(y, group, blocks):
+        theirs = ciphertexts[batch.start - blocks.start :][: len(batch)]
+        evaluator.absorb(batch, theirs, values, 2.0**use.y_bits)
     return slice(group.start, group.stop), evaluator.r(), evaluator.b, evaluator.squares
