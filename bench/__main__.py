@@ -1,9 +1,9 @@
 """Time fedscreen beside the same work on pooled plaintext, and print Markdown tables."""
 
 import argparse
-import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -166,7 +166,7 @@ def against_spu(bench: Bench, vif_python: str | None, alignment_python: str | No
         output = subprocess.run(
             command, check=True, stdout=subprocess.PIPE, cwd=bench.folder
         ).stdout
-        return json.loads(output.splitlines()[-1])["cpu"]
+        return float(re.findall(rb'{"cpu": (.*)}', output)[-1])  # among SPU's own log lines
 
     for size, width, protocol, target in (
         ((10_000, 20, "CHEETAH", 50), (MILLION, 50, "SEMI2K", 25)) if vif_python else ()

@@ -14,7 +14,7 @@ from fedscreen.crypto.residues import MODULI
 from fedscreen.protocols import exact_product
 from fedscreen.protocols.shares import FRACTION_BITS, Arithmetic, Shared
 
-PIECE = 128  # steps
+PIECE = 128  # steps, at most
 
 
 class GrowingMatrix:
@@ -39,7 +39,7 @@ class GrowingMatrix:
             return Shared.zeros(rows, bits=2 * FRACTION_BITS)
         if s != self._used + 1:
             raise ValueError("a mask would be used twice, or a column left unopened")
-        at = self._used % PIECE
+        at = self._used % _piece(rows)
         if at == 0:
             self._make_piece()
         self._used = s
@@ -51,16 +51,21 @@ class GrowingMatrix:
         return c @ self._e[:, :s] + self._u[:, :s] @ f + self._ur[:, at]
 
     def _make_piece(self) -> None:
-        stop = min(self._used + PIECE, self._v.shape[1])
+        stop = min(self._used + _piece(self._v.shape[0]), self._v.shape[1])
         shape = (stop - self._used, stop)
         self._r = Shared.random(*shape) * np.tri(*shape, self._used, np.int64)
         self._ur = self._arithmetic.inner_products(self._u[:, :stop], self._r)
 
 
+def _piece(rows: int) -> int:
+    """A step for each row, and some to spare: few jobs drop over a quarter of their columns."""
+    return min(PIECE, rows + rows // 4 + 2)
+
+
 def traffic(rows: int, most_columns: int, steps: int) -> int:
     total = 0
-    for start in range(0, steps - 1, PIECE):
-        stop = min(start + PIECE, most_columns)
+    for start in range(0, steps - 1, _piece(rows)):
+        stop = min(start + _piece(rows), most_columns)
         narrow, wide = sorted((rows, stop - start))
         total += 2 * exact_product.traffic(narrow, wide, stop)
     return total
