@@ -58,14 +58,16 @@ def test_random_structures_against_plaintext(weight, seed, split, kept):
         assert job.steps == oracle.stepwise(columns, keep=keep)[0]
 
 
-def test_survivors_stay_right_after_a_huge_pivot_is_dropped():
+def test_survivors_stay_right_after_a_huge_pivot_is_dropped(opened):
+    """The sign of the noise decides whether c counts as dependent; if not, its pivot is huge."""
     z = normal("a b c d e")
     ours = {"a": z["a"], "b": z["a"] + 0.003 * z["b"]}
     theirs = {"c": z["b"] + 0.003 * z["c"], "d": z["d"] + z["a"], "e": z["e"]}
-    job = screen(ours, theirs)
-    survivors = {name: (ours | theirs)[name] for name in job.values("vif_final")}
-    assert len(survivors) == 4
-    assert job.values("vif_final") == pytest.approx(oracle.vifs(survivors), abs=0.001)
+    for _ in range(8):
+        final = screen(ours, theirs).values("vif_final")
+        survivors = {name: (ours | theirs)[name] for name in final}
+        assert final == pytest.approx(oracle.vifs(survivors), abs=0.001)
+    assert min(opened["blinded pivot"]) < -1e8
 
 
 def test_the_triple_is_made_in_pieces_as_drops_need_it(monkeypatch):
