@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -20,8 +21,11 @@ EVERYTHING = '["vif", "correlation", "regression", "bin-counts", "bin-edges", "s
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below the range that the system hands out, so that no other socket takes it meanwhile."""
+    while True:
+        address = ("127.0.0.1", 10_000 + secrets.randbelow(20_000))
+        with suppress(OSError), socket.create_server(address):
+            return address[1]
 
 
 def wait_until(condition, seconds=60):

@@ -145,11 +145,15 @@ class Channel:
                 return frame
             except queue.Empty:
                 if ended:
-                    raise LinkError(
-                        "The link to the other side was lost: its process ended or froze, or the "
-                        "network failed or fell below 1 Mbit/s. Run the job again when it is back."
-                    ) from None
+                    raise lost() from None
         raise LinkError("The other side connected but did not start the job. Run it again.")
+
+
+def lost() -> LinkError:
+    return LinkError(
+        "The link to the other side was lost: its process ended or froze, or the network failed "
+        "or fell below 1 Mbit/s. Run the job again when it is back."
+    )
 
 
 @cache

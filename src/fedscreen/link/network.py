@@ -18,7 +18,7 @@ import grpc
 
 from fedscreen.errors import InputError, LinkError
 from fedscreen.link.certificates import HOST_NAME, Credentials, fingerprint
-from fedscreen.link.channel import MAX_FRAME, Pipe
+from fedscreen.link.channel import MAX_FRAME, Pipe, lost
 from fedscreen.settings import is_loopback
 
 _SERVICE, _METHOD = "fedscreen.Link", "Job"
@@ -35,6 +35,7 @@ _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.so_reuseport", 0),
     ("grpc.enable_retries", 0),
 ]
+_UNANSWERED = re.compile("failed to connect|resol|DNS")
 # A certificate that the listener rejects shows only as a socket closed after the handshake.
 _REFUSED = re.compile(r"CERTIFICATE|^(?!.*Handshake).*(Socket closed|reset by peer|Broken pipe)")
 
@@ -142,11 +143,17 @@ class Connector:
         )
 
     def _check_refusal(self, call: grpc.Call) -> None:
-        if call.code() == grpc.StatusCode.UNAUTHENTICATED or _REFUSED.search(call.details()):
+        """Raise unless nobody answered at all."""
+        is_unanswered = _UNANSWERED.search(call.details())
+        if call.code() == grpc.StatusCode.UNAUTHENTICATED or (
+            is_unanswered and _REFUSED.search(call.details())
+        ):
             raise LinkError(
                 f"{self.address} answered, but a certificate was refused. Compare fingerprints "
                 "with the other side, and check peer_certificate on both."
             )
+        if not is_unanswered:
+            raise lost()
 
 
 def _accepted(pipe: Pipe, deadline: float) -> bool:
