@@ -87,7 +87,7 @@ def test_vif_alone_allows_sealed_and_refuses_the_others():
 
 
 def test_the_traffic_is_announced_before_it_flows():
-    job = screen(normal("a b c d e f g h"), normal("i j k l m n o p"))
+    job = screen(normal("a b c d e f g h i j k l"), normal("m n o p q r s t u v w x"))
     announced = next(re.search(r"about (\d+) MB", note) for note in job.notes if "Sealed" in note)
     alignment = sum(len(job.transcript.payload(step)) for step in ("code corrections", "tags"))
     actual = (len(job.transcript.everything()) - alignment) / 1e6
@@ -210,8 +210,9 @@ def test_an_exact_pivot_is_a_subset_sum_so_sealed_blinds_it(is_blinded, opened, 
     """The initiator's column is non-zero in 30 rows, so a correlation sums their flags."""
     rng, own, flag = np.random.default_rng(2), np.zeros(300), np.arange(300) % 2.0
     secret = rng.permutation(flag[:30])
-    flag[:30], own[:30] = secret, (secret - 0.5) + rng.standard_normal(30) / 2
+    flag[:30], own[:30] = secret, rng.standard_normal(30)
     own[:30] -= own[:30].mean()
+    own *= np.sign(own @ flag)  # a pivot does not show the sign
 
     def recovered(pivot):
         target = np.sqrt(1 - pivot) * np.linalg.norm(flag - 0.5)

@@ -51,7 +51,9 @@ class Stream:
 
     def ternary(self, *shape: int) -> Floats:
         """Uniform on -1, 0 and 1."""
-        return (self.words(*shape) % np.uint64(3)).astype(np.float64) - 1
+        words = self.words(*shape)
+        words -= words // np.uint64(3) * np.uint64(3)  # several times faster than %
+        return (words.astype(np.int8) - np.int8(1)).astype(np.float64)
 
     def noise(self, *shape: int) -> Ints:
         """Centred binomial with variance 10.5: 42 coin flips, less their mean."""

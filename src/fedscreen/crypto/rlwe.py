@@ -11,6 +11,7 @@ Every random choice about a block is derived from a party's key for this product
 number. A block computed twice, as by a retried task, therefore gives the same ciphertext.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,10 @@ class Encryptor:
     def __init__(self, seed: bytes, key: bytes, width: int) -> None:
         self._seed, self._key = seed, key
         self._secrets = Stream(derive(key, "ring secrets")).ternary(width, N)
-        self._spectra = ring.forward(self._secrets)
+
+    @cached_property
+    def _spectra(self) -> ring.Spectrum:
+        return ring.forward(self._secrets)
 
     @ring.unbuffered()
     def encrypt(self, block: int, x: Array, scale: float, out: Words) -> None:

@@ -30,6 +30,7 @@ class Committed:
 
     rows: Words
     bits: Ints | None
+    depth: int
 
 
 class _Rows:
@@ -42,7 +43,8 @@ class _Rows:
     def take(self, count: int) -> Words:
         if count > len(self._stock):
             self._batch += 1
-            self._stock = self._expand(self._batch, max(count, _BATCH_ROWS))
+            rows = _BATCH_ROWS << min(self._batch, 3)  # a long job repays larger batches
+            self._stock = self._expand(self._batch, max(count, rows))
         taken, self._stock = self._stock[:count], self._stock[count:]
         return taken
 
@@ -61,21 +63,21 @@ class Multiplier:
         self._permutation = Permutation(session.next_seed("transfer pads"))
         self._tweaks_used = 0
 
-    def commit(self, a: Ints | None, count: int) -> Committed:
-        """Make the transfers for `count` values, whose residues only the holder passes."""
-        rows = self._rows.take(TRANSFERS * count)
+    def commit(self, a: Ints | None, count: int, depth: int = 8) -> Committed:
+        """The transfers for `count` values. Only the holder passes residues, of `depth` bits."""
+        rows = self._rows.take(len(MODULI) * depth * count)
         if a is None:
             choices = self._channel.receive_array("masked choices", rows.shape, np.uint64)
-            return Committed(rows ^ (choices & self._secret), None)
-        bits = a.reshape(len(MODULI), 1, count) >> _SHIFTS & 1
+            return Committed(rows ^ (choices & self._secret), None, depth)
+        bits = a.reshape(len(MODULI), 1, count) >> _SHIFTS[:, :depth] & 1
         codes = (-bits).reshape(-1, 1).view(np.uint64)
         self._channel.send_array("masked choices", rows[:, 2:] ^ codes)
-        return Committed(rows[:, :2].copy(), bits)
+        return Committed(rows[:, :2].copy(), bits, depth)
 
     def times(self, committed: Committed, b: Ints | None, length: int) -> Ints:
         """Shares of a[:, None]·b, for a row of `length` values of b beside each value of a."""
-        count = len(committed.rows) // TRANSFERS
-        shape = (len(MODULI), 8, count, length)
+        depth = committed.depth
+        shape = (len(MODULI), depth, len(committed.rows) // len(MODULI) // depth, length)
         tweaks = np.arange(len(committed.rows) * -(-length // 2), dtype=np.uint64)
         tweaks += np.uint64(self._tweaks_used)
         self._tweaks_used += len(tweaks)
@@ -86,7 +88,7 @@ class Multiplier:
         if b is None:
             raise ValueError("the side without a must give b")
         others = self._pads(committed.rows ^ self._secret, tweaks, shape)
-        multiples = b.astype(np.int32)[:, None] << _SHIFTS[..., None].astype(np.int32)
+        multiples = b.astype(np.int32)[:, None] << _SHIFTS[:, :depth, :, None].astype(np.int32)
         corrections = _modulo(pads - others + multiples)
         self._channel.send_array("pad corrections", corrections.astype(np.uint8))
         return residues.reduce(-pads.sum(axis=1))

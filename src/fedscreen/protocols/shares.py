@@ -143,7 +143,7 @@ class Arithmetic:
         own = [group._residues for group in groups]
         squares = []
         for group, v, cross in zip(groups, own, self._private_products(own, True), strict=True):
-            cross = cross.reshape(*v.shape, -1)
+            cross = cross.reshape(*v.shape, v.shape[-1])
             total = v[..., :, None] * v[..., None, :] + cross + cross.swapaxes(-1, -2)
             squares.append(Shared(residues.reduce(total), 2 * group.bits))
         return squares
@@ -167,7 +167,7 @@ class Arithmetic:
         words = words + np.uint64(2**62) if initiating else words.T
         # The sum now lies in [0, 2^63), so the shares wrapped if either has its top bit set.
         top = residues.encode(words.reshape(-1) >> np.uint64(63), 0)
-        both = self._private_products([top[..., None]], outer=False)[0][..., 0]
+        both = self._private_products([top[..., None]], outer=False, depth=1)[0][..., 0]
         unwrapped = residues.split(words.reshape(-1).astype(object) - initiating * 2**62)
         unwrapped -= (top - both) * residues.split([2**64])
         exact = Shared(residues.reduce(unwrapped), share.use.x_bits + share.use.y_bits)
@@ -193,7 +193,7 @@ class Arithmetic:
         channel.send_array("masked values", ours.astype(np.uint8))
         return residues.reduce(ours + channel.receive_array("masked values", ours.shape, np.uint8))
 
-    def _private_products(self, groups: list[Ints], outer: bool) -> list[Ints]:
+    def _private_products(self, groups: list[Ints], outer: bool, depth: int = 8) -> list[Ints]:
         """Shares of the initiator's residues times the participant's, many to a round trip.
 
         Each group is moduli × n × length. With `outer`, every value of a row meets the whole row.
@@ -204,11 +204,11 @@ class Arithmetic:
             length = group.shape[2]
             step = max(_BATCH_BYTES // (length * (16 + length)), 1)
             batches += [(index, group[:, at : at + step]) for at in range(0, group.shape[1], step)]
-        results: list[list[Ints]] = [[] for _ in groups]
+        results = [[np.empty((len(MODULI), 0, group.shape[2]), np.int64)] for group in groups]
         for start in range(0, len(batches), _BATCHES_IN_FLIGHT):
             window = batches[start : start + _BATCHES_IN_FLIGHT]
             commitments = [
-                multiplier.commit(part if initiating else None, math.prod(part.shape[1:]))
+                multiplier.commit(part if initiating else None, math.prod(part.shape[1:]), depth)
                 for _, part in window
             ]
             for (index, part), committed in zip(window, commitments, strict=True):

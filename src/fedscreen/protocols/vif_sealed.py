@@ -40,6 +40,7 @@ class SharedSweep:
         self._one = Shared.of(float(self._session.initiating))
         self._watched: dict[tuple[int, ...], Shared] = {}  # Σ ±v·vᵀ on each block
         self._steps_watched = 0
+        self._pivots: dict[int, tuple[int, Shared]] = {}  # each added column's step and pivot
 
     def add(self, columns: Sequence[int]) -> list[bool]:
         dependent = []
@@ -62,7 +63,7 @@ class SharedSweep:
             return []
         self._update_watched([tuple(block) for block in blocks])
         sums = Shared.concatenate([self._watched[tuple(block)].reshape(-1) for block in blocks])
-        start = Shared.concatenate([self._matrix[np.ix_(b, b)].reshape(-1) for b in blocks])
+        start = Shared.concatenate([self._origin(b)[1] for b in blocks])
         upper = np.concatenate([np.tri(len(b), dtype=bool).T.reshape(-1) for b in blocks])
         entries = self._arithmetic.truncate(sums[upper]) - start[upper]
         opened = self._arithmetic.open_rounded(entries, OPENED_BITS, "rounded inverse")
@@ -88,6 +89,7 @@ class SharedSweep:
         column = self._matrix[k] - arithmetic.truncate(update)
         column = Shared.concatenate([column, column[k : k + 1]])  # the pivot rides along
         if forward:
+            self._pivots[k] = (len(self._signs), column[-1:])
             column[k] -= self._one
             self._matrix[k, k] -= self._one * 2
 
@@ -114,6 +116,13 @@ class SharedSweep:
         """x·ρ, as x + x·(ρ - 1): the smaller product is the less likely to truncate wrongly."""
         return x + self._arithmetic.truncate(self._arithmetic.scale(x, blind))
 
+    def _origin(self, block: Sequence[int]) -> tuple[int, Shared]:
+        """A step, and the block's entries before it. A lone column starts from its pivot."""
+        if len(block) > 1:
+            return 0, self._matrix[np.ix_(block, block)].reshape(-1)
+        step, pivot = self._pivots[block[0]]
+        return step, pivot - self._one.reshape(1) * 2
+
     def _update_watched(self, blocks: list[tuple[int, ...]]) -> None:
         """4. Bring the watched blocks up to date, for all the steps since the last opening."""
         by_size = defaultdict(list)
@@ -125,10 +134,19 @@ class SharedSweep:
         for start in range(self._steps_watched, len(self._signs), stride):
             steps = self._history.columns[:, start : start + stride].transpose()
             signs = np.array(self._signs[start : start + stride]).reshape(-1, 1, 1, 1)
-            vectors = [steps[:, np.array(same)].reshape(-1, size) for size, same in by_size.items()]
+            numbers = np.arange(start, start + len(signs))[:, None]
+            due = [
+                numbers >= [self._origin(block)[0] for block in same] for same in by_size.values()
+            ]
+            vectors = [
+                steps[:, np.array(same)][mask]
+                for same, mask in zip(by_size.values(), due, strict=True)
+            ]
             squares = self._arithmetic.outer_squares(vectors)
-            for (size, same), square in zip(by_size.items(), squares, strict=True):
-                totals = (square.reshape(len(signs), len(same), size, size) * signs).sum(0)
+            for (size, same), mask, square in zip(by_size.items(), due, squares, strict=True):
+                terms = Shared.zeros(*mask.shape, size, size, bits=square.bits)
+                terms[mask] = square
+                totals = (terms * signs).sum(0)
                 for index, block in enumerate(same):
                     self._watched[block] += totals[index]
         self._steps_watched = len(self._signs)
@@ -151,14 +169,15 @@ def expected_traffic(layout: Layout, rows: int, drops: int) -> int:
     """Bytes in both directions, if `drops` columns are dropped."""
     narrow, wide = sorted((layout.width("initiator"), layout.width("participant")))
     size = narrow + wide
-    watched = TRANSFERS * sum(w * (16 + w) for w in layout.initiator + layout.participant)
+    blocks = sum(w * (16 + w) for w in layout.initiator + layout.participant if w > 1)
+    # A lone column is watched only from its own step on, so for about half of the steps.
+    watched = TRANSFERS * (blocks + 17 * (layout.initiator + layout.participant).count(1) // 2)
     step = watched + (2 * TRANSFERS + 64) * size + 3 * 16 * TRANSFERS
     return (
         product.traffic(narrow, wide, rows)
-        + narrow * wide * 17 * TRANSFERS
+        + narrow * wide * 17 * TRANSFERS // 8
         + triple.traffic(size, 2 * size, size + drops)
-        + size * step
-        + drops * (step - watched // 2)
+        + (size + drops) * step
     )
 
 
