@@ -215,7 +215,7 @@ def test_an_exact_pivot_is_a_subset_sum_so_sealed_blinds_it(is_blinded, opened, 
     own *= np.sign(own @ flag)  # a pivot does not show the sign
 
     def recovered(pivot):
-        target = np.sqrt(1 - pivot) * np.linalg.norm(flag - 0.5)
+        target = np.sqrt(abs(1 - pivot)) * np.linalg.norm(flag - 0.5)
         return secret.tolist() in subsets_near(unit(own)[:30], target)
 
     assert recovered(1 - (unit(own) @ unit(flag)) ** 2)
