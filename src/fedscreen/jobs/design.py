@@ -30,9 +30,11 @@ class Stored:
         out = np.empty((len(wanted), len(rows)))
         for span, path, dummies in self.parts:
             first, last = max(span.start, wanted.start), min(span.stop, wanted.stop)
-            if first < last and dummies is None:
+            if first >= last:
+                continue
+            if dummies is None:
                 fetch_into(path, rows.start, out[first - wanted.start])
-            elif first < last and dummies is not None:
+            else:
                 codes = fetch(path, np.uint8, rows.start, len(rows))
                 table = dummies[first - span.start : last - span.start]
                 table.take(codes, axis=1, out=out[first - wanted.start : last - wanted.start])

@@ -16,9 +16,8 @@ def support(present: Floats) -> int:
     """How many values differ from the commonest; exact up to the most that a guard asks for."""
     if not len(present):
         return 0
-    # A value that fills all but T rows is the median of any 2T + 1 of them.
-    sample = np.sort(present[: 6 * MAX_COLUMNS + 1])
-    values, counts = np.unique(sample, return_counts=True)
+    # A value that fills all but T rows is the commonest among any 2T + 1 of them.
+    values, counts = np.unique(present[: 6 * MAX_COLUMNS + 1], return_counts=True)
     return int(np.count_nonzero(present != values[counts.argmax()]))
 
 
