@@ -10,11 +10,13 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from fedscreen import cli
-from fedscreen.jobs import collinearity, screen
+from fedscreen.jobs import screen
+from fedscreen.jobs.steps import collinearity
 from fedscreen.link.channel import Channel
-from fedscreen.protocols import alignment, counts, product
+from fedscreen.mpc import product
+from fedscreen.protocols import alignment, counts
 from fedscreen.report import files
-from fedscreen.tables import table
+from fedscreen.tables import dataset
 
 steps: dict[str, dict] = {}
 turns: list[str] = []  # s for each frame sent, r for each received
@@ -53,8 +55,8 @@ if __name__ == "__main__":
     target = Path(sys.argv.pop(1))
     count_frames("send")
     count_frames("receive")
-    meter(table, "load", "read")
-    meter(table, "read_keys", "digests")
+    meter(dataset, "load", "read")
+    meter(dataset, "read_keys", "digests")
     meter(alignment, "align", "alignment")
     meter(screen, "_profile", "features")
     meter(product, "multiply", "product")

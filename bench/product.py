@@ -8,10 +8,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fedscreen.link.channel import Channel, Pipe
-from fedscreen.observer import Observer
-from fedscreen.protocols import product
-from fedscreen.protocols.session import greet
-from fedscreen.settings import Compute, Role
+from fedscreen.model.observer import Observer
+from fedscreen.model.settings import Compute, Role
+from fedscreen.mpc import product
+from fedscreen.mpc.session import greet
 from fedscreen.workers import pool
 
 ROWS, WIDTH = 1_000_000, 50

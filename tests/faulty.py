@@ -8,7 +8,7 @@ import time
 
 from fedscreen import cli
 from fedscreen.link.channel import Channel
-from fedscreen.protocols import session
+from fedscreen.mpc import session
 
 fault, step = sys.argv.pop(1), sys.argv.pop(1)
 send = Channel.send

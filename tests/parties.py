@@ -11,13 +11,13 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from fedscreen import settings
-from fedscreen.errors import explain
-from fedscreen.jobs import initiator, participant
-from fedscreen.jobs.route import Route
 from fedscreen.link.channel import Channel, Pipe
-from fedscreen.observer import Observer
-from fedscreen.protocols.session import greet
+from fedscreen.model import settings
+from fedscreen.model.errors import explain
+from fedscreen.model.observer import Observer
+from fedscreen.mpc.session import greet
+from fedscreen.party import initiator, participant
+from fedscreen.party.route import Route
 from fedscreen.workers import pool
 
 ROLES = ("initiator", "participant")

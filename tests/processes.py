@@ -15,7 +15,7 @@ import pandas as pd
 import psutil
 from parties import normal
 
-from fedscreen.jobs import identity
+from fedscreen.party import identity
 
 EVERYTHING = '["vif", "correlation", "regression", "bin-counts", "bin-edges", "stability"]'
 

@@ -6,7 +6,7 @@ from parties import Transcript, protocol
 
 from fedscreen.crypto import kkrt
 from fedscreen.crypto.randomness import Stream
-from fedscreen.errors import FedscreenError
+from fedscreen.model.errors import FedscreenError
 from fedscreen.protocols import alignment
 from fedscreen.workers.scratch import store
 

@@ -10,8 +10,9 @@ from distributed import Client, LocalCluster, Security
 from parties import attempt, normal, screen
 
 from fedscreen.crypto.ring import N
-from fedscreen.errors import InputError
-from fedscreen.protocols import alignment, product
+from fedscreen.model.errors import InputError
+from fedscreen.mpc import product
+from fedscreen.protocols import alignment
 
 ROWS = 6 * N
 LOOPBACK = {

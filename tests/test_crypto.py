@@ -9,7 +9,7 @@ from scipy import stats
 from fedscreen.crypto import base_ot, extension, kkrt, ring, rlwe
 from fedscreen.crypto.randomness import Stream, derive
 from fedscreen.crypto.ring import N
-from fedscreen.errors import FedscreenError, ProtocolError
+from fedscreen.model.errors import FedscreenError, ProtocolError
 
 KEY = bytes(range(32))
 EDGES = [

@@ -121,7 +121,7 @@ def test_a_local_peer_is_never_left_behind(target, number, code, pair):
     )
     wait_until(lambda: "FAULT" in bank.output)
     own = psutil.Process(bank.process.pid)
-    (peer,) = (child for child in own.children() if "fedscreen.local" in child.cmdline())
+    (peer,) = (child for child in own.children() if "fedscreen.party.rehearsal" in child.cmdline())
     (peer if target == "peer" else own).send_signal(signal.Signals[number])
     assert bank.finish(30) == code
     bank.assert_nothing_is_left()

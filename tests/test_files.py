@@ -14,9 +14,9 @@ import pytest
 import xlwt
 from parties import screen, stability
 
-from fedscreen import settings
-from fedscreen.errors import InputError
-from fedscreen.tables import dates, table
+from fedscreen.model import settings
+from fedscreen.model.errors import InputError
+from fedscreen.tables import dataset, dates
 from fedscreen.workers import pool
 from fedscreen.workers.scratch import fetch
 
@@ -48,7 +48,7 @@ def read(path, period="day", **options):
     """Everything that a job would see of the file."""
     data = settings.load(None, {"path": path, "id": "id", "time": "day"} | options).data
     with pool.start(settings.Compute(threads=1)) as workers:
-        found, seen = table.load(data, None, workers, table.Needs()), {}
+        found, seen = dataset.load(data, None, workers, dataset.Needs()), {}
         for column in found.features:
             values = column.read()
             seen[column.name.lower()] = [

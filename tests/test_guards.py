@@ -5,7 +5,7 @@ import oracle
 import pytest
 from parties import attempt, normal, screen
 
-from fedscreen.errors import InputError, RefusedError
+from fedscreen.model.errors import InputError, RefusedError
 
 every_method = pytest.mark.parametrize("method", ["open", "sealed", "regression"])
 

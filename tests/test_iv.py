@@ -6,8 +6,8 @@ import pytest
 import statsmodels.api as sm
 from parties import attempt, normal, repeated, screen
 
-from fedscreen.errors import InputError, RefusedError
-from fedscreen.jobs import guards, sample
+from fedscreen.jobs.steps import guards, sample
+from fedscreen.model.errors import InputError, RefusedError
 from fedscreen.stats import bins
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from parties import attempt, normal, screen
 
-from fedscreen.errors import InputError, RefusedError
+from fedscreen.model.errors import InputError, RefusedError
 
 COMMON = [f"common-{n}" for n in range(300)]
 

@@ -9,10 +9,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from processes import Relay, free_port, wait_until
 
-from fedscreen import settings
-from fedscreen.errors import InputError, LinkError
 from fedscreen.link import certificates, network
 from fedscreen.link.certificates import HOST_NAME, Credentials
+from fedscreen.model import settings
+from fedscreen.model.errors import InputError, LinkError
 
 
 def files(organisation):

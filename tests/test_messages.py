@@ -12,10 +12,10 @@ from mutations import MALFORMED, PLAUSIBLE, tampering
 from parties import ROLES
 from steps import METHODS, small_job
 
-from fedscreen.errors import FedscreenError, LinkError, ProtocolError
 from fedscreen.link import channel
 from fedscreen.link.channel import Channel, Pipe
-from fedscreen.protocols.session import Hello
+from fedscreen.model.errors import FedscreenError, LinkError, ProtocolError
+from fedscreen.mpc.session import Hello
 
 
 @cache

@@ -11,7 +11,7 @@ from parties import Transcript, attempt, normal, protocol, screen
 from fedscreen.crypto import extension, kkrt, randomness, residues, rlwe
 from fedscreen.crypto.randomness import Stream, derive
 from fedscreen.crypto.ring import N
-from fedscreen.protocols import oblivious, product
+from fedscreen.mpc import oblivious, product
 
 protected = pytest.mark.parametrize("is_protected", [True, False])
 IDS = [f"person-{row:07}" for row in range(600)]

@@ -3,8 +3,8 @@ import pytest
 from parties import Transcript, protocol
 
 from fedscreen.crypto.ring import N
-from fedscreen.errors import FedscreenError
-from fedscreen.protocols import product
+from fedscreen.model.errors import FedscreenError
+from fedscreen.mpc import product
 
 
 def opened(x, y, use=product.CORRELATIONS, transcript=None):

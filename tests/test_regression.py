@@ -5,7 +5,7 @@ from parties import attempt, normal, screen
 
 from fedscreen.crypto.randomness import Stream
 from fedscreen.crypto.ring import N
-from fedscreen.errors import InputError
+from fedscreen.model.errors import InputError
 from fedscreen.protocols import vif_regression
 
 

@@ -16,7 +16,7 @@ from parties import normal, screen, stability
 
 import fedscreen
 from fedscreen import InputError, Result
-from fedscreen.report import page, tables, terminal, workbook
+from fedscreen.report import contents, page, terminal, workbook
 
 HOSTILE = [
     "=1+1",
@@ -123,7 +123,7 @@ def test_names_stay_text_everywhere(name, records, capsys):
 
 def test_the_workbook_holds_the_numbers_of_the_tables(records):
     book = openpyxl.load_workbook(io.BytesIO(workbook.render(records["open"], "en")))
-    for table in tables.of(records["open"]).values():
+    for table in contents.of(records["open"]).values():
         found = [
             v
             for row in book[table.title].iter_rows(2, values_only=True)

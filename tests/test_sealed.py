@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from parties import ROLES, attempt, normal, screen
 
-from fedscreen.errors import LinkError, RefusedError
-from fedscreen.protocols import shares, triple, vif_sealed
+from fedscreen.model.errors import LinkError, RefusedError
+from fedscreen.mpc import shares, triple
+from fedscreen.protocols import vif_sealed
 
 ONLY_VIF = {"allow": ["vif"]}
 

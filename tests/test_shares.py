@@ -8,9 +8,9 @@ from parties import Transcript, protocol
 
 from fedscreen.crypto import residues
 from fedscreen.crypto.residues import MODULI, M
-from fedscreen.errors import LinkError
-from fedscreen.protocols import product, triple
-from fedscreen.protocols.shares import Arithmetic, Shared
+from fedscreen.model.errors import LinkError
+from fedscreen.mpc import product, triple
+from fedscreen.mpc.shares import Arithmetic, Shared
 
 
 def integers(bits, size=None):

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parties import attempt, normal, protocol, repeated, stability
 
-from fedscreen.errors import FedscreenError, InputError, RefusedError
 from fedscreen.jobs import stability as job_module
-from fedscreen.protocols import stability as psi_protocol
+from fedscreen.model.errors import FedscreenError, InputError, RefusedError
+from fedscreen.protocols import psi as psi_protocol
 
 BLANK = np.nan
 TENS = np.repeat(np.arange(1, 101), 10)

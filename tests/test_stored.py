@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from fedscreen import Result, settings
+from fedscreen import Result
+from fedscreen.model import settings
 
 STORED = Path(__file__).with_name("stored")
 

@@ -7,8 +7,8 @@ from oracle import assert_vifs
 from parties import attempt, normal, screen
 from statsmodels.datasets import longley
 
-from fedscreen.errors import InputError
-from fedscreen.results import Feature
+from fedscreen.model.errors import InputError
+from fedscreen.model.records import Feature
 from fedscreen.stats.selection import eliminate
 
 every_method = pytest.mark.parametrize("method", ["open", "sealed", "regression"])

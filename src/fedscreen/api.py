@@ -6,14 +6,14 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, Literal
 
-from fedscreen import settings
-from fedscreen.errors import InputError
 from fedscreen.link import certificates
-from fedscreen.local import peer
-from fedscreen.observer import Observer
+from fedscreen.model import settings
+from fedscreen.model.errors import InputError
+from fedscreen.model.observer import Observer
+from fedscreen.model.records import Answered
+from fedscreen.party.rehearsal import peer
 from fedscreen.report import files
 from fedscreen.report.result import Result
-from fedscreen.results import Answered
 
 PathLike = str | os.PathLike[str]
 
@@ -60,7 +60,7 @@ def serve(
     **options: Any,
 ) -> list[Answered]:
     """Answer `jobs` jobs as the participant. `data` replaces the path in the settings."""
-    from fedscreen.jobs import participant, route
+    from fedscreen.party import participant, route
 
     path, frame = _split(data)
     ours = settings.load_participant(Path(config), options | {"path": path})
@@ -105,7 +105,7 @@ def _run(
             ids = (peer_id,) if isinstance(peer_id, str) else tuple(peer_id)
             second = stack.enter_context(peer.start(peer.peer_settings(file, ours, ids, job), told))
 
-        from fedscreen.jobs import initiator, route
+        from fedscreen.party import initiator, route
 
         def reach() -> AbstractContextManager[route.Route]:
             if local_peer is None:

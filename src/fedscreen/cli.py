@@ -10,8 +10,9 @@ from typing import Any, get_args
 
 import click
 
-from fedscreen import api, settings
-from fedscreen.errors import explain
+from fedscreen import api
+from fedscreen.model import settings
+from fedscreen.model.errors import explain
 from fedscreen.report import terminal
 from fedscreen.report.result import Result
 
@@ -136,7 +137,7 @@ def serve(**options: Any) -> None:
 @click.argument("name")
 def init(name: str) -> None:
     """Write a private key, a certificate and a settings file."""
-    from fedscreen.jobs import identity
+    from fedscreen.party import identity
 
     (key, certificate, config), fingerprint = identity.create(Path(name))
     terminal.say(

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from fedscreen.arrays import Bytes, Ints, Words
 from fedscreen.crypto.extension import Permutation
 from fedscreen.crypto.randomness import Stream, derive
-from fedscreen.errors import FedscreenError
+from fedscreen.model.arrays import Bytes, Ints, Words
+from fedscreen.model.errors import FedscreenError
 
 HASHES = 3
 CODE_WORDS = 8  # 512 bits

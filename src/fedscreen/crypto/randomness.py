@@ -7,7 +7,7 @@ from os import urandom
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from fedscreen.arrays import Bytes, Floats, Ints, Words
+from fedscreen.model.arrays import Bytes, Floats, Ints, Words
 
 KEY_BYTES = 32
 _ZEROS = memoryview(bytes(1 << 18))

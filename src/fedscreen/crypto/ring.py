@@ -14,8 +14,8 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from fedscreen.arrays import Floats, Words
-from fedscreen.errors import FedscreenError
+from fedscreen.model.arrays import Floats, Words
+from fedscreen.model.errors import FedscreenError
 
 N = 4096
 Spectrum = NDArray[np.complex128]

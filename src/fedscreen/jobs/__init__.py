@@ -1,1 +1,1 @@
-"""The two jobs, with the guards, policy and audit log around them."""
+"""One recipe for each job, with both roles, to be read from top to bottom."""

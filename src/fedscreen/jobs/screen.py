@@ -1,12 +1,9 @@
 """The `screen` job: the same people, different columns. Which features are worth keeping?"""
 
-from fedscreen.arrays import Ints
-from fedscreen.errors import Cause, InputError, ProtocolError, RefusedError
-from fedscreen.jobs import collinearity, guards, measures, mismatch, sample
-from fedscreen.jobs.audit import Audit
-from fedscreen.jobs.collinearity import Prepared
-from fedscreen.jobs.profile import Binned, Profile, Recipe, profile
-from fedscreen.jobs.screen_messages import (
+from fedscreen.jobs.steps import collinearity, guards, measures, mismatch, sample
+from fedscreen.jobs.steps.collinearity import Prepared
+from fedscreen.jobs.steps.context import Ledger, OwnSide
+from fedscreen.jobs.steps.messages import (
     InitiatorKept,
     InitiatorScreen,
     InitiatorStart,
@@ -15,22 +12,24 @@ from fedscreen.jobs.screen_messages import (
     ParticipantDone,
     ParticipantOffer,
 )
-from fedscreen.jobs.side import Side
+from fedscreen.jobs.steps.profile import Binned, Preparation, Profile, profile
+from fedscreen.model.arrays import Ints
+from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
+from fedscreen.model.records import Feature, LeftOut, Screening
+from fedscreen.model.settings import Output
+from fedscreen.mpc.session import Session
 from fedscreen.protocols import alignment, counts
 from fedscreen.protocols.alignment import Matched
-from fedscreen.protocols.session import Session
-from fedscreen.results import Feature, LeftOut, Screening
-from fedscreen.settings import Output
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
 from fedscreen.tables.label import looks_like_label
 from fedscreen.tables.source import find_name
 
 
-def check(side: Side) -> None:
+def check(side: OwnSide) -> None:
     """What the initiator can tell before it connects."""
     guards.require_rows(_keys(side).count, side.settings.policy.min_rows, "this side's sample")
-    for column in side.table.features if side.table.label is None else ():
+    for column in side.data.features if side.data.label is None else ():
         if looks_like_label(column):
             side.observer.note(
                 f"{column.name!r} has two values and is named like a label, yet it is screened as "
@@ -38,9 +37,9 @@ def check(side: Side) -> None:
             )
 
 
-def initiate(session: Session, side: Side, periods: Periods | None, audit: Audit) -> Screening:
+def initiate(session: Session, side: OwnSide, periods: Periods | None, ledger: Ledger) -> Screening:
     channel, workers = session.channel, session.workers
-    job, table, keys = side.settings.job, side.table, _keys(side)
+    job, table, keys = side.settings.job, side.data, _keys(side)
 
     # Agree on the job.
     bins = job.bins if table.label or periods else None
@@ -53,7 +52,7 @@ def initiate(session: Session, side: Side, periods: Periods | None, audit: Audit
     if not bins:  # nothing will narrow the features, so say so before the job is used up
         guards.require_width(job.method, len(table.features), len(offer.features))
     min_rows = max(side.settings.policy.min_rows, offer.min_rows)
-    audit.disclose("matched-ids")
+    ledger.disclose("matched-ids")
     channel.send(InitiatorStart())
 
     # Find the common rows.
@@ -63,8 +62,8 @@ def initiate(session: Session, side: Side, periods: Periods | None, audit: Audit
         guards.require_classes(rows.bads, matched.count - rows.bads)
 
     # Look at each feature alone.
-    recipe = Recipe(matched, side.settings.data.special, bins, False, workers.scratch)
-    profiles = _profile(session, side, recipe)
+    preparation = Preparation(matched, side.settings.data.special, bins, False, workers.scratch)
+    profiles = _profile(session, side, preparation)
     theirs = channel.receive(ParticipantCoverage)
     if not len(theirs.constant) == len(theirs.coverage) == len(offer.features):
         raise ProtocolError("the coverage does not fit the features")
@@ -77,7 +76,7 @@ def initiate(session: Session, side: Side, periods: Periods | None, audit: Audit
 
     # Count bins by label and period, for IV and PSI.
     if bins:
-        audit.disclose(*_bin_outputs(offer.bin_edges))
+        ledger.disclose(*_bin_outputs(offer.bin_edges))
         binned = [p.binned for p in profiles if p.binned]
         own = zip(
             binned, workers.map(measures.count_own, ((b, rows.groups) for b in binned)), strict=True
@@ -107,9 +106,11 @@ def initiate(session: Session, side: Side, periods: Periods | None, audit: Audit
     )
     label = None
     if table.label and job.method == "open":
-        label = workers.run(profile, table.label, Recipe(matched, (), None, False, workers.scratch))
-    audit.disclose(guards.METHOD_OUTPUT[job.method])
-    collinearity.initiate(session, Prepared(side, recipe, profiles, label), result)
+        label = workers.run(
+            profile, table.label, Preparation(matched, (), None, False, workers.scratch)
+        )
+    ledger.disclose(guards.METHOD_OUTPUT[job.method])
+    collinearity.initiate(session, Prepared(side, preparation, profiles, label), result)
 
     kept = tuple(i for i, feature in enumerate(features[len(profiles) :]) if feature.kept)
     channel.send(InitiatorKept(kept))
@@ -117,9 +118,11 @@ def initiate(session: Session, side: Side, periods: Periods | None, audit: Audit
     return result
 
 
-def participate(session: Session, side: Side, request: InitiatorScreen, audit: Audit) -> list[str]:
+def participate(
+    session: Session, side: OwnSide, request: InitiatorScreen, ledger: Ledger
+) -> list[str]:
     """Returns the names of this side's features that the initiator kept."""
-    channel, policy, table = session.channel, side.settings.policy, side.table
+    channel, policy, table = session.channel, side.settings.policy, side.data
 
     # Agree on the job.
     output = guards.METHOD_OUTPUT[request.method]
@@ -132,20 +135,20 @@ def participate(session: Session, side: Side, request: InitiatorScreen, audit: A
         ParticipantOffer(keys.count, policy.min_rows, offered, tuple(table.left_out), edges)
     )
     channel.receive(InitiatorStart)
-    audit.disclose("matched-ids")
+    ledger.disclose("matched-ids")
 
     # Find the common rows, and look at each feature alone.
     matched = _align(session, side, request.rows)
     trim = request.method != "regression"
-    recipe = Recipe(
+    preparation = Preparation(
         matched, side.settings.data.special, request.bins, trim, session.workers.scratch
     )
-    profiles = _profile(session, side, recipe)
+    profiles = _profile(session, side, preparation)
     constant, coverage = tuple(p.constant for p in profiles), tuple(p.coverage for p in profiles)
     channel.send(ParticipantCoverage(constant, coverage))
 
     if request.bins:
-        audit.disclose(*_bin_outputs(edges))
+        ledger.disclose(*_bin_outputs(edges))
         shapes = [
             (counts.ParticipantBins(b.rows, b.kinds, b.coarse, b.labels if edges else None), b.path)
             for b in (p.binned for p in profiles)
@@ -153,25 +156,25 @@ def participate(session: Session, side: Side, request: InitiatorScreen, audit: A
         ]
         counts.participate(session, shapes, matched.count)
 
-    audit.disclose(output)
-    collinearity.participate(session, Prepared(side, recipe, profiles), request)
+    ledger.disclose(output)
+    collinearity.participate(session, Prepared(side, preparation, profiles), request)
 
     kept = channel.receive(InitiatorKept).features
     channel.send(ParticipantDone())
     return [column.name for i, column in enumerate(table.features) if i in kept]
 
 
-def _keys(side: Side) -> Keys:
-    if side.table.keys is None:
+def _keys(side: OwnSide) -> Keys:
+    if side.data.keys is None:
         raise InputError("Screening needs an ID column. Set --id, or id under [data].", Cause.NO_ID)
-    return side.table.keys
+    return side.data.keys
 
 
 def _bin_outputs(edges: bool) -> list[Output]:
     return ["bin-counts", "bin-edges"] if edges else ["bin-counts"]
 
 
-def _check_request(request: InitiatorScreen, side: Side, keys: Keys) -> None:
+def _check_request(request: InitiatorScreen, side: OwnSide, keys: Keys) -> None:
     policy = side.settings.policy
     if request.key_parts != len(keys.shapes):
         raise InputError(
@@ -201,7 +204,7 @@ def _mark_keeps(features: list[Feature], names: tuple[str, ...]) -> None:
         feature.marks = ["keep"]
 
 
-def _align(session: Session, side: Side, their_rows: int) -> Matched:
+def _align(session: Session, side: OwnSide, their_rows: int) -> Matched:
     keys = _keys(side)
     matched = alignment.align(session, keys.files, keys.count, their_rows)
     if not matched.count:
@@ -214,10 +217,10 @@ def _align(session: Session, side: Side, their_rows: int) -> Matched:
     return matched
 
 
-def _profile(session: Session, side: Side, recipe: Recipe) -> list[Profile]:
-    columns = side.table.features
+def _profile(session: Session, side: OwnSide, preparation: Preparation) -> list[Profile]:
+    columns = side.data.features
     profiles: list[Profile] = []
-    for found in session.workers.map(profile, ((column, recipe) for column in columns)):
+    for found in session.workers.map(profile, ((column, preparation) for column in columns)):
         side.point_out_code(columns[len(profiles)], found.likely_code)
         profiles.append(found)
         side.observer.progress("Preparing features", len(profiles), len(columns))

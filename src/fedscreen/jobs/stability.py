@@ -8,24 +8,23 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from fedscreen.arrays import Ints
-from fedscreen.errors import Cause, InputError, ProtocolError, RefusedError
-from fedscreen.jobs import guards, histograms
-from fedscreen.jobs.audit import Audit
-from fedscreen.jobs.screen_messages import Name, ParticipantDone, Position
-from fedscreen.jobs.side import Side
-from fedscreen.limits import MAX_FEATURES, MAX_PERIODS
+from fedscreen.jobs.steps import guards, histograms
+from fedscreen.jobs.steps.context import Ledger, OwnSide
+from fedscreen.jobs.steps.messages import Name, ParticipantDone, Position
 from fedscreen.link.channel import Message
-from fedscreen.protocols import stability
-from fedscreen.protocols.session import Session
-from fedscreen.results import NO_PERIODS, UNANSWERED, Bin, Drift, Stability, Unanswered
-from fedscreen.settings import Period
+from fedscreen.model.arrays import Ints
+from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
+from fedscreen.model.limits import MAX_FEATURES, MAX_PERIODS
+from fedscreen.model.records import NO_PERIODS, UNANSWERED, Bin, Drift, Stability, Unanswered
+from fedscreen.model.settings import Period
+from fedscreen.mpc.session import Session
+from fedscreen.protocols import psi
 from fedscreen.stats import divergence
 from fedscreen.stats.bins import Bins
 from fedscreen.stats.divergence import SMALL_SAMPLE
 from fedscreen.tables import dates
-from fedscreen.tables.columns import Column
 from fedscreen.tables.dates import Periods
+from fedscreen.tables.features import Column
 from fedscreen.tables.source import find_name
 
 PeriodName = Annotated[str, Meta(pattern=r"^\d{4}(-(\d\d(-\d\d)?|W\d\d|Q\d))?\Z")]
@@ -60,24 +59,24 @@ class InitiatorDone(Message, frozen=True):
     pass
 
 
-def check(side: Side) -> None:
+def check(side: OwnSide) -> None:
     """What the initiator can tell before it connects."""
-    guards.require_rows(side.table.summary.rows, _least_rows(side), "this side's sample")
-    if not side.table.features:
+    guards.require_rows(side.data.summary.rows, _least_rows(side), "this side's sample")
+    if not side.data.features:
         raise InputError("There are no features to compare. Name some with --columns.")
     if side.settings.job.baseline == "same-period" and not side.settings.data.time:
         raise InputError("--baseline same-period needs --time.")
-    if side.settings.data.time and side.table.time is None:
+    if side.settings.data.time and side.data.time is None:
         side.observer.note(
             "This sample has no such time column; the participant's gives the periods."
         )
 
 
-def initiate(session: Session, side: Side, periods: Periods | None, audit: Audit) -> Stability:
+def initiate(session: Session, side: OwnSide, periods: Periods | None, ledger: Ledger) -> Stability:
     channel, job, data = session.channel, side.settings.job, side.settings.data
-    features = side.table.features
+    features = side.data.features
     groups, sizes = session.workers.run(
-        histograms.group, periods, side.table.summary.rows, session.workers.scratch
+        histograms.group, periods, side.data.summary.rows, session.workers.scratch
     )
     ours = {
         name: i
@@ -92,7 +91,7 @@ def initiate(session: Session, side: Side, periods: Periods | None, audit: Audit
     channel.receive(ParticipantReady)
 
     # 1. Bin the expected sample, and send only the definitions.
-    audit.disclose("stability")
+    ledger.disclose("stability")
     drifts, tables = [], []
     tasks = ((column, job.bins, data.special, groups, len(sizes)) for column in features)
     for column, (definition, counts, code) in zip(
@@ -122,16 +121,16 @@ def initiate(session: Session, side: Side, periods: Periods | None, audit: Audit
                 overall,
                 *(counts[ours[p]] if periods else overall for p in answers.periods),
             ]
-    values = iter(stability.initiate(session, expected))
+    values = iter(psi.initiate(session, expected))
     channel.send(InitiatorDone())
     channel.receive(ParticipantDone)
 
-    small_sample = answers.small_sample or side.table.summary.rows < SMALL_SAMPLE
+    small_sample = answers.small_sample or side.data.summary.rows < SMALL_SAMPLE
     small = [
         p
         for p in answers.periods
         if p in answers.small_periods
-        or (sizes[ours[p]] if periods else side.table.summary.rows) < SMALL_SAMPLE
+        or (sizes[ours[p]] if periods else side.data.summary.rows) < SMALL_SAMPLE
     ]
     for drift, answer in zip(drifts, answers.features, strict=True):
         if answer != "answered":
@@ -153,14 +152,16 @@ def initiate(session: Session, side: Side, periods: Periods | None, audit: Audit
     )
 
 
-def participate(session: Session, side: Side, request: InitiatorStability, audit: Audit) -> None:
-    channel, least, rows = session.channel, _least_rows(side), side.table.summary.rows
+def participate(
+    session: Session, side: OwnSide, request: InitiatorStability, ledger: Ledger
+) -> None:
+    channel, least, rows = session.channel, _least_rows(side), side.data.summary.rows
     guards.require_outputs(side.settings.policy, ["stability"])
     guards.require_rows(rows, least, "this side's sample")
     periods = _own_periods(side, request.period)
     channel.send(ParticipantReady())
     groups, sizes = session.workers.run(
-        histograms.group, periods, side.table.summary.rows, session.workers.scratch
+        histograms.group, periods, side.data.summary.rows, session.workers.scratch
     )
     answered = {
         name: i
@@ -182,13 +183,13 @@ def participate(session: Session, side: Side, request: InitiatorStability, audit
             actual += [counts[counted].sum(axis=0), *(counts[i] for i in answered.values())]
         side.observer.progress("Binning", len(verdicts), request.features)
 
-    audit.disclose("stability")
+    ledger.disclose("stability")
     small = tuple(name for name, i in answered.items() if sizes[i] < SMALL_SAMPLE)
     overall = int(sizes[counted].sum())
     channel.send(
         ParticipantAnswers(tuple(verdicts), tuple(answered), small, overall < SMALL_SAMPLE)
     )
-    stability.participate(session, actual)
+    psi.participate(session, actual)
     channel.receive(InitiatorDone)
     channel.send(ParticipantDone())
 
@@ -199,11 +200,11 @@ def overall_groups(answered: list[int], sizes: Ints, least: int) -> list[int]:
     return answered if answered and leftovers < least else list(range(len(sizes)))
 
 
-def _least_rows(side: Side) -> int:
-    return max(side.settings.policy.min_rows, stability.LEAST_ROWS)
+def _least_rows(side: OwnSide) -> int:
+    return max(side.settings.policy.min_rows, psi.LEAST_ROWS)
 
 
-def _own_periods(side: Side, period: Period | None) -> Periods | None:
+def _own_periods(side: OwnSide, period: Period | None) -> Periods | None:
     finest = side.settings.policy.finest_period
     if period is None:
         return None
@@ -211,16 +212,16 @@ def _own_periods(side: Side, period: Period | None) -> Periods | None:
         raise RefusedError(
             f"Refused a job by {period}, as finest_period is {finest}.", Cause.FINE_PERIOD
         )
-    if side.table.time is None:
+    if side.data.time is None:
         raise InputError("A job by period needs time under [data] on this side.", Cause.NO_TIME)
-    return dates.periods(side.table.source, side.table.time, side.settings.data, period)
+    return dates.periods(side.data.source, side.data.time, side.settings.data, period)
 
 
 def _definitions(
-    session: Session, side: Side, request: InitiatorStability
+    session: Session, side: OwnSide, request: InitiatorStability
 ) -> Iterator[tuple[Column | None, Bins]]:
     """A column asked for twice with other cuts would give its distribution away."""
-    offered, seen = side.table.features, set()
+    offered, seen = side.data.features, set()
     names = [column.name for column in offered]
     for _ in range(request.features):
         asked = session.channel.receive(InitiatorBins)

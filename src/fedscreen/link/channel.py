@@ -18,10 +18,10 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import DTypeLike
 
-from fedscreen import errors
-from fedscreen.arrays import Array
-from fedscreen.errors import Cause, FedscreenError, LinkError, ProtocolError, WithheldError
-from fedscreen.settings import Output
+from fedscreen.model import errors
+from fedscreen.model.arrays import Array
+from fedscreen.model.errors import Cause, FedscreenError, LinkError, ProtocolError, WithheldError
+from fedscreen.model.settings import Output
 
 MAX_FRAME = 4 << 20
 _PIECE_BYTES = 1 << 20

@@ -16,10 +16,10 @@ os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 import grpc
 
-from fedscreen.errors import InputError, LinkError
 from fedscreen.link.certificates import HOST_NAME, Credentials, fingerprint
 from fedscreen.link.channel import MAX_FRAME, Pipe, lost
-from fedscreen.settings import is_loopback
+from fedscreen.model.errors import InputError, LinkError
+from fedscreen.model.settings import is_loopback
 
 _SERVICE, _METHOD = "fedscreen.Link", "Job"
 _ACCEPTED = b"accepted"

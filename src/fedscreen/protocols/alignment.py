@@ -19,18 +19,17 @@ from pathlib import Path
 
 import numpy as np
 
-from fedscreen.arrays import Bytes, Ints, Words
 from fedscreen.crypto import kkrt
 from fedscreen.crypto.extension import ReceiverKeys, SenderKeys
 from fedscreen.crypto.kkrt import CODE_WORDS, HASHES
 from fedscreen.crypto.randomness import Stream, derive, fresh_key
-from fedscreen.errors import FedscreenError, ProtocolError
-from fedscreen.protocols import transfers
-from fedscreen.protocols.session import Session
+from fedscreen.model.arrays import KEY_RECORD, Bytes, Ints, Words
+from fedscreen.model.errors import FedscreenError, ProtocolError
+from fedscreen.mpc import transfers
+from fedscreen.mpc.session import Session
 from fedscreen.workers.scratch import fetch, new_path, store
 
 PARTITION_IDS = 1 << 17
-_RECORD_WORDS = 3  # a digest and its row number
 _Slices = list[tuple[Path, int, int]]
 
 
@@ -67,7 +66,7 @@ class _Plan:
 
 
 def align(session: Session, records: Sequence[Path], ours: int, theirs: int) -> Matched:
-    """`records` are files of (digest, row number); `ours` and `theirs` count the IDs."""
+    """`records` are files of KEY_RECORD; `ours` and `theirs` count the IDs."""
     partitions = -(-max(ours, theirs) // PARTITION_IDS)
     counts = (ours, theirs) if session.initiating else (theirs, ours)
     first, second = (kkrt.padded_size(count, partitions) for count in counts)
@@ -128,22 +127,19 @@ def _participate(session: Session, plan: _Plan, slices: list[_Slices]) -> list[P
 
 def _split(plan: _Plan, path: Path) -> tuple[Path, list[tuple[int, int]]]:
     """Sort a file of records by partition, and say where each partition lies in it."""
-    records = fetch(path, np.uint64).reshape(-1, _RECORD_WORDS)
-    homes = kkrt.partition_of(plan.seed, records[:, :2], plan.partitions).astype(np.uint16)
+    records = fetch(path, KEY_RECORD)
+    homes = kkrt.partition_of(plan.seed, records["digest"], plan.partitions).astype(np.uint16)
     edges = np.cumsum([0, *np.bincount(homes, minlength=plan.partitions)]).tolist()
     ordered = records.take(np.argsort(homes, kind="stable"), axis=0)
     return store(plan.scratch, ordered), list(pairwise(edges))
 
 
 def _gather(slices: _Slices, room: int) -> tuple[Words, Ints]:
-    parts = [
-        fetch(path, np.uint64, start * _RECORD_WORDS, (stop - start) * _RECORD_WORDS)
-        for path, start, stop in slices
-    ]
-    records = np.concatenate(parts).reshape(-1, _RECORD_WORDS)
+    parts = [fetch(path, KEY_RECORD, start, stop - start) for path, start, stop in slices]
+    records = np.concatenate(parts)
     if len(records) > room:
         raise FedscreenError("A partition of IDs overflowed, a rare chance. Run the job again.")
-    return records[:, :2].copy(), records[:, 2].astype(np.int64)
+    return records["digest"].copy(), records["row"].copy()
 
 
 def _encode(

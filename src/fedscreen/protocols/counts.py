@@ -12,13 +12,13 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from fedscreen.arrays import Bools, Ints
-from fedscreen.errors import ProtocolError
-from fedscreen.limits import MAX_BINS, MAX_LEVEL, MAX_PERIODS, MAX_ROWS
 from fedscreen.link.channel import Message
-from fedscreen.protocols import product
-from fedscreen.protocols.session import Session
-from fedscreen.results import BinKind
+from fedscreen.model.arrays import Bools, Ints
+from fedscreen.model.errors import ProtocolError
+from fedscreen.model.limits import MAX_BINS, MAX_LEVEL, MAX_PERIODS, MAX_ROWS
+from fedscreen.model.records import BinKind
+from fedscreen.mpc import product
+from fedscreen.mpc.session import Session
 from fedscreen.stats.bins import SMALL_CELL
 from fedscreen.workers.scratch import fetch
 

@@ -6,12 +6,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from fedscreen.arrays import Floats
-from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import Channel, Message
-from fedscreen.protocols.product import Matrix
-from fedscreen.results import Feature
-from fedscreen.settings import Role
+from fedscreen.model.arrays import Floats
+from fedscreen.model.errors import ProtocolError
+from fedscreen.model.records import Feature
+from fedscreen.model.settings import Role
+from fedscreen.mpc.product import Matrix
 from fedscreen.stats.selection import Elimination, Method, eliminate
 from fedscreen.stats.vif import MAX_VIF, plain_vifs
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import Channel
+from fedscreen.model.errors import ProtocolError
+from fedscreen.model.records import Feature
 from fedscreen.protocols import elimination
 from fedscreen.protocols.elimination import Columns, Layout, Outcome
-from fedscreen.results import Feature
 from fedscreen.stats.vif import PlainSweep, SweptVifs
 
 

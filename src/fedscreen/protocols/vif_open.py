@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fedscreen.arrays import Floats
-from fedscreen.errors import ProtocolError
-from fedscreen.protocols import product
+from fedscreen.model.arrays import Floats
+from fedscreen.model.errors import ProtocolError
+from fedscreen.mpc import product
+from fedscreen.mpc.session import Session
 from fedscreen.protocols.elimination import Columns
-from fedscreen.protocols.session import Session
 
 _STAGE = "Encrypted product"
 

@@ -11,13 +11,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscreen.arrays import Floats
-from fedscreen.errors import Cause, InputError, ProtocolError
-from fedscreen.protocols import elimination, product
+from fedscreen.model.arrays import Floats
+from fedscreen.model.errors import Cause, InputError, ProtocolError
+from fedscreen.model.records import Feature
+from fedscreen.mpc import product
+from fedscreen.mpc.product import CORRELATIONS, Combined
+from fedscreen.mpc.session import Session
+from fedscreen.protocols import elimination
 from fedscreen.protocols.elimination import Columns, Layout, Outcome
-from fedscreen.protocols.product import CORRELATIONS, Combined
-from fedscreen.protocols.session import Session
-from fedscreen.results import Feature
 from fedscreen.stats.vif import DEPENDENT
 
 # The excess of RSS is at most |gradient|² over the least eigenvalue, itself at least DEPENDENT.

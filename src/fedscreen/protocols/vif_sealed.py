@@ -13,14 +13,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscreen.arrays import Floats
 from fedscreen.crypto.randomness import Stream
-from fedscreen.protocols import elimination, product, triple
+from fedscreen.model.arrays import Floats
+from fedscreen.model.records import Feature
+from fedscreen.mpc import product, triple
+from fedscreen.mpc.oblivious import TRANSFERS
+from fedscreen.mpc.session import Session
+from fedscreen.mpc.shares import FRACTION_BITS, Arithmetic, Factor, Shared, impossible
+from fedscreen.protocols import elimination
 from fedscreen.protocols.elimination import OPENED_BITS, Columns, Layout, Outcome
-from fedscreen.protocols.oblivious import TRANSFERS
-from fedscreen.protocols.session import Session
-from fedscreen.protocols.shares import FRACTION_BITS, Arithmetic, Factor, Shared, impossible
-from fedscreen.results import Feature
 from fedscreen.stats.vif import DEPENDENT, SweptVifs
 
 PIVOT_BITS = 30

@@ -1,13 +1,12 @@
 """The geometry and colours of the page's charts, which the template draws as SVG."""
 
 import base64
+import io
 import math
-import struct
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fedscreen.results import Bin
+from fedscreen.model.records import Bin
 
 WIDTH, HEIGHT = 300, 84
 _NEGATIVE, _POSITIVE = (33, 102, 172), (178, 58, 46)
@@ -61,20 +60,10 @@ def correlation_colour(r: float) -> bytes:
 
 def correlation_image(matrix: Sequence[Sequence[float]]) -> str:
     """A PNG with a pixel for each pair, for a matrix too large to print."""
+    from PIL import Image
 
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        return (
-            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        )
-
-    palette = b"".join(correlation_colour(level / 100) for level in range(-100, 101))
-    pixels = b"".join(bytes([0, *(round(100 * r) + 100 for r in row)]) for row in matrix)
-    header = struct.pack(">IIBBBBB", len(matrix), len(matrix), 8, 3, 0, 0, 0)
-    chunks = (
-        (b"IHDR", header),
-        (b"PLTE", palette),
-        (b"IDAT", zlib.compress(pixels)),
-        (b"IEND", b""),
-    )
-    image = b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*parts) for parts in chunks)
-    return f"data:image/png;base64,{base64.b64encode(image).decode()}"
+    pixels = bytes(round(100 * r) + 100 for row in matrix for r in row)
+    image, file = Image.frombytes("P", (len(matrix),) * 2, pixels), io.BytesIO()
+    image.putpalette(b"".join(correlation_colour(level / 100) for level in range(-100, 101)))
+    image.save(file, "PNG")
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -1,6 +1,6 @@
 """What each side learns from each output, in the words of the reports."""
 
-from fedscreen.results import Screening, Stability
+from fedscreen.model.records import Screening, Stability
 
 _NOTHING = "Nothing more."
 # Output: what the initiator learns, and what the participant learns.

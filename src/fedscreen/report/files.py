@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from fedscreen.errors import InputError
-from fedscreen.results import Screening, Stability
-from fedscreen.settings import Language
+from fedscreen.model.errors import InputError
+from fedscreen.model.records import Screening, Stability
+from fedscreen.model.settings import Language
 
 NAMES = ("result.json", "report.html", "report.xlsx")
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import jinja2
 
-from fedscreen.report import charts, tables, verdict
+from fedscreen.model.records import Correlations, Screening, Stability
+from fedscreen.model.settings import Language
+from fedscreen.report import charts, contents, verdict
 from fedscreen.report.table import Table, field, show
 from fedscreen.report.words import printable, say
-from fedscreen.results import Correlations, Screening, Stability
-from fedscreen.settings import Language
 from fedscreen.stats.divergence import band
 
 _STRONGEST_PAIRS = 15
@@ -38,7 +38,7 @@ def render(record: Screening | Stability, lang: Language) -> str:
         "charts": charts,
         "band": band,
         "zip": zip,
-        "bin_table": lambda bins: Table("Bins", tables.BIN_FIELDS, tables.bin_rows(bins)),
+        "bin_table": lambda bins: Table("Bins", contents.BIN_FIELDS, contents.bin_rows(bins)),
         "worst_first": _worst_first,
         "strongest_pairs": _strongest_pairs,
     }
@@ -46,7 +46,7 @@ def render(record: Screening | Stability, lang: Language) -> str:
         "screen.html" if isinstance(record, Screening) else "stability.html"
     )
     return template.render(
-        record=record, tables=tables.of(record), verdict=verdict.sentences(record, lang)
+        record=record, tables=contents.of(record), verdict=verdict.sentences(record, lang)
     )
 
 
@@ -64,7 +64,7 @@ def _strongest_pairs(found: Correlations) -> Table:
     strongest = heapq.nlargest(
         _STRONGEST_PAIRS, pairs, key=lambda at: abs(found.matrix[at[0]][at[1]])
     )
-    fields = [tables.NAME, field("other", "Correlated with"), field("r", "Correlation", "3")]
+    fields = [contents.NAME, field("other", "Correlated with"), field("r", "Correlation", "3")]
     return Table(
         "Correlations",
         fields,

@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
-from fedscreen.errors import InputError
-from fedscreen.report import files, tables, verdict
+from fedscreen.model.errors import InputError
+from fedscreen.model.records import FORMAT, Screening, Stability, qualified_names
+from fedscreen.model.settings import Language
+from fedscreen.report import contents, files, verdict
 from fedscreen.report.table import Table
-from fedscreen.results import FORMAT, Screening, Stability, qualified_names
-from fedscreen.settings import Language
 
 
 class Result:
@@ -43,7 +43,7 @@ class Result:
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        return tables.of(self.record)
+        return contents.of(self.record)
 
     @property
     def features(self) -> Table:

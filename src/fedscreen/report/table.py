@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal
 
+from fedscreen.model.settings import Language
 from fedscreen.report.words import Word, localise
-from fedscreen.settings import Language
 
 Style = Literal["text", "count", "percent", "2", "3", "4"]
 _FORMATS = {"text": "", "count": ",", "percent": ".1%", "2": ",.2f", "3": ",.3f", "4": ",.4f"}

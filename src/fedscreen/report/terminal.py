@@ -10,11 +10,11 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 from rich.table import Table as Grid
 from rich.text import Text
 
-from fedscreen.observer import Observer
-from fedscreen.report import tables, verdict
+from fedscreen.model.observer import Observer
+from fedscreen.model.records import Screening, Stability
+from fedscreen.report import contents, verdict
 from fedscreen.report.table import Table
 from fedscreen.report.words import printable
-from fedscreen.results import Screening, Stability
 
 _COLOURS = {"watch": "yellow", "shifted": "red", "small-sample": "dim", "stable": ""}
 _UNBOUNDED = 100_000
@@ -90,7 +90,7 @@ def live() -> Iterator[Observer]:
 
 
 def show(record: Screening | Stability) -> None:
-    console, found = _console(), tables.of(record)
+    console, found = _console(), contents.of(record)
     if isinstance(record, Screening):
         _show_screening(console, record, found)
     else:

@@ -3,9 +3,9 @@
 from collections import Counter
 from functools import partial
 
+from fedscreen.model.records import Screening, Stability
+from fedscreen.model.settings import Language
 from fedscreen.report.words import say
-from fedscreen.results import Screening, Stability
-from fedscreen.settings import Language
 
 
 def sentences(record: Screening | Stability, lang: Language = "en") -> list[str]:

@@ -5,7 +5,7 @@ import unicodedata
 from functools import cache
 from importlib.resources import files
 
-from fedscreen.settings import Language
+from fedscreen.model.settings import Language
 
 _ENGLISH = {
     "constant": "constant",

@@ -5,11 +5,11 @@ from typing import Any
 
 import xlsxwriter
 
-from fedscreen.report import tables, verdict
+from fedscreen.model.records import Screening, Stability
+from fedscreen.model.settings import Language
+from fedscreen.report import contents, verdict
 from fedscreen.report.table import Table
 from fedscreen.report.words import localise, say
-from fedscreen.results import Screening, Stability
-from fedscreen.settings import Language
 
 _NUMBER_FORMATS = {
     "text": "General",
@@ -34,7 +34,7 @@ def render(record: Screening | Stability, lang: Language) -> bytes:
         summary.set_column(0, 0, 100)
         for row, sentence in enumerate(verdict.sentences(record, lang)):
             summary.write_string(row, 0, sentence, None if row else formats["heading"])
-        for table in tables.of(record).values():
+        for table in contents.of(record).values():
             _fill(book.add_worksheet(say(table.title, lang)), table, formats, lang)
     return buffer.getvalue()
 

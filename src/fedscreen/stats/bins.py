@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from fedscreen.arrays import Bytes, Floats, Ints
-from fedscreen.limits import MAX_BINS, MAX_LEVEL
-from fedscreen.results import BinKind
+from fedscreen.model.arrays import Bytes, Floats, Ints
+from fedscreen.model.limits import MAX_BINS, MAX_LEVEL
+from fedscreen.model.records import BinKind
 
 SMALL_CELL = 10
 MAX_LEVELS = 50

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedscreen.arrays import Floats, Ints
-from fedscreen.results import Band
+from fedscreen.model.arrays import Floats, Ints
+from fedscreen.model.records import Band
 
 SMALL_SAMPLE = 300  # with no drift at all, 40% of 100-row samples pass a PSI of 0.1
 LEAK_IV = 0.5

@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from fedscreen.arrays import Floats
-from fedscreen.results import Feature
+from fedscreen.model.arrays import Floats
+from fedscreen.model.records import Feature
 from fedscreen.stats.vif import MAX_VIF
 
 

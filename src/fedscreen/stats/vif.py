@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fedscreen.arrays import Floats
+from fedscreen.model.arrays import Floats
 
 DEPENDENT = 1e-6  # a column whose 1 - R² on those before it is below this is exactly collinear
 MAX_VIF = 1_000_000.0

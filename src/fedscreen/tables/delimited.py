@@ -11,8 +11,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from fedscreen.errors import InputError
-from fedscreen.settings import Data
+from fedscreen.model.errors import InputError
+from fedscreen.model.settings import Data
 from fedscreen.tables.source import fold
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]

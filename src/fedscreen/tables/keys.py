@@ -11,9 +11,9 @@ from typing import Literal
 import numpy as np
 from cryptography.hazmat.primitives import hashes
 
-from fedscreen.arrays import Ints
-from fedscreen.errors import InputError
-from fedscreen.settings import Data
+from fedscreen.model.arrays import KEY_RECORD, Ints
+from fedscreen.model.errors import InputError
+from fedscreen.model.settings import Data
 from fedscreen.tables import dates
 from fedscreen.tables.source import POSITION, Source, literal, trimmed
 from fedscreen.workers.pool import Workers
@@ -30,11 +30,14 @@ _DAMAGED = r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,2}|\d{16,}\.0"
 
 @dataclass(frozen=True)
 class Keys:
-    files: list[Path]  # of (16-byte digest, row number)
+    files: list[Path]  # of KEY_RECORD
     count: int
     blank: int
     repeated: int
     shapes: list[tuple[int, Alphabet]]  # each part's usual length and alphabet
+
+    def rows(self) -> Ints:
+        return np.concatenate([fetch(path, KEY_RECORD)["row"] for path in self.files])
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ def read_keys(source: Source, data: Data, wanted: str, workers: Workers) -> Keys
         )
     if len(repeats):
         files = list(workers.map(_without, ((path, repeats) for path in files)))
-    count = sum(path.stat().st_size for path in files) // 24
+    count = sum(path.stat().st_size for path in files) // KEY_RECORD.itemsize
     shapes = [_shape(source, part, data) for part in parts]
     return Keys(files, count, sum(blank for _, blank in results), len(repeats), shapes)
 
@@ -135,9 +138,9 @@ def _digest_chunk(
         state = start()
         state.update(key.encode())
         digests.append(state.digest())
-    records = np.empty((len(rows), 3), np.uint64)
-    records[:, :2] = np.frombuffer(b"".join(digests), "<u8").reshape(-1, 2)
-    records[:, 2] = first_row + rows
+    records = np.empty(len(rows), KEY_RECORD)
+    records["digest"] = np.frombuffer(b"".join(digests), "<u8").reshape(-1, 2)
+    records["row"] = first_row + rows
     return store(source.scratch, records), int(np.count_nonzero(is_wanted & blank))
 
 
@@ -158,21 +161,21 @@ def _conversion(part: _Part, data: Data) -> Callable[[str], str] | None:
 
 def _repeats(files: list[Path], keep_last: bool) -> Ints:
     """The rows whose key also stands in an earlier row, or with `keep_last` in a later one."""
-    heads = np.concatenate([fetch(path, np.uint64)[::3].copy() for path in files])
+    heads = np.concatenate([fetch(path, KEY_RECORD)["digest"][:, 0].copy() for path in files])
     heads.sort()
     suspects = np.unique(heads[1:][heads[1:] == heads[:-1]])
     if not len(suspects):
         return np.empty(0, np.int64)
-    chunks = (fetch(path, np.uint64).reshape(-1, 3) for path in files)
-    records = np.concatenate([chunk[np.isin(chunk[:, 0], suspects)] for chunk in chunks])
-    records = records[np.lexsort(records.T[::-1])]
-    same = (records[1:, :2] == records[:-1, :2]).all(axis=1)
-    return np.sort((records[:-1] if keep_last else records[1:])[same, 2].astype(np.int64))
+    chunks = (fetch(path, KEY_RECORD) for path in files)
+    records = np.concatenate([chunk[np.isin(chunk["digest"][:, 0], suspects)] for chunk in chunks])
+    records = records[np.lexsort([records["row"], *records["digest"].T])]
+    same = (records["digest"][1:] == records["digest"][:-1]).all(axis=1)
+    return np.sort((records[:-1] if keep_last else records[1:])["row"][same])
 
 
 def _without(path: Path, rows: Ints) -> Path:
-    records = fetch(path, np.uint64).reshape(-1, 3)
-    return store(path.parent, records[~np.isin(records[:, 2].astype(np.int64), rows)])
+    records = fetch(path, KEY_RECORD)
+    return store(path.parent, records[~np.isin(records["row"], rows)])
 
 
 def _shape(source: Source, part: _Part, data: Data) -> tuple[int, Alphabet]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscreen.errors import InputError
-from fedscreen.settings import Data
+from fedscreen.model.errors import InputError
+from fedscreen.model.settings import Data
 from fedscreen.stats.bins import Values
-from fedscreen.tables.columns import Column
+from fedscreen.tables.features import Column
 from fedscreen.tables.source import Source, cell, literal
 
 _LABEL_LIKE = re.compile(

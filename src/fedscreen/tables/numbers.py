@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from fedscreen.errors import InputError
-from fedscreen.settings import Data
+from fedscreen.model.errors import InputError
+from fedscreen.model.settings import Data
 from fedscreen.tables.source import Source, cell, literal
 
 Mark = Literal["point", "comma"]

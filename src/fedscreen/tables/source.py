@@ -17,8 +17,8 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from fedscreen.arrays import Array
-from fedscreen.errors import FedscreenError, InputError
+from fedscreen.model.arrays import Array
+from fedscreen.model.errors import FedscreenError, InputError
 from fedscreen.stats.bins import Values
 
 POSITION = "file_index::BIGINT * 1099511627776 + file_row_number AS position"

@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from fedscreen.errors import InputError
-from fedscreen.limits import MAX_FEATURES, MAX_NAME
-from fedscreen.settings import Data
+from fedscreen.model.errors import InputError
+from fedscreen.model.limits import MAX_FEATURES, MAX_NAME
+from fedscreen.model.settings import Data
 from fedscreen.tables import delimited
 from fedscreen.tables.source import (
     MISSING,

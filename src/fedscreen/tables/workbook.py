@@ -5,7 +5,7 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from fedscreen.errors import InputError
+from fedscreen.model.errors import InputError
 from fedscreen.tables.source import find_name
 
 

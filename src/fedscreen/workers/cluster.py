@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from fedscreen.errors import InputError, LinkError
-from fedscreen.settings import Compute, is_loopback
+from fedscreen.model.errors import InputError, LinkError
+from fedscreen.model.settings import Compute, is_loopback
 
 _WAIT_SECONDS = 20
 

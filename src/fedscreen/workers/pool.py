@@ -15,7 +15,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from fedscreen.settings import Compute
+from fedscreen.model.settings import Compute
 from fedscreen.workers.scratch import private_folder
 
 P = ParamSpec("P")

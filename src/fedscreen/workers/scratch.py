@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fedscreen.arrays import Array
+from fedscreen.model.arrays import Array
 
 # Its input ends when we do, however that happens, so even a killed process leaves no data behind.
 _JANITOR = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"

@@ -1,0 +1,30 @@
+"""What a job is given of the party that runs it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from fedscreen.model.observer import Observer
+from fedscreen.model.settings import Party
+from fedscreen.tables.dataset import Dataset
+from fedscreen.tables.features import Column
+from fedscreen.workers.pool import Workers
+
+
+class Ledger(Protocol):
+    def disclose(self, *outputs: str) -> None:
+        """Call before the step that discloses them."""
+
+
+@dataclass(frozen=True)
+class OwnSide:
+    settings: Party
+    data: Dataset
+    workers: Workers
+    observer: Observer
+
+    def point_out_code(self, column: Column, code: float | None) -> None:
+        if code is not None:
+            self.observer.note(
+                f"{column.name!r} has a spike at {code:.15g}. If that is a code and not a "
+                f"quantity, declare it with --special={code:.15g}."
+            )

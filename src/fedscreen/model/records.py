@@ -1,0 +1,208 @@
+"""What a job returns. These types are the schema of `result.json`; a value not computed is null."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from fedscreen.model.settings import Baseline, Output, Role
+
+FORMAT = 1
+Kind = Literal["number", "text"]
+Reason = Literal["constant", "iv", "psi", "correlation", "vif"]
+BinKind = Literal["value", "other", "special", "missing"]
+Band = Literal["stable", "watch", "shifted", "small-sample"]
+Mark = Literal["keep", "exactly-collinear", "possible-leak", "coarse"]
+Omission = Literal["date", "identifier", "unnamed", "unsupported"]
+Unassessed = Literal["support", "text"]
+Unanswered = Literal["absent", "other-type"]
+
+OMISSIONS: dict[Omission, str] = {
+    "date": "dates",
+    "identifier": "looks like an identifier",
+    "unnamed": "has no name",
+    "unsupported": "neither numbers nor text",
+}
+UNASSESSED: dict[Unassessed, str] = {
+    "support": "too few rows differ from its commonest value (support guard)",
+    "text": "the regression method does not assess text",
+}
+UNANSWERED: dict[Unanswered, str] = {
+    "absent": "the participant lacks this column, or does not offer it",
+    "other-type": "one side holds this column as numbers and the other as text",
+}
+NO_PERIODS: dict[Baseline, str] = {
+    "fixed": "none of the participant's periods has enough rows",
+    "same-period": "the two sides have no period in common with enough rows",
+}
+
+
+class Record(msgspec.Struct):
+    pass
+
+
+class Traffic(Record):
+    sent: int = 0
+    received: int = 0
+
+
+class LeftOut(Record):
+    name: str
+    party: Role
+    reason: Omission
+
+
+class Bin(Record):
+    label: str
+    kind: BinKind
+    rows: int
+    bads: int | None = None
+    goods: int | None = None
+    bad_rate: float | None = None
+    woe: float | None = None
+    iv: float | None = None
+    lift: float | None = None
+
+
+class Feature(Record):
+    name: str
+    party: Role
+    kept: bool = True
+    reason: Reason | None = None
+    value: float | None = None  # what it was dropped for, and the limit that it broke
+    limit: float | None = None
+    vif: float | None = None
+    vif_local: float | None = None
+    vif_final: float | None = None
+    not_assessed: str | None = None
+    iv: float | None = None
+    psi: float | None = None
+    kind: Kind = "number"
+    df: int | None = None
+    coverage: float | None = None
+    marks: list[Mark] = []
+    correlated_with: str | None = None
+    iv_noise: float | None = None
+    ks: float | None = None
+    auc: float | None = None
+    lift: float | None = None
+    bins: list[Bin] | None = None
+    periods: dict[str, float] | None = None
+    coverage_by_period: dict[str, float] | None = None
+
+    def drop(self, reason: Reason, value: float | None = None, limit: float | None = None) -> None:
+        """Only the first reason counts, and a `--keep` feature has none."""
+        if self.kept and "keep" not in self.marks:
+            self.kept, self.reason, self.value, self.limit = False, reason, value, limit
+
+
+class Step(Record):
+    name: str
+    party: Role
+    vif: float
+
+
+class MatchRate(Record):
+    rows: int
+    matched: int
+    rate: float
+
+
+class Match(Record):
+    overall: MatchRate
+    participant_rows: int
+    by_period: dict[str, MatchRate] | None = None
+    by_label: dict[str, MatchRate] | None = None
+    bad_rate_matched: float | None = None
+    bad_rate_unmatched: float | None = None
+
+
+class Correlations(Record):
+    names: list[str]
+    parties: list[Role]
+    matrix: list[list[float]]
+
+
+class Uplift(Record):
+    """Adjusted R² of the label on the initiator's kept features, then on all kept features."""
+
+    initiator: float
+    joint: float
+
+
+class Leverage(Record):
+    """Rows, or values, that the leverage guard counted as missing."""
+
+    initiator: int = 0
+    participant: int = 0
+
+
+class Input(Record):
+    name: str
+    sha256: str
+    rows: int
+    blank_ids: int = 0
+    blank_labels: int = 0
+    repeated_ids: int = 0
+    notes: list[str] = []
+
+
+class Run(Record, kw_only=True):
+    format: int = FORMAT
+    version: str = ""
+    finished: str = ""
+    peer_fingerprint: str = ""
+    settings: dict[str, Any] = {}
+    input: Input | None = None
+    disclosed: list[Output] = []
+    left_out: list[LeftOut] = []
+    traffic: Traffic = msgspec.field(default_factory=Traffic)
+
+
+class Screening(Run, tag_field="job", tag="screen", kw_only=True):
+    matched_rows: int
+    features: list[Feature]
+    steps: list[Step] = []
+    match: Match | None = None
+    base_period: str | None = None
+    period_rows: dict[str, int] | None = None
+    leverage: Leverage = msgspec.field(default_factory=Leverage)
+    correlations: Correlations | None = None
+    adjusted_r2: Uplift | None = None
+    loss_history: list[list[float]] | None = None  # one list of rounds for each fit
+
+
+class Drift(Record):
+    name: str
+    psi: float | None = None
+    periods: dict[str, float] | None = None
+    reason: str | None = None
+    kind: Kind = "number"
+    band: Band | None = None
+    period_bands: dict[str, Band] | None = None
+    marks: list[Mark] = []
+    bins: list[Bin] = []  # of the expected sample
+
+
+class Stability(Run, tag_field="job", tag="stability", kw_only=True):
+    features: list[Drift]
+    periods: list[str] = []
+    small_periods: list[str] = []
+    small_sample: bool = False
+    periods_reason: str | None = None
+
+
+class Answered(Record):
+    """The participant's view of a job."""
+
+    job: Literal["screen", "stability"]
+    disclosed: list[str]
+    kept: list[str] | None  # its own features that the initiator kept
+
+
+def qualified_names(features: list[Feature]) -> list[str]:
+    """Names that tell the features apart: `participant:NAME` where both sides use NAME."""
+    ours = {feature.name for feature in features if feature.party == "initiator"}
+    return [
+        f"participant:{f.name}" if f.party == "participant" and f.name in ours else f.name
+        for f in features
+    ]

@@ -1,0 +1,198 @@
+"""One party's settings. Flags, TOML and the Python API all end up here, validated once."""
+
+import ipaddress
+import math
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Meta
+
+from fedscreen.model.errors import InputError
+from fedscreen.model.limits import MAX_KEY_PARTS, MAX_ROWS, MAX_SPECIAL_CODES
+
+Role = Literal["initiator", "participant"]
+Method = Literal["sealed", "open", "regression"]
+Period = Literal["day", "week", "month", "quarter", "year"]
+Baseline = Literal["fixed", "same-period"]
+Language = Literal["en", "zh"]
+Output = Literal["vif", "correlation", "regression", "bin-counts", "bin-edges", "stability"]
+BinCount = Annotated[int, Meta(ge=2, le=100)]
+Ridge = Annotated[float, Meta(ge=0, le=1)]
+Address = Annotated[str, Meta(pattern=r"^\S+:\d{1,5}$")]
+Line = Annotated[int, Meta(ge=1)]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Link(Section, frozen=True):
+    key: str
+    certificate: str
+    peer_certificate: str
+    listen: Address | None = None
+    connect: Address | None = None
+    proxy: Annotated[str, Meta(pattern=r"^http://\S+$")] | None = None
+    wait: Annotated[float, Meta(gt=0)] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.listen is None) == (self.connect is None):
+            raise ValueError("set exactly one of listen and connect")
+
+
+class Data(Section, frozen=True):
+    path: str | None = None
+    id: Annotated[tuple[str, ...], Meta(max_length=MAX_KEY_PARTS)] = ()
+    columns: tuple[str, ...] | Literal["all"] | None = None
+    exclude: tuple[str, ...] = ()
+    special: Annotated[tuple[float, ...], Meta(max_length=MAX_SPECIAL_CODES)] = ()
+    time: str | None = None
+    label: str | None = None
+    bad: str | int | float | bool = "1"
+    id_hash: Literal["md5", "sha256", "sm3"] | None = None
+    duplicates: Literal["refuse", "first", "last"] = "refuse"
+    # The rest is needed only where the file does not settle it.
+    encoding: str | None = None
+    sheet: str | None = None
+    separator: Annotated[str, Meta(pattern=r"^([ -!#-~\t]|tab)$")] | None = None
+    header_line: Line | None = None
+    skip_lines: tuple[Line, ...] = ()
+    short_rows: Literal["refuse", "pad"] = "refuse"
+    empty_rows: Literal["skip", "keep"] | None = None
+    last_row: Literal["check", "data"] = "check"
+    decimal: Literal["point", "comma"] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    missing: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, self.special)) or len(set(self.special)) < len(self.special):
+            raise ValueError("special codes must be finite and distinct")
+
+
+class Job(Section, frozen=True):
+    method: Method = "sealed"
+    max_vif: Annotated[float, Meta(ge=1, lt=999_000)] = 5.0
+    keep: tuple[str, ...] = ()
+    min_iv: Annotated[float, Meta(ge=0, le=100)] = 0.02
+    max_psi: Annotated[float, Meta(ge=0, le=100)] = 0.25
+    max_correlation: Annotated[float, Meta(gt=0, le=1)] | None = None
+    ridge: Ridge = 0.0
+    bins: BinCount = 10
+    period: Period = "month"
+    baseline: Baseline = "fixed"
+    lang: Language = "en"
+
+    def __post_init__(self) -> None:
+        if self.max_correlation is not None and self.method != "open":
+            raise ValueError("--max-correlation needs the correlations, so add --method open")
+        if self.ridge and self.method != "regression":
+            raise ValueError("--ridge applies only to --method regression")
+
+
+class Policy(Section, frozen=True):
+    allow: tuple[Output, ...] = ()
+    min_rows: Annotated[int, Meta(ge=10, le=MAX_ROWS)] = 100
+    finest_period: Period = "month"
+    max_ids: Annotated[int, Meta(ge=1)] = MAX_ROWS
+
+
+class Compute(Section, frozen=True):
+    threads: Annotated[int, Meta(ge=1, le=256)] | None = None
+    scratch: str | None = None
+    scheduler: str | None = None
+    scheduler_ca: str | None = None
+    scheduler_certificate: str | None = None
+    scheduler_key: str | None = None
+
+
+class Party(Section, frozen=True):
+    format: Literal[1] = 1
+    audit_log: str | None = None
+    link: Link | None = None
+    data: Data = Data()
+    job: Job = Job()
+    policy: Policy = Policy()
+    compute: Compute = Compute()
+
+
+_OPTION_SECTIONS: dict[str, type[Section]] = {"data": Data, "job": Job, "compute": Compute}
+_LISTS = {"id", "columns", "exclude", "special", "skip_lines", "missing", "text", "keep", "allow"}
+_PATHS = {
+    *("audit_log", "key", "certificate", "peer_certificate", "path", "scratch"),
+    *("scheduler_ca", "scheduler_certificate", "scheduler_key"),
+}
+
+
+def load(config: Path | None, options: Mapping[str, Any]) -> Party:
+    """The settings in a TOML file, if any, overridden by the options that are not None."""
+    tree = _read_toml(config) if config else {}
+    for name, value in options.items():
+        homes = [key for key, kind in _OPTION_SECTIONS.items() if name in kind.__struct_fields__]
+        if not homes and name != "audit_log":
+            raise InputError(f"There is no setting named {name!r}. Check its spelling.")
+        section = tree.setdefault(homes[0], {}) if homes else tree
+        if value is not None and isinstance(section, dict):
+            section[name] = value
+    try:
+        return msgspec.convert(_normalise(tree), Party)
+    except msgspec.ValidationError as error:
+        source = f" (flags or {config})" if config else ""
+        problem, _, place = str(error).partition(" - at ")
+        problem = re.sub(r"Expected `str` matching.*", "It is not in the right form", problem)
+        place = f" {place.strip('`$.')}" if place else ""
+        raise InputError(
+            f"Bad setting{place}{source}: {problem}. See the reference page."
+        ) from None
+
+
+def load_participant(config: Path, options: Mapping[str, Any]) -> Party:
+    settings = load(config, options)
+    if settings.data.columns is None:
+        raise InputError(
+            f'{config} must list the features on offer. Set columns under [data], or "all".'
+        )
+    return settings
+
+
+def is_loopback(address: str) -> bool:
+    """Whether HOST:PORT, or a URL, stays on this machine."""
+    try:
+        host = urlsplit(address if "://" in address else f"//{address}").hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        tree = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    tree.setdefault("audit_log", f"{path.stem}.audit.jsonl")
+    for section in (tree, *(value for value in tree.values() if isinstance(value, dict))):
+        for name in _PATHS & section.keys():
+            if isinstance(section[name], str):
+                section[name] = str(path.absolute().parent / Path(section[name]).expanduser())
+    return tree
+
+
+def _normalise(value: Any, name: str = "") -> Any:
+    """Let a single value stand for a list of one, and a path or an array for its plain form."""
+    if isinstance(value, dict):
+        return {key: _normalise(item, key) for key, item in value.items()}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if name in _LISTS and isinstance(value, str | int | float):
+        return value if (name, value) == ("columns", "all") else [value]
+    return value

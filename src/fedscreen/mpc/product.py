@@ -1,0 +1,226 @@
+"""Additive shares of XᵀY, where one party holds X and the other Y. `crypto.rlwe` has the algebra.
+
+The encryptor streams its columns in chunks of row blocks while the evaluator sums them up, so
+both work at once. The evaluator's one reply leaves each of them with a share.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from fedscreen.crypto import rlwe
+from fedscreen.crypto.randomness import derive, fresh_key
+from fedscreen.crypto.ring import N
+from fedscreen.model.arrays import Array, Floats, Words
+from fedscreen.mpc.session import Session
+
+_CHUNK_POLYNOMIALS = 1024  # 32 MB of ciphertext for one task
+_CHUNK_BLOCKS = 64
+_GROUP = 256  # evaluator columns in one task and in one piece of the reply
+_READ_POLYNOMIALS = 512
+
+
+class Matrix(Protocol):
+    """Columns that a task can read a piece at a time."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Columns, rows."""
+
+    def __getitem__(self, at: tuple[slice, slice], /) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Combined:
+    """Weighted sums of columns, which are formed only inside the task that reads them."""
+
+    columns: Matrix
+    weights: Floats
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weights.shape[1], self.columns.shape[1]
+
+    def __getitem__(self, at: tuple[slice, slice]) -> Floats:
+        return self.weights[:, at[0]].T @ self.columns[:, at[1]]
+
+
+@dataclass(frozen=True)
+class FixedPoint:
+    """The fixed point of one use of the product. Norms bound a scaled column's length."""
+
+    x_bits: int
+    y_bits: int
+    rounded_bits: int
+    x_norm: float
+    y_norm: float
+
+
+CORRELATIONS = FixedPoint(32, 29, rounded_bits=31, x_norm=1.01 * 2**32, y_norm=1.01 * 2**29)
+COUNTS = FixedPoint(36, 0, rounded_bits=34, x_norm=2**49.49, y_norm=2**13.49)
+
+
+@dataclass(frozen=True)
+class Share:
+    """Our share of the product, with our columns along the first axis.
+
+    Only its rounded form can be sent: the low bits hold noise that depends on the keys.
+    """
+
+    _words: Words
+    fixed: FixedPoint
+
+    def diagonal(self) -> "Share":
+        return Share(self._words.diagonal(), self.fixed)
+
+    def give(self, session: Session, step: str) -> None:
+        bits = np.uint64(self.fixed.rounded_bits)
+        rounded = (self._words + (np.uint64(1) << bits - np.uint64(1))) >> bits
+        session.channel.send_array(step, rounded.T)
+
+    def take(self, session: Session, step: str) -> Floats:
+        """Open the product with the share that the other side gives."""
+        theirs = session.channel.receive_array(step, self._words.shape, np.uint64)
+        total = self._words + (theirs << np.uint64(self.fixed.rounded_bits))
+        opened: Floats = total.view(np.int64) / 2.0 ** (self.fixed.x_bits + self.fixed.y_bits)
+        return opened
+
+    def for_arithmetic(self) -> Words:
+        """The words themselves, for conversion to another kind of share."""
+        return self._words
+
+
+def multiply(
+    session: Session, ours: Matrix, theirs: int, fixed: FixedPoint, stage: str = ""
+) -> Share:
+    """Where either side may encrypt, the narrower does: traffic grows with its width."""
+    width = ours.shape[0]
+    we_encrypt = width < theirs or (width == theirs and session.initiating)
+    return (encrypt if we_encrypt else evaluate)(session, ours, theirs, fixed, stage)
+
+
+def encrypt(
+    session: Session, x: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
+) -> Share:
+    channel, width = session.channel, x.shape[0]
+    seed, key = session.next_seed("product"), fresh_key()
+    chunks, squares = _chunks(width, x.shape[1]), np.zeros(width)
+    tasks = ((seed, key, x, blocks, fixed) for blocks in chunks)
+    for done, (ciphertexts, part) in enumerate(session.workers.map(_encrypt, tasks), 1):
+        squares += part
+        rlwe.check_norms(squares, fixed.x_norm)
+        channel.send_array("ciphertexts", ciphertexts)
+        if stage:
+            session.observer.progress(stage, done, len(chunks))
+
+    encryptor, shares = rlwe.Encryptor(seed, key, width), []
+    for group in _groups(their_width):
+        r = channel.receive_array("reply polynomials", (len(group), N), np.uint64)
+        b = channel.receive_array("masked sums", (width, len(group)), np.uint64)
+        shares.append(encryptor.share(r, b))
+    return Share(np.hstack(shares), fixed)
+
+
+def evaluate(
+    session: Session, y: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
+) -> Share:
+    channel, width = session.channel, y.shape[0]
+    seed, key = session.next_seed("product"), fresh_key()
+    chunks, groups = _chunks(their_width, y.shape[1]), _groups(width)
+
+    def tasks() -> Iterator[tuple[object, ...]]:
+        for done, blocks in enumerate(chunks, 1):
+            shape = (len(blocks), their_width, N)
+            ciphertexts = channel.receive_array("ciphertexts", shape, np.uint64)
+            for group in groups:
+                yield (
+                    seed,
+                    derive(key, "columns", group.start),
+                    y,
+                    blocks,
+                    group,
+                    ciphertexts,
+                    fixed,
+                )
+            if stage:
+                session.observer.progress(stage, done, len(chunks))
+
+    r, b = np.zeros((width, N), np.uint64), np.zeros((their_width, width), np.uint64)
+    squares = np.zeros(width)
+    for columns, r_part, b_part, squares_part in session.workers.map(_evaluate, tasks()):
+        r[columns] += r_part
+        b[:, columns] += b_part
+        squares[columns] += squares_part
+    rlwe.check_norms(squares, fixed.y_norm)
+
+    masks = []
+    for group in groups:
+        columns = slice(group.start, group.stop)
+        noisy, masked, mask = rlwe.hide_reply(r[columns], b[:, columns])
+        channel.send_array("reply polynomials", noisy)
+        channel.send_array("masked sums", masked)
+        masks.append(mask)
+    return Share(np.hstack(masks).T, fixed)
+
+
+def traffic(narrow: int, wide: int, rows: int) -> int:
+    """The bytes that one product sends."""
+    return 8 * (narrow * N * (1 + -(-rows // N)) + wide * (N + narrow))
+
+
+def _chunks(width: int, rows: int) -> list[range]:
+    """Block 0 holds zeros, and block t the rows from (t - 1)·N."""
+    blocks = range(1 + -(-rows // N))
+    size = min(max(_CHUNK_POLYNOMIALS // width, 1), _CHUNK_BLOCKS)
+    return [blocks[start : start + size] for start in range(0, len(blocks), size)]
+
+
+def _groups(width: int) -> list[range]:
+    return [range(width)[start : start + _GROUP] for start in range(0, width, _GROUP)]
+
+
+def _blocks(matrix: Matrix, columns: range, blocks: range) -> Iterator[tuple[range, Array]]:
+    """All blocks but block 0, a few at a time, as blocks × columns × N padded with zeros."""
+    step = max(_READ_POLYNOMIALS // len(columns), 1)
+    for first in range(max(blocks.start, 1), blocks.stop, step):
+        batch = range(first, min(first + step, blocks.stop))
+        values = matrix[columns.start : columns.stop, (first - 1) * N : (batch.stop - 1) * N]
+        if short := len(batch) * N - values.shape[1]:
+            values = np.pad(values, ((0, 0), (0, short)))
+        yield batch, values.reshape(len(columns), len(batch), N).swapaxes(0, 1)
+
+
+def _encrypt(
+    seed: bytes, key: bytes, x: Matrix, blocks: range, fixed: FixedPoint
+) -> tuple[Words, Floats]:
+    width, scale = x.shape[0], 2.0**fixed.x_bits
+    encryptor, squares = rlwe.Encryptor(seed, key, width), np.zeros(width)
+    ciphertexts = np.empty((len(blocks), width, N), np.uint64)
+    if blocks.start == 0:
+        encryptor.encrypt(0, np.zeros((width, N), np.uint64), scale, ciphertexts[0])
+    for batch, values in _blocks(x, range(width), blocks):
+        for block, rows in zip(batch, values, strict=True):
+            encryptor.encrypt(block, rows, scale, ciphertexts[block - blocks.start])
+        if values.dtype != np.uint64:  # words are meant to wrap around
+            squares += np.vecdot(values, values, dtype=np.float64).sum(axis=0) * scale**2
+    return ciphertexts, squares
+
+
+def _evaluate(
+    seed: bytes,
+    key: bytes,
+    y: Matrix,
+    blocks: range,
+    group: range,
+    ciphertexts: Words,
+    fixed: FixedPoint,
+) -> tuple[slice, Words, Words, Floats]:
+    evaluator = rlwe.Evaluator(seed, key, (ciphertexts.shape[1], len(group)), fixed.y_norm)
+    if blocks.start == 0:
+        evaluator.rerandomise(ciphertexts[0])
+    for batch, values in _blocks(y, group, blocks):
+        theirs = ciphertexts[batch.start - blocks.start :][: len(batch)]
+        evaluator.absorb(batch, theirs, values, 2.0**fixed.y_bits)
+    return slice(group.start, group.stop), evaluator.r(), evaluator.b, evaluator.squares

@@ -1,0 +1,60 @@
+"""The opening of every job, and what the protocols then share."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+
+from fedscreen.crypto.randomness import KEY_BYTES, derive, fresh_key
+from fedscreen.link.channel import Channel, Message
+from fedscreen.model.errors import Cause, LinkError, ProtocolError
+from fedscreen.model.observer import Observer
+from fedscreen.model.settings import Role
+from fedscreen.workers.pool import Workers
+
+VERSION = 1
+_HELLO_SECONDS = 25
+
+
+class Hello(Message, frozen=True):
+    """The first message of both sides. Its form never changes, so any two versions can read it."""
+
+    version: int
+    role: Role
+    contribution: Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]
+
+
+@dataclass
+class Session:
+    channel: Channel
+    role: Role
+    workers: Workers
+    observer: Observer
+    _seed: bytes
+    _seeds_drawn: int = 0
+
+    @property
+    def initiating(self) -> bool:
+        return self.role == "initiator"
+
+    def next_seed(self, purpose: str) -> bytes:
+        """A public seed that both sides derive alike, different at every call."""
+        self._seeds_drawn += 1
+        return derive(self._seed, purpose, self._seeds_drawn)
+
+
+def greet(channel: Channel, role: Role, workers: Workers, observer: Observer) -> Session:
+    ours = Hello(VERSION, role, fresh_key())
+    channel.send(ours)
+    theirs = channel.receive(Hello, within=_HELLO_SECONDS)
+    if theirs.version != ours.version:
+        raise LinkError(
+            f"The other side speaks protocol version {theirs.version} and this side "
+            f"{ours.version}. Install the same release of fedscreen on both.",
+            Cause.VERSION,
+        )
+    if theirs.role == role:
+        raise ProtocolError(f"both sides are the {role}, but exactly one must run `serve`")
+    first, second = (ours, theirs) if role == "initiator" else (theirs, ours)
+    seed = derive(first.contribution, "public seed", second.contribution)
+    return Session(channel, role, workers, observer, seed)

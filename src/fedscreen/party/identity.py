@@ -1,0 +1,64 @@
+"""`fedscreen init`: a key, a certificate and a settings file to start from."""
+
+import os
+import re
+from pathlib import Path
+
+from fedscreen.link import certificates
+from fedscreen.model.errors import InputError
+
+_TEMPLATE = """\
+# Settings for {name}. Relative paths start from this file's folder.
+format = 1
+audit_log = "{name}.audit.jsonl"
+
+[link]
+key = "{name}.key"  # never leaves this machine
+certificate = "{name}.crt"  # hand this to the other side
+peer_certificate = "peer.crt"  # the other side's; compare fingerprints by phone
+# Set exactly one of these two. Either role may listen.
+# listen = "0.0.0.0:7443"
+# connect = "partner.example.com:7443"
+
+[data]
+# The participant (fedscreen serve) needs these; the initiator can give them as flags.
+# path = "data.csv"
+# id = ["phone"]
+# columns = ["score", "loans_3m"]  # or "all"
+# time = "date"  # for stability by period
+# special = [-999]
+
+[policy]
+# What an initiator may learn from this side, as participant. Nothing, unless listed:
+#   "vif"          VIFs, by the sealed method
+#   "bin-counts"   rows per bin by label and period, for IV and PSI
+#   "bin-edges"    cut points and level names
+#   "correlation"  every correlation, by the open method
+#   "regression"   every correlation and VIF, to both sides
+#   "stability"    one PSI per feature and period
+allow = []
+min_rows = 100
+# finest_period = "month"
+# max_ids = 1000000  # how many IDs one job may test
+"""
+
+
+def create(stem: Path) -> tuple[list[Path], str]:
+    """The three files written, and the certificate's fingerprint."""
+    if not re.fullmatch(r"\w[\w .-]*", stem.name):
+        raise InputError(f"{stem.name!r} cannot name files. Use letters, digits, '-' and '_'.")
+    key, certificate = certificates.generate(stem.name)
+    contents = {
+        ".key": key,
+        ".crt": certificate,
+        ".toml": _TEMPLATE.format(name=stem.name).encode(),
+    }
+    paths = [stem.with_name(stem.name + suffix) for suffix in contents]
+    for path in filter(os.path.lexists, paths):
+        raise InputError(
+            f"{path} already exists, and init overwrites nothing. Choose another name."
+        )
+    for path, content in zip(paths, contents.values(), strict=True):
+        path.touch(0o600 if content is key else 0o644, exist_ok=False)
+        path.write_bytes(content)
+    return paths, certificates.fingerprint(certificate)

@@ -1,0 +1,50 @@
+"""The initiator, from its file to a result."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from importlib.metadata import version
+from typing import Any, Literal
+
+from fedscreen.jobs import screen, stability
+from fedscreen.jobs.steps.context import OwnSide
+from fedscreen.model.observer import Observer
+from fedscreen.model.records import LeftOut, Screening, Stability, Traffic
+from fedscreen.model.settings import Party
+from fedscreen.party import audit, meeting
+from fedscreen.party.route import Route
+from fedscreen.tables import dataset, dates
+from fedscreen.workers import pool
+
+JobName = Literal["screen", "stability"]
+
+
+def run(
+    name: JobName,
+    settings: Party,
+    frame: Any,
+    reach: Callable[[], AbstractContextManager[Route]],
+    observer: Observer,
+) -> Screening | Stability:
+    """`reach` is called only once this side's own input has passed its checks."""
+    job = screen if name == "screen" else stability
+    uses_dates = name == "screen" or settings.job.baseline == "same-period"
+    audit.check_writable(settings.audit_log)
+    with pool.start(settings.compute) as workers:
+        needs = dataset.Needs(keys=name == "screen", time=uses_dates)
+        ours = dataset.load(settings.data, frame, workers, needs)
+        side, periods = OwnSide(settings, ours, workers, observer), None
+        meeting.announce(side)
+        job.check(side)
+        if ours.time is not None and uses_dates:
+            periods = dates.periods(ours.source, ours.time, settings.data, settings.job.period)
+        with reach() as route:
+            trail = meeting.start_audit(side, "initiator", route.peer_fingerprint)
+            trail.job = name
+            with meeting.meet(side, route, trail) as session:
+                result: Screening | Stability = job.initiate(session, side, periods, trail)
+    result.version, result.finished = version("fedscreen"), audit.now()
+    result.settings, result.input = trail.settings, ours.summary
+    result.peer_fingerprint = route.peer_fingerprint
+    result.left_out[:0] = [LeftOut(column, "initiator", why) for column, why in ours.left_out]
+    result.traffic = Traffic(session.channel.sent, session.channel.received)
+    return result

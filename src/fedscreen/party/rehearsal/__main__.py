@@ -1,0 +1,61 @@
+"""The second process."""
+
+import _thread
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+
+from fedscreen.model.errors import explain
+from fedscreen.model.observer import Observer
+from fedscreen.model.settings import Link
+from fedscreen.party import participant, route
+from fedscreen.party.rehearsal.events import Event, Orders
+
+
+def _tell(event: Event) -> None:
+    with suppress(OSError):  # the initiator may be gone
+        sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n")
+        sys.stdout.buffer.flush()
+
+
+class _Forwarding(Observer):
+    def note(self, text: str) -> None:
+        _tell(Event(note=text))
+
+
+def _end_with_parent() -> None:
+    while os.read(0, 1):
+        pass
+    _thread.interrupt_main()
+
+
+def main() -> int:
+    signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # it may have been inherited as ignored
+    orders = msgspec.json.decode(sys.stdin.buffer.readline(), type=Orders)
+    link = Link("", "", "", listen="127.0.0.1:0")
+
+    @contextmanager
+    def reach() -> Iterator[route.Route]:
+        with route.over_network(link, orders.credentials, "participant", Observer()) as found:
+            _tell(Event(address=found.address))
+            yield found
+
+    try:
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+        participant.serve(orders.settings, None, reach, _Forwarding(), jobs=1, is_rehearsal=True)
+    except (Exception, KeyboardInterrupt) as error:
+        failure = explain(error)
+        _tell(Event(error=str(failure), exit_code=failure.exit_code))
+        return failure.exit_code
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

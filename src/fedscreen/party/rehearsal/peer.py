@@ -1,0 +1,124 @@
+"""Starting, hearing and ending the second process."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, get_args
+
+import msgspec
+
+from fedscreen.link import certificates
+from fedscreen.link.certificates import Credentials
+from fedscreen.model import settings
+from fedscreen.model.errors import FedscreenError, InputError, LinkError, RefusedError
+from fedscreen.model.observer import Observer
+from fedscreen.model.settings import Compute, Data, Link, Output, Party, Policy
+from fedscreen.party.rehearsal.events import Event, Orders
+
+_EXIT_SECONDS = 3
+
+
+def peer_settings(file: Path, ours: Party, peer_id: tuple[str, ...], job: str) -> Party:
+    """A TOML decides everything itself. For a data file, every output is allowed."""
+    if file.suffix.lower() == ".toml":
+        return settings.load_participant(file, {"id": peer_id or None})
+    own, screening = ours.data, job == "screen"
+    data = Data(
+        path=str(file),
+        id=(peer_id or own.id) if screening else peer_id,
+        exclude=tuple(name for name in (own.label, own.time) if name),
+        special=own.special,
+        time=None if screening else own.time,
+    )
+    allow = tuple(output for output in get_args(Output) if (output != "stability") == screening)
+    policy = Policy(allow, finest_period="day")
+    compute = Compute(ours.compute.threads, ours.compute.scratch)
+    return Party(audit_log=ours.audit_log, data=data, policy=policy, compute=compute)
+
+
+class Peer:
+    def __init__(self, events: IO[bytes], credentials: Credentials, observer: Observer) -> None:
+        self.credentials = credentials
+        self.was_called = False
+        self._observer = observer
+        self._address: str | None = None
+        self._failure: Event | None = None
+        self._held: list[str] | None = []  # notes wait until our own have been printed
+        self._lock, self._settled = threading.Lock(), threading.Event()
+        self.listener = threading.Thread(target=self._listen, args=(events,), daemon=True)
+        self.listener.start()
+
+    def link(self) -> Link:
+        """Wait until the peer has read its file."""
+        while not self._settled.wait(0.2):
+            pass
+        with self._lock:
+            for note in self._held or ():
+                self._observer.note(note)
+            self._held = None
+        if self._address is None:
+            raise self._own_error()
+        self.was_called = True
+        return Link("", "", "", connect=self._address, wait=10)
+
+    def _listen(self, events: IO[bytes]) -> None:
+        for line in events:
+            with suppress(msgspec.DecodeError), self._lock:
+                event = msgspec.json.decode(line, type=Event)
+                if event.note and not event.note.startswith(("Matched", "Sealed")):
+                    tell = self._observer.note if self._held is None else self._held.append
+                    tell(f"Peer: {event.note}")
+                self._failure = event if event.error else self._failure
+                if event.address:
+                    self._address = event.address
+                    self._settled.set()
+        self._settled.set()
+
+    def _own_error(self) -> FedscreenError:
+        if self._failure is None:
+            return LinkError("The local peer's process ended before it was ready.")
+        text = f"The local peer could not start: {self._failure.error}"
+        if " --" in text:
+            text += " For the peer, such settings go under [data] in a TOML given as --local-peer."
+        return {2: InputError, 3: RefusedError}.get(self._failure.exit_code, LinkError)(text)
+
+    def last_words(self) -> None:
+        """Both parties are the user's own here, so the peer's side of a failure can be shown."""
+        if self._address and self._failure and self._failure.exit_code in (2, 3):
+            self._observer.note(f"Peer: {self._failure.error}")
+
+
+@contextmanager
+def start(theirs: Party, observer: Observer) -> Iterator[Peer]:
+    (key, certificate), (peer_key, peer_certificate) = map(
+        certificates.generate, ("initiator", "peer")
+    )
+    orders = Orders(theirs, Credentials(peer_key, peer_certificate, certificate))
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", "fedscreen.party.rehearsal"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)},
+        start_new_session=True,  # Ctrl-C reaches us alone, and we end it in good order
+    )
+    if process.stdin is None or process.stdout is None:
+        raise LinkError("The local peer's process could not be started.")
+    peer = Peer(process.stdout, Credentials(key, certificate, peer_certificate), observer)
+    try:
+        process.stdin.write(msgspec.json.encode(orders) + b"\n")
+        process.stdin.flush()
+        yield peer
+    finally:
+        if peer.was_called:  # it ends by itself, once it has written its audit entry
+            peer.listener.join(_EXIT_SECONDS)
+        process.kill()
+        with suppress(OSError):
+            process.stdin.close()
+        process.wait()
+        peer.listener.join()
+        process.stdout.close()
+        peer.last_words()

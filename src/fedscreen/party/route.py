@@ -1,0 +1,42 @@
+"""A party's way to the other side, whichever of them listens."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from fedscreen.link.certificates import Credentials, fingerprint
+from fedscreen.link.channel import Pipe
+from fedscreen.link.network import Connector, Listener
+from fedscreen.model.observer import Observer
+from fedscreen.model.settings import Link, Role
+
+_CONNECT_SECONDS, _LISTEN_SECONDS = 20, 300
+
+
+@dataclass(frozen=True)
+class Route:
+    pipe: Callable[[], AbstractContextManager[Pipe]]
+    peer_fingerprint: str
+    address: str = ""
+
+
+@contextmanager
+def over_network(
+    link: Link, credentials: Credentials, role: Role, observer: Observer
+) -> Iterator[Route]:
+    """The participant waits for ever; the initiator only for `wait` seconds."""
+    theirs = fingerprint(credentials.peer_certificate)
+    wait = link.wait or (_LISTEN_SECONDS if link.listen else _CONNECT_SECONDS)
+    wait = math.inf if role == "participant" else wait
+    if link.listen:
+        with closing(Listener(link.listen, credentials)) as listener:
+            observer.note(f"Listening on {listener.address} for the certificate {theirs}")
+            yield Route(partial(listener.pipe, wait), theirs, listener.address)
+    else:
+        connector = Connector(link.connect or "", credentials, link.proxy)
+        observer.note(
+            f"Connecting to {connector.address}, which must show the certificate {theirs}"
+        )
+        yield Route(partial(connector.pipe, wait), theirs, connector.address)

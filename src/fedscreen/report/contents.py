@@ -1,0 +1,248 @@
+"""Every table of a result."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fedscreen.model.records import OMISSIONS, Bin, Drift, Feature, Match, Screening, Stability
+from fedscreen.report import disclosure
+from fedscreen.report.table import Field, Style, Table, field
+from fedscreen.report.words import Word, Words
+
+NAME, PARTY = field("name", "Feature"), field("party", "Party")
+_FEATURE_FIELDS = [
+    NAME,
+    PARTY,
+    field("kind", "Type"),
+    field("kept", "Kept"),
+    field("reason", "Reason"),
+    field("value", "Value", "3"),
+    field("limit", "Limit", "3"),
+    field("correlated_with", "Correlated with"),
+    field("coverage", "Coverage", "percent"),
+    field("iv", "IV", "3"),
+    field("iv_noise", "IV of noise", "3"),
+    field("ks", "Binned KS", "3"),
+    field("auc", "Binned AUC", "3"),
+    field("lift", "Binned lift", "2"),
+    field("psi", "PSI", "3"),
+    field("vif_local", "Local VIF", "3"),
+    field("vif", "Joint VIF", "3"),
+    field("vif_final", "Final VIF", "3"),
+    field("not_assessed", "VIF not assessed"),
+    field("marks", "Notes"),
+]
+_DRIFT_FIELDS = [
+    NAME,
+    field("kind", "Type"),
+    field("psi", "PSI", "4"),
+    field("band", "Verdict"),
+    field("reason", "Reason"),
+    field("marks", "Notes"),
+]
+BIN_FIELDS = [
+    field("label", "Bin"),
+    field("rows", "Rows", "count"),
+    field("bads", "Bad", "count"),
+    field("goods", "Good", "count"),
+    field("bad_rate", "Bad rate", "percent"),
+    field("woe", "WOE", "4"),
+    field("iv", "IV", "4"),
+    field("lift", "Lift", "2"),
+]
+_OUR_WORDS = {"party", "kind", "reason", "not_assessed", "band"}
+
+
+def of(record: Screening | Stability) -> dict[str, Table]:
+    """By name; a table with nothing to show is left out, but for the features and steps."""
+    tables = _screening(record) if isinstance(record, Screening) else _stability(record)
+    left_out = [(c.name, Word(c.party), Word(OMISSIONS[c.reason])) for c in record.left_out]
+    learnt = [
+        (output, *map(Word, disclosure.LEARNT[output])) for output in disclosure.outputs(record)
+    ]
+    tables |= {
+        "left_out": Table(
+            "Left out", [field("name", "Column"), PARTY, field("reason", "Reason")], left_out
+        ),
+        "disclosure": Table(
+            "What each side learnt",
+            [
+                field("output", "Output"),
+                field("initiator", "The initiator learnt"),
+                field("participant", "The participant learnt"),
+            ],
+            learnt,
+        ),
+        "settings": Table(
+            "Settings and input",
+            [field("setting", "Setting"), field("value", "Value")],
+            _settings(record),
+        ),
+    }
+    return {
+        name: table for name, table in tables.items() if table.rows or name in ("features", "steps")
+    }
+
+
+def bin_rows(bins: Sequence[Bin]) -> list[list[Any]]:
+    rows = [_cells(cell, BIN_FIELDS) for cell in bins]
+    for row, cell in zip(rows, bins, strict=True):
+        row[0] = Word(cell.kind) if cell.kind in ("missing", "other") else row[0]
+    return rows
+
+
+def _screening(record: Screening) -> dict[str, Table]:
+    features = record.features
+    steps = [(n, step.name, Word(step.party), step.vif) for n, step in enumerate(record.steps, 1)]
+    bins = [(f.name, Word(f.party), *row) for f in features for row in bin_rows(f.bins or ())]
+    losses = [
+        (fit, number, loss)
+        for fit, history in enumerate(record.loss_history or (), 1)
+        for number, loss in enumerate(history, 1)
+    ]
+    tables = {
+        "features": Table(
+            "Selection", _FEATURE_FIELDS, [_cells(f, _FEATURE_FIELDS) for f in features]
+        ),
+        "steps": Table(
+            "VIF steps",
+            [field("step", "Step", "count"), NAME, PARTY, field("vif", "VIF", "3")],
+            steps,
+        ),
+        "match": _match(record.match),
+        "bins": Table("Bins", [NAME, PARTY, *BIN_FIELDS], bins),
+        "psi_by_period": _by_period("PSI by period", features, lambda f: f.periods, "3"),
+        "coverage_by_period": _by_period(
+            "Coverage by period", features, lambda f: f.coverage_by_period, "percent"
+        ),
+        "loss": Table(
+            "Training loss",
+            [
+                field("fit", "Fit", "count"),
+                field("round", "Round", "count"),
+                field("loss", "Loss", "4"),
+            ],
+            losses,
+        ),
+    }
+    if found := record.correlations:
+        own = {
+            name
+            for name, party in zip(found.names, found.parties, strict=True)
+            if party == "initiator"
+        } | {"name", "party"}
+        names = [
+            f"{party}:{name}"
+            if name in ("name", "party") or (party == "participant" and name in own)
+            else name
+            for name, party in zip(found.names, found.parties, strict=True)
+        ]
+        rows = [
+            (name, Word(party), *row)
+            for name, party, row in zip(found.names, found.parties, found.matrix, strict=True)
+        ]
+        tables["correlations"] = Table(
+            "Correlations", [NAME, PARTY, *(Field(n, n, "2") for n in names)], rows
+        )
+    if uplift := record.adjusted_r2:
+        fits = [
+            (Word("The initiator's kept features"), uplift.initiator),
+            (Word("All kept features"), uplift.joint),
+        ]
+        tables["adjusted_r2"] = Table(
+            "What the participant adds",
+            [field("features", "Features"), field("adjusted_r2", "Adjusted R²", "4")],
+            fits,
+        )
+    return tables
+
+
+def _stability(record: Stability) -> dict[str, Table]:
+    bins = [(drift.name, *row[:2]) for drift in record.features for row in bin_rows(drift.bins)]
+    periods = [(period, period in record.small_periods) for period in record.periods]
+    return {
+        "features": Table(
+            "Stability", _DRIFT_FIELDS, [_cells(d, _DRIFT_FIELDS) for d in record.features]
+        ),
+        "psi_by_period": _by_period("PSI by period", record.features, lambda d: d.periods, "3"),
+        "periods": Table(
+            "Periods", [field("period", "Period"), field("small", "Small sample")], periods
+        ),
+        "bins": Table("Bins", [NAME, *BIN_FIELDS[:2]], bins),
+    }
+
+
+def _cells(item: Feature | Drift | Bin, fields: Sequence[Field]) -> list[Any]:
+    def cell(key: str) -> Any:
+        value = getattr(item, key)
+        if key == "marks":
+            return Words(Words.SEPARATOR.join(value))
+        return Word(value) if key in _OUR_WORDS and value else value
+
+    return [cell(column.key) for column in fields]
+
+
+def _by_period(
+    title: str,
+    features: Sequence[Any],
+    series: Callable[[Any], dict[str, float] | None],
+    style: Style,
+) -> Table:
+    known = [(feature, values) for feature in features if (values := series(feature))]
+    heads = [NAME, PARTY] if known and isinstance(known[0][0], Feature) else [NAME]
+    periods = list(known[0][1]) if known else []
+    rows = [[*_cells(feature, heads), *values.values()] for feature, values in known]
+    return Table(title, [*heads, *(Field(period, period, style) for period in periods)], rows)
+
+
+def _match(match: Match | None) -> Table:
+    fields = [
+        field("group", "Group"),
+        field("rows", "Rows", "count"),
+        field("matched", "Matched", "count"),
+        field("rate", "Match rate", "percent"),
+    ]
+    groups = []
+    if match:
+        by_label = [(Word(name), rate) for name, rate in (match.by_label or {}).items()]
+        groups = [(Word("all"), match.overall), *by_label, *(match.by_period or {}).items()]
+    return Table("Match rate", fields, [(name, g.rows, g.matched, g.rate) for name, g in groups])
+
+
+def _settings(record: Screening | Stability) -> list[tuple[str, str]]:
+    rows: list[tuple[str, object]] = []
+    if record.input:
+        rows += [
+            (Word("Input"), record.input.name),
+            (Word("Input SHA-256"), record.input.sha256),
+            (Word("Rows"), f"{record.input.rows:,}"),
+            (Word("Rows with a blank ID"), record.input.blank_ids),
+            (Word("Rows with a blank label"), record.input.blank_labels),
+            (Word("Rows with a repeated ID"), record.input.repeated_ids),
+            (Word("How it was read"), " ".join(record.input.notes)),
+        ]
+    rows += [
+        (Word("Finished"), record.finished),
+        (Word("Version"), record.version),
+        (Word("The other side's fingerprint"), record.peer_fingerprint),
+        (Word("Bytes sent and received"), f"{record.traffic.sent:,} / {record.traffic.received:,}"),
+    ]
+    given = {key: value for section in record.settings.values() for key, value in section.items()}
+    idle = {"path", "lang", "allow", "finest_period", "max_ids"}
+    idle |= {
+        key
+        for key, default in (
+            ("short_rows", "refuse"),
+            ("last_row", "check"),
+            ("duplicates", "refuse"),
+        )
+        if given.get(key) == default
+    }
+    idle |= set() if given.get("label") else {"bad", "min_iv"}
+    idle |= set() if given.get("time") else {"period", "max_psi", "baseline"}
+    idle |= {"baseline"} if isinstance(record, Screening) else {"method", "max_vif", "max_psi"}
+    rows += [
+        (key, ", ".join(map(str, value)) if isinstance(value, list | tuple) else value)
+        for key, value in given.items()
+        if key not in idle
+    ]
+    return [(name, str(value)) for name, value in rows if value]
