@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from decimal import ROUND_HALF_UP, Context
 
 import flint
 import numpy as np
@@ -34,18 +35,34 @@ def stepwise(columns, limit=5, keep=()):
     """The names dropped, in order, and the VIFs of the rest. Number columns, initiator's first."""
     live, steps = {}, []
     for name in sorted(columns, key=lambda name: name not in keep):
-        if 1 / vifs(live | {name: columns[name]})[name] < 1e-6:
+        if vif_sum_rise(live, columns[name]) > 1e6:
             steps += [] if name in keep else [name]
         else:
             live[name] = columns[name]
     while True:
         current = {name: min(vif, 1e6) for name, vif in vifs(live).items()}
-        over = {n: v for n, v in current.items() if v > limit * 1.0001 + 0.002 and n not in keep}
+        over = {n: v for n, v in current.items() if v > limit * 1.0001 and n not in keep}
         if not over:
             return steps, current
-        tied = [n for n in columns if n in over and max(over.values()) <= over[n] * 1.0001 + 0.002]
+        tied = [n for n in columns if n in over and max(over.values()) <= over[n] * 1.0001]
         steps.append(tied[-1])
         del live[tied[-1]]
+
+
+def vif_sum_rise(columns, new):
+    target = _block(new)
+    others = np.hstack([target[:, :0], *map(_block, columns.values())])
+    weights = np.linalg.lstsq(others, target, rcond=None)[0]
+    return (1 + (weights**2).sum()) / max(((target - others @ weights) ** 2).sum(), 1e-300)
+
+
+def rounded(vif, digits, rows):
+    """What `sealed` may show of a VIF."""
+    if vif >= 1e6:
+        return 1e6
+    if vif > rows / 30:
+        return rows // 30
+    return float(Context(digits, ROUND_HALF_UP).create_decimal(f"{vif:.9g}"))
 
 
 def divergence(first, second):
@@ -73,14 +90,20 @@ def psi(expected, actual, learnt_from=None):
 
 
 def tolerance(method, vif, is_text=False):
-    relative = 1e-6 + 4e-8 * vif + (1e-4 if method == "regression" or is_text else 0)
-    return relative * vif + (0.001 if method == "sealed" else 0)
+    return vif * (1e-6 + 4e-8 * vif + (1e-4 if method == "regression" or is_text else 0))
 
 
-def assert_vifs(found, expected, method, text=()):
+def assert_vifs(job, key, expected):
+    """Under `sealed`, exactly the plaintext's digits. `key` is a feature's field, or "steps"."""
+    result, method = job.result, job.result.settings["job"]["method"]
+    found = {s.name: s.vif for s in result.steps} if key == "steps" else job.values(key)
     assert found.keys() == expected.keys()
     for name, vif in expected.items():
-        assert abs(found[name] - vif) <= tolerance(method, vif, name in text), name
+        if digits := job[name].vif_digits:
+            assert method == "sealed"
+            assert found[name] == rounded(vif, digits, result.matched_rows), (name, vif)
+        else:
+            assert abs(found[name] - vif) <= tolerance(method, vif, job[name].kind == "text"), name
 
 
 def looks_uniform(data):

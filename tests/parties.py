@@ -157,9 +157,10 @@ def attempt(job, ours, theirs, peer=None, policy=None, own_policy=None, tamper=N
             data = pd.DataFrame(data)
             if job == "screen" and given["id"] == "id" and "id" not in data:
                 data["id"] = [f"person-{row:07}" for row in range(len(data))]
+        memory = given.pop("partner_key", None)
         party = settings.load(None, {"threads": 1, "path": data if is_path else None} | given)
         party = msgspec.structs.replace(party, policy=msgspec.convert(rules, settings.Policy))
-        route = Route(lambda: nullcontext(pipe), "test")
+        route = Route(lambda: nullcontext(pipe), "test", partner_key=memory)
         return party, None if is_path else data, lambda: nullcontext(route)
 
     pipes = transcript.pipes()

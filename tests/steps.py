@@ -4,31 +4,35 @@ from parties import attempt, normal
 
 _TRANSFERS = "base offer, code corrections", "base replies, tags"
 _SCREEN = (
-    f"Hello, InitiatorScreen, InitiatorStart, {_TRANSFERS[0]}, matched rows, InitiatorEntering, "
-    "InitiatorBlocks, InitiatorKept",
+    f"Hello, InitiatorScreen, InitiatorStart, {_TRANSFERS[0]}, matched rows, InitiatorColumns, "
+    "InitiatorEntering, InitiatorKept",
     f"Hello, ParticipantOffer, {_TRANSFERS[1]}, ParticipantCoverage, "
     "ParticipantBlocks, ParticipantDone",
 )
 _PRODUCT = "ciphertexts, reply polynomials, masked sums"
 _SHARES = f"{_PRODUCT}, base offer, base replies, masked choices, pad corrections, masked values"
+_CIRCUITS = (
+    "dependence and blinded pivot, blinded pivots, lone rows, worst feature, companions, "
+    "rounded VIFs"
+)
 _TRAINING = f"{_PRODUCT}, prediction lengths, masked gradient, loss and step scalars"
 _LISTS = {
     "open": (
-        f"{_SCREEN[0]}, InitiatorGroups, {_PRODUCT}",
-        f"{_SCREEN[1]}, ParticipantBins, {_PRODUCT}, rounded counts, "
+        f"{_SCREEN[0]}, {_PRODUCT}",
+        f"{_SCREEN[1]}, BinShape, {_PRODUCT}, rounded counts, "
         "rounded correlations, own correlations",
     ),
     "sealed": (
-        f"{_SCREEN[0]}, {_SHARES}, dependent columns, InitiatorDrop",
-        f"{_SCREEN[1]}, {_SHARES}, local VIFs, blinded pivot, rounded inverse",
+        f"{_SCREEN[0]}, {_SHARES}, InitiatorBlocks, InitiatorGoesOn",
+        f"{_SCREEN[1]}, {_SHARES}, ParticipantDigits, local VIFs, padded rows, {_CIRCUITS}",
     ),
     "regression": (
         f"{_SCREEN[0]}, {_TRAINING}, InitiatorDrop",
-        f"{_SCREEN[1]}, ParticipantWidth, {_TRAINING}, local VIFs, cross term",
+        f"{_SCREEN[1]}, {_TRAINING}, local VIFs, cross term",
     ),
     "stability": (
-        "Hello, InitiatorStability, InitiatorBins, ciphertexts, InitiatorDone",
-        "Hello, ParticipantReady, ParticipantAnswers, reply polynomials, masked sums, "
+        "Hello, InitiatorStability, InitiatorAsking, InitiatorBins, ciphertexts, InitiatorDone",
+        "Hello, ParticipantColumns, ParticipantAnswers, reply polynomials, masked sums, "
         "rounded PSI, ParticipantDone",
     ),
 }
@@ -52,4 +56,6 @@ def small_job(method, tamper=None):
         return attempt(
             "screen", ours | days, theirs, method=method, label="y", time="day", tamper=tamper
         )
+    if method == "sealed":  # with enough features for the rounds to be able to end early
+        theirs |= normal("d e f g h")
     return attempt("screen", ours, theirs, method=method, tamper=tamper)

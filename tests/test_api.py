@@ -49,7 +49,9 @@ def test_a_named_index_is_a_column_and_a_late_fraction_is_kept():
 
 def test_pandas_periods_intervals_and_an_index_that_is_also_a_column():
     x = normal("x")["x"]
-    frame = pd.DataFrame({"n": range(600), "band": pd.cut(x, 3), "month": pd.Period("2024-01")})
+    frame = pd.DataFrame(
+        {"n": [1, 2, 3] * 200, "band": pd.cut(x, 3), "month": pd.Period("2024-01")}
+    )
     frame = frame.set_index("n", drop=False)
     result = fedscreen.stability(frame, local_peer=frame, time="month")
     assert (result.selected, result.record.periods) == (["n", "band"], ["2024-01"])
@@ -60,7 +62,11 @@ def test_serve_with_a_table(pair):
     with ThreadPoolExecutor(1) as thread:
         answered = thread.submit(fedscreen.serve, pair.vendor.folder / "vendor.toml", data=theirs)
         result = fedscreen.screen(
-            pair.bank.folder / "data.csv", id="id", label="y", config=pair.bank.folder / "bank.toml"
+            pair.bank.folder / "data.csv",
+            id="id",
+            label="y",
+            tell_kept=True,
+            config=pair.bank.folder / "bank.toml",
         )
     assert (result.selected, answered.result()[0].kept) == (["a", "b", "c"], ["c"])
 

@@ -6,7 +6,6 @@ import sys
 
 import pandas as pd
 import pytest
-from oracle import assert_vifs
 from processes import wait_until
 
 from fedscreen.link import certificates
@@ -43,13 +42,13 @@ def test_taiwan(how, pair, real_data):
     assert pair.bank.start("screen", folder / "bank.csv", *flags, *link).finish() == 0
     result, expected = pair.bank.result, json.loads((folder / "expected.json").read_text())
     assert (result["format"], result["job"], result["matched_rows"]) == (1, "screen", 24303)
-    assert_vifs({f["name"]: f["vif"] for f in result["features"]}, expected["vif"], "open")
+    assert {f["name"]: f["vif"] for f in result["features"]} == pytest.approx(expected["vif"])
     assert [step["name"] for step in result["steps"]] == [name for name, _ in expected["steps"]]
 
 
 def test_a_job_between_two_folders(pair):
     pair.serve()
-    assert (pair.screen("--label", "y"), pair.vendor.finish()) == (0, 0)
+    assert (pair.screen("--label", "y", "--tell-kept"), pair.vendor.finish()) == (0, 0)
     features = pair.bank.result["features"]
     keys = {
         "name",

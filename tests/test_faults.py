@@ -8,9 +8,10 @@ import signal
 import sys
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
-from parties import ROLES
+from parties import ROLES, normal
 from processes import Relay, wait_until
 from steps import METHODS, STEPS, small_job
 
@@ -24,8 +25,8 @@ SOME = [
     ("interrupted", "regression", "initiator", "masked gradient"),
     ("interrupted", "stability", "participant", "rounded PSI"),
     ("frozen", "open", "initiator", "ciphertexts"),
-    ("frozen", "sealed", "participant", "blinded pivot"),
-    ("cut", "sealed", "initiator", "InitiatorDrop"),
+    ("frozen", "sealed", "participant", "blinded pivots"),
+    ("cut", "sealed", "participant", "worst feature"),
 ]
 ALL = [(fault, *step) for step in STEPS for fault in ("killed", "frozen", "cut", "interrupted")]
 VERSIONS = [
@@ -39,6 +40,7 @@ BEFORE_DATA = {
     "InitiatorStart",
     "ParticipantOffer",
     "InitiatorStability",
+    "InitiatorAsking",
     "InitiatorBins",
 }
 
@@ -51,6 +53,9 @@ def start(pair, fault, method, sender, step):
         "stability": ("stability", "data.csv", "--time", "day", "--out", "out"),
         "open": (*pair.SCREEN, "--method", "open", "--label", "y", "--time", "day"),
     }.get(method, (*pair.SCREEN, "--method", method, "--exclude", "y"))
+    if method == "sealed":
+        path = pair.vendor.folder / "data.csv"
+        pd.read_csv(path).assign(**normal("d e f g h", 700)).to_csv(path, index=False)
     pair.serve(program=program["participant"])
     pair.bank.start(*arguments, "--config", "bank.toml", program=program["initiator"])
     victim = pair.bank if sender == "initiator" else pair.vendor

@@ -46,29 +46,75 @@ def test_nothing_is_allowed_by_default():
     assert_refused(attempt("screen", normal("a"), normal("b"), policy={"allow": []}), "'vif'")
 
 
+def assert_refused_alone(job, words):
+    """By the initiator, from its own file."""
+    assert isinstance(job.result, RefusedError) and words in str(job.result), job.result
+    assert not job.transcript.messages("initiator")
+
+
 @every_method
 def test_size_needs_300_rows_and_20_for_each_column(method):
-    assert_refused(
-        attempt("screen", normal("a", 299), normal("b", 299), method=method), "size guard"
-    )
-    assert_refused(
-        attempt("screen", normal(names(16), 319), normal("b", 319), method=method), "size guard"
-    )
-    assert (
-        screen(normal(names(15), 300), normal("b", 300), method=method).result.matched_rows == 300
-    )
+    for rows, width in ((299, 1), (319, 16), (2500, 200)):
+        job = attempt("screen", normal(names(width), rows), normal("b", 5000), method=method)
+        assert_refused_alone(job, "size guard")
+    ours = normal(names(15), 300) | {"constant": np.ones(300)}
+    assert len(screen(ours, normal("b", 300), method=method).values("vif")) == 16
+
+
+def test_size_holds_for_the_match():
+    ids = [f"k{i}" for i in range(901)]
+    job = attempt("screen", normal("a") | {"id": ids[:600]}, normal("b") | {"id": ids[301:]})
+    assert_refused(job, "size guard")
 
 
 def test_size_counts_dummies_and_every_side_that_learns():
     levels = {"t": np.repeat([f"L{i}" for i in range(10)], 30)}
-    assert_refused(
-        attempt("screen", normal(names(7), 300) | levels, normal("b", 300)), "size guard"
-    )
-    assert_refused(
-        attempt("screen", normal("a", 300), normal(names(16), 300), method="regression"),
-        "size guard",
-    )
+    job = attempt("screen", normal(names(7), 300) | levels, normal("b", 300))
+    assert_refused_alone(job, "size guard")
+    job = attempt("screen", normal("a", 300), normal(names(16), 300), method="regression")
+    assert_refused(job, "size guard")
+    assert "InitiatorStart" not in job.transcript.kinds("initiator")
     assert screen(normal("a", 300), normal(names(16), 300)).result.matched_rows == 300
+
+
+def test_a_small_participant_stops_before_it_listens():
+    job = attempt("screen", normal("a"), normal("b", 299), policy={"allow": ["vif"]})
+    assert isinstance(job.answered, RefusedError) and "size guard" in str(job.answered)
+    assert not job.transcript.messages("participant")
+
+
+def test_a_label_with_too_few_bads_is_refused_before_connecting():
+    job = attempt("screen", {"y": [0] * 571 + [1] * 29}, normal("x"), label="y")
+    assert_refused_alone(job, "29 bad")
+
+
+@pytest.mark.parametrize(
+    ("never", "options"),
+    [("regression", {"method": "regression"}), ("tell-kept", {"tell_kept": True}), ("shared", {})],
+)
+def test_the_initiators_own_policy_binds_its_flags(never, options):
+    job = attempt("screen", normal("a"), normal("b"), own_policy={"never": [never]}, **options)
+    assert_refused_alone(job, f"{never!r} under never")
+    others = {"cover", "regression", "tell-kept", "entering-list"} - {never}
+    assert screen(normal("a"), normal("b"), own_policy={"never": others}, **options).values("vif")
+
+
+def test_finest_period_binds_screen():
+    ours, monthly = {"day": ["2024-01-01", "2024-02-01"] * 300}, {"finest_period": "month"}
+    job = attempt("screen", ours, normal("x"), time="day", period="week", policy=monthly)
+    assert_refused(job, "finest_period")
+    assert screen(ours, normal("x"), period="week", policy=monthly).result.matched_rows == 600
+
+
+@pytest.mark.parametrize(("blanks", "shown"), [(9, 1), (10, 0.983), (590, 0.017), (591, 0)])
+def test_the_participants_coverage_never_shows_a_count_under_ten(blanks, shown):
+    x = np.where(np.arange(600) < blanks, np.nan, normal("x")["x"])
+    coded = np.where(np.arange(600) < 3, -999, np.where(np.arange(600) < 63, np.nan, x * 0 + 1))
+    job = screen({"own": x}, {"x": x, "coded": coded}, special=-999)
+    (sent,) = (m for m in job.transcript.messages() if m["type"] == "ParticipantCoverage")
+    assert sent["coverage"][0] == job["x"].coverage == shown
+    assert job["own"].coverage == (600 - blanks) / 600
+    assert blanks > 10 or sent["coverage"][1] == 0.9
 
 
 @every_method
@@ -104,43 +150,41 @@ def test_under_regression_the_initiators_columns_need_that_support_too():
 
 
 @every_method
-def test_a_row_with_leverage_counts_as_missing_on_a_side_that_learns(method):
-    ours, theirs = normal("a b c"), normal("d")
+def test_extreme_rows_count_in_full(method):
+    ours, theirs = normal("a b c"), normal("d e")
     ours["b"] = ours["a"] + 0.01 * ours["b"]
-    ours["b"][7] += 1  # ordinary in each column, but far off their line
-    ours["c"][11], ours["c"][12] = 1e9, 1e4  # the second shows once the first is gone
-    job = screen(ours, theirs, method=method, max_vif=100_000)
-    for column in ours.values():
-        column[[7, 11, 12]] = np.nan
-    oracle.assert_vifs(job.values("vif"), oracle.vifs(ours | theirs), method)
-    assert (job.result.leverage.initiator, job.result.leverage.participant) == (3, 0)
-    assert any("row 8, row 12, row 13" in note and "--special" in note for note in job.notes)
-
-
-@pytest.mark.parametrize("method", ["open", "sealed"])
-def test_on_the_other_side_only_the_extreme_value_counts_as_missing(method):
-    ours, theirs = normal("a"), normal("c d")
-    theirs["c"] += ours["a"] + theirs["d"]
-    theirs["c"][[3, 4]] = 1e9, -1e4
+    ours["b"][7] += 14  # without this row the two would be collinear
+    ours["c"][11], theirs["d"][3] = 1e9, -1e4
     job = screen(ours, theirs, method=method)
-    theirs["c"][[3, 4]] = np.nan
-    oracle.assert_vifs(job.values("vif"), oracle.vifs(ours | theirs), method)
-    assert job.result.leverage.participant == 2
-    assert any("row 4, row 5" in note for note in job.peer_notes)
-    assert not any("row 4" in note for note in job.notes)
+    oracle.assert_vifs(job, "vif", oracle.vifs(ours | theirs))
+    assert job.steps == []
 
 
-def test_leverage_sees_a_difference_as_faint_as_the_product_does():
-    amount = normal("a")["a"] * 1e6
-    other = amount + (np.arange(600) == 7)
-    job = screen({"a": amount, "b": other, "sum": amount + 2}, normal("c"), method="open")
-    assert job.result.leverage.initiator == 1
+def snapshots(values, months=12):
+    return np.tile(values, months)
 
 
-def test_support_is_checked_again_after_leverage():
-    column = flag(30)
-    column[column.argmax()] = 1e6
-    assert screen({"a": column}, {"b": column[::-1]}).values("not_assessed").keys() == {"a", "b"}
+@pytest.mark.parametrize("spelling", [np.asarray, lambda v: np.asarray(v).astype(str)])
+def test_an_identifier_stays_one_however_often_it_repeats(spelling):
+    rng = np.random.default_rng(0)
+    identifiers = {
+        "name": snapshots([f"Person {i}" for i in range(300)]),
+        "account": snapshots(rng.integers(10**7, 10**8, 300)),
+        "phone": rng.choice(rng.integers(13 * 10**9, 19 * 10**9, 300), 3600),
+        "serial": snapshots(np.arange(1, 301)),
+        "sampled_serial": rng.permutation(20_000)[:3600],
+        "offset_serial": rng.integers(500_001, 500_400, 3600),
+    }
+    features = {
+        "score": rng.integers(300, 851, 3600),
+        "amount": np.exp(rng.normal(16.5, 1.2, 3600)).astype(int),
+        "town": [f"T{v}" for v in rng.zipf(1.3, 3600) % 400],
+        "ratio": rng.permutation(3600) / 3599 * 1000,
+    }
+    columns = identifiers | features | {"month": snapshots([202401, 202412, 202501], 1200)}
+    job = screen(normal("a", 3600), {n: spelling(v) for n, v in columns.items()}, method="open")
+    reasons = dict.fromkeys(identifiers, "identifier") | {"month": "date"}
+    assert {c.name: c.reason for c in job.result.left_out} == reasons
 
 
 def test_identifiers_and_dates_are_left_out_unless_named():

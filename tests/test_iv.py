@@ -1,14 +1,18 @@
 """What a label and a time column add to `screen`."""
 
+import struct
+
 import numpy as np
 import oracle
 import pytest
 import statsmodels.api as sm
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 from parties import attempt, normal, repeated, screen
 
-from fedscreen.jobs.steps import guards, sample
+from fedscreen.model import guards
 from fedscreen.model.errors import InputError, RefusedError
-from fedscreen.stats import bins
+from fedscreen.stats import bins, groups
 
 
 def cases(table):
@@ -108,7 +112,7 @@ def test_match_rates_keep_unmatched_apart_from_empty():
     }
     job = screen(
         ours,
-        {"id": ids[:600] + ids[900:], "x": [np.nan] * 150 + list(range(550))},
+        {"id": ids[:600] + ids[900:], "x": [np.nan] * 150 + [*range(55)] * 10},
         label="y",
         time="day",
     )
@@ -133,7 +137,7 @@ def test_cut_points_and_level_names_need_bin_edges(edges):
     theirs = {"level": ["platinum"] * 350 + ["gold"] * 250, "amount": np.arange(600) + 0.123456}
     job = screen(ours, theirs, label="y", policy={"allow": ["vif", "bin-counts", *edges]})
     wire = job.transcript.everything()
-    assert (b"platinum" in wire, b"59.123456" in wire) == (bool(edges),) * 2
+    assert (b"platinum" in wire, struct.pack(">d", 59.123456) in wire) == (bool(edges),) * 2
     assert [b.label for b in job["level"].bins] == (
         ["platinum", "gold"] if edges else ["bin 1", "bin 2"]
     )
@@ -143,7 +147,7 @@ def test_the_participant_sees_no_label_date_or_woe():
     ours, theirs = evaluation()
     sent = screen(ours, theirs, label="y", time="day").transcript.messages("initiator")
     plain = [m for m in sent if "step" not in m]
-    assert {"type": "InitiatorGroups", "count": 4} in plain
+    assert plain[1]["groups"] == 2 * (3 + 1)
     assert "2024" not in str([m for m in plain if m["type"] != "Hello"])
     assert not any(isinstance(v, float) and v for m in plain for v in m.values())
     assert oracle.looks_uniform(next(m["data"] for m in sent if m.get("step") == "ciphertexts"))
@@ -157,7 +161,7 @@ def test_counts_need_the_policy():
 @pytest.mark.parametrize("is_guarded", [True, False])
 def test_a_label_needs_thirty_matched_rows_of_each_class(is_guarded, monkeypatch):
     if not is_guarded:
-        monkeypatch.setattr(guards, "CLASS_ROWS", 1)
+        monkeypatch.setattr(guards, "GROUP_ROWS", 1)
     ours = {"y": [0] * 571 + [1] * 129}
     job = attempt("screen", ours, normal("x"), label="y")
     assert ("rounded counts" not in job.transcript.kinds("participant")) == is_guarded
@@ -171,26 +175,70 @@ def test_no_bin_under_ten_rows_is_counted_alone(is_guarded, monkeypatch):
         monkeypatch.setattr(bins, "SMALL_CELL", 1)
     theirs = {"x": repeated(("a", 400), ("b", 191), ("rare", 6), (None, 3))}
     transcript = attempt("screen", {"y": [0, 1] * 300}, theirs, label="y").transcript
-    (shape,) = (m for m in transcript.messages() if m["type"] == "ParticipantBins")
-    assert (shape["rows"] == [409, 191] and "rare" not in shape["labels"]) == is_guarded
+    (shape,) = (m for m in transcript.messages() if m["type"] == "BinShape")
+    assert (shape["rows"] == [409, 191] and "rare" not in str(shape["extents"])) == is_guarded
 
 
-@pytest.mark.parametrize(
-    ("strays", "is_guarded", "rest"), [(1, True, 0), (99, True, 0), (100, True, 100), (1, False, 1)]
-)
-def test_a_few_leftover_rows_join_the_largest_period(strays, is_guarded, rest, monkeypatch):
-    if not is_guarded:
-        monkeypatch.setattr(
-            sample, "used_periods", lambda sizes, _: ([0, 1], np.arange(len(sizes)))
-        )
-    days = repeated(
-        ("2024-01-01", 300),
-        ("2024-02-01", 400),
-        ("2024-03-01", strays // 2),
-        (None, strays - strays // 2),
-    )
+@pytest.mark.parametrize(("undated", "rest"), [(1, 0), (99, 0), (100, 100)])
+def test_a_few_undated_rows_join_the_largest_period(undated, rest):
+    days = repeated(("2024-01-01", 300), ("2024-02-01", 400), (None, undated))
     result = screen({"day": days}, normal("x", len(days)), time="day").result
-    assert result.period_rows == {"2024-01": 300, "2024-02": 400 + strays - rest}
+    assert result.period_rows == {"2024-01": 300, "2024-02": 400 + undated - rest}
+
+
+def test_a_period_with_few_rows_or_few_bads_joins_a_neighbour():
+    cells = {
+        1: (50, 5),
+        2: (300, 30),
+        3: (400, 30),
+        4: (400, 29),
+        5: (400, 1),
+        6: (300, 0),
+        7: (9, 0),
+    }
+    days = repeated(*((f"2024-0{month}-01", sum(rows)) for month, rows in cells.items()))
+    label = repeated(*(run for rows in cells.values() for run in enumerate(rows)))
+    x = normal("x", len(days))["x"]
+    job = screen({"day": days, "y": label}, {"x": x}, time="day", label="y")
+    rows = {
+        "2024-01..2024-02": 385,
+        "2024-03": 430,
+        "2024-04..2024-05": 830,
+        "2024-06..2024-07": 309,
+    }
+    assert job.result.period_rows == rows
+    assert job["x"].periods["2024-04..2024-05"] == pytest.approx(
+        oracle.psi(x[:385], x[815:1645], x)
+    )
+    assert np.sum([b.rows_by_period for b in job["x"].bins], axis=0).tolist() == [*rows.values()]
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.tuples(*[st.sampled_from([0, 1, 29, 30, 120, 400])] * 2), min_size=1, max_size=7)
+)
+def test_every_group_is_empty_or_has_thirty_rows(cells):
+    sizes = np.array(cells)
+    assume(sizes.sum(axis=0).min() >= 30)
+    slots = groups.padded_slots(len(sizes) - 1, sizes.sum())
+    runs, home = groups.pool(sizes, 10, slots)
+    for column in (0, 1):
+        rows = np.bincount(home[:, column], sizes[:, column], slots)
+        assert len(rows) == slots and np.all((rows == 0) | (rows >= 30))
+    assert [period for run in runs for period in run] == sorted(sum(runs, ()))
+
+
+def test_results_hold_each_bins_definition():
+    theirs = {"x": np.arange(600) % 100 + 0.5, "t": ["missing", None, '"missing"'] * 200}
+    theirs["x"][:100] = -999
+    job = screen({"y": [0, 1] * 300}, theirs, label="y", bins=2, special=-999)
+    extents = [(b.definition.low, b.definition.high, b.definition.value) for b in job["x"].bins]
+    assert extents == [(None, 49.5, None), (49.5, None, None), (None, None, -999)]
+    assert [(b.label, b.definition and b.definition.level) for b in job["t"].bins] == [
+        ('"missing"', '"missing"'),
+        ('""missing""', "missing"),
+        ("missing", None),
+    ]
 
 
 def test_a_feature_whose_bins_mostly_merge_is_marked():
@@ -201,7 +249,7 @@ def test_a_feature_whose_bins_mostly_merge_is_marked():
 def test_a_period_also_needs_the_participants_min_rows():
     days = repeated(("2024-01-01", 400), ("2024-02-01", 600), ("2024-03-01", 500))
     result = screen({"day": days}, normal("x", 1500), time="day", policy={"min_rows": 450}).result
-    assert result.period_rows == {"2024-02": 1000, "2024-03": 500}
+    assert result.period_rows == {"2024-01..2024-02": 1000, "2024-03": 500}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import hashlib
 
+import numpy as np
 import pandas as pd
 import pytest
 from parties import attempt, normal, screen
@@ -74,7 +75,7 @@ def test_a_repeated_id_is_refused_with_a_count_and_an_example(files):
 
 @pytest.mark.parametrize(("rule", "coverage"), [("first", 1), ("last", 0.5)])
 def test_a_rule_picks_among_repeats(rule, coverage):
-    data = {"id": COMMON + COMMON[:150], "x": [*range(300), *[None] * 150]}
+    data = {"id": COMMON + COMMON[:150], "x": [*np.arange(300) / 7, *[None] * 150]}
     job = screen(data, data, duplicates=rule, peer={"duplicates": rule})
     assert [f.coverage for f in job.result.features] == [coverage] * 2
     assert job.result.input.repeated_ids == 150

@@ -103,7 +103,7 @@ for method, kind, change in [
     ("open", "InitiatorScreen", {"bins": 10**9}),
     ("open", "ParticipantOffer", {"features": [["x", "number"]] * 3001}),
     ("open", "ParticipantOffer", {"features": [["x" * 257, "number"]]}),
-    ("open", "InitiatorGroups", {"count": 2002}),
+    ("open", "InitiatorScreen", {"groups": 7}),
     ("open", "InitiatorEntering", {"columns": 4001}),
     ("stability", "InitiatorStability", {"features": 3001}),
     ("stability", "InitiatorStability", {"own_periods": ["2024"] * 2001}),

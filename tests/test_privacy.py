@@ -173,7 +173,9 @@ def test_values_opened_under_the_triple_hide_the_sweep(is_protected, monkeypatch
 def test_transfers_hide_the_factors(is_protected, monkeypatch):
     if not is_protected:
         monkeypatch.setattr(
-            oblivious.Multiplier, "_pads", lambda self, r, t, shape: np.zeros(shape, np.int32)
+            oblivious.Multiplier,
+            "_pads",
+            lambda self, r, t, _, shape: np.zeros((len(r), *shape[1:]), np.int32),
         )
     transcript = attempt("screen", normal("a b c d"), normal("e f g h")).transcript
     assert looks_uniform(transcript.payload("masked choices"))

@@ -12,12 +12,11 @@ def expected(folder, job=None):
     return answers[job] if job else answers
 
 
-def assert_screening(job, answers, method):
-    text = [feature.name for feature in job.result.features if feature.kind == "text"]
+def assert_screening(job, answers):
     assert job.result.matched_rows == answers["matched_rows"]
-    assert_vifs(job.values("vif"), answers["vif"], method, text)
+    assert_vifs(job, "vif", answers["vif"])
     assert job.steps == [name for name, _ in answers["steps"]]
-    assert_vifs({s.name: s.vif for s in job.result.steps}, dict(answers["steps"]), method)
+    assert_vifs(job, "steps", dict(answers["steps"]))
 
 
 @pytest.mark.parametrize(
@@ -32,8 +31,8 @@ def test_taiwan(real_data, method, output):
         method=method,
         policy={"allow": [output]},
     )
-    assert_screening(job, expected(folder), method)
-    assert_vifs(job.values("vif_local"), expected(folder)["vif_local"], method)
+    assert_screening(job, expected(folder))
+    assert_vifs(job, "vif_local", expected(folder)["vif_local"])
 
 
 def test_taiwan_iv(real_data):
@@ -45,14 +44,14 @@ def test_taiwan_iv(real_data):
 def test_german(real_data):
     folder = real_data / "german"
     job = screen(folder / "bank.csv", folder / "vendor.csv", label="creditability", bad="bad")
-    assert_screening(job, expected(folder), "sealed")
+    assert_screening(job, expected(folder))
     assert job.values("iv") == pytest.approx(expected(folder)["iv"], abs=1e-12)
 
 
 def test_lending_club_screening(real_data):
     folder = real_data / "lendingclub"
     job = screen(folder / "bank.csv", folder / "vendor.csv", label="loan_status", time="issue_d")
-    assert_screening(job, expected(folder, "screen"), "sealed")
+    assert_screening(job, expected(folder, "screen"))
     for key in ("iv", "psi"):
         assert job.values(key) == pytest.approx(expected(folder, "screen")[key], abs=1e-12)
 

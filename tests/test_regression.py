@@ -58,7 +58,7 @@ def test_dependencies_within_and_across_the_parties(seed):
         "mix",
     }
     survivors = {name: (ours | theirs)[name] for name in job.values("vif_final")}
-    oracle.assert_vifs(job.values("vif_final"), oracle.vifs(survivors), "regression")
+    oracle.assert_vifs(job, "vif_final", oracle.vifs(survivors))
 
 
 def test_not_converging_is_an_error_on_both_sides(monkeypatch):

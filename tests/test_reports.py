@@ -131,7 +131,13 @@ def test_the_workbook_holds_the_numbers_of_the_tables(records):
             if isinstance(v, int | float)
         ]
         assert found == pytest.approx(
-            [v for row in table.rows for v in row if type(v) in (int, float)], rel=1e-14
+            [
+                v
+                for row in table.rows
+                for v in row
+                if isinstance(v, int | float) and type(v) is not bool
+            ],
+            rel=1e-14,
         )
 
 

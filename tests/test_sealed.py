@@ -8,27 +8,27 @@ import oracle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from oracle import assert_vifs
 from parties import ROLES, attempt, normal, screen
 
+from fedscreen.model.disclosure import LEARNT, POOLING_ONLY
 from fedscreen.model.errors import LinkError, RefusedError
 from fedscreen.mpc import shares, triple
-from fedscreen.protocols import vif_sealed
+from fedscreen.protocols import pivots
 
 ONLY_VIF = {"allow": ["vif"]}
 
 
 @pytest.fixture
 def opened(monkeypatch):
-    """Every value that opens to the initiator, by step."""
-    seen, original = {}, shares.Arithmetic.open_rounded
+    """Every blinded pivot that opens to the initiator."""
+    seen, original = [], shares.Shared.opened_with
 
-    def recording(self, x, bits, step):
-        values = original(self, x, bits, step)
-        if values is not None:
-            seen.setdefault(step, []).extend(values)
+    def recording(self, theirs):
+        seen.extend(values := original(self, theirs))
         return values
 
-    monkeypatch.setattr(shares.Arithmetic, "open_rounded", recording)
+    monkeypatch.setattr(shares.Shared, "opened_with", recording)
     return seen
 
 
@@ -52,23 +52,81 @@ def test_random_structures_against_plaintext(weight, seed, split, kept):
     ours, theirs = dict(list(columns.items())[:split]), dict(list(columns.items())[split:])
     job = screen(ours, theirs, policy=ONLY_VIF, keep=keep)
     survivors = {f.name: columns[f.name] for f in job.result.features if f.kept}
-    assert job.values("vif_final") == pytest.approx(oracle.vifs(survivors), abs=0.001, rel=0)
-    assert all(vif < 5.003 for name, vif in job.values("vif_final").items() if name not in keep)
-    # Noise divided by a tiny weight squared can hide a dependency, and another member then goes.
-    if weight >= 0.3:
-        assert job.steps == oracle.stepwise(columns, keep=keep)[0]
+    assert_vifs(job, "vif_final", oracle.vifs(survivors))
+    assert job.steps == oracle.stepwise(columns, keep=keep)[0]
 
 
-def test_survivors_stay_right_after_a_huge_pivot_is_dropped(opened):
-    """The sign of the noise decides whether c counts as dependent; if not, its pivot is huge."""
-    z = normal("a b c d e")
-    ours = {"a": z["a"], "b": z["a"] + 0.003 * z["b"]}
-    theirs = {"c": z["b"] + 0.003 * z["c"], "d": z["d"] + z["a"], "e": z["e"]}
-    for _ in range(8):
-        final = screen(ours, theirs).values("vif_final")
-        survivors = {name: (ours | theirs)[name] for name in final}
-        assert final == pytest.approx(oracle.vifs(survivors), abs=0.001)
-    assert min(opened["blinded pivot"]) < -1e8
+def mixed(seed, rows=4000):
+    """Numbers and text of many widths on both sides, with overlaps that make both go."""
+    rng = np.random.default_rng(seed)
+    z = rng.uniform(0.1, 0.8, (14, 1)) * rng.standard_normal((14, rows))
+    z += rng.standard_normal((3, rows))[rng.integers(0, 3, 14)]
+    columns = {f"x{i}": column for i, column in enumerate(z)}
+    for name in rng.choice(list(columns), 5, replace=False):
+        cuts = np.quantile(columns[name], np.linspace(0, 1, rng.integers(3, 12))[1:-1])
+        columns[name] = np.char.mod("L%d", np.digitize(columns[name], cuts))
+    label = z[0] + z[7] + 4 * rng.standard_normal(rows) > 3
+    return dict(list(columns.items())[:6]) | {"y": label}, dict(list(columns.items())[6:])
+
+
+@pytest.mark.parametrize("seed", [0, 2, 5, 7])
+def test_sealed_is_open_rounded(seed):
+    options = {
+        "label": "y",
+        "min_iv": 0.05 * (seed % 2),
+        "max_vif": 1.3,
+        "keep": [f"x{3 * seed % 14}"],
+    }
+    sealed, exact = (screen(*mixed(seed), method=m, **options) for m in ("sealed", "open"))
+    assert sealed.steps == exact.steps and "text" in {sealed[name].kind for name in sealed.steps}
+    for key in ("collinear_with", "df", "reason"):
+        assert sealed.values(key) == exact.values(key)
+    for key in ("vif", "vif_local", "vif_final"):
+        assert_vifs(sealed, key, exact.values(key))
+    assert_vifs(sealed, "steps", {step.name: step.vif for step in exact.result.steps})
+
+
+def test_survivors_stay_right_after_huge_vifs_are_dropped():
+    z = normal("a b c d e", 40_000)
+    ours = {"a": z["a"], "b": z["a"] + 0.0016 * z["b"]}
+    theirs = {"c": z["c"] + z["b"] * 0.002, "d": z["d"] + z["a"], "e": z["c"] + 0.0016 * z["e"]}
+    job = screen(ours, theirs)
+    steps, final = oracle.stepwise(ours | theirs)
+    assert job.steps == steps and job["a"].marks == ["vif-over"]
+    assert_vifs(job, "vif_final", final)
+    assert set(job.values("vif_digits").values()) == {3}
+
+
+@pytest.mark.parametrize(("rows", "most"), [(2999, 1), (3000, 2), (40_000, 3)])
+def test_digits_follow_the_effective_support(rows, most):
+    place, z = np.random.default_rng(0).permutation(rows), normal("a b c d e", rows)
+    z["b"][0] = 30 * rows**0.25
+    z["d"] = z["c"] + 0.01 * z["d"] + 9 * (place == 99)  # the two differ mainly in one row
+    sparse = {"f90": place < 90, "f120": place >= rows - 120}
+    sparse |= {"t99": np.array(list("xyz"))[np.where(place // 99 == 3, 2, place % 2)]}
+    sparse |= {"t100": np.array(list("xyz"))[np.where(place // 100 == 7, 2, place // 2 % 2)]}
+    for sides in ((z | sparse, normal("other", rows)), (normal("other", rows), z | sparse)):
+        digits = screen(*sides).values("vif_digits")
+        assert {digits[name] for name in ("b", "c", "d", "f90", "t99")} == {1}
+        assert digits["f120"] == digits["t100"] == min(most, 2)
+        assert digits["a"] == digits["other"] == most
+
+
+@pytest.mark.parametrize(
+    ("vif", "shown"), [(1.5, 2), (9.49, 9), (9.51, 10), (19.9, 20), (20.1, None)]
+)
+def test_rounding_at_its_edges(vif, shown):
+    a, b = np.tile([1, -1, 1, -1], 150), np.tile([1, 1, -1, -1], 150)
+    job = screen({"a": a}, {"b": b + a * (vif - 1) ** 0.5}, max_vif=100)
+    assert job.values("vif") == dict.fromkeys("ab", shown or job.result.vif_ceiling)
+    assert (job["b"].marks, job.result.vif_ceiling) == ([] if shown else ["vif-over"], 20)
+
+
+@pytest.mark.parametrize(("vif", "steps"), [(5.0004, []), (5.0006, ["b"])])
+def test_selection_is_exact_though_one_digit_opens(vif, steps):
+    a, b = np.tile([1, -1, 1, -1], 150), np.tile([1, 1, -1, -1], 150)
+    job = screen({"a": a}, {"b": b + a * (vif - 1) ** 0.5})
+    assert (job.steps, job["b"].vif) == (steps, 5)
 
 
 def test_the_triple_is_made_in_pieces_as_drops_need_it(monkeypatch):
@@ -84,6 +142,7 @@ def test_vif_alone_allows_sealed_and_refuses_the_others():
         job = attempt("screen", normal("a"), normal("b"), policy=ONLY_VIF, method=method)
         for error in (job.result, job.answered):
             assert isinstance(error, RefusedError) and repr(output) in str(error)
+            assert POOLING_ONLY in str(error)
         assert job.transcript.kinds("participant") == {"Hello", "Abort"}
 
 
@@ -103,16 +162,10 @@ def test_over_500_columns_are_refused_before_alignment():
     assert "base offer" not in job.transcript.kinds("initiator")
 
 
-def test_dummies_count_towards_the_500():
-    rng = np.random.default_rng(0)
-    theirs = {f"t{i}": rng.choice([f"L{n}" for n in range(47)], 4000) for i in range(11)}
-    job = attempt("screen", normal("a", 4000), theirs)
-    assert "507" in str(job.result)
-    assert isinstance(job.answered, RefusedError)
-
-
 @pytest.mark.parametrize("sender", ROLES)
-@pytest.mark.parametrize("step", ["masked values", "pad corrections", "masked sums"])
+@pytest.mark.parametrize(
+    "step", ["masked values", "pad corrections", "masked sums", "masked choices"]
+)
 def test_a_corrupted_share_ends_in_an_error(step, sender):
     def tamper(who, number, frame):
         turn, message = msgspec.msgpack.decode(frame)
@@ -124,9 +177,18 @@ def test_a_corrupted_share_ends_in_an_error(step, sender):
     assert isinstance(job.result, LinkError) and "impossible" in str(job.result)
 
 
+PAGE = (Path(__file__).parents[1] / "docs" / "security.md").read_text("utf-8")
+
+
+def test_the_security_page_says_what_the_declaration_does():
+    section = PAGE.split("## What each party learns")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| `(.*?)` \| (.*?) \| (.*?) \|$", section, re.MULTILINE)
+    current = {name: learnt for name, learnt in LEARNT.items() if "0.1" not in name}
+    assert rows == [(name, told.initiator, told.participant) for name, told in current.items()]
+
+
 def documented_messages():
-    page = (Path(__file__).parents[1] / "docs" / "security.md").read_text("utf-8")
-    section = page.split("## The default job, message by message")[1].split("\n## ")[0]
+    section = PAGE.split("## The default job, message by message")[1].split("\n## ")[0]
     rows = re.findall(
         r"^\| (Initiator|Participant|Both|Neither) \| (.*?) \|", section, re.MULTILINE
     )
@@ -142,6 +204,7 @@ def test_what_each_side_can_decode_is_what_the_docs_list(opened):
         "c": ours["a"] + 0.1 * theirs["c"],
         "twin": ours["b"],
         "t": rng.choice(list("xyz"), 900),
+        **normal("e f", 900),
     }
     job = screen(ours, theirs, policy=ONLY_VIF)
     documented = documented_messages()
@@ -155,13 +218,11 @@ def test_what_each_side_can_decode_is_what_the_docs_list(opened):
         "participant"
     )
 
-    # Seven columns are swept and one is dropped. Each opening of the inverse has the live
-    # number columns' diagonal entries, and three entries for the two dummies.
+    # Of nine columns, eight are added and one of those is removed. The pivots of the inverse open
+    # at the start and after that drop, and never in a round that drops nothing.
     assert job.steps[0] == "twin" and len(job.steps) == 2
-    counts = {step: len(values) for step, values in opened.items()}
-    assert counts == {"blinded pivot": 7 + 1, "rounded inverse": (4 + 3) + (3 + 3)}
-    local = np.frombuffer(job.transcript.payload("local VIFs"))
-    assert not (local * 1024 % 1).any()
+    assert len(opened) == (8 + 1) + (8 + 7)
+    assert set(np.frombuffer(job.transcript.payload("local VIFs"))) == {1}
 
 
 def carriers(correlations, own, count):
@@ -221,11 +282,17 @@ def test_an_exact_pivot_is_a_subset_sum_so_sealed_blinds_it(is_blinded, opened, 
 
     assert recovered(1 - (unit(own) @ unit(flag)) ** 2)
     if not is_blinded:
-        monkeypatch.setattr(vif_sealed, "_fresh_blind", lambda: 0.0)
+        monkeypatch.setattr(pivots, "fresh_blinds", np.ones)
     job = screen({"own": own}, {"flag": flag})
-    exact, seen = 1 - (unit(own) @ unit(flag)) ** 2, opened["blinded pivot"][1]
+    exact, seen = 1 - (unit(own) @ unit(flag)) ** 2, opened[1]
     assert (abs(seen - exact) > 1e-6) == is_blinded
-    assert exact - 1e-8 <= seen <= exact * (1 + 2**-8) ** 2
+    assert exact - 1e-8 <= seen <= exact * 2**16
     if is_blinded:
         assert not recovered(seen)
         assert not recovered(1 / job["flag"].vif)
+
+
+def test_a_blind_is_the_product_of_two_that_are_log_uniform_over_eight_bits():
+    bits = 2 * np.log2(pivots.fresh_blinds(32_000))
+    expected = 250 * np.array([*range(1, 16, 2), *range(15, 0, -2)])
+    assert np.all(np.abs(np.bincount(bits.astype(int)) - expected) < 4 * expected**0.5)

@@ -10,6 +10,8 @@ from fedscreen.crypto import residues
 from fedscreen.crypto.residues import MODULI, M
 from fedscreen.model.errors import LinkError
 from fedscreen.mpc import product, triple
+from fedscreen.mpc.comparison import Comparer, Window
+from fedscreen.mpc.picking import Choice
 from fedscreen.mpc.shares import Arithmetic, Shared
 
 
@@ -56,12 +58,12 @@ def test_scales_must_agree():
 
 @settings(max_examples=6)
 @given(integers(45, 7), integers(45, 7))
-def test_multiply_and_truncate(a, b):
-    def operation(arithmetic, x, y):
-        exact = arithmetic.multiply(x, y)
+def test_each_row_times_its_own_factor_and_truncate(a, b):
+    def operation(arithmetic, x):
+        exact = arithmetic.scale(x, arithmetic.factor("initiator", np.array(b) / 2**34))
         return exact, arithmetic.truncate(exact)
 
-    exact, truncated = zip(*compute(operation, deal(a), deal(b)), strict=True)
+    exact, truncated = zip(*compute(operation, deal(a)), strict=True)
     assert value(exact) == [p * q for p, q in zip(a, b, strict=True)]
     for got, p, q in zip(value(truncated), a, b, strict=True):
         assert got - (p * q >> 34) in (0, 1)
@@ -106,18 +108,66 @@ def test_lift(values, masks):
         assert got - (expected >> 27) in (0, 1)
 
 
+def in_circuit(operation, *dealt, transcript=None):
+    """The initiator's answer, where the participant passes no private input that means anything."""
+
+    def run(arithmetic, *shares):
+        comparer = Comparer(arithmetic)
+        with comparer.circuit("answer"):
+            return operation(comparer, *shares)
+
+    return compute(run, *dealt, transcript=transcript)[0]
+
+
+@pytest.mark.parametrize("copies", [1, 40])  # few are compared by a tree, and many by a chain
+@settings(max_examples=5)
+@given(integers(40))
+def test_signs(copies, values):
+    values = [*(v for v in values if v), -1, 2, 2**40, -(2**40)] * copies
+    found = in_circuit(lambda c, x: c.reveal(c.negative(x, Window(7, 34))), deal(values))
+    assert found.tolist() == [v < 0 for v in values]
+
+
+@settings(max_examples=12)
+@given(
+    st.lists(st.sampled_from([-9, -1, 1, 5, 5.05, 5.09, 5.3]), min_size=1, max_size=11),
+    st.randoms(),
+)
+def test_the_highest_positive_number_with_ties_by_precedence(values, random):
+    order = np.array(random.sample(range(len(values)), len(values)))
+    shares = deal([int(v * 2**34) for v in values])
+    tied = [i for i, v in enumerate(values) if v > 0 and v > max(values) - 0.1]
+    found = in_circuit(lambda c, x: c.highest(x, Window(7, 22), 0.1, order), shares)
+    assert found == max(tied, key=order.__getitem__, default=None)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 7), (30, 33)])
+def test_argmax(shape):
+    values = np.random.default_rng(0).integers(-(2**60), 2**60, shape)
+    found = in_circuit(lambda c, x: c.argmax(x, Window(32, 20)), deal(values.tolist()))
+    assert found.tolist() == values.argmax(axis=1).tolist()
+
+
+def open_some(wanted, claimed):
+    return lambda c, x: c.open_where(c.private(np.array(wanted)), np.array(claimed), x, 10)
+
+
 @settings(max_examples=6)
-@given(integers(60))
-def test_opening_is_rounded_and_reaches_the_initiator_alone(values):
-    transcript = Transcript()
-    opened, nothing = compute(
-        lambda a, x: a.open_rounded(x, 10, "opened"), deal(values), transcript=transcript
-    )
-    assert nothing is None
-    assert not transcript.payload("opened", "initiator")
-    assert np.abs(opened - np.array(values) / 2**34).max() <= 2**-11 + 1e-8
-    sent = np.frombuffer(transcript.payload("opened"), np.uint8).reshape(16, -1).astype(np.int64)
-    assert not (residues.join(sent) % 2**24).any()
+@given(integers(60, 3))
+def test_opening_is_rounded_and_only_where_the_initiator_chose(values):
+    transcript, wanted = Transcript(), [True, False, True]
+    opened = in_circuit(open_some(wanted, wanted), deal(values), transcript=transcript)
+    errors = np.abs(opened - np.array(values) / 2**34)
+    assert np.isnan(errors[1]) and errors[wanted].max() <= 2**-11 + 1e-8
+    assert not transcript.payload("answer", "initiator")
+    assert not (
+        residues.join(deal(values)["participant"].rounded_share(10).astype(int)) % 2**24
+    ).any()
+
+
+def test_what_was_not_chosen_cannot_be_opened():
+    with pytest.raises(LinkError, match="impossible"):
+        in_circuit(open_some([False] * 4, [True] * 4), deal([5, 6, 7, 8]))
 
 
 @pytest.mark.parametrize("modulus", [0, 7, 15])
@@ -125,7 +175,19 @@ def test_a_corrupted_share_does_not_open(modulus):
     shares = deal([5, 6])
     shares["participant"]._residues[modulus, 0] ^= 1
     with pytest.raises(LinkError, match="impossible"):
-        compute(lambda arithmetic, x: arithmetic.open_rounded(x, 10, "opened"), shares)
+        in_circuit(open_some([True] * 2, [True] * 2), shares)
+
+
+@pytest.mark.parametrize("row", [0, 4])
+def test_a_row_is_picked_from_two_tables(row):
+    tables = [residues.join(residues.uniform(5, length)) // 4 for length in (7, 1)]
+
+    def operation(arithmetic, *shares):
+        choice = Choice(arithmetic, row * arithmetic.session.initiating, 5)
+        return [choice.pick(table) for table in shares]
+
+    picked = zip(*compute(operation, *map(deal, tables)), strict=True)
+    assert list(map(value, picked)) == [table[row].tolist() for table in tables]
 
 
 def test_growing_matrix_across_pieces_of_its_triple(monkeypatch):

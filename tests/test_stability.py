@@ -193,7 +193,7 @@ def test_the_participant_sends_no_count_and_receives_no_result():
     theirs = dated({"2024-01-05": 437, "2024-02-05": 211}, 1, 1)
     transcript = stability(normal("x", 1000), theirs, time="day").transcript
     assert transcript.kinds("participant") == {
-        *("Hello", "ParticipantReady", "ParticipantAnswers", "ParticipantDone"),
+        *("Hello", "ParticipantColumns", "ParticipantAnswers", "ParticipantDone"),
         *("reply polynomials", "masked sums", "rounded PSI"),
     }
     assert transcript.messages("participant")[2] == {
@@ -208,6 +208,7 @@ def test_the_participant_sends_no_count_and_receives_no_result():
     assert transcript.kinds("initiator") == {
         "Hello",
         "InitiatorStability",
+        "InitiatorAsking",
         "InitiatorBins",
         "ciphertexts",
         "InitiatorDone",
@@ -255,7 +256,6 @@ def test_hostile_bin_definitions_are_refused(change):
     ("options", "kind", "words"),
     [
         ({"policy": {"allow": ["vif"]}}, RefusedError, "'stability'"),
-        ({"policy": {"min_rows": 601}}, RefusedError, "min_rows"),
         (
             {"policy": {"finest_period": "month"}, "time": "day", "period": "week"},
             RefusedError,
@@ -276,3 +276,15 @@ def test_an_unreadable_date_names_its_row():
     job = attempt("stability", normal("x"), dated({"2024-01-05": 599, "45296": 1}), time="day")
     assert isinstance(job.result, FedscreenError)
     assert "column 'day', row 600: '45296' is not a date" in str(job.answered)
+
+
+def test_with_no_column_in_common_nothing_is_disclosed():
+    job = attempt("stability", normal("x"), normal("y"))
+    assert isinstance(job.result, InputError) and "offers none" in str(job.result)
+    assert job.transcript.kinds("initiator") == {"Hello", "InitiatorStability", "Abort"}
+
+
+def test_a_participant_under_its_own_min_rows_stops_before_it_listens():
+    job = attempt("stability", normal("x"), normal("x"), policy={"min_rows": 601})
+    assert isinstance(job.answered, RefusedError) and "min_rows" in str(job.answered)
+    assert not job.transcript.messages("participant")

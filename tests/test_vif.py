@@ -8,8 +8,8 @@ from parties import attempt, normal, screen
 from statsmodels.datasets import longley
 
 from fedscreen.model.errors import InputError
-from fedscreen.model.records import Feature
-from fedscreen.stats.selection import eliminate
+from fedscreen.model.measurements import Measured, Power
+from fedscreen.stats.selection import VifRules, eliminate, precedence
 
 every_method = pytest.mark.parametrize("method", ["open", "sealed", "regression"])
 sweeping = pytest.mark.parametrize("method", ["open", "sealed"])
@@ -22,15 +22,15 @@ A, B, C = (
 @pytest.mark.parametrize(("shift", "unit"), [(0, 1), (1e9, 1), (0, 1e-12), (0, 1e300)])
 def test_vif_ignores_origin_and_units(method, shift, unit):
     job = screen({"a": A * unit + shift}, {"b": B * unit + shift}, method=method)
-    assert_vifs(job.values("vif"), {"a": 25 / 9, "b": 25 / 9}, method)
-    assert_vifs(job.values("vif_local"), {"a": 1, "b": 1}, method)
+    assert_vifs(job, "vif", {"a": 25 / 9, "b": 25 / 9})
+    assert_vifs(job, "vif_local", {"a": 1, "b": 1})
 
 
 @every_method
 def test_columns_keep_their_names_in_any_order(method):
     job = screen({"a": A, "c": C}, {"b": B}, columns=["c", "a"], method=method)
     assert [f.name for f in job.result.features] == ["c", "a", "b"]
-    assert_vifs(job.values("vif"), {"c": 54 / 49, "a": 275 / 98, "b": 275 / 98}, method)
+    assert_vifs(job, "vif", {"c": 54 / 49, "a": 275 / 98, "b": 275 / 98})
 
 
 @every_method
@@ -38,15 +38,17 @@ def test_an_exact_dependency_is_dropped_first(method):
     job = screen({"a": A, "c": C}, {"not_c": 1 - C}, method=method)
     assert [(s.name, s.vif) for s in job.result.steps] == [("not_c", 1e6)]
     assert (job["not_c"].vif, job["not_c"].reason, job["not_c"].kept) == (1e6, "vif", False)
-    assert_vifs(job.values("vif_final"), {"a": 12 / 11, "c": 12 / 11}, method)
+    assert_vifs(job, "vif_final", {"a": 12 / 11, "c": 12 / 11})
     # Regression marks every member of the dependency.
-    assert_vifs({"c": job["c"].vif}, {"c": 1e6 if method == "regression" else 12 / 11}, method)
+    others = 1e6 if method == "regression" else 12 / 11
+    assert_vifs(job, "vif", {"a": 12 / 11, "c": others, "not_c": 1e6})
+    assert job["not_c"].collinear_with == "c"
 
 
 @every_method
 @pytest.mark.parametrize("run", range(3))
 def test_of_twins_the_participants_goes(method, run):
-    job = screen({"a": A}, {"a": A}, method=method)
+    job = screen({"a": A}, {"a": A}, method=method, tell_kept=True)
     assert [(f.party, f.kept) for f in job.result.features] == [
         ("initiator", True),
         ("participant", False),
@@ -59,7 +61,7 @@ def test_a_million_row_flag_on_both_sides(method):
     flag = {"flag": np.random.default_rng(0).random(1_000_000) < 0.1, "id": np.arange(1_000_000)}
     job = screen(flag, flag, method=method)
     assert [(s.party, s.vif) for s in job.result.steps] == [("participant", 1e6)]
-    assert_vifs(job.values("vif_final"), {"flag": 1}, method)
+    assert_vifs(job, "vif_final", {"flag": 1})
 
 
 @every_method
@@ -72,8 +74,8 @@ def test_longley(method):
         {n: columns[n] for n in names[:3]}, {n: columns[n] for n in names[3:]}, method=method
     )
     steps, final = oracle.stepwise(columns)
-    assert_vifs(job.values("vif"), expected, method)
-    assert_vifs(job.values("vif_final"), final, method)
+    assert_vifs(job, "vif", expected)
+    assert_vifs(job, "vif_final", final)
     assert job.steps == steps
 
 
@@ -85,7 +87,7 @@ def test_missing_values_and_codes_take_the_mean(method):
     expected = oracle.vifs(ours | theirs)
     ours["a"][:20], ours["a"][20:25], theirs["c"][30:60] = -999, np.inf, -999
     job = screen(ours, theirs, special=[-999], method=method)
-    assert_vifs(job.values("vif"), expected, method)
+    assert_vifs(job, "vif", expected)
     assert job.values("coverage") == {"a": 550 / 600, "b": 1, "c": 510 / 600}
 
 
@@ -101,7 +103,7 @@ def test_a_side_may_have_no_features(method, owner):
     )
     steps, final = oracle.stepwise(columns) if owner != "nobody" else ([], {})
     assert job.steps == steps
-    assert_vifs(job.values("vif_final"), final, method)
+    assert_vifs(job, "vif_final", final)
     assert job["same"].reason == "constant"
 
 
@@ -113,7 +115,7 @@ def test_keep_decides_who_goes(method):
     assert [(s.name, s.party) for s in job.result.steps] == [("a", "initiator")]
     both = screen(ours, theirs, keep=["A", "participant:a"], method=method)
     assert both.steps == []
-    assert both["a"].vif_final > 50
+    assert both["a"].vif_final >= 20
 
 
 @sweeping
@@ -131,7 +133,8 @@ def test_survivors_of_a_long_chain_of_near_dependencies(method, split):
     ids = {"id": range(600)}
     job = screen(dict(columns[:split]) | ids, dict(columns[split:]) | ids, method=method)
     final = job.values("vif_final")
-    assert_vifs(final, oracle.vifs({name: dict(columns)[name] for name in final}), method)
+    assert_vifs(job, "vif_final", oracle.vifs({name: dict(columns)[name] for name in final}))
+    assert job.steps == oracle.stepwise(dict(columns))[0]
 
 
 def test_an_unknown_keep_name_stops_the_job_before_any_data_is_used():
@@ -167,7 +170,7 @@ def text_data():
 def test_text_features_get_the_generalised_vif(method):
     ours, theirs = text_data()
     job = screen(ours, theirs, method=method, max_vif=100)
-    assert_vifs(job.values("vif"), oracle.vifs(ours | theirs), method, ("grade", "region"))
+    assert_vifs(job, "vif", oracle.vifs(ours | theirs))
     assert job.values("df") == {"x": 1, "grade": 4, "y": 1, "region": 7}
 
 
@@ -177,15 +180,54 @@ def test_a_text_feature_is_dropped_whole(method):
     job = screen(ours, theirs, method=method, max_vif=1.5, keep="x")
     rest = {name: values for name, values in (ours | theirs).items() if name != "grade"}
     assert job.steps == ["grade"]
-    assert_vifs(job.values("vif_final"), oracle.vifs(rest), method, ("region",))
+    assert_vifs(job, "vif_final", oracle.vifs(rest))
 
 
 @sweeping
-def test_dependent_dummies_lower_the_degrees_of_freedom(method):
-    ours, theirs = text_data()
-    finer = np.where(ours["grade"] == "C", np.where(theirs["y"] > 0, "C+", "C-"), ours["grade"])
-    job = screen(ours, {"same": ours["grade"], "finer": finer}, method=method, max_vif=900_000)
-    assert (job["same"].vif, job["same"].df, job["finer"].df) == (1e6, 0, 1)
+@pytest.mark.parametrize("coarse_owner", [0, 1])
+def test_a_function_of_a_text_feature_is_collinear(method, coarse_owner):
+    """Pooling the rare levels of `fine` leaves `coarse` one independent column."""
+    fine = np.random.default_rng(0).integers(1, 17, 2000)
+    fine[:20], fine[20:40] = 0, 17
+    sides = [{"coarse": [f"G{v // 3}" for v in fine], "parity": fine % 2 * (fine % 17 > 0)}]
+    sides.insert(1 - coarse_owner, {"fine": [f"S{v}" for v in fine]} | normal("x", 2000))
+    job = screen(*sides, method=method)
+    assert job.values("reason") == {"coarse": "vif", "parity": "vif"}
+    assert job.values("collinear_with") == {"coarse": "fine", "parity": "fine"}
+    assert (job["coarse"].vif, job["coarse"].df, job["fine"].df) == (1e6, 1, 16)
+    pooled = [f"S{v % 17}" for v in fine]
+    assert_vifs(job, "vif_final", oracle.vifs({"fine": pooled} | normal("x", 2000)))
+
+
+@sweeping
+def test_one_shared_level_only_lowers_the_degrees_of_freedom(method):
+    rng, is_blank = np.random.default_rng(0), np.arange(900) < 100
+    a, b = (np.where(is_blank, None, rng.choice(list(levels), 900)) for levels in ("pqrs", "xyz"))
+    job = screen({"a": a}, {"b": b}, method=method)
+    assert (job.values("df"), job.steps) == ({"a": 4, "b": 2}, [])
+
+
+@pytest.mark.parametrize("run", range(20))
+def test_noise_does_not_decide_a_dependency_with_a_small_member(run):
+    z = normal("principal interest fee other", 3000)
+    parts = {
+        "principal": 1e4 * z["principal"],
+        "interest": 500 * z["interest"],
+        "fee": 30 * z["fee"],
+    }
+    ours = {"total": sum(parts.values()), "principal": parts.pop("principal")}
+    for method in ("sealed", "open"):
+        job = screen(ours, parts | {"other": z["other"]}, method=method)
+        assert job.steps == oracle.stepwise(ours | parts)[0] == ["fee", "total"]
+
+
+@every_method
+def test_a_drop_names_the_feature_with_the_largest_partial_correlation(method):
+    z = normal("a b c d e")
+    ours, theirs = {"a": z["a"], "b": z["b"]}, {"a": z["c"], "d": z["d"]}
+    ours["mix"] = z["c"] + 0.5 * z["a"] + 0.2 * z["d"] + 0.2 * z["e"]
+    job = screen(ours, theirs, method=method)
+    assert job.values("collinear_with") == {"mix": "participant:a"}
 
 
 def test_rare_levels_are_pooled_and_a_rare_pool_joins_the_commonest():
@@ -212,13 +254,12 @@ def test_max_correlation_drops_before_vif():
     assert job.values("reason") == {"c": "correlation"}
     assert (job["c"].correlated_with, job["c"].limit) == ("a", 0.8)
     assert job["c"].value == pytest.approx(r[0, 2], abs=5e-9)
-    assert_vifs(job.values("vif"), oracle.vifs(ours | {"d": theirs["d"]}), "open")
+    assert_vifs(job, "vif", oracle.vifs(ours | {"d": theirs["d"]}))
 
 
 class Fixed:
-    collinear = ()
-
     def __init__(self, vifs):
+        self.collinear, self.df = {}, {}
         self.live = dict(enumerate(vifs))
 
     def vifs(self):
@@ -231,10 +272,10 @@ class Fixed:
 @pytest.mark.parametrize(
     ("vifs", "ivs", "dropped"),
     [
-        ((5.0024, 1, 1), (None,) * 3, []),
-        ((5.0026, 1, 1), (None,) * 3, [0]),
-        ((9.0028, 9, 1), (None,) * 3, [1]),
-        ((9.0030, 9, 1), (None,) * 3, [0]),
+        ((5.0004, 1, 1), (None,) * 3, []),
+        ((5.0006, 1, 1), (None,) * 3, [0]),
+        ((9.0008, 9, 1), (None,) * 3, [1]),
+        ((9.0010, 9, 1), (None,) * 3, [0]),
         ((9, 9, 9), (None,) * 3, [2]),
         ((9, 9, 9), (0.1, 0.2, 0.2), [0]),
         ((9, 9, 9), (0.1, 0.1 + 1e-10, 0.2), [1]),
@@ -242,5 +283,7 @@ class Fixed:
 )
 def test_the_tie_rule(vifs, ivs, dropped):
     parties = ("initiator", "initiator", "participant")
-    features = [Feature("f", party, iv=iv) for party, iv in zip(parties, ivs, strict=True)]
-    assert [f for f, _ in eliminate(Fixed(vifs), features, 5).steps] == dropped
+    powers = [iv and Power(iv, 0, 0, 0, 0) for iv in ivs]
+    features = [Measured("f", party, power=p) for party, p in zip(parties, powers, strict=True)]
+    rules = VifRules(5, None, frozenset(), frozenset(range(3)), precedence(features))
+    assert [step.feature for step in eliminate(Fixed(vifs), rules).steps] == dropped

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from fedscreen.link import certificates
 from fedscreen.model import settings
 from fedscreen.model.errors import InputError
@@ -56,6 +58,7 @@ def serve(
     *,
     data: Any = None,
     jobs: int = 1,
+    allow_repeat: bool = False,
     observer: Observer | None = None,
     **options: Any,
 ) -> list[Answered]:
@@ -64,6 +67,8 @@ def serve(
 
     path, frame = _split(data)
     ours = settings.load_participant(Path(config), options | {"path": path})
+    if allow_repeat:
+        ours = replace(ours, policy=replace(ours.policy, allow_repeat=True))
     link, told = _link(ours), observer or _default_observer()
     credentials = certificates.load(link)
     if jobs < 1:

@@ -12,6 +12,7 @@ import click
 
 from fedscreen import api
 from fedscreen.model import settings
+from fedscreen.model.disclosure import Method
 from fedscreen.model.errors import explain
 from fedscreen.report import terminal
 from fedscreen.report.result import Result
@@ -91,7 +92,7 @@ def commands() -> None:
 @_listed("--id", "The ID column, or the columns of a composite key.", metavar="COL[,COL]")
 @_JOB
 @_listed("--peer-id", "The local peer's ID; by default --id.", metavar="COL[,COL]")
-@_choice("--method", get_args(settings.Method), "How VIFs are computed. Default: sealed.")
+@_choice("--method", get_args(Method), "Default: sealed. The others can give rows away.")
 @click.option("--max-vif", type=float, help="Default: 5.")
 @_listed("--keep", "Features that are never dropped; participant:NAME where names clash.")
 @click.option("--label", metavar="COL", help="Turns on IV.")
@@ -99,6 +100,12 @@ def commands() -> None:
 @click.option("--min-iv", type=float, help="Default: 0.02.")
 @click.option("--max-psi", type=float, help="Default: 0.25.")
 @click.option("--max-correlation", type=float, help="Off by default; needs --method open.")
+@click.option(
+    "--tell-kept",
+    is_flag=True,
+    default=None,
+    help="Tell the participant which of its features were kept.",
+)
 @click.option("--ridge", type=float, help="Penalty of --method regression. Default: 0.")
 @_choice("--id-hash", ("md5", "sha256", "sm3"), "Hash own IDs to match hashed ones.")
 @_choice("--duplicates", ("refuse", "first", "last"), "For a repeated ID. Default: refuse.")
@@ -125,6 +132,9 @@ def stability(**options: Any) -> None:
 @commands.command()
 @click.argument("config", metavar="PARTY.toml")
 @click.option("--jobs", type=int, default=1, help="How many jobs to answer. Default: 1.")
+@click.option(
+    "--allow-repeat", is_flag=True, help="Accept a job that is a few rows from an earlier one."
+)
 @_SCHEDULER
 @_SCRATCH
 def serve(**options: Any) -> None:

@@ -61,16 +61,21 @@ class Permutation:
         np.bitwise_xor(once[:, :1], tweaks, out=mixed[..., 0])
         mixed[..., 1] = once[:, 1:]
         twice = self(mixed)
-        twice[..., 0] ^= once[:, :1]
-        twice[..., 1] ^= once[:, 1:]
+        mixed[..., 0] = once[:, :1]
+        twice ^= mixed
         return twice
 
 
+def columns(streams: list[Stream], count: int) -> Words:
+    """The next `count` rows of the bit matrix, or up to 63 more, with a column for each stream."""
+    words = np.empty((len(streams), -(-count // 64)), np.uint64)
+    for stream, column in zip(streams, words, strict=True):
+        stream.fill(column.view(np.uint8))
+    return words
+
+
 def _expand(keys: list[bytes], batch: int, count: int) -> Words:
-    columns = np.empty((len(keys), -(-count // 64)), np.uint64)
-    for key, column in zip(keys, columns, strict=True):
-        Stream(key, batch).fill(column.view(np.uint8))
-    return transpose(columns)[:count]
+    return transpose(columns([Stream(key, batch) for key in keys], count))[:count]
 
 
 def transpose(matrix: Words) -> Words:

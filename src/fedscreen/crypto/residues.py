@@ -57,5 +57,5 @@ def encode(values: Any, bits: int) -> Ints:
 
 
 def uniform(*shape: int) -> Ints:
-    stream = Stream.fresh()
-    return np.stack([(stream.words(*shape) % np.uint64(m)).view(np.int64) for m in MODULI])
+    words = Stream.fresh().words(len(MODULI), *shape)
+    return (words % moduli(words).astype(np.uint64)).view(np.int64)

@@ -1,8 +1,13 @@
 """The `screen` job: the same people, different columns. Which features are worth keeping?"""
 
-from fedscreen.jobs.steps import collinearity, guards, measures, mismatch, sample
-from fedscreen.jobs.steps.collinearity import Prepared
-from fedscreen.jobs.steps.context import Ledger, OwnSide
+import math
+from collections.abc import Sequence
+
+import msgspec
+
+from fedscreen.jobs.steps import collinearity, entering, mismatch, repeats, sample, verdicts
+from fedscreen.jobs.steps.collinearity import OwnColumns
+from fedscreen.jobs.steps.context import Ledger, Memory, OwnSide
 from fedscreen.jobs.steps.messages import (
     InitiatorKept,
     InitiatorScreen,
@@ -12,23 +17,40 @@ from fedscreen.jobs.steps.messages import (
     ParticipantDone,
     ParticipantOffer,
 )
-from fedscreen.jobs.steps.profile import Binned, Preparation, Profile, profile
-from fedscreen.model.arrays import Ints
+from fedscreen.jobs.steps.profile import Preparation, Profile, most_columns, profile
+from fedscreen.jobs.steps.sample import Grouping, Sample
+from fedscreen.model import guards
+from fedscreen.model.disclosure import LEARNT
 from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
-from fedscreen.model.records import Feature, LeftOut, Screening
-from fedscreen.model.settings import Output
+from fedscreen.model.measurements import Measured, Rules
+from fedscreen.model.records import LeftOut, Screening
+from fedscreen.model.settings import Role
 from fedscreen.mpc.session import Session
 from fedscreen.protocols import alignment, counts
 from fedscreen.protocols.alignment import Matched
+from fedscreen.stats import selection
+from fedscreen.stats.bins import MAX_LEVELS
+from fedscreen.stats.selection import VifRules
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
 from fedscreen.tables.label import looks_like_label
 from fedscreen.tables.source import find_name
 
+_OWN = "this side's sample"
 
-def check(side: OwnSide) -> None:
+
+def check(side: OwnSide, periods: Periods | None) -> None:
     """What the initiator can tell before it connects."""
-    guards.require_rows(_keys(side).count, side.settings.policy.min_rows, "this side's sample")
+    grouping, request = _request(side, periods)
+    guards.require_rows(request.rows, side.settings.policy.min_rows, _OWN)
+    guards.require_size(request.rows, 0, _OWN)
+    _require_room(side, request, request.rows, 0, _OWN)
+    if side.data.label:
+        everyone = sample.every_row(grouping.keys, side.workers.scratch)
+        goods, bads = side.workers.run(sample.divide, grouping, everyone, 0).sizes.sum(axis=0)
+        guards.require_classes(bads, goods, _OWN)
+    own: list[tuple[str, Role]] = [(column.name, "initiator") for column in side.data.features]
+    _find_keeps(own, [name for name in side.settings.job.keep if name.startswith("initiator:")])
     for column in side.data.features if side.data.label is None else ():
         if looks_like_label(column):
             side.observer.note(
@@ -37,131 +59,142 @@ def check(side: OwnSide) -> None:
             )
 
 
-def initiate(session: Session, side: OwnSide, periods: Periods | None, ledger: Ledger) -> Screening:
-    channel, workers = session.channel, session.workers
-    job, table, keys = side.settings.job, side.data, _keys(side)
+def initiate(
+    session: Session, side: OwnSide, periods: Periods | None, ledger: Ledger, memory: Memory
+) -> Screening:
+    channel, workers, job = session.channel, session.workers, side.settings.job
+    grouping, request = _request(side, periods)
+    method = collinearity.method_of(request)
 
-    # Agree on the job.
-    bins = job.bins if table.label or periods else None
-    request = InitiatorScreen(job.method, job.ridge, bins, keys.count, len(keys.shapes))
+    # Agree on the job. Whatever stops it here costs the participant's approval nothing.
     channel.send(request)
     offer = channel.receive(ParticipantOffer)
-    features = [Feature(column.name, "initiator", kind=column.kind) for column in table.features]
-    features += [Feature(name, "participant", kind=kind) for name, kind in offer.features]
-    _mark_keeps(features, job.keep)
-    if not bins:  # nothing will narrow the features, so say so before the job is used up
-        guards.require_width(job.method, len(table.features), len(offer.features))
+    named: list[tuple[str, Role]] = [(column.name, "initiator") for column in side.data.features]
+    named += [(name, "participant") for name, _ in offer.features]
+    keep = _find_keeps(named, job.keep)
+    their_columns = sum(kind == "number" or method.assesses_text for _, kind in offer.features)
+    most_rows = min(request.rows, offer.rows)
+    _require_room(side, request, most_rows, their_columns, "the smaller sample")
+    is_listed = entering.needs_list(method, most_rows, len(offer.features), offer.most_columns)
+    plan = request.disclosure(offer.bin_edges, is_listed)
+    guards.require_permitted(plan, side.settings.policy)
+    if is_listed:
+        side.observer.note(f"The participant will see this: {LEARNT['entering-list'].participant}")
     min_rows = max(side.settings.policy.min_rows, offer.min_rows)
-    ledger.disclose("matched-ids")
-    channel.send(InitiatorStart())
+    sketches: dict[str, bytes] = {}
 
-    # Find the common rows.
+    def divide(scope: str, rows: Matched) -> Sample:
+        groups = workers.run(sample.divide, grouping, rows, min_rows)
+        sketches[scope] = workers.run(repeats.sketch, memory.key, grouping.keys, groups)
+        if not offer.allows_repeat:
+            repeats.require_distance(sketches[scope], memory.recall(scope))
+        return groups
+
+    offered = divide("offered", sample.every_row(grouping.keys, workers.scratch))
+    ledger.disclose(*plan.by_alignment)
+    channel.send(InitiatorStart(is_listed))
+
+    # Find the common rows, and divide them into groups.
     matched = _align(session, side, offer.rows)
-    rows = workers.run(sample.describe, table.label, periods, keys, matched, offer.rows, min_rows)
-    if rows.bads is not None:
-        guards.require_classes(rows.bads, matched.count - rows.bads)
+    groups = divide("matched", matched)
+    if request.has_label:
+        goods, bads = groups.sizes.sum(axis=0)
+        guards.require_classes(bads, goods, "the match")
+    memory.remember(sketches)
 
-    # Look at each feature alone.
-    preparation = Preparation(matched, side.settings.data.special, bins, False, workers.scratch)
-    profiles = _profile(session, side, preparation)
-    theirs = channel.receive(ParticipantCoverage)
-    if not len(theirs.constant) == len(theirs.coverage) == len(offer.features):
-        raise ProtocolError("the coverage does not fit the features")
-    constant = [*(p.constant for p in profiles), *theirs.constant]
-    coverage = [*(p.coverage for p in profiles), *theirs.coverage]
-    for feature, is_constant, share in zip(features, constant, coverage, strict=True):
-        feature.coverage = share
-        if is_constant:
-            feature.drop("constant")
-
-    # Count bins by label and period, for IV and PSI.
-    if bins:
-        ledger.disclose(*_bin_outputs(offer.bin_edges))
-        binned = [p.binned for p in profiles if p.binned]
-        own = zip(
-            binned, workers.map(measures.count_own, ((b, rows.groups) for b in binned)), strict=True
-        )
-        tables: list[tuple[Binned | counts.ParticipantBins, Ints]] = [*own]
-        tables += counts.initiate(session, rows.groups, theirs.constant.count(False))
-        varying = [f for f, is_constant in zip(features, constant, strict=True) if not is_constant]
-        for feature, (shape, cells) in zip(varying, tables, strict=True):
-            measures.measure(feature, shape, cells, rows)
-            if feature.iv is not None and feature.iv < job.min_iv:
-                feature.drop("iv", feature.iv, job.min_iv)
-            if feature.psi is not None and feature.psi > job.max_psi:
-                feature.drop("psi", feature.psi, job.max_psi)
+    # Look at each feature alone, with its bins counted by group for IV and PSI.
+    profiles = _profile(session, side, matched, request.bins)
+    features = _describe(side, profiles, offer, channel.receive(ParticipantCoverage))
+    if request.bins:
+        ledger.disclose(*plan.by_counting)
+        features = _count(session, features, profiles, groups)
+    rules = Rules(job.min_iv, job.max_psi, job.max_vif, job.max_correlation, keep)
+    passed = frozenset(range(len(features)) - selection.judge_alone(features, rules).keys())
 
     # Look at the remaining features together.
-    result = Screening(
-        matched_rows=matched.count,
-        features=features,
-        match=rows.match,
-        base_period=next(iter(rows.period_rows), None),
-        period_rows=rows.period_rows if periods else None,
-        left_out=[LeftOut(name, "participant", why) for name, why in offer.left_out],
-        disclosed=[
-            guards.METHOD_OUTPUT[job.method],
-            *(_bin_outputs(offer.bin_edges) if bins else ()),
-        ],
-    )
     label = None
-    if table.label and job.method == "open":
-        label = workers.run(
-            profile, table.label, Preparation(matched, (), None, False, workers.scratch)
-        )
-    ledger.disclose(guards.METHOD_OUTPUT[job.method])
-    collinearity.initiate(session, Prepared(side, preparation, profiles, label), result)
+    if side.data.label and method.takes_label:
+        plain = Preparation(matched, (), None, workers.scratch)
+        label = workers.run(profile, side.data.label, plain).encoded
+    ledger.disclose(*plan.by_vif)
+    found, unassessed = collinearity.initiate(
+        session,
+        OwnColumns(method, [p.encoded for p in profiles], matched.count, label),
+        features,
+        VifRules(job.max_vif, job.max_correlation, keep, passed, selection.precedence(features)),
+        entering.cover(method, is_listed, job.tell_kept, memory.key, [f.name for f in features]),
+    )
+    result = verdicts.screening(features, rules, found, unassessed, matched.count)
 
-    kept = tuple(i for i, feature in enumerate(features[len(profiles) :]) if feature.kept)
-    channel.send(InitiatorKept(kept))
+    ledger.disclose(*plan.by_ending)
+    kept = tuple(i for i, feature in enumerate(result.features[len(profiles) :]) if feature.kept)
+    channel.send(InitiatorKept(kept if job.tell_kept else None))
     channel.receive(ParticipantDone)
-    return result
+    return msgspec.structs.replace(
+        result,
+        match=sample.match_rates(grouping, offered, groups, offer.rows),
+        base_period=next(iter(groups.period_names), None),
+        period_rows=groups.period_rows if periods else None,
+        left_out=[LeftOut(name, "participant", why) for name, why in offer.left_out],
+        disclosed=plan.outputs,
+        learnt=plan.learnt,
+    )
 
 
 def participate(
     session: Session, side: OwnSide, request: InitiatorScreen, ledger: Ledger
-) -> list[str]:
-    """Returns the names of this side's features that the initiator kept."""
-    channel, policy, table = session.channel, side.settings.policy, side.data
+) -> list[str] | None:
+    """Returns the names of this side's features that the initiator kept, if it tells."""
+    channel, policy, columns = session.channel, side.settings.policy, side.data.features
 
     # Agree on the job.
-    output = guards.METHOD_OUTPUT[request.method]
-    guards.require_outputs(policy, [output, *(_bin_outputs(False) if request.bins else ())])
-    keys = _keys(side)
-    _check_request(request, side, keys)
-    edges = "bin-edges" in policy.allow
-    offered = tuple((column.name, column.kind) for column in table.features)
+    keys, edges = _keys(side), "bin-edges" in policy.allow
+    if request.key_parts != len(keys.shapes):
+        raise InputError(
+            f"The other side's key has {request.key_parts} column(s) and this side's "
+            f"{len(keys.shapes)}. Agree on the ID columns and their order.",
+            Cause.KEY_PARTS,
+        )
+    texts = [(column,) for column in columns if column.kind == "text"]
+    is_close = request.bins and len(columns) <= entering.ALL_ENTER  # else the bound decides nothing
+    dummies = session.workers.map(most_columns, texts) if is_close else [MAX_LEVELS] * len(texts)
     channel.send(
-        ParticipantOffer(keys.count, policy.min_rows, offered, tuple(table.left_out), edges)
+        ParticipantOffer(
+            keys.count,
+            policy.min_rows,
+            tuple((column.name, column.kind) for column in columns),
+            tuple(side.data.left_out),
+            edges,
+            len(columns) - len(texts) + sum(dummies),
+            policy.allow_repeat,
+        )
     )
-    channel.receive(InitiatorStart)
-    ledger.disclose("matched-ids")
+    plan = request.disclosure(edges, channel.receive(InitiatorStart).lists_entering)
+    ledger.disclose(*plan.by_alignment)
 
     # Find the common rows, and look at each feature alone.
     matched = _align(session, side, request.rows)
-    trim = request.method != "regression"
-    preparation = Preparation(
-        matched, side.settings.data.special, request.bins, trim, session.workers.scratch
-    )
-    profiles = _profile(session, side, preparation)
-    constant, coverage = tuple(p.constant for p in profiles), tuple(p.coverage for p in profiles)
-    channel.send(ParticipantCoverage(constant, coverage))
-
+    profiles = _profile(session, side, matched, request.bins)
+    coverage = tuple(p.blurred_coverage for p in profiles)
+    channel.send(ParticipantCoverage(tuple(p.constant for p in profiles), coverage))
     if request.bins:
-        ledger.disclose(*_bin_outputs(edges))
+        ledger.disclose(*plan.by_counting)
         shapes = [
-            (counts.ParticipantBins(b.rows, b.kinds, b.coarse, b.labels if edges else None), b.path)
-            for b in (p.binned for p in profiles)
-            if b
+            (b.shape if edges else b.shape.unnamed(), b.path) for p in profiles if (b := p.binned)
         ]
-        counts.participate(session, shapes, matched.count)
+        counts.participate(session, shapes, matched.count, request.groups)
 
-    ledger.disclose(output)
-    collinearity.participate(session, Prepared(side, preparation, profiles), request)
+    # Look at them together.
+    ledger.disclose(*plan.by_vif)
+    method = collinearity.method_of(request)
+    collinearity.participate(
+        session, OwnColumns(method, [p.encoded for p in profiles], matched.count)
+    )
 
+    ledger.disclose(*plan.by_ending)
     kept = channel.receive(InitiatorKept).features
     channel.send(ParticipantDone())
-    return [column.name for i, column in enumerate(table.features) if i in kept]
+    return None if kept is None else [column.name for i, column in enumerate(columns) if i in kept]
 
 
 def _keys(side: OwnSide) -> Keys:
@@ -170,38 +203,54 @@ def _keys(side: OwnSide) -> Keys:
     return side.data.keys
 
 
-def _bin_outputs(edges: bool) -> list[Output]:
-    return ["bin-counts", "bin-edges"] if edges else ["bin-counts"]
+def _request(side: OwnSide, periods: Periods | None) -> tuple[Grouping, InitiatorScreen]:
+    job, label, keys = side.settings.job, side.data.label, _keys(side)
+    grouping = Grouping(label, periods, keys)
+    return grouping, InitiatorScreen(
+        job.method,
+        job.ridge,
+        job.bins if label or periods else None,
+        keys.count,
+        len(keys.shapes),
+        label is not None,
+        job.period if periods else None,
+        math.prod(grouping.shape),
+        job.tell_kept,
+    )
 
 
-def _check_request(request: InitiatorScreen, side: OwnSide, keys: Keys) -> None:
-    policy = side.settings.policy
-    if request.key_parts != len(keys.shapes):
-        raise InputError(
-            f"The other side's key has {request.key_parts} column(s) and this side's "
-            f"{len(keys.shapes)}. Agree on the ID columns and their order.",
-            Cause.KEY_PARTS,
-        )
-    guards.require_rows(keys.count, policy.min_rows, "this side's sample")
-    guards.require_rows(request.rows, policy.min_rows, "the other side's sample")
-    if request.rows > policy.max_ids:
-        raise RefusedError(
-            f"Refused a job that would test {request.rows:,} IDs; max_ids is {policy.max_ids:,}.",
-            Cause.MANY_IDS,
-        )
+def _require_room(
+    side: OwnSide, request: InitiatorScreen, rows: int, theirs: int, where: str
+) -> None:
+    """Without a label or periods, nothing will narrow the features."""
+    method, columns = collinearity.method_of(request), side.data.features
+    ours = sum(MAX_LEVELS if column.kind == "text" else 1 for column in columns)
+    if request.bins or method.room(rows).holds(ours, theirs):
+        return
+    everyone = sample.every_row(_keys(side), side.workers.scratch)
+    whole = Preparation(everyone, side.settings.data.special, None, side.workers.scratch)
+    encoded = [p.encoded for p in side.workers.map(profile, ((c, whole) for c in columns))]
+    own = OwnColumns(method, encoded, rows)
+    ours = sum(own.width(f, guards.SUPPORT) for f in range(len(columns)))
+    for part in encoded:
+        part.path.unlink()
+    entering.require_room(method, rows, ours, theirs, where)
 
 
-def _mark_keeps(features: list[Feature], names: tuple[str, ...]) -> None:
-    for name in names:
-        party, _, bare = name.partition(":")
-        candidates = features  # the initiator's come first, so a bare name that both use is its own
-        if party in ("initiator", "participant"):
-            candidates, name = [f for f in features if f.party == party], bare
-        distinct = list(dict.fromkeys(feature.name for feature in candidates))
-        if (index := find_name(distinct, name)) is None:
+def _find_keeps(features: Sequence[tuple[str, Role]], names: Sequence[str]) -> frozenset[int]:
+    def find(name: str) -> int:
+        party, colon, bare = name.partition(":")
+        is_qualified = bool(colon) and party in ("initiator", "participant")
+        places: dict[str, int] = {}  # a bare name that both sides use is the initiator's
+        for place, (known, owner) in enumerate(features):
+            if owner == party or not is_qualified:
+                places.setdefault(known, place)
+        name = bare if is_qualified else name
+        if (index := find_name(list(places), name)) is None:
             raise InputError(f"--keep names {name!r}, which is not among the features. Check it.")
-        feature = next(f for f in candidates if f.name == distinct[index])
-        feature.marks = ["keep"]
+        return list(places.values())[index]
+
+    return frozenset(map(find, names))
 
 
 def _align(session: Session, side: OwnSide, their_rows: int) -> Matched:
@@ -213,15 +262,41 @@ def _align(session: Session, side: OwnSide, their_rows: int) -> Matched:
         raise RefusedError(f"No ID matched. {why}", Cause.FEW_ROWS)
     side.observer.note(f"Matched {matched.count:,} of this side's {keys.count:,} IDs.")
     guards.require_rows(matched.count, side.settings.policy.min_rows, "the match")
-    guards.require_size(matched.count, 0)
+    guards.require_size(matched.count, 0, "the match")
     return matched
 
 
-def _profile(session: Session, side: OwnSide, preparation: Preparation) -> list[Profile]:
+def _profile(session: Session, side: OwnSide, matched: Matched, bins: int | None) -> list[Profile]:
     columns = side.data.features
+    preparation = Preparation(matched, side.settings.data.special, bins, session.workers.scratch)
     profiles: list[Profile] = []
     for found in session.workers.map(profile, ((column, preparation) for column in columns)):
         side.point_out_code(columns[len(profiles)], found.likely_code)
         profiles.append(found)
         side.observer.progress("Preparing features", len(profiles), len(columns))
     return profiles
+
+
+def _describe(
+    side: OwnSide, profiles: list[Profile], offer: ParticipantOffer, theirs: ParticipantCoverage
+) -> list[Measured]:
+    if not len(theirs.constant) == len(theirs.coverage) == len(offer.features):
+        raise ProtocolError("the coverage does not fit the features")
+    ours = zip(side.data.features, profiles, strict=True)
+    others = zip(offer.features, theirs.constant, theirs.coverage, strict=True)
+    return [
+        *(Measured(c.name, "initiator", c.kind, p.constant, p.coverage) for c, p in ours),
+        *(Measured(name, "participant", kind, flat, share) for (name, kind), flat, share in others),
+    ]
+
+
+def _count(
+    session: Session, features: list[Measured], profiles: list[Profile], groups: Sample
+) -> list[Measured]:
+    binned = [p.binned for p in profiles if p.binned]
+    own = session.workers.map(groups.count, ((b,) for b in binned))
+    tables = [*zip((b.shape for b in binned), own, strict=True)]
+    theirs = sum(not feature.is_constant for feature in features[len(profiles) :])
+    tables += counts.initiate(session, groups.groups, groups.sizes.reshape(-1), theirs)
+    counted = iter(tables)
+    return [f if f.is_constant else groups.measure(f, *next(counted)) for f in features]

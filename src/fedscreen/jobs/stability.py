@@ -8,18 +8,19 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from fedscreen.jobs.steps import guards, histograms
-from fedscreen.jobs.steps.context import Ledger, OwnSide
+from fedscreen.jobs.steps import histograms
+from fedscreen.jobs.steps.context import Ledger, Memory, OwnSide
 from fedscreen.jobs.steps.messages import Name, ParticipantDone, Position
 from fedscreen.link.channel import Message
+from fedscreen.model import guards
 from fedscreen.model.arrays import Ints
 from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
 from fedscreen.model.limits import MAX_FEATURES, MAX_PERIODS
-from fedscreen.model.records import NO_PERIODS, UNANSWERED, Bin, Drift, Stability, Unanswered
+from fedscreen.model.records import NO_PERIODS, UNANSWERED, Drift, Stability, Unanswered
 from fedscreen.model.settings import Period
 from fedscreen.mpc.session import Session
 from fedscreen.protocols import psi
-from fedscreen.stats import divergence
+from fedscreen.stats import bins, divergence
 from fedscreen.stats.bins import Bins
 from fedscreen.stats.divergence import SMALL_SAMPLE
 from fedscreen.tables import dates
@@ -32,13 +33,16 @@ PeriodNames = Annotated[tuple[PeriodName, ...], Meta(max_length=MAX_PERIODS)]
 
 
 class InitiatorStability(Message, frozen=True):
-    features: Position
     period: Period | None
     own_periods: PeriodNames | None  # only under `same-period`
 
 
-class ParticipantReady(Message, frozen=True):
-    pass
+class ParticipantColumns(Message, frozen=True):
+    names: Annotated[tuple[Name, ...], Meta(max_length=MAX_FEATURES)]
+
+
+class InitiatorAsking(Message, frozen=True):
+    features: Position
 
 
 class InitiatorBins(Message, frozen=True):
@@ -59,9 +63,9 @@ class InitiatorDone(Message, frozen=True):
     pass
 
 
-def check(side: OwnSide) -> None:
+def check(side: OwnSide, periods: Periods | None) -> None:
     """What the initiator can tell before it connects."""
-    guards.require_rows(side.data.summary.rows, _least_rows(side), "this side's sample")
+    guards.require_rows(side.data.summary.rows, least_rows(side), "this side's sample")
     if not side.data.features:
         raise InputError("There are no features to compare. Name some with --columns.")
     if side.settings.job.baseline == "same-period" and not side.settings.data.time:
@@ -72,7 +76,9 @@ def check(side: OwnSide) -> None:
         )
 
 
-def initiate(session: Session, side: OwnSide, periods: Periods | None, ledger: Ledger) -> Stability:
+def initiate(
+    session: Session, side: OwnSide, periods: Periods | None, ledger: Ledger, memory: Memory
+) -> Stability:
     channel, job, data = session.channel, side.settings.job, side.settings.data
     features = side.data.features
     groups, sizes = session.workers.run(
@@ -81,23 +87,28 @@ def initiate(session: Session, side: OwnSide, periods: Periods | None, ledger: L
     ours = {
         name: i
         for i, name in enumerate(periods.names if periods else ())
-        if sizes[i] >= _least_rows(side)
+        if sizes[i] >= least_rows(side)
     }
     channel.send(
-        InitiatorStability(
-            len(features), job.period if data.time else None, tuple(ours) if periods else None
-        )
+        InitiatorStability(job.period if data.time else None, tuple(ours) if periods else None)
     )
-    channel.receive(ParticipantReady)
+    offered = channel.receive(ParticipantColumns).names
+    asked = {column.name for column in features if find_name(offered, column.name) is not None}
+    if not asked:
+        raise InputError(
+            "The participant offers none of this side's features. Agree on the columns' names."
+        )
+    channel.send(InitiatorAsking(len(asked)))
 
-    # 1. Bin the expected sample, and send only the definitions.
+    # 1. Bin the expected sample, and send only the definitions of the columns on offer.
     ledger.disclose("stability")
     drifts, tables = [], []
     tasks = ((column, job.bins, data.special, groups, len(sizes)) for column in features)
     for column, (definition, counts, code) in zip(
         features, session.workers.map(histograms.learn, tasks), strict=True
     ):
-        channel.send(InitiatorBins(column.name, definition))
+        if column.name in asked:
+            channel.send(InitiatorBins(column.name, definition))
         drifts.append(_unanswered_drift(column, definition, counts.sum(axis=0)))
         tables.append(counts)
         side.point_out_code(column, code)
@@ -106,15 +117,18 @@ def initiate(session: Session, side: OwnSide, periods: Periods | None, ledger: L
     answers = channel.receive(ParticipantAnswers)
     unasked = set(answers.periods) - set(ours if periods else answers.periods if data.time else ())
     if (
-        len(answers.features) != len(features)
+        len(answers.features) != len(asked)
         or unasked
         or list(answers.periods) != sorted(set(answers.periods))
     ):
         raise ProtocolError("the answers do not fit the request")
 
+    given = iter(answers.features)
+    replies = [next(given) if column.name in asked else "absent" for column in features]
+
     # 3 and 4. Each PSI becomes two shares, and the participant releases its own.
     expected = []
-    for counts, answer in zip(tables, answers.features, strict=True):
+    for counts, answer in zip(tables, replies, strict=True):
         if answer == "answered":
             overall = counts.sum(axis=0)
             expected += [
@@ -132,9 +146,9 @@ def initiate(session: Session, side: OwnSide, periods: Periods | None, ledger: L
         if p in answers.small_periods
         or (sizes[ours[p]] if periods else side.data.summary.rows) < SMALL_SAMPLE
     ]
-    for drift, answer in zip(drifts, answers.features, strict=True):
+    for drift, answer in zip(drifts, replies, strict=True):
         if answer != "answered":
-            drift.reason = UNANSWERED[answer]
+            drift.reason, drift.reason_code = UNANSWERED[answer], answer
             continue
         drift.psi = next(values)
         drift.band = divergence.band(drift.psi, small_sample)
@@ -142,24 +156,27 @@ def initiate(session: Session, side: OwnSide, periods: Periods | None, ledger: L
         drift.period_bands = {
             p: divergence.band(psi, p in small) for p, psi in drift.periods.items()
         }
+    no_periods = job.baseline if data.time and not answers.periods else None
     return Stability(
         features=drifts,
         periods=list(answers.periods),
         small_periods=small,
         small_sample=small_sample,
-        periods_reason=NO_PERIODS[job.baseline] if data.time and not answers.periods else None,
+        periods_reason=no_periods and NO_PERIODS[no_periods],
+        periods_reason_code=no_periods,
         disclosed=["stability"],
+        learnt=["stability"],
     )
 
 
 def participate(
     session: Session, side: OwnSide, request: InitiatorStability, ledger: Ledger
 ) -> None:
-    channel, least, rows = session.channel, _least_rows(side), side.data.summary.rows
-    guards.require_outputs(side.settings.policy, ["stability"])
+    channel, least, rows = session.channel, least_rows(side), side.data.summary.rows
     guards.require_rows(rows, least, "this side's sample")
     periods = _own_periods(side, request.period)
-    channel.send(ParticipantReady())
+    channel.send(ParticipantColumns(tuple(column.name for column in side.data.features)))
+    count = channel.receive(InitiatorAsking).features
     groups, sizes = session.workers.run(
         histograms.group, periods, side.data.summary.rows, session.workers.scratch
     )
@@ -172,16 +189,14 @@ def participate(
 
     # 2. Bin the validation sample by the initiator's definitions, each as it arrives.
     special = side.settings.data.special
-    tasks = (
-        (*asked, special, groups, len(sizes)) for asked in _definitions(session, side, request)
-    )
+    tasks = ((*asked, special, groups, len(sizes)) for asked in _definitions(session, side, count))
     verdicts: list[Unanswered | Literal["answered"]] = []
     actual: list[Ints] = []
     for counts in session.workers.map(histograms.count, tasks):
         verdicts.append(counts if isinstance(counts, str) else "answered")
         if not isinstance(counts, str):
             actual += [counts[counted].sum(axis=0), *(counts[i] for i in answered.values())]
-        side.observer.progress("Binning", len(verdicts), request.features)
+        side.observer.progress("Binning", len(verdicts), count)
 
     ledger.disclose("stability")
     small = tuple(name for name, i in answered.items() if sizes[i] < SMALL_SAMPLE)
@@ -200,32 +215,27 @@ def overall_groups(answered: list[int], sizes: Ints, least: int) -> list[int]:
     return answered if answered and leftovers < least else list(range(len(sizes)))
 
 
-def _least_rows(side: OwnSide) -> int:
+def least_rows(side: OwnSide) -> int:
     return max(side.settings.policy.min_rows, psi.LEAST_ROWS)
 
 
 def _own_periods(side: OwnSide, period: Period | None) -> Periods | None:
-    finest = side.settings.policy.finest_period
     if period is None:
         return None
-    if dates.is_finer(period, finest):
-        raise RefusedError(
-            f"Refused a job by {period}, as finest_period is {finest}.", Cause.FINE_PERIOD
-        )
     if side.data.time is None:
         raise InputError("A job by period needs time under [data] on this side.", Cause.NO_TIME)
     return dates.periods(side.data.source, side.data.time, side.settings.data, period)
 
 
-def _definitions(
-    session: Session, side: OwnSide, request: InitiatorStability
-) -> Iterator[tuple[Column | None, Bins]]:
+def _definitions(session: Session, side: OwnSide, count: int) -> Iterator[tuple[Column, Bins]]:
     """A column asked for twice with other cuts would give its distribution away."""
     offered, seen = side.data.features, set()
     names = [column.name for column in offered]
-    for _ in range(request.features):
+    for _ in range(count):
         asked = session.channel.receive(InitiatorBins)
         index = find_name(names, asked.name)
+        if index is None:
+            raise ProtocolError("a column that is not on offer was asked for")
         if index in seen or not asked.bins.is_sound():
             fault = (
                 "it was asked for twice" if index in seen else "they are too many, or out of order"
@@ -233,14 +243,13 @@ def _definitions(
             raise RefusedError(
                 f"Refused the bin definitions of {asked.name!r}: {fault}.", Cause.BINS
             )
-        if index is not None:
-            seen.add(index)
-        yield None if index is None else offered[index], asked.bins
+        seen.add(index)
+        yield offered[index], asked.bins
 
 
 def _unanswered_drift(column: Column, definition: Bins, counts: Ints) -> Drift:
-    cells = zip(definition.labels(), definition.kinds(), counts.tolist(), strict=True)
-    drift = Drift(column.name, kind=column.kind, bins=[Bin(*cell) for cell in cells])
+    described = bins.described(definition.kinds(), definition.extents(), counts.tolist())
+    drift = Drift(column.name, kind=column.kind, bins=list(described))
     if definition.is_coarse(counts):
         drift.marks.append("coarse")
     return drift

@@ -19,12 +19,12 @@ from msgspec import Meta
 from numpy.typing import DTypeLike
 
 from fedscreen.model import errors
-from fedscreen.model.arrays import Array
+from fedscreen.model.arrays import Array, Words
+from fedscreen.model.disclosure import Output
 from fedscreen.model.errors import Cause, FedscreenError, LinkError, ProtocolError, WithheldError
-from fedscreen.model.settings import Output
 
 MAX_FRAME = 4 << 20
-_PIECE_BYTES = 1 << 20
+PIECE_BYTES = 1 << 20
 _POLL_SECONDS = 0.1
 _LINGER_SECONDS = 5.0
 PATIENCE_SECONDS = 5.0
@@ -98,20 +98,27 @@ class Channel:
 
     def send_array(self, step: str, array: Array) -> None:
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-        for start in range(0, len(data), _PIECE_BYTES):
-            self.send(Piece(step, array.shape, data[start : start + _PIECE_BYTES]))
+        for start in range(0, len(data), PIECE_BYTES):
+            self.send(Piece(step, array.shape, data[start : start + PIECE_BYTES]))
 
     def receive_array(self, step: str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         array = np.empty(shape, dtype)
         data = array.reshape(-1).view(np.uint8)
-        for start in range(0, len(data), _PIECE_BYTES):
-            piece, room = self.receive(Piece), data[start : start + _PIECE_BYTES]
+        for start in range(0, len(data), PIECE_BYTES):
+            piece, room = self.receive(Piece), data[start : start + PIECE_BYTES]
             if (piece.step, piece.shape, len(piece.data)) != (step, shape, len(room)):
                 raise ProtocolError(f"'{step}' is missing or has the wrong shape")
             room[:] = np.frombuffer(piece.data, np.uint8)
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             raise ProtocolError(f"'{step}' is not finite")
         return array
+
+    def receive_words(self, step: str) -> Words:
+        """The next part of a stream: a vector of whatever length fits one frame."""
+        piece = self.receive(Piece)
+        if piece.step != step or not piece.data or piece.shape != (len(piece.data) / 8,):
+            raise ProtocolError(f"'{step}' is missing or has the wrong shape")
+        return np.frombuffer(piece.data, np.uint64)
 
     def check(self) -> None:
         """Raise if the other side has gone, with its reason if it left one."""

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from fedscreen.model.disclosure import GIVES_ROWS_AWAY, POOLING_ONLY
+
 
 class Cause(StrEnum):
     """All that the other side hears of a failure: never a cell, an ID or a path."""
@@ -19,6 +21,8 @@ class Cause(StrEnum):
     MANY_COLUMNS = "many-columns"
     FINE_PERIOD = "fine-period"
     BINS = "bins"
+    REPEAT = "repeat"
+    FORBIDDEN = "forbidden"
     NO_CONVERGENCE = "no-convergence"
     VERSION = "version"
     PROTOCOL = "protocol"
@@ -93,7 +97,7 @@ _HEARD: dict[Cause, tuple[type[FedscreenError], str]] = {
     ),
     Cause.SIZE: (
         RefusedError,
-        "too few matched rows for the size guard, which needs 300, and 20 for each column. "
+        "too few rows for the size guard, which needs 300, and 20 for each column. "
         "Use more rows or fewer columns.",
     ),
     Cause.CLASSES: (RefusedError, "its label has fewer than 30 matched rows of one class."),
@@ -107,6 +111,12 @@ _HEARD: dict[Cause, tuple[type[FedscreenError], str]] = {
         "the period is finer than its policy's finest_period. Choose a longer --period.",
     ),
     Cause.BINS: (RefusedError, "it refused the bin definitions."),
+    Cause.REPEAT: (
+        RefusedError,
+        "the job differs from an earlier one in under 30 rows, which the two results would give "
+        "away. If that is acceptable, start serve with --allow-repeat.",
+    ),
+    Cause.FORBIDDEN: (RefusedError, "its own policy forbids this job. Ask it for details."),
     Cause.NO_CONVERGENCE: (InputError, "the regressions did not converge. Try --method sealed."),
     Cause.VERSION: (LinkError, "it speaks another protocol version. Install the same release."),
     Cause.PROTOCOL: (LinkError, "it met a protocol error. Check that the releases are the same."),
@@ -123,6 +133,7 @@ def heard(cause: Cause, outputs: tuple[str, ...]) -> FedscreenError:
             f"its policy withholds {' and '.join(map(repr, outputs))}, which this job needs. "
             "Ask it to extend allow under [policy], or choose a job that needs less."
         )
+        sentence += f" {POOLING_ONLY}" if GIVES_ROWS_AWAY.intersection(outputs) else ""
     return kind(f"The other side stopped the job: {sentence}", cause)
 
 

@@ -1,19 +1,22 @@
 """What a job returns. These types are the schema of `result.json`; a value not computed is null."""
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from fedscreen.model.settings import Baseline, Output, Role
+from fedscreen.model.disclosure import Output
+from fedscreen.model.limits import MAX_LEVEL
+from fedscreen.model.settings import Baseline, Role
 
 FORMAT = 1
 Kind = Literal["number", "text"]
-Reason = Literal["constant", "iv", "psi", "correlation", "vif"]
+Reason = Literal["constant", "iv", "psi", "width", "correlation", "vif"]
 BinKind = Literal["value", "other", "special", "missing"]
 Band = Literal["stable", "watch", "shifted", "small-sample"]
-Mark = Literal["keep", "exactly-collinear", "possible-leak", "coarse"]
+Mark = Literal["keep", "exactly-collinear", "possible-leak", "coarse", "vif-over"]
 Omission = Literal["date", "identifier", "unnamed", "unsupported"]
-Unassessed = Literal["support", "text"]
+Unassessed = Literal["support", "levels", "text", "width"]
 Unanswered = Literal["absent", "other-type"]
 
 OMISSIONS: dict[Omission, str] = {
@@ -24,6 +27,8 @@ OMISSIONS: dict[Omission, str] = {
 }
 UNASSESSED: dict[Unassessed, str] = {
     "support": "too few rows differ from its commonest value (support guard)",
+    "levels": "fewer than two of its levels have enough rows (support guard)",
+    "width": "the VIF step has no room for it",
     "text": "the regression method does not assess text",
 }
 UNANSWERED: dict[Unanswered, str] = {
@@ -51,6 +56,15 @@ class LeftOut(Record):
     reason: Omission
 
 
+class Extent(Record):
+    """What a bin holds: the numbers in (low, high], one number or code, or one level."""
+
+    low: float | None = None
+    high: float | None = None
+    value: float | None = None
+    level: Annotated[str, msgspec.Meta(max_length=MAX_LEVEL)] | None = None
+
+
 class Bin(Record):
     label: str
     kind: BinKind
@@ -61,6 +75,8 @@ class Bin(Record):
     woe: float | None = None
     iv: float | None = None
     lift: float | None = None
+    definition: Extent | None = None
+    rows_by_period: list[int] | None = None  # in the order of `period_rows`
 
 
 class Feature(Record):
@@ -88,11 +104,9 @@ class Feature(Record):
     bins: list[Bin] | None = None
     periods: dict[str, float] | None = None
     coverage_by_period: dict[str, float] | None = None
-
-    def drop(self, reason: Reason, value: float | None = None, limit: float | None = None) -> None:
-        """Only the first reason counts, and a `--keep` feature has none."""
-        if self.kept and "keep" not in self.marks:
-            self.kept, self.reason, self.value, self.limit = False, reason, value, limit
+    vif_digits: int | None = None
+    collinear_with: str | None = None
+    not_assessed_code: Unassessed | None = None
 
 
 class Step(Record):
@@ -130,7 +144,7 @@ class Uplift(Record):
 
 
 class Leverage(Record):
-    """Rows, or values, that the leverage guard counted as missing."""
+    """Rows, or values, that release 0.1 counted as missing. No job does that now."""
 
     initiator: int = 0
     participant: int = 0
@@ -154,6 +168,7 @@ class Run(Record, kw_only=True):
     settings: dict[str, Any] = {}
     input: Input | None = None
     disclosed: list[Output] = []
+    learnt: list[str] = []
     left_out: list[LeftOut] = []
     traffic: Traffic = msgspec.field(default_factory=Traffic)
 
@@ -168,6 +183,7 @@ class Screening(Run, tag_field="job", tag="screen", kw_only=True):
     leverage: Leverage = msgspec.field(default_factory=Leverage)
     correlations: Correlations | None = None
     adjusted_r2: Uplift | None = None
+    vif_ceiling: int | None = None
     loss_history: list[list[float]] | None = None  # one list of rounds for each fit
 
 
@@ -181,6 +197,7 @@ class Drift(Record):
     period_bands: dict[str, Band] | None = None
     marks: list[Mark] = []
     bins: list[Bin] = []  # of the expected sample
+    reason_code: Unanswered | None = None
 
 
 class Stability(Run, tag_field="job", tag="stability", kw_only=True):
@@ -189,6 +206,7 @@ class Stability(Run, tag_field="job", tag="stability", kw_only=True):
     small_periods: list[str] = []
     small_sample: bool = False
     periods_reason: str | None = None
+    periods_reason_code: Baseline | None = None
 
 
 class Answered(Record):
@@ -196,13 +214,13 @@ class Answered(Record):
 
     job: Literal["screen", "stability"]
     disclosed: list[str]
-    kept: list[str] | None  # its own features that the initiator kept
+    kept: list[str] | None  # its own features that the initiator kept, if it chose to tell
 
 
-def qualified_names(features: list[Feature]) -> list[str]:
+def qualified_names(features: Sequence[tuple[str, Role]]) -> list[str]:
     """Names that tell the features apart: `participant:NAME` where both sides use NAME."""
-    ours = {feature.name for feature in features if feature.party == "initiator"}
+    ours = {name for name, party in features if party == "initiator"}
     return [
-        f"participant:{f.name}" if f.party == "participant" and f.name in ours else f.name
-        for f in features
+        f"participant:{name}" if party == "participant" and name in ours else name
+        for name, party in features
     ]

@@ -13,15 +13,14 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta
 
+from fedscreen.model.disclosure import Forbidden, Method, Output
 from fedscreen.model.errors import InputError
 from fedscreen.model.limits import MAX_KEY_PARTS, MAX_ROWS, MAX_SPECIAL_CODES
 
 Role = Literal["initiator", "participant"]
-Method = Literal["sealed", "open", "regression"]
 Period = Literal["day", "week", "month", "quarter", "year"]
 Baseline = Literal["fixed", "same-period"]
 Language = Literal["en", "zh"]
-Output = Literal["vif", "correlation", "regression", "bin-counts", "bin-edges", "stability"]
 BinCount = Annotated[int, Meta(ge=2, le=100)]
 Ridge = Annotated[float, Meta(ge=0, le=1)]
 Address = Annotated[str, Meta(pattern=r"^\S+:\d{1,5}$")]
@@ -88,6 +87,7 @@ class Job(Section, frozen=True):
     period: Period = "month"
     baseline: Baseline = "fixed"
     lang: Language = "en"
+    tell_kept: bool = False
 
     def __post_init__(self) -> None:
         if self.max_correlation is not None and self.method != "open":
@@ -101,6 +101,8 @@ class Policy(Section, frozen=True):
     min_rows: Annotated[int, Meta(ge=10, le=MAX_ROWS)] = 100
     finest_period: Period = "month"
     max_ids: Annotated[int, Meta(ge=1)] = MAX_ROWS
+    allow_repeat: bool = False
+    never: tuple[Forbidden, ...] = ()
 
 
 class Compute(Section, frozen=True):
@@ -123,7 +125,18 @@ class Party(Section, frozen=True):
 
 
 _OPTION_SECTIONS: dict[str, type[Section]] = {"data": Data, "job": Job, "compute": Compute}
-_LISTS = {"id", "columns", "exclude", "special", "skip_lines", "missing", "text", "keep", "allow"}
+_LISTS = {
+    "id",
+    "columns",
+    "exclude",
+    "special",
+    "skip_lines",
+    "missing",
+    "text",
+    "keep",
+    "allow",
+    "never",
+}
 _PATHS = {
     *("audit_log", "key", "certificate", "peer_certificate", "path", "scratch"),
     *("scheduler_ca", "scheduler_certificate", "scheduler_key"),

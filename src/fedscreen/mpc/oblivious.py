@@ -6,7 +6,7 @@ are the shares. The transfers are made once, and can then multiply a by any numb
 b costs only one byte per transfer, under a pad with a tweak of its own.
 """
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,14 +14,13 @@ import numpy as np
 from fedscreen.crypto import residues
 from fedscreen.crypto.extension import Permutation
 from fedscreen.crypto.residues import MODULI
-from fedscreen.model.arrays import Ints, Words
-from fedscreen.mpc import transfers
+from fedscreen.model.arrays import Array, Bytes, Ints, Words
 from fedscreen.mpc.session import Session
+from fedscreen.mpc.transfers import Correlated
 
-WIDTH = 128
 TRANSFERS = 8 * len(MODULI)  # for one value
-_BATCH_ROWS = 1 << 15
-_SHIFTS = np.arange(8).reshape(1, 8, 1)
+_FEW, _CACHED_PADS = 1 << 9, 1 << 14
+_SHIFTS = np.arange(8, dtype=np.int32).reshape(1, 8, 1)
 
 
 @dataclass(frozen=True)
@@ -29,24 +28,12 @@ class Committed:
     """The transfers for some private values. Only their holder has `bits`."""
 
     rows: Words
-    bits: Ints | None
+    bits: Bytes | None
     depth: int
 
-
-class _Rows:
-    """Rows of the extension, each handed out once; the batch number never restarts."""
-
-    def __init__(self, expand: Callable[[int, int], Words]) -> None:
-        self._expand, self._batch = expand, 0
-        self._stock = expand(0, _BATCH_ROWS)
-
-    def take(self, count: int) -> Words:
-        if count > len(self._stock):
-            self._batch += 1
-            rows = _BATCH_ROWS << min(self._batch, 3)  # a long job repays larger batches
-            self._stock = self._expand(self._batch, max(count, rows))
-        taken, self._stock = self._stock[:count], self._stock[count:]
-        return taken
+    @property
+    def count(self) -> int:
+        return len(self.rows) // len(MODULI) // self.depth
 
 
 class Multiplier:
@@ -54,53 +41,60 @@ class Multiplier:
 
     def __init__(self, session: Session, holder: bool) -> None:
         self._channel = session.channel
-        if holder:
-            receiver = transfers.start_receiver(session, WIDTH)
-            self._rows = _Rows(lambda batch, count: np.hstack(receiver.rows(batch, count)))
-        else:
-            sender = transfers.start_sender(session, WIDTH)
-            self._rows, self._secret = _Rows(sender.rows), sender.secret
+        self.transfers = Correlated(session, holder)
         self._permutation = Permutation(session.next_seed("transfer pads"))
         self._tweaks_used = 0
 
     def commit(self, a: Ints | None, count: int, depth: int = 8) -> Committed:
         """The transfers for `count` values. Only the holder passes residues, of `depth` bits."""
-        rows = self._rows.take(len(MODULI) * depth * count)
-        if a is None:
-            choices = self._channel.receive_array("masked choices", rows.shape, np.uint64)
-            return Committed(rows ^ (choices & self._secret), None, depth)
-        bits = a.reshape(len(MODULI), 1, count) >> _SHIFTS[:, :depth] & 1
-        codes = (-bits).reshape(-1, 1).view(np.uint64)
-        self._channel.send_array("masked choices", rows[:, 2:] ^ codes)
-        return Committed(rows[:, :2].copy(), bits, depth)
+        bits = None if a is None else a.reshape(len(MODULI), 1, count) >> _SHIFTS[:, :depth] & 1
+        rows = self.transfers.transfer(bits, len(MODULI) * depth * count)
+        return Committed(rows, None if bits is None else bits.astype(np.uint8), depth)
 
     def times(self, committed: Committed, b: Ints | None, length: int) -> Ints:
-        """Shares of a[:, None]·b, for a row of `length` values of b beside each value of a."""
-        depth = committed.depth
-        shape = (len(MODULI), depth, len(committed.rows) // len(MODULI) // depth, length)
-        tweaks = np.arange(len(committed.rows) * -(-length // 2), dtype=np.uint64)
-        tweaks += np.uint64(self._tweaks_used)
-        self._tweaks_used += len(tweaks)
-        pads = self._pads(committed.rows, tweaks, shape)
+        """Unreduced shares of a[:, None]·b, where b has a row of `length` for each value of a."""
+        shape = (len(MODULI), committed.depth, committed.count, length)
+        rows = committed.rows.reshape(len(MODULI), -1, 2)
+        shares = np.empty((len(MODULI), committed.count, length), np.int64)
+        # A few moduli at a time, so that the work stays in the processor's cache.
+        step = max(_CACHED_PADS // max(math.prod(shape[1:]), 1), 1)
+        parts = [slice(start, start + step) for start in range(0, len(MODULI), step)]
         if committed.bits is not None:
-            corrections = self._channel.receive_array("pad corrections", shape, np.uint8)
-            return residues.reduce((pads + committed.bits[..., None] * corrections).sum(axis=1))
+            received = self._channel.receive_array("pad corrections", shape, np.uint8)
+            for part in parts:
+                pads = self._pads(rows[part], self._tweaks(rows[part], length), part, shape)
+                shares[part] = (pads + committed.bits[part, ..., None] * received[part]).sum(axis=1)
+            return shares
         if b is None:
             raise ValueError("the side without a must give b")
-        others = self._pads(committed.rows ^ self._secret, tweaks, shape)
-        multiples = b.astype(np.int32)[:, None] << _SHIFTS[:, :depth, :, None].astype(np.int32)
-        corrections = _modulo(pads - others + multiples)
-        self._channel.send_array("pad corrections", corrections.astype(np.uint8))
-        return residues.reduce(-pads.sum(axis=1))
+        corrections = np.empty(shape, np.uint8)
+        for part in parts:
+            tweaks = self._tweaks(rows[part], length)
+            pads = self._pads(rows[part], tweaks, part, shape)
+            others = self._pads(rows[part] ^ self.transfers.secret, tweaks, part, shape)
+            multiples = b[part, None].astype(np.int32) << _SHIFTS[:, : shape[1], :, None]
+            corrections[part] = _modulo(pads - others + multiples, part)
+            shares[part] = -pads.sum(axis=1)
+        self._channel.send_array("pad corrections", corrections)
+        return shares
 
-    def _pads(self, rows: Words, tweaks: Words, shape: tuple[int, ...]) -> Ints:
-        hashed = self._permutation.hash(rows, tweaks.reshape(len(rows), -1))
-        pads: Ints = _modulo(hashed.reshape(*shape[:3], -1)[..., : shape[3]]).astype(np.int32)
-        return pads
+    def _tweaks(self, rows: Words, length: int) -> Words:
+        """Fresh ones for each row. A hash gives two pads."""
+        start, count = self._tweaks_used, rows.size // 2
+        self._tweaks_used += count * -(-length // 2)
+        return np.arange(start, self._tweaks_used, dtype=np.uint64).reshape(count, -1)
+
+    def _pads(self, rows: Words, tweaks: Words, part: slice, shape: tuple[int, ...]) -> Array:
+        hashed = self._permutation.hash(rows.reshape(-1, 2), tweaks)
+        words = hashed.reshape(len(rows), *shape[1:3], -1)[..., : shape[3]]
+        return _modulo(np.ascontiguousarray(words), part).astype(np.int32)
 
 
-def _modulo(values: Ints | Words) -> Ints:
-    """Reduce in place. Dividing by one number at a time is several times faster than `%`."""
-    for part, modulus in zip(values, MODULI, strict=True):
-        part -= part // modulus * modulus
-    return values  # type: ignore[return-value]
+def _modulo(values: Array, part: slice) -> Array:
+    """Reduce in place. For many values, dividing by one number at a time beats `%`."""
+    if values[0].size < _FEW:
+        values %= residues.moduli(values)[part].astype(values.dtype)
+    else:
+        for some, modulus in zip(values, MODULI[part.start : part.stop], strict=True):
+            some -= some // modulus * modulus
+    return values

@@ -12,7 +12,7 @@ from fedscreen.model.observer import Observer
 from fedscreen.model.settings import Role
 from fedscreen.workers.pool import Workers
 
-VERSION = 1
+VERSION = 2
 _HELLO_SECONDS = 25
 
 

@@ -1,7 +1,7 @@
 """Fixed-point arithmetic on additive shares modulo M ≈ 2^124. Each party holds only its own.
 
 Both parties run the same code, and every operation that talks is a method of `Arithmetic`.
-A value leaves the shares in two ways: rounded, or under a mask that makes it uniform.
+Here a value leaves the shares only under a mask that makes it uniform; `comparison` opens the rest.
 """
 
 import math
@@ -13,15 +13,16 @@ import numpy as np
 
 from fedscreen.crypto import residues
 from fedscreen.crypto.residues import MODULI, M
-from fedscreen.model.arrays import Floats, Ints
+from fedscreen.model.arrays import Array, Bools, Bytes, Floats, Ints, Words
 from fedscreen.model.errors import LinkError
 from fedscreen.model.settings import Role
 from fedscreen.mpc import exact_product, product
 from fedscreen.mpc.oblivious import Committed, Multiplier
 from fedscreen.mpc.session import Session
+from fedscreen.mpc.transfers import Correlated
 
 FRACTION_BITS = 34
-MAX_OPENED = 2.0**44  # a corrupted value is uniform modulo M, so it lands far above this
+MAX_OPENED = 2.0**46  # a corrupted value is uniform modulo M, so it lands far above this
 _BATCH_BYTES = 1 << 13  # for each transfer of a value, so a megabyte a batch
 _BATCHES_IN_FLIGHT = 32
 
@@ -43,8 +44,8 @@ class Shared:
         return cls(np.zeros((len(MODULI), *shape), np.int64), bits)
 
     @classmethod
-    def random(cls, *shape: int) -> "Shared":
-        return cls(residues.uniform(*shape))
+    def random(cls, *shape: int, bits: int = FRACTION_BITS) -> "Shared":
+        return cls(residues.uniform(*shape), bits)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Shared"]) -> "Shared":
@@ -84,6 +85,39 @@ class Shared:
     def sum(self, axis: int) -> "Shared":
         return Shared(residues.reduce(self._residues.sum(axis=axis + 1)), self.bits)
 
+    def sum_runs(self, starts: Sequence[int]) -> "Shared":
+        """Along the first axis, the sums of the runs that begin at these places."""
+        return Shared(residues.reduce(np.add.reduceat(self._residues, starts, 1)), self.bits)
+
+    def finer(self, bits: int) -> "Shared":
+        """The same numbers at a scale of up to 2^50 times this one."""
+        return Shared((self * 2 ** (bits - self.bits))._residues, bits)
+
+    def words(self, bits: int) -> Words:
+        """Our share modulo 2^64 at a scale of 2^bits. It must be random, or else small."""
+        centred = _centred(residues.join(self._residues))
+        return (centred >> self.bits - bits & 2**64 - 1).astype(np.uint64)
+
+    def plus_as_bytes(self, row: "Shared") -> Bytes:
+        """A table plus one row, with each value's residues side by side."""
+        total = self._residues.astype(np.uint16)
+        total += self._same_scale(row).astype(np.uint16)[:, None]
+        reduced = np.minimum(total, total - residues.moduli(total).astype(np.uint16))
+        return np.ascontiguousarray(np.moveaxis(reduced, 0, -1), np.uint8)
+
+    def rounded_share(self, bits: int) -> Bytes:
+        """What the other side needs to open these numbers, at a precision of 2^-bits."""
+        shift = self.bits - bits
+        rounded = (residues.join(self._residues) + (1 << shift >> 1)) >> shift << shift
+        return residues.split(rounded).astype(np.uint8)
+
+    def opened_with(self, theirs: Ints) -> Floats:
+        total = _centred(residues.join(residues.reduce(self._residues + theirs)))
+        opened: Floats = (total / 2**self.bits).astype(np.float64)
+        if np.any(np.abs(opened) > MAX_OPENED):
+            raise impossible()
+        return opened
+
     def _same_scale(self, other: "Shared") -> Ints:
         if other.bits != self.bits:
             raise ValueError("shares at different scales")
@@ -92,7 +126,7 @@ class Shared:
 
 @dataclass(frozen=True)
 class Factor:
-    """One party's private number, ready to multiply shares."""
+    """One party's private numbers, ready to multiply shares any number of times."""
 
     owner: Role
     committed: Committed
@@ -118,25 +152,30 @@ class Arithmetic:
         shifted = ours >> shift if self.session.initiating else -(-ours % M >> shift)
         return Shared(residues.split(shifted), bits)
 
-    def factor(self, owner: Role, value: float, bits: int = FRACTION_BITS) -> Factor:
-        """Only the owner's `value` counts."""
-        ours = residues.encode([value], bits) if owner == self.session.role else None
-        return Factor(owner, self._multipliers[owner].commit(ours, 1), ours, bits)
+    def private(self, values: Any, bits: int = FRACTION_BITS) -> Shared:
+        """Shares of the initiator's values. The participant passes any of the same shape."""
+        return Shared.of(np.asarray(values, np.float64) * self.session.initiating, bits)
+
+    def factor(self, owner: Role, values: Any, bits: int = FRACTION_BITS, depth: int = 8) -> Factor:
+        """One number or a vector. Only the owner's values count, but both give the shape."""
+        flat = np.reshape(values, -1)
+        ours = residues.encode(flat, bits) if owner == self.session.role else None
+        return Factor(owner, self._multipliers[owner].commit(ours, len(flat), depth), ours, bits)
+
+    def flags(self, values: Bools | bool) -> Factor:
+        """The initiator's private zeros and ones, which cost an eighth of other factors."""
+        return self.factor("initiator", values, bits=0, depth=1)
 
     def scale(self, x: Shared, factor: Factor) -> Shared:
-        """A shared vector times a private number."""
-        own, multiplier = x._residues[:, None], self._multipliers[factor.owner]
-        cross = multiplier.times(factor.committed, own, x.shape[0])
+        """Each row of x times its own private number, or all of x times the only one."""
+        own = x._residues.reshape(len(MODULI), factor.committed.count, -1)
+        cross = self._multipliers[factor.owner].times(factor.committed, own, own.shape[2])
         if factor.ours is not None:
             cross += own * factor.ours[..., None]
-        return Shared(residues.reduce(cross[:, 0]), x.bits + factor.bits)
+        return Shared(residues.reduce(cross), x.bits + factor.bits).reshape(*x.shape)
 
-    def multiply(self, x: Shared, y: Shared) -> Shared:
-        """The elementwise product of two shared vectors."""
-        a, b = x._residues, y._residues
-        first, second = (a, b) if self.session.initiating else (b, a)
-        cross = self._private_products([np.hstack([first, second])[..., None]], outer=False)[0]
-        return Shared(residues.reduce(a * b + sum(np.hsplit(cross[..., 0], 2))), x.bits + y.bits)
+    def transfers(self, holder: Role) -> Correlated:
+        return self._multipliers[holder].transfers
 
     def outer_squares(self, groups: Sequence[Shared]) -> list[Shared]:
         """For each array of n vectors v of one length, the n matrices v·vᵀ."""
@@ -173,20 +212,6 @@ class Arithmetic:
         exact = Shared(residues.reduce(unwrapped), share.fixed.x_bits + share.fixed.y_bits)
         return self.truncate(exact).reshape(*words.shape)
 
-    def open_rounded(self, x: Shared, bits: int, step: str) -> Floats | None:
-        """Open to the initiator alone, at a precision of 2^-bits."""
-        shift, ours = x.bits - bits, residues.join(x._residues)
-        if not self.session.initiating:
-            rounded = (ours + (1 << shift >> 1)) >> shift << shift
-            self.session.channel.send_array(step, residues.split(rounded).astype(np.uint8))
-            return None
-        theirs = self.session.channel.receive_array(step, x._residues.shape, np.uint8)
-        centred = (ours + residues.join(theirs.astype(np.int64)) + M // 2) % M - M // 2
-        opened: Floats = (centred / 2**x.bits).astype(np.float64)
-        if np.any(np.abs(opened) > MAX_OPENED):
-            raise impossible()
-        return opened
-
     def open_masked(self, x: Shared, mask: Shared) -> Ints:
         """Open the residues of x - mask to both, for a random mask that is used only here."""
         channel, ours = self.session.channel, (x - mask)._residues
@@ -217,9 +242,13 @@ class Arithmetic:
         return [np.concatenate(parts, axis=1) for parts in results]
 
 
+def _centred(integers: Array) -> Array:
+    centred: Array = (integers + M // 2) % M - M // 2
+    return centred
+
+
 def impossible() -> LinkError:
     return LinkError(
         "A secret-shared value came out impossible: a rounding failed, which is a rare chance, "
-        "or a share was damaged. Run the job again; if it recurs, features form a long chain of "
-        "near-dependencies, so leave some out."
+        "or a share was damaged. Run the job again."
     )

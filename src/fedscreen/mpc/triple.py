@@ -18,10 +18,10 @@ PIECE = 128  # steps, at most
 
 
 class GrowingMatrix:
-    def __init__(self, arithmetic: Arithmetic, rows: int, most_columns: int) -> None:
-        self._arithmetic = arithmetic
-        self._v, self._u = Shared.zeros(rows, most_columns), Shared.random(rows, most_columns)
-        self._e = np.zeros((len(MODULI), most_columns, rows), np.int64)
+    def __init__(self, arithmetic: Arithmetic, rows: int, likely_columns: int) -> None:
+        self._arithmetic, self._piece = arithmetic, min(PIECE, likely_columns)
+        self._v = self._u = Shared.zeros(rows, 0)
+        self._e = np.zeros((len(MODULI), 0, rows), np.int64)
         self._width = self._used = 0
 
     @property
@@ -29,6 +29,11 @@ class GrowingMatrix:
         return self._v[:, : self._width]
 
     def append(self, column: Shared) -> None:
+        if self._width == self._v.shape[1]:
+            rows = self._v.shape[0]
+            self._v = Shared.concatenate([self._v, Shared.zeros(rows, self._piece)])
+            self._u = Shared.concatenate([self._u, Shared.random(rows, self._piece)])
+            self._e = np.pad(self._e, ((0, 0), (0, self._piece), (0, 0)))
         self._v[:, self._width] = column
         self._width += 1
 
@@ -39,7 +44,7 @@ class GrowingMatrix:
             return Shared.zeros(rows, bits=2 * FRACTION_BITS)
         if s != self._used + 1:
             raise ValueError("a mask would be used twice, or a column left unopened")
-        at = self._used % _piece(rows)
+        at = self._used % self._piece
         if at == 0:
             self._make_piece()
         self._used = s
@@ -51,21 +56,14 @@ class GrowingMatrix:
         return c @ self._e[:, :s] + self._u[:, :s] @ f + self._ur[:, at]
 
     def _make_piece(self) -> None:
-        stop = min(self._used + _piece(self._v.shape[0]), self._v.shape[1])
-        shape = (stop - self._used, stop)
+        stop = self._used + self._piece
+        shape = (self._piece, stop)
         self._r = Shared.random(*shape) * np.tri(*shape, self._used, np.int64)
         self._ur = self._arithmetic.inner_products(self._u[:, :stop], self._r)
 
 
-def _piece(rows: int) -> int:
-    """A step for each row, and some to spare: few jobs drop over a quarter of their columns."""
-    return min(PIECE, rows + rows // 4 + 2)
-
-
-def traffic(rows: int, most_columns: int, steps: int) -> int:
-    total = 0
-    for start in range(0, steps - 1, _piece(rows)):
-        stop = min(start + _piece(rows), most_columns)
-        narrow, wide = sorted((rows, stop - start))
-        total += 2 * exact_product.traffic(narrow, wide, stop)
-    return total
+def traffic(rows: int, likely_columns: int, steps: int) -> int:
+    piece = min(PIECE, likely_columns)
+    narrow, wide = sorted((rows, piece))
+    starts = range(0, steps - 1, piece)
+    return sum(2 * exact_product.traffic(narrow, wide, start + piece) for start in starts)

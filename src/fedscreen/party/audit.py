@@ -20,7 +20,7 @@ def now() -> str:
 
 
 def check_writable(path: str | None) -> None:
-    _append(path, b"")
+    append(path, b"")
 
 
 @dataclass
@@ -60,10 +60,10 @@ class Audit:
             "settings": self.settings,
             "disclosed": self.disclosed,
         }
-        _append(self.path, msgspec.json.encode(entry | more) + b"\n")
+        append(self.path, msgspec.json.encode(entry | more) + b"\n")
 
 
-def _append(path: str | None, line: bytes) -> None:
+def append(path: str | Path | None, line: bytes) -> None:
     if path is not None:
         with Path(path).open("ab") as file:
             file.write(line)

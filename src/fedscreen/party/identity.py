@@ -2,9 +2,12 @@
 
 import os
 import re
+import textwrap
 from pathlib import Path
+from typing import get_args
 
 from fedscreen.link import certificates
+from fedscreen.model.disclosure import GIVES_ROWS_AWAY, LEARNT, POOLING_ONLY, Output
 from fedscreen.model.errors import InputError
 
 _TEMPLATE = """\
@@ -30,16 +33,14 @@ peer_certificate = "peer.crt"  # the other side's; compare fingerprints by phone
 
 [policy]
 # What an initiator may learn from this side, as participant. Nothing, unless listed:
-#   "vif"          VIFs, by the sealed method
-#   "bin-counts"   rows per bin by label and period, for IV and PSI
-#   "bin-edges"    cut points and level names
-#   "correlation"  every correlation, by the open method
-#   "regression"   every correlation and VIF, to both sides
-#   "stability"    one PSI per feature and period
+{outputs}
 allow = []
 min_rows = 100
-# finest_period = "month"
+# finest_period = "month"  # in screen and in stability
 # max_ids = 1000000  # how many IDs one job may test
+# What this side's own analysts may never do, as initiator, whatever their flags. Also
+# "tell-kept", "entering-list", and "shared", which forbids screen altogether.
+never = ["regression"]
 """
 
 
@@ -51,7 +52,7 @@ def create(stem: Path) -> tuple[list[Path], str]:
     contents = {
         ".key": key,
         ".crt": certificate,
-        ".toml": _TEMPLATE.format(name=stem.name).encode(),
+        ".toml": _TEMPLATE.format(name=stem.name, outputs=_outputs()).encode(),
     }
     paths = [stem.with_name(stem.name + suffix) for suffix in contents]
     for path in filter(os.path.lexists, paths):
@@ -62,3 +63,16 @@ def create(stem: Path) -> tuple[list[Path], str]:
         path.touch(0o600 if content is key else 0o644, exist_ok=False)
         path.write_bytes(content)
     return paths, certificates.fingerprint(certificate)
+
+
+def _outputs() -> str:
+    def comment(text: str, start: str) -> str:
+        return textwrap.fill(
+            text, 96, initial_indent=start, subsequent_indent="#".ljust(len(start))
+        )
+
+    def listed(gives_rows_away: bool) -> list[str]:
+        names = (name for name in get_args(Output) if (name in GIVES_ROWS_AWAY) == gives_rows_away)
+        return [comment(LEARNT[name].initiator, f'#   "{name}"'.ljust(19)) for name in names]
+
+    return "\n".join([*listed(False), comment(POOLING_ONLY, "# "), *listed(True)])

@@ -7,10 +7,13 @@ from typing import Any, Literal
 
 from fedscreen.jobs import screen, stability
 from fedscreen.jobs.steps.context import OwnSide
+from fedscreen.model import guards
+from fedscreen.model.disclosure import ScreenDisclosure
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import LeftOut, Screening, Stability, Traffic
 from fedscreen.model.settings import Party
 from fedscreen.party import audit, meeting
+from fedscreen.party.memory import SketchFile
 from fedscreen.party.route import Route
 from fedscreen.tables import dataset, dates
 from fedscreen.workers import pool
@@ -28,20 +31,26 @@ def run(
     """`reach` is called only once this side's own input has passed its checks."""
     job = screen if name == "screen" else stability
     uses_dates = name == "screen" or settings.job.baseline == "same-period"
+    if name == "screen":
+        plan = ScreenDisclosure(settings.job.method, False, settings.job.tell_kept)
+        guards.require_permitted(plan, settings.policy)
     audit.check_writable(settings.audit_log)
     with pool.start(settings.compute) as workers:
         needs = dataset.Needs(keys=name == "screen", time=uses_dates)
         ours = dataset.load(settings.data, frame, workers, needs)
         side, periods = OwnSide(settings, ours, workers, observer), None
         meeting.announce(side)
-        job.check(side)
         if ours.time is not None and uses_dates:
             periods = dates.periods(ours.source, ours.time, settings.data, settings.job.period)
+        job.check(side, periods)
         with reach() as route:
+            memory = SketchFile.beside(
+                settings.audit_log, route.partner_key if name == "screen" else None
+            )
             trail = meeting.start_audit(side, "initiator", route.peer_fingerprint)
             trail.job = name
             with meeting.meet(side, route, trail) as session:
-                result: Screening | Stability = job.initiate(session, side, periods, trail)
+                result: Screening | Stability = job.initiate(session, side, periods, trail, memory)
     result.version, result.finished = version("fedscreen"), audit.now()
     result.settings, result.input = trail.settings, ours.summary
     result.peer_fingerprint = route.peer_fingerprint

@@ -9,14 +9,13 @@ import msgspec
 
 from fedscreen.jobs import screen, stability
 from fedscreen.jobs.stability import InitiatorStability
-from fedscreen.jobs.steps import guards
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.messages import InitiatorScreen
 from fedscreen.model.errors import FedscreenError
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import Answered
 from fedscreen.model.settings import Party
-from fedscreen.party import audit, meeting
+from fedscreen.party import audit, meeting, policy
 from fedscreen.party.route import Route
 from fedscreen.tables import dataset, dates
 from fedscreen.workers import pool
@@ -37,13 +36,14 @@ def serve(
     A rehearsal has one initiator, so it ends at any failure.
     """
     audit.check_writable(settings.audit_log)
-    screens = bool(set(guards.METHOD_OUTPUT.values()) & set(settings.policy.allow))
+    screens = policy.allows_screening(settings.policy)
     with pool.start(settings.compute) as workers:
         ours = dataset.load(
             settings.data, frame, workers, dataset.Needs(screens, excluded=not is_rehearsal)
         )
         side = OwnSide(settings, ours, workers, observer)
         meeting.announce(side)
+        policy.check_own_file(side)
         if ours.time is not None and "stability" in settings.policy.allow:
             dates.read_days(ours.source, ours.time, settings.data)
         answered: list[Answered] = []
@@ -73,13 +73,16 @@ def _answer(side: OwnSide, route: Route, trail: audit.Audit) -> Answered:
         either = cast(Any, InitiatorScreen | InitiatorStability)
         request = session.channel.receive(either, within=_REQUEST_SECONDS)
         trail.settings["request"] = msgspec.to_builtins(request)
+        trail.job = "stability" if isinstance(request, InitiatorStability) else "screen"
+        policy.check_request(request, side)
         if isinstance(request, InitiatorStability):
-            trail.job = "stability"
             stability.participate(session, side, request, trail)
             side.observer.note("Answered a stability job. The results went to the initiator alone.")
             return Answered("stability", trail.disclosed, None)
-        trail.job = "screen"
         kept = screen.participate(session, side, request, trail)
+    if kept is None:
+        side.observer.note("Answered a screen job. The results went to the initiator alone.")
+        return Answered("screen", trail.disclosed, None)
     dropped = [column.name for column in side.data.features if column.name not in kept]
     side.observer.note(f"Kept by the initiator ({len(kept)}): {', '.join(kept) or 'none'}")
     side.observer.note(f"Not kept ({len(dropped)}): {', '.join(dropped) or 'none'}")

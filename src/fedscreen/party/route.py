@@ -1,11 +1,13 @@
 """A party's way to the other side, whichever of them listens."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
+from fedscreen.crypto.randomness import derive
 from fedscreen.link.certificates import Credentials, fingerprint
 from fedscreen.link.channel import Pipe
 from fedscreen.link.network import Connector, Listener
@@ -20,6 +22,9 @@ class Route:
     pipe: Callable[[], AbstractContextManager[Pipe]]
     peer_fingerprint: str
     address: str = ""
+    partner_key: bytes | None = field(
+        default=None, repr=False
+    )  # ours alone, and fixed for this peer
 
 
 @contextmanager
@@ -28,15 +33,18 @@ def over_network(
 ) -> Iterator[Route]:
     """The participant waits for ever; the initiator only for `wait` seconds."""
     theirs = fingerprint(credentials.peer_certificate)
+    # A rehearsal's key is thrown away, and has no file.
+    own = hashlib.sha256(credentials.key).digest()
+    key = derive(own, "partner key", credentials.peer_certificate) if link.key else None
     wait = link.wait or (_LISTEN_SECONDS if link.listen else _CONNECT_SECONDS)
     wait = math.inf if role == "participant" else wait
     if link.listen:
         with closing(Listener(link.listen, credentials)) as listener:
             observer.note(f"Listening on {listener.address} for the certificate {theirs}")
-            yield Route(partial(listener.pipe, wait), theirs, listener.address)
+            yield Route(partial(listener.pipe, wait), theirs, listener.address, key)
     else:
         connector = Connector(link.connect or "", credentials, link.proxy)
         observer.note(
             f"Connecting to {connector.address}, which must show the certificate {theirs}"
         )
-        yield Route(partial(connector.pipe, wait), theirs, connector.address)
+        yield Route(partial(connector.pipe, wait), theirs, connector.address, key)

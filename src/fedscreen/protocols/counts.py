@@ -1,7 +1,8 @@
 """Rows per bin of the participant's features, by the initiator's label and periods.
 
-The initiator encrypts its 0/1 columns and the participant evaluates with those of its bins. The
-counts open to the initiator alone, and the participant sees only how many columns there were.
+The initiator's groups are one partition of the rows, padded with empty groups to the number in its
+request. It encrypts their 0/1 columns, and the participant evaluates with those of its bins. The
+counts open to the initiator alone.
 """
 
 from collections.abc import Sequence
@@ -15,30 +16,29 @@ from msgspec import Meta
 from fedscreen.link.channel import Message
 from fedscreen.model.arrays import Bools, Ints
 from fedscreen.model.errors import ProtocolError
-from fedscreen.model.limits import MAX_BINS, MAX_LEVEL, MAX_PERIODS, MAX_ROWS
-from fedscreen.model.records import BinKind
+from fedscreen.model.guards import SMALL_CELL
+from fedscreen.model.limits import MAX_BINS, MAX_ROWS
+from fedscreen.model.records import BinKind, Extent
 from fedscreen.mpc import product
 from fedscreen.mpc.session import Session
-from fedscreen.stats.bins import SMALL_CELL
 from fedscreen.workers.scratch import fetch
 
 _STAGE = "Counting bins"
 _BINS_PER_PRODUCT = 8192  # the evaluator holds 32 KB for each
 
 
-class ParticipantBins(Message, frozen=True):
-    """One feature's bins. The labels are sent only under `bin-edges`."""
+class BinShape(Message, frozen=True):
+    """One feature's bins. The participant sends their extents only under `bin-edges`."""
 
     rows: Annotated[
         tuple[Annotated[int, Meta(ge=SMALL_CELL, le=MAX_ROWS)], ...], Meta(max_length=MAX_BINS)
     ]
     kinds: tuple[BinKind, ...]
     coarse: bool
-    labels: tuple[Annotated[str, Meta(max_length=MAX_LEVEL)], ...] | None
+    extents: tuple[Extent | None, ...]
 
-
-class InitiatorGroups(Message, frozen=True):
-    count: Annotated[int, Meta(ge=0, le=MAX_PERIODS + 1)]
+    def unnamed(self) -> "BinShape":
+        return BinShape(self.rows, self.kinds, self.coarse, (None,) * len(self.rows))
 
 
 @dataclass(frozen=True)
@@ -60,47 +60,44 @@ class Indicators:
 
 
 def initiate(
-    session: Session, groups: Indicators, features: int
-) -> list[tuple[ParticipantBins, Ints]]:
-    """For each of their features, its bins and the rows of each group in each bin."""
-    session.channel.send(InitiatorGroups(len(groups.cells)))
-    shapes = [session.channel.receive(ParticipantBins) for _ in range(features)]
+    session: Session, groups: Path, sizes: Ints, features: int
+) -> list[tuple[BinShape, Ints]]:
+    """For each of their features, its bins and the rows of each group in each bin.
+
+    `groups` holds each row's group. The last group and each last bin follow from the others, so
+    they are left out of the product.
+    """
+    rows = int(sizes.sum())
+    shapes = [session.channel.receive(BinShape) for _ in range(features)]
     for shape in shapes:
-        sizes = {len(shape.rows), len(shape.kinds), len(shape.labels or shape.rows)}
-        if len(sizes) > 1 or sum(shape.rows) != groups.rows:
+        if not len(shape.rows) == len(shape.kinds) == len(shape.extents) or sum(shape.rows) != rows:
             raise ProtocolError("a feature's bins do not add up")
-    # Each feature's last bin follows from the others, so it is left out of the product.
     edges = np.cumsum([0, *(len(shape.rows) - 1 for shape in shapes)])
-    counts = np.zeros((len(groups.cells), edges[-1]))
-    for start in range(0, edges[-1] if groups.cells else 0, _BINS_PER_PRODUCT):
+    columns = Indicators([(groups, group) for group in range(len(sizes) - 1)], rows, "<u2")
+    counts = np.zeros((len(sizes) - 1, edges[-1]))
+    for start in range(0, edges[-1] if columns.cells else 0, _BINS_PER_PRODUCT):
         part = counts[:, start : start + _BINS_PER_PRODUCT]
-        share = product.encrypt(session, groups, part.shape[1], product.COUNTS, _STAGE)
+        share = product.encrypt(session, columns, part.shape[1], product.COUNTS, _STAGE)
         part[:] = share.take(session, "rounded counts")
-    totals = np.array(session.workers.run(_group_sizes, groups), np.int64)
     tables = []
     for shape, table in zip(
         shapes, np.hsplit(np.rint(counts).astype(np.int64), edges[1:]), strict=False
     ):
-        table = np.column_stack([table, totals - table.sum(axis=1)])
-        if np.any((table < 0) | (table > shape.rows)):
+        table = np.column_stack([table, sizes[:-1] - table.sum(axis=1)])
+        table = np.vstack([table, shape.rows - table.sum(axis=0)])
+        if np.any(table < 0):
             raise ProtocolError("the bin counts are impossible")
         tables.append((shape, table))
     return tables
 
 
 def participate(
-    session: Session, features: Sequence[tuple[ParticipantBins, Path]], rows: int
+    session: Session, features: Sequence[tuple[BinShape, Path]], rows: int, groups: int
 ) -> None:
-    groups = session.channel.receive(InitiatorGroups).count
     for shape, _ in features:
         session.channel.send(shape)
     cells = [(path, code) for shape, path in features for code in range(len(shape.rows) - 1)]
-    for start in range(0, len(cells) if groups else 0, _BINS_PER_PRODUCT):
+    for start in range(0, len(cells) if groups > 1 else 0, _BINS_PER_PRODUCT):
         bins = Indicators(cells[start : start + _BINS_PER_PRODUCT], rows, "u1")
-        share = product.evaluate(session, bins, groups, product.COUNTS, _STAGE)
+        share = product.evaluate(session, bins, groups - 1, product.COUNTS, _STAGE)
         share.give(session, "rounded counts")
-
-
-def _group_sizes(groups: Indicators) -> list[int]:
-    sizes = {path: np.bincount(fetch(path, groups.dtype)) for path in dict(groups.cells)}
-    return [int(sizes[path][code]) for path, code in groups.cells]

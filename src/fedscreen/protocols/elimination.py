@@ -1,124 +1,265 @@
-"""What the VIF methods share: each side's columns, and the initiator leading the elimination."""
+"""The elimination of `stats.selection`, on a matrix in shares, with VIFs opened only as digits.
 
-from collections.abc import Sequence
+The VIFs exist only as shares of their logarithms. In each round the initiator alone learns which
+is worst, and that feature's columns are swept out in private. A round with nothing to drop looks
+the same, and the participant learns only the number of rounds, a power of two. At the end the
+initiator finds each VIF's digits by bisection: every answer on the way follows from the digits.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
 
 import numpy as np
 
-from fedscreen.link.channel import Channel, Message
-from fedscreen.model.arrays import Floats
-from fedscreen.model.errors import ProtocolError
-from fedscreen.model.records import Feature
-from fedscreen.model.settings import Role
-from fedscreen.mpc.product import Matrix
-from fedscreen.stats.selection import Elimination, Method, eliminate
-from fedscreen.stats.vif import MAX_VIF, plain_vifs
+from fedscreen.link.channel import Message
+from fedscreen.model.arrays import Bools, Floats, Ints
+from fedscreen.model.measurements import Elimination, VifStep
+from fedscreen.mpc.comparison import Comparer, Window
+from fedscreen.mpc.picking import Choice
+from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.protocols import sweep
+from fedscreen.protocols.sweep import SharedSweep
+from fedscreen.stats import digits as ladder
+from fedscreen.stats.lone_rows import LoneRows
+from fedscreen.stats.selection import TIE, VifRules
+from fedscreen.stats.vif import COMPANION_STEP, MAX_VIF, is_collinear
 
-OPENED_BITS = 10  # VIFs that the `vif` output discloses are rounded to 2^-10
-
-
-@dataclass(frozen=True)
-class Columns:
-    """One party's centred unit-length columns, and their correlations."""
-
-    matrix: Matrix
-    gram: Floats
-    widths: list[int]  # of each feature's block of columns
-
-    def local_vifs(self) -> list[float]:
-        blocks = dict(enumerate(ranges(self.widths)))
-        return list(plain_vifs(self.gram, blocks).values())
+LEAST_ROUNDS = 8
+_ROUNDS_PER_BLOCK = 4  # at most; fewer would make every round as dear as the widest text feature
+_EXCESS, _LOGS, _SHARES = Window(7, 22), Window(7, 32), Window(32, 20)
+_DETERMINANTS = Window(11, 20)
+_FAR = 64  # beyond any log VIF, so that adding it settles a comparison in advance
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The width of each feature's block. Each side lists its `--keep` features first."""
+class InitiatorGoesOn(Message, frozen=True):
+    """Sent only after 8, 16, 32 ... rounds."""
 
-    initiator: list[int]
-    participant: list[int]
-    initiator_keeps: int = 0
-    participant_keeps: int = 0
-
-    def order(self) -> list[int]:
-        """The features, numbered across both lists, in sweep order."""
-        ours, count = len(self.initiator), len(self.initiator) + len(self.participant)
-        keeps = [*range(self.initiator_keeps), *range(ours, ours + self.participant_keeps)]
-        return keeps + sorted(set(range(count)) - set(keeps))
-
-    def blocks(self) -> dict[int, range]:
-        """Each feature's columns in the joint matrix, in sweep order."""
-        columns = ranges(self.initiator + self.participant)
-        return {feature: columns[feature] for feature in self.order()}
-
-    def width(self, role: Role) -> int:
-        return sum(self.initiator if role == "initiator" else self.participant)
+    goes_on: bool
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a method gives the initiator, by the features' numbers in the layout."""
+class Schedule:
+    """What is public about the rounds. It follows from the blocks' widths."""
 
-    elimination: Elimination
-    local: dict[int, float]
-    df: dict[int, int] = field(default_factory=dict)
+    slots: int  # columns that one round removes
+    most: int  # rounds that would drop everything
+    likely_removals: int
 
+    @classmethod
+    def of(cls, widths: Sequence[int]) -> "Schedule":
+        slots = -(-max(widths) // _ROUNDS_PER_BLOCK)
+        most = sum(-(-width // slots) for width in widths)
+        return cls(slots, most, max(min(LEAST_ROUNDS, most) * slots, sum(widths) // 4))
 
-class InitiatorDrop(Message, frozen=True):
-    feature: int | None  # None ends the elimination
-
-
-def ranges(widths: Sequence[int]) -> list[range]:
-    return [range(start, stop) for start, stop in pairwise(accumulate(widths, initial=0))]
-
-
-@dataclass(frozen=True)
-class _Announced:
-    channel: Channel
-    method: Method
-
-    @property
-    def collinear(self) -> list[int]:
-        return self.method.collinear
-
-    def vifs(self) -> dict[int, float]:
-        return self.method.vifs()
-
-    def drop(self, feature: int) -> None:
-        self.channel.send(InitiatorDrop(feature))
-        self.method.drop(feature)
+    def may_end_after(self, rounds: int) -> bool:
+        return rounds >= LEAST_ROUNDS and rounds.bit_count() == 1
 
 
-def lead(
-    channel: Channel, method: Method, features: Sequence[Feature], limit: float
-) -> Elimination:
-    elimination = eliminate(_Announced(channel, method), features, limit)
-    channel.send(InitiatorDrop(None))
-    return elimination
+@dataclass
+class _Drop:
+    place: int
+    is_collinear: bool
+    columns: list[int]  # yet to be removed
+    first_round: int
+    last_round: int = 0
+    rivals: Bools = field(default_factory=lambda: np.zeros(0, bool))  # who may be its companion
 
 
-def follow(channel: Channel, method: Method) -> None:
-    while True:
-        live = method.vifs()
-        feature = channel.receive(InitiatorDrop).feature
-        if feature is None:
-            return
-        if feature not in live:
-            raise ProtocolError("the feature to drop is not in the matrix")
-        method.drop(feature)
+class SealedVifs:
+    """Both parties make the same calls. The participant's private inputs and results are void."""
+
+    def __init__(
+        self,
+        arithmetic: Arithmetic,
+        comparer: Comparer,
+        matrix: Shared,
+        blocks: Mapping[int, Sequence[int]],
+        rows: int,
+        lone: LoneRows | None = None,
+    ) -> None:
+        """`blocks` are each feature's columns, in sweep order. `matrix` has the initiator's first."""
+        self._arithmetic, self._comparer, self._rows = arithmetic, comparer, rows
+        self._features, self._widths = list(blocks), [len(block) for block in blocks.values()]
+        self._order = np.array([column for block in blocks.values() for column in block])
+        self._matrix, self._lone = matrix[np.ix_(self._order, self._order)], lone
+
+    def first_vifs(self, rules: VifRules, digits: Mapping[int, int]) -> dict[int, float]:
+        """The rounded VIFs, with nothing dropped."""
+        self._start(rules, 0)
+        logs = self._per_column(self._sweep.log_determinants())
+        places = np.where(self._is_sound, np.arange(len(self._features)), -1)
+        return self._by_feature(self._round(logs, places, digits), self._is_sound, self._is_wanted)
+
+    def eliminate(self, rules: VifRules, digits: Mapping[int, int]) -> Elimination:
+        arithmetic, schedule = self._arithmetic, Schedule.of(self._widths)
+        self._start(rules, schedule.likely_removals)
+        everyone, weights = np.arange(len(self._features)), self._sweep.squared_weights()
+        is_kept = np.isin(self._features, list(rules.keep))
+        precedence = np.argsort(np.argsort([rules.precedence[f] for f in self._features]))
+        collinear = np.flatnonzero(self._is_wanted & ~self._is_sound & ~is_kept).tolist()
+        collinear.sort(key=self._features.__getitem__)
+        determinants = self._log_determinants(True)
+        first = logs = self._per_column(determinants)
+        drops: list[_Drop] = []
+        worst_logs, shares = [], []
+        for number in range(schedule.most):
+            # 1. Find the worst. While a drop is under way or waiting, none is a candidate.
+            is_busy = bool(drops and drops[-1].columns)
+            is_free = self._is_live() & ~is_kept & (not is_busy and not collinear)
+            excess = logs - arithmetic.private(np.where(is_free, math.log(rules.limit) + TIE, _FAR))
+            with self._comparer.circuit("worst feature"):
+                worst = self._comparer.highest(excess, _EXCESS, TIE, precedence)
+            if collinear and not is_busy:
+                drops.append(self._begin(collinear.pop(0), True, number))
+            elif worst is not None:
+                drops.append(self._begin(worst, False, number))
+            drop = drops[-1] if is_busy or (drops and drops[-1].first_round == number) else None
+            if schedule.may_end_after(number) and not self._agree(drop is not None):
+                break
+
+            # 2. Keep its VIF, and if it is dependent its weights, for the end.
+            choice = Choice(arithmetic, drop.place if drop else 0, len(everyone))
+            picked = choice.pick(Shared.concatenate([weights, logs.reshape(-1, 1)]))
+            worst_logs.append(picked[-1:])
+
+            # 3. Sweep it out. When its last column has gone, the VIFs are worked out afresh.
+            has_columns = bool(drop and drop.columns)
+            for _ in range(schedule.slots):
+                self._sweep.remove(drop.columns.pop() if drop and drop.columns else None)
+            is_done = drop is not None and not drop.columns
+            if drop is not None and is_done:
+                drop.last_round, drop.rivals = number, self._is_live()
+                if drop.is_collinear:
+                    drop.rivals = self._is_sound & (everyone < drop.place)
+            is_fresh = is_done and has_columns
+            falls = determinants - self._log_determinants(is_fresh)
+            by_weight = drop is not None and drop.is_collinear
+            sources = Shared.concatenate([falls, falls, picked[:-1]]).reshape(3, -1)
+            used = arithmetic.scale(
+                sources, arithmetic.flags(np.array([is_fresh, not by_weight, by_weight]))
+            )
+            determinants -= used[0]
+            logs = self._per_column(determinants)
+            shares.append(used[1] + used[2])
+            arithmetic.session.observer.progress("Dropping in shares", number + 1, None)
+
+        # 4. Open each drop's companion, and the digits of the first, final and worst VIFs.
+        companions = self._companions(shares, drops)
+        is_final = self._is_sound & self._is_live()
+        worst_places = np.full(len(worst_logs), -1)
+        for drop in drops:
+            worst_places[drop.first_round] = -1 if drop.is_collinear else drop.place
+        places = [np.where(self._is_sound, everyone, -1), np.where(is_final, everyone, -1)]
+        all_logs = Shared.concatenate([first, logs, *worst_logs])
+        opened = self._round(all_logs, np.concatenate([*places, worst_places]), digits)
+        firsts, finals, worsts = np.split(opened, [len(everyone), 2 * len(everyone)])
+        steps = [
+            VifStep(
+                self._features[drop.place],
+                MAX_VIF if drop.is_collinear else float(worsts[drop.first_round]),
+                self._features[companions[drop.last_round]] if drop.rivals.any() else None,
+            )
+            for drop in drops
+        ]
+        return Elimination(
+            self._by_feature(firsts, self._is_sound, self._is_wanted),
+            steps,
+            self._by_feature(finals, is_final, is_final | self._is_wanted & is_kept),
+            dict(zip(self._features, self._df.tolist(), strict=True)),
+        )
+
+    def _start(self, rules: VifRules, likely_removals: int) -> None:
+        self._is_wanted = np.isin(self._features, list(rules.passed))
+        self._sweep = SharedSweep(
+            self._arithmetic, self._comparer, self._matrix, self._widths, likely_removals
+        )
+        wanted = np.repeat(self._is_wanted, self._widths)
+        if self._lone:
+            follows_theirs = np.logical_or.accumulate(self._order >= len(self._lone.gram))
+            wanted &= ~(follows_theirs & np.isin(self._order, self._lone.nearly_dependent()))
+        self._sweep.add_all(wanted)
+        self._df = np.array([self._sweep.live[block].sum() for block in self._sweep.blocks])
+        self._is_sound = ~np.array(list(map(is_collinear, self._df, self._widths)))
+        self._roots = self._arithmetic.factor("initiator", 1 / np.maximum(self._df, 1))
+
+    def _log_determinants(self, is_wanted: bool) -> Shared:
+        """With the initiator's own value wherever one person could make up the difference."""
+        arithmetic, joint = self._arithmetic, self._sweep.log_determinants(is_wanted)
+        own, edges = np.zeros(len(self._features)), np.full(len(self._features), -_FAR * 16.0)
+        if self._lone:
+            live = self._sweep.live[np.argsort(self._order)][: len(self._lone.gram)]
+            for feature, (value, allowance) in self._lone.bounds(live).items():
+                place = self._features.index(feature)
+                own[place] = value
+                edges[place] = value + allowance if is_wanted else edges[place]
+        with self._comparer.circuit("lone rows"):
+            is_own = self._comparer.reveal(
+                self._comparer.negative(joint - arithmetic.private(edges), _DETERMINANTS)
+            )
+        return arithmetic.scale(joint, arithmetic.flags(~is_own)) + arithmetic.private(own * is_own)
+
+    def _is_live(self) -> Bools:
+        return np.array([self._sweep.live[block].any() for block in self._sweep.blocks])
+
+    def _per_column(self, determinants: Shared) -> Shared:
+        """log GVIF^(1/df)."""
+        return self._arithmetic.truncate(self._arithmetic.scale(determinants, self._roots))
+
+    def _begin(self, place: int, is_collinear: bool, number: int) -> _Drop:
+        columns = [k for k in self._sweep.blocks[place] if self._sweep.live[k]]
+        return _Drop(place, is_collinear, columns, number)
+
+    def _agree(self, goes_on: bool) -> bool:
+        session = self._arithmetic.session
+        if session.initiating:
+            session.channel.send(InitiatorGoesOn(goes_on))
+            return goes_on
+        return session.channel.receive(InitiatorGoesOn).goes_on
+
+    def _companions(self, shares: list[Shared], drops: list[_Drop]) -> Ints:
+        """A handicap shuts out the others, and in a round that ended no drop fixes the answer."""
+        handicaps = np.full((len(shares), len(self._features)), 2.0**31)
+        handicaps[:, 0] = 0
+        for drop in drops:
+            steps = COMPANION_STEP * np.cumsum(drop.rivals)
+            handicaps[drop.last_round] = np.where(drop.rivals, steps, 2.0**31)
+        scores = Shared.concatenate(shares).reshape(*handicaps.shape)
+        with self._comparer.circuit("companions"):
+            return self._comparer.argmax(scores - self._arithmetic.private(handicaps), _SHARES)
+
+    def _round(self, logs: Shared, places: Ints, digits: Mapping[int, int]) -> Floats:
+        """Each VIF rounded to its feature's digits, or infinity. Where a place is -1, nothing."""
+
+        def is_under(edges: Floats, is_asked: Bools) -> Bools:
+            shifted = logs - self._arithmetic.private(np.where(is_asked, np.log(edges), _FAR))
+            with self._comparer.circuit("rounded VIFs"):
+                return self._comparer.reveal(self._comparer.negative(shifted, _LOGS))
+
+        allowed = np.array([digits.get(feature, 1) for feature in self._features])[places]
+        ceiling = ladder.ceiling(self._rows)
+        is_over = ~is_under(np.full(len(places), ceiling), places >= 0)
+        rung = np.zeros(len(places), np.int64)
+        for bit in reversed(range(ladder.rungs(ceiling).bit_length())):
+            higher = rung + (1 << bit)
+            is_below = is_under(ladder.lower_edge(higher, allowed), (places >= 0) & ~is_over)
+            rung = np.where(is_below, rung, higher)
+        return np.where(is_over, np.inf, ladder.value(rung, allowed))
+
+    def _by_feature(self, vifs: Floats, is_known: Bools, is_listed: Bools) -> dict[int, float]:
+        values = np.where(is_known, vifs, MAX_VIF).tolist()
+        return {self._features[place]: values[place] for place in np.flatnonzero(is_listed)}
 
 
-def send_vifs(channel: Channel, step: str, vifs: Sequence[float], bits: int = OPENED_BITS) -> None:
-    channel.send_array(step, np.rint(np.array(vifs) * 2.0**bits) / 2.0**bits)
-
-
-def receive_vifs(channel: Channel, step: str, count: int) -> list[float]:
-    vifs = channel.receive_array(step, (count,), np.float64)
-    if np.any((vifs < 1) | (vifs > MAX_VIF)):
-        raise ProtocolError(f"'{step}' are out of range")
-    return [float(vif) for vif in vifs]
-
-
-def both_local_vifs(channel: Channel, ours: Columns, layout: Layout) -> dict[int, float]:
-    theirs = receive_vifs(channel, "local VIFs", len(layout.participant))
-    return dict(enumerate(ours.local_vifs() + theirs))
+def traffic(widths: Sequence[int], rounds: int) -> int:
+    """Bytes in both directions, about, with this many rounds. Without any, only the first VIFs."""
+    schedule, count, gate = Schedule.of(widths), len(widths), 32
+    rounds = min(rounds, schedule.most)
+    swept = sweep.traffic(
+        widths, schedule.likely_removals * bool(rounds), rounds * schedule.slots, rounds + 1
+    )
+    choosing = (
+        7 * _EXCESS.width + 5 * count.bit_length() + 4 * _SHARES.width + 3 * _DETERMINANTS.width
+    )
+    rounding = 13 * 2 * _LOGS.width * (1 + bool(rounds))
+    return swept + count * (gate * (rounds * choosing + rounding) + rounds * 16 * count + 2048)

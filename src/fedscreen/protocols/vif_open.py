@@ -1,17 +1,77 @@
-"""The `open` method: the initiator gets every correlation, and eliminates in the clear."""
+"""The `open` method: the initiator gets every correlation, and selects in the clear."""
+
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
 from fedscreen.model.arrays import Floats
 from fedscreen.model.errors import ProtocolError
+from fedscreen.model.measurements import Collinearity
+from fedscreen.model.records import Uplift
 from fedscreen.mpc import product
 from fedscreen.mpc.session import Session
-from fedscreen.protocols.elimination import Columns
+from fedscreen.protocols.vif_method import Columns, Layout, VifMethod
+from fedscreen.stats import selection, vif
+from fedscreen.stats.selection import VifRules
 
 _STAGE = "Encrypted product"
 
 
-def initiate(session: Session, ours: Columns, their_width: int) -> Floats:
+class Open(VifMethod):
+    takes_label = True
+
+    def initiate(
+        self,
+        session: Session,
+        ours: Columns,
+        layout: Layout,
+        rules: VifRules,
+        texts: Collection[int],
+    ) -> Collinearity:
+        joint = _receive_correlations(session, ours, layout.width("participant"))
+        split, label = layout.width("initiator"), len(joint) - 1
+        has_label = len(ours.gram) > split
+        if has_label:
+            order = [*range(split), *range(split + 1, len(joint)), split]
+            joint = joint[np.ix_(order, order)]
+        blocks = {f: block for f, block in layout.blocks().items() if f in rules.passed}
+        numbers = {f: blocks[f][0] for f in sorted(blocks) if f not in texts}
+        places = list(numbers.values())
+        shown = joint[np.ix_(places, places)].clip(-1, 1).round(9).tolist()
+        correlated = selection.decorrelate(joint, numbers, rules)
+        found = in_the_clear(joint, layout, replace(rules, passed=rules.passed - correlated.keys()))
+        uplift = None
+        if has_label:
+            kept = [column for f in found.elimination.final for column in blocks[f]]
+            own, rows = [column for column in kept if column < split], ours.matrix.shape[1]
+            uplift = Uplift(*(vif.adjusted_r2(joint, label, used, rows) for used in (own, kept)))
+        return replace(
+            found,
+            correlated=correlated,
+            correlations=dict(zip(numbers, shown, strict=True)),
+            adjusted_r2=uplift,
+        )
+
+    def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
+        if layout.initiator and layout.participant:
+            their_width = layout.width("initiator")
+            share = product.multiply(
+                session, ours.matrix, their_width, product.CORRELATIONS, _STAGE
+            )
+            share.give(session, "rounded correlations")
+        session.channel.send_array("own correlations", ours.gram)
+
+
+def in_the_clear(joint: Floats, layout: Layout, rules: VifRules) -> Collinearity:
+    blocks = {f: block for f, block in layout.blocks().items() if f in rules.passed}
+    local: dict[int, float] = {}
+    for side in (layout.initiator, layout.participant):
+        local |= vif.plain_vifs(joint, {f: block for f, block in blocks.items() if f in side})
+    return Collinearity(selection.eliminate(vif.PlainVifs(joint, blocks), rules), local)
+
+
+def _receive_correlations(session: Session, ours: Columns, their_width: int) -> Floats:
     """The joint correlation matrix, our columns first."""
     cross = np.zeros((len(ours.gram), their_width))
     if cross.size:
@@ -26,10 +86,3 @@ def initiate(session: Session, ours: Columns, their_width: int) -> Floats:
     ):
         raise ProtocolError("the correlations are impossible")
     return joint
-
-
-def participate(session: Session, ours: Columns, their_width: int) -> None:
-    if their_width and ours.widths:
-        share = product.multiply(session, ours.matrix, their_width, product.CORRELATIONS, _STAGE)
-        share.give(session, "rounded correlations")
-    session.channel.send_array("own correlations", ours.gram)

@@ -7,18 +7,21 @@ weights of its own columns. Columns have unit length, so every TSS is 1.
 The numbers in the comments are the steps on the protocols page of the manual.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
 import numpy as np
 
+from fedscreen.link.channel import Message
+from fedscreen.model import guards
 from fedscreen.model.arrays import Floats
 from fedscreen.model.errors import Cause, InputError, ProtocolError
-from fedscreen.model.records import Feature
+from fedscreen.model.measurements import Collinearity
+from fedscreen.model.settings import Role
 from fedscreen.mpc import product
 from fedscreen.mpc.product import CORRELATIONS, Combined
 from fedscreen.mpc.session import Session
-from fedscreen.protocols import elimination
-from fedscreen.protocols.elimination import Columns, Layout, Outcome
+from fedscreen.protocols.vif_method import Columns, Layout, Room, VifMethod, receive_local_vifs
+from fedscreen.stats.selection import VifRules, eliminate
 from fedscreen.stats.vif import DEPENDENT
 
 # The excess of RSS is at most |gradient|² over the least eigenvalue, itself at least DEPENDENT.
@@ -29,6 +32,47 @@ _DAMPING = 1e-3  # keeps the preconditioner from amplifying that noise
 _LARGEST_SCALAR = 1e100
 
 
+class InitiatorDrop(Message, frozen=True):
+    column: int | None  # None ends the elimination
+
+
+class Regression(VifMethod):
+    """Both sides learn everything, so the guards bind both, and nothing is private."""
+
+    assesses_text = False
+    takes_cover = False
+
+    def room(self, rows: int) -> Room:
+        each = super().room(rows).initiator
+        return Room(each, each, 2 * each)
+
+    def support(self, owner: Role, their_columns: int, is_kept: bool) -> int:
+        return guards.support_against(their_columns)
+
+    def initiate(
+        self,
+        session: Session,
+        ours: Columns,
+        layout: Layout,
+        rules: VifRules,
+        texts: Collection[int],
+    ) -> Collinearity:
+        local = layout.local_vifs("initiator", ours) | receive_local_vifs(session.channel, layout)
+        regressions = Regressions(session, ours, layout, self.terms.ridge)
+        found = eliminate(regressions, rules)
+        session.channel.send(InitiatorDrop(None))
+        return Collinearity(found, local, loss_history=regressions.history)
+
+    def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
+        local = layout.local_vifs("participant", ours)
+        session.channel.send_array("local VIFs", np.array(list(local.values())))
+        regressions = Regressions(session, ours, layout, self.terms.ridge)
+        regressions.vifs()
+        while (column := session.channel.receive(InitiatorDrop).column) is not None:
+            regressions.drop_column(column)
+            regressions.vifs()
+
+
 class Regressions:
     """Both parties make the same calls, and both learn the VIFs."""
 
@@ -36,12 +80,14 @@ class Regressions:
         self._session, self._columns, self._gram = session, ours.matrix, ours.gram
         self._ridge = ridge
         # 1. The column counts are known, so each party lays out its weights for all targets.
-        size, width = len(layout.order()), len(ours.gram)
+        self._features = [*layout.initiator, *layout.participant]
+        size, width = len(self._features), len(ours.gram)
         self._their_width = size - width
         self._own = np.arange(width) + (0 if session.initiating else self._their_width)
         self._weights = np.where(self._own[:, None] == np.arange(size), -1.0, 0.0)
         self._live = list(range(size))
-        self.collinear: list[int] = []  # here a dependency shows in the VIF of all its members
+        self.collinear: dict[int, int | None] = {}  # a dependency shows in all its members' VIFs
+        self.df = dict.fromkeys(self._features, 1)
         self.history: list[list[float]] = []
 
     def vifs(self) -> dict[int, float]:
@@ -50,11 +96,17 @@ class Regressions:
         weights = self._weights[:, self._live] = self._train(self._weights[:, self._live])
         # 5. RSS is the loss without the penalty.
         rss = np.clip(self._residual_sums(weights), DEPENDENT, 1)
-        return dict(zip(self._live, (1 / rss).tolist(), strict=True))
+        return {self._features[k]: float(1 / r) for k, r in zip(self._live, rss, strict=True)}
 
     def drop(self, feature: int) -> None:
-        self._live.remove(feature)
-        self._weights[self._own == feature] = 0
+        self._session.channel.send(InitiatorDrop(self._features.index(feature)))
+        self.drop_column(self._features.index(feature))
+
+    def drop_column(self, column: int) -> None:
+        if column not in self._live:
+            raise ProtocolError("the feature to drop is not in the matrix")
+        self._live.remove(column)
+        self._weights[self._own == column] = 0
 
     def _train(self, weights: Floats) -> Floats:
         alive = np.isin(self._own, self._live)
@@ -162,25 +214,6 @@ class Regressions:
         if np.abs(theirs).max() > _LARGEST_SCALAR:
             raise ProtocolError(f"'{step}' are out of range")
         return theirs
-
-
-def initiate(
-    session: Session,
-    ours: Columns,
-    layout: Layout,
-    features: Sequence[Feature],
-    limit: float,
-    ridge: float,
-) -> tuple[Outcome, list[list[float]]]:
-    local = elimination.both_local_vifs(session.channel, ours, layout)
-    regressions = Regressions(session, ours, layout, ridge)
-    result = elimination.lead(session.channel, regressions, features, limit)
-    return Outcome(result, local), regressions.history
-
-
-def participate(session: Session, ours: Columns, layout: Layout, ridge: float) -> None:
-    elimination.send_vifs(session.channel, "local VIFs", ours.local_vifs(), bits=40)
-    elimination.follow(session.channel, Regressions(session, ours, layout, ridge))
 
 
 def max_rounds(columns: int) -> int:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from fedscreen.model.disclosure import LEARNT
 from fedscreen.model.records import OMISSIONS, Bin, Drift, Feature, Match, Screening, Stability
-from fedscreen.report import disclosure
-from fedscreen.report.table import Field, Style, Table, field
+from fedscreen.report.table import Field, Rounded, Style, Table, field
 from fedscreen.report.words import Word, Words
 
 NAME, PARTY = field("name", "Feature"), field("party", "Party")
@@ -30,6 +30,8 @@ _FEATURE_FIELDS = [
     field("vif_final", "Final VIF", "3"),
     field("not_assessed", "VIF not assessed"),
     field("marks", "Notes"),
+    field("vif_digits", "VIF digits", "count"),
+    field("collinear_with", "Collinear with"),
 ]
 _DRIFT_FIELDS = [
     NAME,
@@ -57,7 +59,9 @@ def of(record: Screening | Stability) -> dict[str, Table]:
     tables = _screening(record) if isinstance(record, Screening) else _stability(record)
     left_out = [(c.name, Word(c.party), Word(OMISSIONS[c.reason])) for c in record.left_out]
     learnt = [
-        (output, *map(Word, disclosure.LEARNT[output])) for output in disclosure.outputs(record)
+        (name, Word(LEARNT[name].initiator), Word(LEARNT[name].participant))
+        for name in record.learnt
+        if name in LEARNT
     ]
     tables |= {
         "left_out": Table(
@@ -90,9 +94,30 @@ def bin_rows(bins: Sequence[Bin]) -> list[list[Any]]:
     return rows
 
 
+def shown_vif(record: Screening, feature: Feature, vif: float | None) -> float | None:
+    """One of a feature's VIFs, to be shown with no more digits than it has."""
+    if vif is None or feature.vif_digits is None:
+        return vif
+    is_over = "vif-over" in feature.marks and vif == record.vif_ceiling
+    return Rounded(vif, feature.vif_digits, is_over)
+
+
+def _feature_cells(record: Screening, feature: Feature) -> list[Any]:
+    vifs = {"vif", "vif_local", "vif_final", *(["value"] if feature.reason == "vif" else [])}
+    return [
+        shown_vif(record, feature, cell) if column.key in vifs else cell
+        for column, cell in zip(_FEATURE_FIELDS, _cells(feature, _FEATURE_FIELDS), strict=True)
+    ]
+
+
 def _screening(record: Screening) -> dict[str, Table]:
     features = record.features
-    steps = [(n, step.name, Word(step.party), step.vif) for n, step in enumerate(record.steps, 1)]
+    by_name = {(f.name, f.party): f for f in features}
+    dropped = [(step.vif, by_name[step.name, step.party]) for step in record.steps]
+    steps = [
+        (number, f.name, Word(f.party), shown_vif(record, f, vif), f.collinear_with)
+        for number, (vif, f) in enumerate(dropped, 1)
+    ]
     bins = [(f.name, Word(f.party), *row) for f in features for row in bin_rows(f.bins or ())]
     losses = [
         (fit, number, loss)
@@ -101,11 +126,17 @@ def _screening(record: Screening) -> dict[str, Table]:
     ]
     tables = {
         "features": Table(
-            "Selection", _FEATURE_FIELDS, [_cells(f, _FEATURE_FIELDS) for f in features]
+            "Selection", _FEATURE_FIELDS, [_feature_cells(record, f) for f in features]
         ),
         "steps": Table(
             "VIF steps",
-            [field("step", "Step", "count"), NAME, PARTY, field("vif", "VIF", "3")],
+            [
+                field("step", "Step", "count"),
+                NAME,
+                PARTY,
+                field("vif", "VIF", "3"),
+                field("collinear_with", "Collinear with"),
+            ],
             steps,
         ),
         "match": _match(record.match),
@@ -227,7 +258,7 @@ def _settings(record: Screening | Stability) -> list[tuple[str, str]]:
         (Word("Bytes sent and received"), f"{record.traffic.sent:,} / {record.traffic.received:,}"),
     ]
     given = {key: value for section in record.settings.values() for key, value in section.items()}
-    idle = {"path", "lang", "allow", "finest_period", "max_ids"}
+    idle = {"path", "lang", "allow", "finest_period", "max_ids", "allow_repeat"}
     idle |= {
         key
         for key, default in (

@@ -38,6 +38,7 @@ def render(record: Screening | Stability, lang: Language) -> str:
         "charts": charts,
         "band": band,
         "zip": zip,
+        "shown_vif": contents.shown_vif,
         "bin_table": lambda bins: Table("Bins", contents.BIN_FIELDS, contents.bin_rows(bins)),
         "worst_first": _worst_first,
         "strongest_pairs": _strongest_pairs,

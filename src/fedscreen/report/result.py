@@ -31,6 +31,13 @@ class Result:
             raise InputError(f"{path} is not a result of fedscreen: {error}.") from None
         if record.format > FORMAT:
             raise InputError(f"{path} comes from a later release. Upgrade fedscreen to open it.")
+        if not record.learnt:  # stored by release 0.1
+            former = (
+                ["matched-ids", "screen-0.1"]
+                if isinstance(record, Screening)
+                else ["stability-0.1"]
+            )
+            record.learnt = [*former[:-1], *record.disclosed, former[-1]]
         return cls(record)
 
     @property
@@ -39,7 +46,8 @@ class Result:
         if isinstance(self.record, Stability):
             return [drift.name for drift in self.record.features if drift.band == "stable"]
         features = self.record.features
-        return [name for name, f in zip(qualified_names(features), features, strict=True) if f.kept]
+        names = qualified_names([(f.name, f.party) for f in features])
+        return [name for name, f in zip(names, features, strict=True) if f.kept]
 
     @cached_property
     def tables(self) -> dict[str, Table]:

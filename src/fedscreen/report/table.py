@@ -13,6 +13,19 @@ Style = Literal["text", "count", "percent", "2", "3", "4"]
 _FORMATS = {"text": "", "count": ",", "percent": ".1%", "2": ",.2f", "3": ",.3f", "4": ",.4f"}
 
 
+class Rounded(float):
+    """A number of at least 1 with only so many significant digits, or a lower bound."""
+
+    decimals: int
+    prefix: str
+
+    def __new__(cls, value: float, digits: int, is_lower_bound: bool) -> "Rounded":
+        number = super().__new__(cls, value)
+        number.decimals = 0 if is_lower_bound else max(digits - len(str(int(value))), 0)
+        number.prefix = "> " if is_lower_bound else ""
+        return number
+
+
 @dataclass(frozen=True)
 class Field:
     key: str
@@ -35,10 +48,7 @@ class Table:
         return [column.key for column in self.fields]
 
     def to_dict(self) -> dict[str, list[Any]]:
-        return {
-            key: [str(row[i]) if isinstance(row[i], str) else row[i] for row in self.rows]
-            for i, key in enumerate(self.columns)
-        }
+        return {key: [_plain(row[i]) for row in self.rows] for i, key in enumerate(self.columns)}
 
     def to_pandas(self) -> Any:
         return import_module("pandas").DataFrame(self.to_dict())
@@ -85,6 +95,14 @@ class Table:
         return f"{start}<tr>{'</tr><tr>'.join(lines)}</tr></table>"
 
 
+def _plain(cell: Any) -> Any:
+    return (
+        str(cell) if isinstance(cell, str) else float(cell) if isinstance(cell, Rounded) else cell
+    )
+
+
 def show(cell: object, style: Style, lang: Language = "en") -> str:
     cell = localise(cell, lang)
+    if isinstance(cell, Rounded):
+        return f"{cell.prefix}{cell:,.{cell.decimals}f}"
     return "" if cell is None else cell if isinstance(cell, str) else format(cell, _FORMATS[style])

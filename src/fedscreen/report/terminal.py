@@ -109,7 +109,10 @@ def _show_screening(console: Console, record: Screening, found: dict[str, Table]
     console.print(_grid(table, styles))
     _show_remarks(console, found["features"].select("name", "not_assessed", "marks"))
     if record.steps:
-        steps = ", ".join(f"{printable(step.name)} ({step.vif:,.3f})" for step in record.steps)
+        steps = ", ".join(
+            f"{name} ({vif}, with {partner})" if partner else f"{name} ({vif})"
+            for _, name, _, vif, partner in found["steps"].texts()
+        )
         console.print(f"Dropped for VIF, in order: {steps}", soft_wrap=True)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import partial
 
+from fedscreen.model.disclosure import GIVES_ROWS_AWAY, POOLING_ONLY
 from fedscreen.model.records import Screening, Stability
 from fedscreen.model.settings import Language
 from fedscreen.report.words import say
@@ -53,6 +54,14 @@ def _screening(record: Screening, lang: Language) -> list[str]:
         lines.append(tell("There is no PSI, as fewer than two periods have enough matched rows."))
     if count := sum(bool(feature.not_assessed) for feature in features):
         lines.append(tell("Kept without a VIF: {count}.", count=count))
+    if count := sum(feature.reason == "width" for feature in features):
+        lines.append(
+            tell(
+                "Passed, but not among the strongest that the VIF step takes: {count}.", count=count
+            )
+        )
+    if GIVES_ROWS_AWAY.intersection(record.disclosed):
+        lines.append(tell(POOLING_ONLY))
     if count := record.leverage.initiator + record.leverage.participant:
         lines.append(
             tell("Extreme rows or values counted as missing for VIF: {count}.", count=count)

@@ -13,6 +13,8 @@ _ENGLISH = {
     "psi": "unstable",
     "correlation": "correlated",
     "vif": "collinear",
+    "width": "no room in the VIF step",
+    "vif-over": "the true VIF is above the number given",
     "keep": "kept on request",
     "exactly-collinear": "exactly collinear",
     "possible-leak": "IV above 0.5: possible leak",

@@ -8,13 +8,16 @@ import xlsxwriter
 from fedscreen.model.records import Screening, Stability
 from fedscreen.model.settings import Language
 from fedscreen.report import contents, verdict
-from fedscreen.report.table import Table
+from fedscreen.report.table import Rounded, Table
 from fedscreen.report.words import localise, say
 
 _NUMBER_FORMATS = {
     "text": "General",
     "count": "#,##0",
     "percent": "0.0%",
+    "> ": '"> "#,##0',
+    "0": "#,##0",
+    "1": "0.0",
     "2": "0.00",
     "3": "0.000",
     "4": "0.0000",
@@ -49,6 +52,8 @@ def _fill(sheet: Any, table: Table, formats: dict[str, Any], lang: Language) -> 
             if isinstance(cell, str) and cell:
                 sheet.write_string(row, place, cell, formats["text"])
                 widest = max(widest, len(cell.encode()))
+            elif isinstance(cell, Rounded):
+                sheet.write_number(row, place, cell, formats[cell.prefix or f"{cell.decimals}"])
             elif isinstance(cell, int | float):
                 sheet.write_number(row, place, cell, formats[column.style])
         sheet.set_column(place, place, min(max(widest + 2, 10), 70))

@@ -1,6 +1,7 @@
 """Bins, learnt without labels."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,10 +12,10 @@ import numpy as np
 from msgspec import Meta
 
 from fedscreen.model.arrays import Bytes, Floats, Ints
+from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.limits import MAX_BINS, MAX_LEVEL
-from fedscreen.model.records import BinKind
+from fedscreen.model.records import Bin, BinKind, Extent
 
-SMALL_CELL = 10
 MAX_LEVELS = 50
 COARSE_SHARE = 0.9
 
@@ -78,14 +79,14 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         kinds[-1] = "missing"
         return kinds
 
-    def labels(self) -> list[str]:
-        numbers = [f"{number:.15g}" for number in self.numbers]
+    def extents(self) -> list[Extent | None]:
+        regular: list[Extent | None]
         if self.rule == "cuts":
-            edges = pairwise(["-inf", *numbers, "inf"])
-            regular = [f"({low}, {high}{')' if high == 'inf' else ']'}" for low, high in edges]
+            regular = [Extent(low, high) for low, high in pairwise([None, *self.numbers, None])]
         else:
-            regular = [*numbers, *self.levels, "other"]
-        return [*regular, *(f"{code:.15g}" for code in self.special), "missing"]
+            regular = [Extent(value=number) for number in self.numbers]
+            regular += [*(Extent(level=level) for level in self.levels), None]
+        return [*regular, *(Extent(value=code) for code in self.special), None]
 
     def assign(self, column: Values, is_tolerant: bool = False) -> Bytes:
         """Each row's bin. Be tolerant where the column and the bins come from different files."""
@@ -119,7 +120,8 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return bool(wide.max() > COARSE_SHARE * counts.sum())
 
 
-def learn(column: Values, count: int, special: tuple[float, ...]) -> Bins:
+def learn(column: Values, count: int, special: tuple[float, ...], cells_a_bin: int = 0) -> Bins:
+    """`cells_a_bin` limits the cuts, each of which is a real value, in a column with few values."""
     column = column.as_missing(special)
     if column.levels is not None:
         names = column.levels
@@ -133,10 +135,48 @@ def learn(column: Values, count: int, special: tuple[float, ...]) -> Bins:
     if starts[-1] == len(ordered):
         values = (ordered[starts[i]] for i in sorted(frequent(np.diff(starts), SMALL_CELL)))
         return Bins("values", tuple(map(float, values)), special=special)
+    count = min(count, len(ordered) // cells_a_bin) if cells_a_bin else count
     ranks = [-(-i * len(ordered) // count) - 1 for i in range(1, count)]
     second_largest = ordered[np.searchsorted(ordered, ordered[-1]) - 1]
     cuts = np.unique(np.minimum(ordered[ranks], second_largest))
     return Bins("cuts", tuple(cuts.tolist()), special=special)
+
+
+def described(
+    kinds: Sequence[BinKind], extents: Sequence[Extent | None], rows: Sequence[int]
+) -> tuple[Bin, ...]:
+    """Bins with distinct labels. Those whose extent is withheld are numbered."""
+    taken = {"missing", "other", *(extent.level for extent in extents if extent)}
+
+    def label(number: int, kind: BinKind, extent: Extent | None) -> str:
+        if kind in ("missing", "other"):
+            return kind
+        if extent is None:
+            return f"{'code' if kind == 'special' else 'bin'} {number}"
+        if extent.value is not None:
+            return f"{extent.value:.15g}"
+        if (level := extent.level) is None:
+            low = "-inf" if extent.low is None else f"{extent.low:.15g}"
+            return f"({low}, inf)" if extent.high is None else f"({low}, {extent.high:.15g}]"
+        while extent.level in ("missing", "other") and level in taken:
+            level = f'"{level}"'
+        return level
+
+    return tuple(
+        Bin(label(number, kind, extent), kind, count, definition=extent)
+        for number, (kind, extent, count) in enumerate(zip(kinds, extents, rows, strict=True), 1)
+    )
+
+
+def blurred_coverage(present: int, rows: int) -> float:
+    """To 0.1%, and never showing a count under 10."""
+    return (
+        0.0
+        if present < SMALL_CELL
+        else 1.0
+        if rows - present < SMALL_CELL
+        else round(present / rows, 3)
+    )
 
 
 def frequent(counts: Ints, least: int) -> list[int]:

@@ -4,11 +4,12 @@ import re
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Floats, Ints
+from fedscreen.model.arrays import Floats, Ints
+from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.limits import MAX_COLUMNS
-from fedscreen.stats.bins import SMALL_CELL, frequent
+from fedscreen.stats.bins import frequent
 
-MAX_LEVERAGE = 0.5
+_EXACT = 1e-10  # a direction with less variance than this is a dependency
 _CODE_LIKE = re.compile(r"-?(9{2,}[6-9]|8{3,}|7{3,})|-99")
 
 
@@ -37,55 +38,32 @@ def standardise(values: Floats) -> Floats:
     return column
 
 
-def without_outliers(values: Floats) -> tuple[Floats, list[int]]:
-    """Standardise, while any value that carries over half of the variance counts as missing."""
-    outliers: list[int] = []
-    while True:
-        column = standardise(values)
-        extreme = max(int(column.argmax()), int(column.argmin()), key=lambda i: abs(column[i]))
-        if column[extreme] ** 2 <= MAX_LEVERAGE:
-            return column, outliers
-        values = values if outliers else values.copy()
-        values[extreme] = np.nan
-        outliers.append(extreme)
+def effective_support(unit_column: Floats) -> float:
+    """(Σd²)²/Σd⁴: about a third of the rows of a normal column, and the carriers of a rare flag."""
+    squares = unit_column * unit_column
+    return float(1 / (squares @ squares)) if squares.any() else 0.0
 
 
-def whitening(gram: Floats) -> tuple[Floats, bool]:
-    """W such that a row z has leverage ‖W·z‖², less 1/n; and whether W is finished.
-
-    A Gram matrix cannot resolve a direction with a variance under 1e-12, so those are stretched
-    only by 1e6. Whitening the result once more reaches what the encrypted product can resolve.
-    """
-    variances, directions = np.linalg.eigh(gram)
-    return (directions / np.sqrt(np.maximum(variances, 1e-12))).T, bool(np.all(variances > 1e-12))
+def inverse(gram: Floats) -> Floats:
+    """Row k combines the columns into what the others leave of column k."""
+    return np.linalg.pinv(gram, rtol=_EXACT / max(len(gram), 1), hermitian=True).astype(np.float64)
 
 
-def second_whitening(gram: Floats) -> Floats:
-    """For the Gram matrix of columns that `whitening` left unfinished. What is left is rounding."""
-    variances, directions = np.linalg.eigh(gram)
-    real = variances > 1e-6  # a length of 1e-9 before the first pass
-    whiten: Floats = (directions[:, real] / np.sqrt(variances[real])).T
-    return whiten
-
-
-def has_leverage(block: Floats, whiten: Floats, rows: int) -> Bools:
-    whitened = whiten @ block
-    high: Bools = np.einsum("ij,ij->j", whitened, whitened) + 1 / rows > MAX_LEVERAGE
-    return high
-
-
-def dummies(counts: Ints, pooled: int, least: int) -> Floats:
-    """Orthonormal centred dummies, as a table with one column for each level and one for the pool.
+def level_groups(counts: Ints, pooled: int, least: int) -> tuple[Ints, Floats]:
+    """The group of each level and of the pool, and each group's rows.
 
     `counts` are the commonest levels in descending order, and `pooled` the rows of all the others.
     Levels under `least` rows are pooled too, and a pool under that joins the commonest level.
     """
     named = len(frequent(counts, least))
     group = np.minimum(np.arange(len(counts) + 1), named)
-    sizes = np.bincount(group, [*counts, pooled])
-    if sizes[-1] < least:
+    if np.bincount(group, [*counts, pooled])[-1] < least:
         group[group == named] = 0
-        sizes = np.bincount(group, [*counts, pooled])
+    return group, np.bincount(group, [*counts, pooled]).astype(np.float64)
+
+
+def dummies(group: Ints, sizes: Floats) -> Floats:
+    """Orthonormal centred dummies, as a table with a column for each level and for the pool."""
     others = np.argsort(-sizes, kind="stable")[1:]
     centred = (others[:, None] == group) - sizes[others, None] / sizes.sum()
     gram = np.diag(sizes[others]) - np.outer(sizes[others], sizes[others]) / sizes.sum()

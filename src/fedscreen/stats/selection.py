@@ -1,77 +1,118 @@
-"""The one elimination rule. Features are known by their position in the job's list."""
+"""Which features stay: pure functions of the measurements and the rules."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from fedscreen.model.arrays import Floats
-from fedscreen.model.records import Feature
-from fedscreen.stats.vif import MAX_VIF
+from fedscreen.model.measurements import Drop, Elimination, Measured, Rules, VifStep
+from fedscreen.stats.vif import MAX_VIF, companion
+
+TIE = 1e-4  # VIFs whose logarithms are closer are equal, so that noise decides nothing
 
 
-class Method(Protocol):
-    """What each way of computing VIFs provides."""
+@dataclass(frozen=True)
+class VifRules:
+    """The initiator's private part in the VIF step."""
+
+    limit: float
+    max_correlation: float | None
+    keep: frozenset[int]
+    passed: frozenset[int]  # any other feature in the matrix is there only as cover
+    precedence: Sequence[int]  # in a tie, the feature with the higher number goes
+
+
+class Vifs(Protocol):
+    """VIFs that the initiator has in the clear."""
 
     @property
-    def collinear(self) -> list[int]:
-        """The exactly collinear features that never entered the matrix."""
+    def collinear(self) -> Mapping[int, int | None]:
+        """The exactly collinear features, each with its companion."""
+
+    @property
+    def df(self) -> Mapping[int, int]: ...
 
     def vifs(self) -> dict[int, float]: ...
 
     def drop(self, feature: int) -> None: ...
 
 
-@dataclass(frozen=True)
-class Elimination:
-    first: dict[int, float]
-    steps: list[tuple[int, float]]
-    final: dict[int, float]
+def judge_alone(features: Sequence[Measured], rules: Rules) -> dict[int, Drop]:
+    """The features that fail a test by themselves, each with the first that it fails."""
+
+    def drop(feature: Measured) -> Drop | None:
+        if feature.is_constant:
+            return Drop("constant")
+        if feature.iv is not None and feature.iv < rules.min_iv:
+            return Drop("iv", feature.iv, rules.min_iv)
+        if feature.psi is not None and feature.psi > rules.max_psi:
+            return Drop("psi", feature.psi, rules.max_psi)
+        return None
+
+    return {f: d for f, d in enumerate(map(drop, features)) if d and f not in rules.keep}
 
 
-def eliminate(method: Method, features: Sequence[Feature], limit: float) -> Elimination:
-    """Drop the highest VIF above the limit, recompute, and repeat."""
+def precedence(features: Sequence[Measured]) -> list[int]:
+    """Who goes first: the lower IV, then the participant's feature, then the later column."""
+    keys = [(-round(f.iv or 0, 9), f.party == "participant") for f in features]
+    strongest_first = sorted(range(len(keys)), key=keys.__getitem__)
+    return [int(place) for place in np.argsort(strongest_first)]
+
+
+def strongest_that_fit(ranking: Sequence[int], fits: Callable[[list[int]], bool]) -> list[int]:
+    if fits(list(ranking)):
+        return list(ranking)
+    chosen: list[int] = []
+    for feature in ranking:
+        if fits([*chosen, feature]):
+            chosen.append(feature)
+    return chosen
+
+
+def eliminate(method: Vifs, rules: VifRules) -> Elimination:
+    """Drop the exactly collinear; then the highest VIF above the limit, recompute, and repeat."""
     collinear = dict.fromkeys(method.collinear, MAX_VIF)
-    steps = [(f, MAX_VIF) for f in collinear if "keep" not in features[f].marks]
     first = vifs = method.vifs()
-    while over := {
-        f: vif for f, vif in vifs.items() if _above(vif, limit) and "keep" not in features[f].marks
-    }:
-        highest = max(over.values())
-        loser = _weakest((f for f, vif in over.items() if not _above(highest, vif)), features)
-        steps.append((loser, vifs[loser]))
+    steps = [
+        VifStep(f, MAX_VIF, by) for f, by in sorted(method.collinear.items()) if f not in rules.keep
+    ]
+    for step in steps:
+        if step.feature in vifs:
+            method.drop(step.feature)
+            vifs = method.vifs()
+    while (loser := _worst(vifs, rules)) is not None:
         method.drop(loser)
-        vifs = method.vifs()
-    kept_collinear = {f: MAX_VIF for f in collinear if "keep" in features[f].marks}
-    return Elimination(first | collinear, steps, vifs | kept_collinear)
+        before, vifs = vifs, method.vifs()
+        # The fall in a log GVIF is -log(1 - r²), for its partial correlation r with the loser.
+        falls = {f: method.df[f] * math.log(before[f] / vif) for f, vif in vifs.items()}
+        steps.append(VifStep(loser, before[loser], companion(falls)))
+    final = vifs | {f: MAX_VIF for f in collinear if f in rules.keep}
+    return Elimination(first | collinear, steps, final, method.df)
 
 
-def decorrelate(
-    matrix: Floats, columns: Mapping[int, int], features: Sequence[Feature], limit: float
-) -> dict[int, tuple[int, float]]:
-    """Drop one of each pair above the limit, strongest first. Gives each one's partner and |r|."""
+def decorrelate(matrix: Floats, columns: Mapping[int, int], rules: VifRules) -> dict[int, Drop]:
+    """Drop one of each pair above the limit, strongest first."""
+    limit = rules.max_correlation
+    if limit is None:
+        return {}
     members, places = list(columns), list(columns.values())
     strength = np.abs(matrix[np.ix_(places, places)])
     settled = np.triu(strength.round(7), 1)  # so that encryption noise does not reorder the pairs
-    dropped: dict[int, tuple[int, float]] = {}
+    dropped: dict[int, Drop] = {}
     for i, j in sorted(np.argwhere(settled > limit).tolist(), key=lambda at: -settled[*at]):
         pair = {members[i], members[j]}
-        free = [f for f in pair if "keep" not in features[f].marks]
-        if free and not pair & dropped.keys():
-            loser = _weakest(free, features)
-            dropped[loser] = ((pair - {loser}).pop(), min(float(strength[i, j]), 1.0))
+        if (free := pair - rules.keep) and not pair & dropped.keys():
+            loser = max(free, key=rules.precedence.__getitem__)
+            r = min(float(strength[i, j]), 1.0)
+            dropped[loser] = Drop("correlation", r, limit, (pair - {loser}).pop())
     return dropped
 
 
-def _above(value: float, other: float) -> bool:
-    """Closer values are equal, so that every run keeps the same features despite its noise."""
-    return value - other > 0.002 + 1e-4 * other
-
-
-def _weakest(tied: Iterable[int], features: Sequence[Feature]) -> int:
-    """The lower IV goes, then the participant's feature, then the later column."""
-    ivs = {f: features[f].iv or 0.0 for f in tied}
-    lowest = min(ivs.values())
-    weak = [f for f, iv in ivs.items() if iv <= lowest + 1e-9]
-    return max(weak, key=lambda f: (features[f].party == "participant", f))
+def _worst(vifs: Mapping[int, float], rules: VifRules) -> int | None:
+    excess = {f: math.log(vif / rules.limit) for f, vif in vifs.items() if f not in rules.keep}
+    floor = max(TIE, max(excess.values(), default=0) - TIE)
+    tied = (f for f in excess if excess[f] > floor)
+    return max(tied, key=rules.precedence.__getitem__, default=None)

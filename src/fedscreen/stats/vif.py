@@ -1,93 +1,98 @@
-"""VIF by the sweep operator, whether the matrix is in the clear or in shares."""
+"""VIF in the clear, by the sweep operator.
+
+Sweeping a column regresses all the others on it. Its pivot is its 1 - R² on those swept before,
+and when all are swept the matrix is minus their inverse, whose diagonal holds the VIFs.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
 import numpy as np
 
 from fedscreen.model.arrays import Floats
 
-DEPENDENT = 1e-6  # a column whose 1 - R² on those before it is below this is exactly collinear
+DEPENDENT = 1e-6  # a column is dependent if it would raise the sum of the VIFs by over 1e6
 MAX_VIF = 1_000_000.0
-
-
-class Sweep(Protocol):
-    """A correlation matrix on its way to minus the inverse of the columns that were added."""
-
-    def add(self, columns: Sequence[int]) -> list[bool]:
-        """Sweep these columns in, in order, skipping the dependent ones. Says which those were."""
-
-    def remove(self, columns: Sequence[int]) -> None: ...
-
-    def inverse(self, blocks: Sequence[Sequence[int]]) -> list[Floats]:
-        """The diagonal blocks of the inverse, for these groups of added columns."""
+COMPANION_STEP = 2.0**-17  # the handicap of each later feature, so that noise settles no tie
 
 
 class PlainSweep:
-    def __init__(self, matrix: Floats) -> None:
-        self._start, self.matrix = matrix, matrix.copy()
-        self._added: list[int] = []
+    def __init__(self, matrix: Floats, tolerance: float = DEPENDENT) -> None:
+        self._tolerance = tolerance
+        self.matrix, self._is_swept = matrix.copy(), np.zeros(len(matrix), bool)
 
-    def add(self, columns: Sequence[int]) -> list[bool]:
-        dependent = [self._step(k, forward=True) for k in columns]
-        self._added += [k for k, skipped in zip(columns, dependent, strict=True) if not skipped]
-        return dependent
+    def squared_weights(self, k: int) -> Floats:
+        """Of column k's regression on those swept."""
+        return np.where(self._is_swept, self.matrix[k] ** 2, 0)
 
-    def remove(self, columns: Sequence[int]) -> None:
-        self._added = [k for k in self._added if k not in columns]
-        # After a chain of near-dependencies, sweeping back out would cancel all the digits.
-        is_huge = self.matrix.diagonal().min() < -1e8
-        if is_huge:
-            self.matrix = self._start.copy()
-        for k in self._added if is_huge else columns:
-            self._step(k, forward=is_huge)
+    def add(self, k: int) -> bool:
+        """Sweep a column in, unless it is dependent. A pivot's noise grows with the weights."""
+        if self.matrix[k, k] < self._tolerance * (1 + self.squared_weights(k).sum()):
+            return False
+        self.toggle(k)
+        return True
 
-    def inverse(self, blocks: Sequence[Sequence[int]]) -> list[Floats]:
-        return [-self.matrix[np.ix_(block, block)] for block in blocks]
-
-    def _step(self, k: int, forward: bool) -> bool:
+    def toggle(self, k: int) -> None:
         column = self.matrix[k].copy()
         pivot = column[k]
-        if forward and pivot < DEPENDENT:
-            return True
         self.matrix -= np.outer(column, column / pivot)
         self.matrix[k] = self.matrix[:, k] = column / pivot
         self.matrix[k, k] = -1 / pivot
-        return False
+        self._is_swept[k] ^= True
 
 
-class SweptVifs:
-    """The VIFs of features, each a block of columns. The blocks come in sweep order."""
+class PlainVifs:
+    """The VIFs of features, each a block of orthonormal columns. Blocks come in sweep order."""
 
-    def __init__(self, sweep: Sweep, blocks: Mapping[int, Sequence[int]]) -> None:
-        self._sweep = sweep
-        order = [column for block in blocks.values() for column in block]
-        dependent = dict(zip(order, sweep.add(order), strict=True))
-        independent = {f: [c for c in block if not dependent[c]] for f, block in blocks.items()}
-        self._live = {feature: block for feature, block in independent.items() if block}
-        self.collinear = [feature for feature in blocks if feature not in self._live]
-        self.df = {feature: len(block) for feature, block in independent.items()}
+    def __init__(self, matrix: Floats, blocks: Mapping[int, Sequence[int]]) -> None:
+        self._sweep = PlainSweep(matrix)
+        self._live: dict[int, list[int]] = {}
+        self.collinear: dict[int, int | None] = {}
+        self.df: dict[int, int] = {}
+        for feature, block in blocks.items():
+            weights, added = np.zeros(len(matrix)), []
+            for k in block:
+                weights += self._sweep.squared_weights(k)
+                added += [k] * self._sweep.add(k)
+            self.df[feature] = len(added)
+            if is_collinear(len(added), len(block)):
+                earlier = {f: b for f, b in self._live.items() if f not in self.collinear}
+                self.collinear[feature] = companion(
+                    {f: weights[b].sum() for f, b in earlier.items()}
+                )
+            if added:
+                self._live[feature] = added
 
     def vifs(self) -> dict[int, float]:
-        inverses = self._sweep.inverse(list(self._live.values()))
-        return dict(zip(self._live, map(generalised_vif, inverses), strict=True))
+        """Fox and Monette's GVIF^(1/df), which for one column is the VIF."""
+        matrix = self._sweep.matrix
+        return {
+            f: max(float(np.exp(np.linalg.slogdet(matrix[np.ix_(b, b)])[1] / len(b))), 1.0)
+            for f, b in self._live.items()
+        }
 
     def drop(self, feature: int) -> None:
-        self._sweep.remove(self._live.pop(feature))
+        for k in self._live.pop(feature):
+            self._sweep.toggle(k)
 
 
-def generalised_vif(block: Floats) -> float:
-    """Fox and Monette's GVIF^(1/df) for orthonormal columns; for one column, the VIF."""
-    return float(np.clip(np.exp(np.linalg.slogdet(block)[1] / len(block)), 1, MAX_VIF))
+def is_collinear(independent: int, columns: int) -> bool:
+    """Most, not all: pooling rare levels leaves a function of another text a column or two."""
+    return 2 * independent < columns
+
+
+def companion(shares: Mapping[int, float]) -> int | None:
+    """The feature that explains most; of equals, the first."""
+    handicapped = {f: share - COMPANION_STEP * i for i, (f, share) in enumerate(shares.items())}
+    return max(handicapped, key=handicapped.__getitem__, default=None)
 
 
 def plain_vifs(matrix: Floats, blocks: Mapping[int, Sequence[int]]) -> dict[int, float]:
     """Every feature's VIF among these alone, the exactly collinear ones included."""
-    swept = SweptVifs(PlainSweep(matrix), blocks)
-    return dict.fromkeys(blocks, MAX_VIF) | swept.vifs()
+    swept = PlainVifs(matrix, blocks)
+    return swept.vifs() | dict.fromkeys(swept.collinear, MAX_VIF)
 
 
 def adjusted_r2(matrix: Floats, target: int, columns: Sequence[int], rows: int) -> float:
     sweep = PlainSweep(matrix)
-    predictors = sweep.add(columns).count(False)
+    predictors = sum(map(sweep.add, columns))
     return float(1 - max(sweep.matrix[target, target], 0) * (rows - 1) / (rows - predictors - 1))

@@ -13,6 +13,9 @@ from fedscreen.tables.source import Source, cell
 _NUMBER_TYPES = ("DOUBLE", "FLOAT", "DECIMAL", "BOOLEAN")
 _TEXT_TYPES = ("VARCHAR", "UUID")
 _NINE_DIGITS = 100_000_000
+_FIRST_MONTH = 1900_01
+_HUNDREDS = 200
+_ONE_LENGTH = 0.85  # stored as numbers, a tenth of account numbers lose a leading zero
 _LONG_NUMBER = r"[+]?\d{9,}[^.,]*(\.0)?"
 _INDEX_NAME = r"Unnamed: \d+|__index_level_\d+__"  # as pandas saves its index
 
@@ -64,25 +67,62 @@ def _number_omission(source: Source, index: int) -> Omission | None:
     if source.types[index] == "BOOLEAN":
         return None
     # Parquet's own statistics answer this, so most columns are not read at all.
-    (high,) = source.rows(f"SELECT max({column}) FROM {source.scan}")[0]
-    if high is None or high < 1900_01_01:
-        return None
-    column = f"(CASE WHEN isfinite({column}::DOUBLE) THEN {column} END)"  # NaN sorts as huge
     low, high = source.rows(f"SELECT min({column}), max({column}) FROM {source.scan}")[0]
-    if high is None or high < 1900_01_01:
+    if high is None:
         return None
-    if (
+    if high < _FIRST_MONTH and (high - low < _HUNDREDS - 1 or high % 1 or low % 1):
+        return None
+    return _whole_number_omission(source, f"{column}::DOUBLE")
+
+
+def _whole_number_omission(source: Source, number: str) -> Omission | None:
+    """Dates and identifiers among numbers. An identifier stays one however often it repeats."""
+    counts = source.rows(f"""
+        WITH tallies AS MATERIALIZED (
+            SELECT {number} AS v, count(*) AS n FROM {source.scan} WHERE isfinite(v) GROUP BY ALL),
+        whole AS MATERIALIZED (
+            SELECT v, n, length(v::HUGEINT::VARCHAR) AS digits FROM tallies
+            WHERE v = floor(v) AND abs(v) < 1e30)
+        SELECT (SELECT sum(n) FROM tallies), (SELECT count(*) FROM tallies),
+            count(*), min(v), max(v),
+            sum(n) FILTER (v BETWEEN {_FIRST_MONTH} AND 2199_12 AND v % 100 BETWEEN 1 AND 12),
+            sum(n) FILTER (v >= {_NINE_DIGITS}), count(*) FILTER (v >= {_NINE_DIGITS}),
+            mode(digits), count(*) FILTER (digits = (SELECT mode(digits) FROM whole) AND v > 0),
+            count(*) FILTER (n = (SELECT mode(n) FROM whole))
+        FROM whole""")[0]
+    (
+        filled,
+        every,
+        distinct,
+        low,
+        high,
+        months,
+        long,
+        distinct_long,
+        length,
+        same_length,
+        same_count,
+    ) = counts
+    if not distinct:
+        return None
+    if months == filled or (
         low >= 1900_01_01
         and high < 2200_01_01
-        and dates.are_dates(source.sample(f"{column}::VARCHAR"))
+        and dates.are_dates(
+            source.sample(f"(CASE WHEN isfinite({number}) THEN {number} END)::VARCHAR")
+        )
     ):
         return "date"
-    long = f"CASE WHEN {column} >= {_NINE_DIGITS} AND {column} = floor({column}) THEN {column} END"
-    filled, whole, distinct = source.rows(
-        f"SELECT count({column}), count({long}), count(DISTINCT {long}) FROM {source.scan}"
-    )[0]
     # A few blanks written as 0 or -999 do not make a phone number a quantity.
-    return "identifier" if whole > filled / 2 and distinct > 0.9 * whole else None
+    if long and long > filled / 2 and distinct_long > 0.9 * long:
+        return "identifier"
+    is_account = length >= 8 and same_length >= _ONE_LENGTH * distinct
+    # A quantity that fills its range repeats by chance, some values more than others.
+    density = distinct / (high - low + 1)
+    is_serial = (density >= 0.1 and same_count >= 0.99 * distinct) or (
+        density >= 0.5 and low >= 10_000
+    )
+    return "identifier" if distinct == every >= _HUNDREDS and (is_account or is_serial) else None
 
 
 def _classify_text(
@@ -102,9 +142,9 @@ def _classify_text(
             FROM tallies WHERE v IS NOT NULL)
         SELECT sum(n), count(*), sum(n) FILTER (point OR comma), count(*) FILTER (point OR comma),
             count(*) FILTER (point AND NOT comma), count(*) FILTER (comma AND NOT point),
-            sum(n) FILTER (long), count(*) FILTER (long), sum(n) FILTER (truth)
+            sum(n) FILTER (long), count(*) FILTER (long), sum(n) FILTER (truth), max(n)
         FROM judged""")[0]
-    filled, distinct, numeric, distinct_numeric, point, comma, long, distinct_long, truths = (
+    filled, distinct, numeric, distinct_numeric, point, comma, long, distinct_long, truths, most = (
         count or 0 for count in counts
     )
     if long > filled / 2 and distinct_long > 0.9 * long and not named:
@@ -113,7 +153,9 @@ def _classify_text(
         return Column(text.name, "number", source, f"(lower({text.expression}) = 'true')::DOUBLE")
     if numeric == filled and not as_text:
         mark = numbers.column_mark(source, index, data, {"point": point, "comma": comma})
-        return Column(text.name, "number", source, numbers.as_number(text.expression, mark))
+        number = numbers.as_number(text.expression, mark)
+        omission = None if named else _whole_number_omission(source, number)
+        return omission or Column(text.name, "number", source, number)
     varied = distinct_numeric > distinct - distinct_numeric
     if (numeric > filled / 2 or varied) and not as_text:
         is_word = f"NOT ({numbers.is_number('v', 'point')} OR {numbers.is_number('v', 'comma')})"
@@ -123,4 +165,5 @@ def _classify_text(
             f"{numeric:,} of the column's {filled:,} values are. Declare the word with --missing, "
             "or read the column as text with --text."
         )
-    return "identifier" if distinct > filled / 2 and not named else text
+    is_identifier = distinct > filled / 2 or (distinct >= _HUNDREDS and most < filled / 100)
+    return "identifier" if is_identifier and not named else text

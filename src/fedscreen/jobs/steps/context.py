@@ -1,5 +1,6 @@
 """What a job is given of the party that runs it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,6 +14,18 @@ from fedscreen.workers.pool import Workers
 class Ledger(Protocol):
     def disclose(self, *outputs: str) -> None:
         """Call before the step that discloses them."""
+
+
+class Memory(Protocol):
+    """What the initiator keeps about one partner from job to job."""
+
+    @property
+    def key(self) -> bytes:
+        """A secret of its own, the same in every job with this partner."""
+
+    def recall(self, scope: str) -> list[bytes]: ...
+
+    def remember(self, sketches: Mapping[str, bytes]) -> None: ...
 
 
 @dataclass(frozen=True)

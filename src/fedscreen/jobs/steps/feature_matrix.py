@@ -1,21 +1,24 @@
-"""A party's columns for the collinearity step, after the support and leverage guards."""
+"""A party's columns for the collinearity step, after the support guard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
-from fedscreen.jobs.steps.profile import Levels, Numbers, Preparation, Profile, encode_without
-from fedscreen.model.arrays import Floats, Ints
-from fedscreen.mpc.product import Combined, Matrix
-from fedscreen.protocols.elimination import ranges
+from fedscreen.jobs.steps.profile import Levels, Numbers
+from fedscreen.model.arrays import Floats
+from fedscreen.mpc.product import Matrix
+from fedscreen.protocols.vif_method import Spread, ranges
 from fedscreen.stats import encoding
+from fedscreen.stats.lone_rows import ROWS_PER_COLUMN
 from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import fetch, fetch_into
 
 _TASK_CELLS = 1 << 23
 _READ_CELLS = 1 << 20
+_RESIDUAL_ALLOWANCE = 3  # ordinary heavy tails are thinner still in a residual
 
 
 @dataclass(frozen=True)
@@ -41,59 +44,57 @@ class Stored:
         return out
 
 
-@dataclass(frozen=True)
 class FeatureMatrix:
-    matrix: Stored
-    gram: Floats
-    widths: list[int]  # 0 for a feature that fails the support guard
-    blanked: list[int]  # positions among the matched rows that the leverage guard made missing
+    """Each feature comes with the support that its guard asks for, which it must have."""
 
-
-def build(
-    profiles: Sequence[Profile], supports: Sequence[int], preparation: Preparation, workers: Workers
-) -> FeatureMatrix:
-    """`supports` are the least that each feature needs."""
-    encoded = [profile.encoded for profile in profiles]
-    outliers = [row for part in encoded if isinstance(part, Numbers) for row in part.outliers]
-    blanked: list[int] = []
-    while True:
-        widths = [part.width(least) for part, least in zip(encoded, supports, strict=True)]
+    def __init__(
+        self, features: Sequence[tuple[Numbers | Levels, int]], rows: int, workers: Workers
+    ) -> None:
+        self._features, self._workers = features, workers
+        self._spans = ranges(part.width(least) for part, least in features)
         parts = [
             (span, part.path, part.dummies(least) if isinstance(part, Levels) else None)
-            for span, part, least in zip(ranges(widths), encoded, supports, strict=True)
-            if span
+            for span, (part, least) in zip(self._spans, features, strict=True)
         ]
-        matrix = Stored(parts, (sum(widths), preparation.matched.count))
-        gram, longest_row = _gram(matrix, workers)
-        extreme = (
-            [] if preparation.trim_outliers else _with_leverage(matrix, gram, longest_row, workers)
-        )
-        if not extreme:
-            return FeatureMatrix(matrix, gram, widths, outliers + blanked)
-        blanked += extreme
-        encoded = list(
-            workers.map(encode_without, ((p.column, preparation, blanked) for p in profiles))
-        )
+        self.matrix = Stored(parts, (sum(map(len, self._spans)), rows))
+        parts_of_gram = workers.map(_partial_gram, ((self.matrix, r) for r in _tasks(self.matrix)))
+        self.gram = sum(parts_of_gram, np.zeros((self.matrix.shape[0],) * 2))
+
+    def spread(self) -> Spread:
+        """A VIF rests on what the other columns leave of a column, so that must be spread too.
+
+        Two columns that differ mainly in one row each have a wide support, and their VIFs none.
+        """
+        inverse = encoding.inverse(self.gram)
+        found = _Summary(np.zeros(len(inverse)), np.empty(0), np.empty((len(inverse), 0)))
+        tasks = ((self.matrix, inverse, rows) for rows in _tasks(self.matrix))
+        for part in self._workers.map(_partial_summary, tasks):
+            found = found.joined(part)
+        residual_supports = inverse.diagonal() ** 2 / found.fourth_powers
+        supports = [
+            min(part.effective_support(least), _RESIDUAL_ALLOWANCE * residual_supports[span].min())
+            for span, (part, least) in zip(self._spans, self._features, strict=True)
+        ]
+        return Spread(supports, found.heavy_rows, found.leverages)
 
 
-def _gram(matrix: Matrix, workers: Workers) -> tuple[Floats, float]:
-    """The correlations, and the greatest squared length of a row."""
-    gram, longest = np.zeros((matrix.shape[0],) * 2), 0.0
-    for part, length in workers.map(_partial_gram, ((matrix, rows) for rows in _tasks(matrix))):
-        gram += part
-        longest = max(longest, length)
-    return gram, longest
+@dataclass(frozen=True)
+class _Summary:
+    fourth_powers: Floats  # of each column's residual
+    leverages: Floats
+    heavy_rows: Floats
 
+    def trimmed(self) -> "_Summary":
+        count = min(ROWS_PER_COLUMN * len(self.heavy_rows), len(self.leverages))
+        top = np.argpartition(-self.leverages, count - 1)[:count]
+        return _Summary(self.fourth_powers, self.leverages[top], self.heavy_rows[:, top])
 
-def _with_leverage(matrix: Stored, gram: Floats, longest_row: float, workers: Workers) -> list[int]:
-    whiten, is_finished = encoding.whitening(gram)
-    if not is_finished:
-        whiten = encoding.second_whitening(_gram(Combined(matrix, whiten.T), workers)[0]) @ whiten
-    greatest_stretch = np.max(np.sum(whiten**2, axis=1), initial=0)
-    if longest_row * greatest_stretch + 1 / matrix.shape[1] <= encoding.MAX_LEVERAGE:
-        return []  # no row can pass, so the second reading is saved
-    found = workers.map(_partial_leverage, ((matrix, whiten, rows) for rows in _tasks(matrix)))
-    return [int(row) for rows in found for row in rows]
+    def joined(self, other: "_Summary") -> "_Summary":
+        return _Summary(
+            self.fourth_powers + other.fourth_powers,
+            np.hstack([self.leverages, other.leverages]),
+            np.hstack([self.heavy_rows, other.heavy_rows]),
+        ).trimmed()
 
 
 def _tasks(matrix: Matrix) -> list[range]:
@@ -105,18 +106,19 @@ def _pieces(rows: range, matrix: Matrix, cells: int) -> list[range]:
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
-def _partial_gram(matrix: Matrix, rows: range) -> tuple[Floats, float]:
-    gram, longest = np.zeros((matrix.shape[0],) * 2), 0.0
-    for piece in _pieces(rows, matrix, _READ_CELLS):
-        block = matrix[:, piece.start : piece.stop]
-        gram += block @ block.T
-        longest = max(longest, float(np.einsum("ij,ij->j", block, block).max()))
-    return gram, longest
+def _blocks(matrix: Matrix, rows: range) -> Iterator[Floats]:
+    return (matrix[:, piece.start : piece.stop] for piece in _pieces(rows, matrix, _READ_CELLS))
 
 
-def _partial_leverage(matrix: Stored, whiten: Floats, rows: range) -> Ints:
-    high = [
-        encoding.has_leverage(matrix[:, piece.start : piece.stop], whiten, matrix.shape[1])
-        for piece in _pieces(rows, matrix, _READ_CELLS)
-    ]
-    return rows.start + np.flatnonzero(np.concatenate(high))
+def _partial_gram(matrix: Matrix, rows: range) -> Floats:
+    return sum((block @ block.T for block in _blocks(matrix, rows)), np.zeros(()))
+
+
+def _partial_summary(matrix: Matrix, inverse: Floats, rows: range) -> _Summary:
+    def summary(block: Floats) -> _Summary:
+        residuals = inverse @ block
+        leverages = np.einsum("ij,ij->j", block, residuals)
+        squares = np.square(residuals, out=residuals)
+        return _Summary(np.vecdot(squares, squares), leverages, block).trimmed()
+
+    return reduce(_Summary.joined, map(summary, _blocks(matrix, rows)))

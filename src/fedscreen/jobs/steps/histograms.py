@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fedscreen.model.arrays import Ints
+from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.records import Unanswered
 from fedscreen.stats import bins, encoding
 from fedscreen.stats.bins import Bins
@@ -38,7 +39,7 @@ def learn(
     group_count: int,
 ) -> tuple[Bins, Ints, float | None]:
     values = column.read()
-    definition = bins.learn(values, bin_count, special)
+    definition = bins.learn(values, bin_count, special, SMALL_CELL)
     code = (
         encoding.likely_code(values.as_missing(special).present())
         if column.kind == "number"
@@ -48,14 +49,12 @@ def learn(
 
 
 def count(
-    column: Column | None,
+    column: Column,
     definition: Bins,
     special: tuple[float, ...],
     groups: Path | None,
     group_count: int,
 ) -> Ints | Unanswered:
-    if column is None:
-        return "absent"
     values = column.read().as_missing(tuple(set(special) - set(definition.special)))
     if (column.kind == "text") != (definition.rule == "levels") and len(values.present()):
         return "other-type"

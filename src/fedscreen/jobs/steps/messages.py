@@ -5,9 +5,17 @@ from typing import Annotated
 from msgspec import Meta
 
 from fedscreen.link.channel import Message
-from fedscreen.model.limits import MAX_COLUMNS, MAX_FEATURES, MAX_KEY_PARTS, MAX_NAME, MAX_ROWS
+from fedscreen.model.disclosure import Method, ScreenDisclosure
+from fedscreen.model.limits import (
+    MAX_COLUMNS,
+    MAX_FEATURES,
+    MAX_KEY_PARTS,
+    MAX_NAME,
+    MAX_PERIODS,
+    MAX_ROWS,
+)
 from fedscreen.model.records import Kind, Omission
-from fedscreen.model.settings import BinCount, Method, Ridge
+from fedscreen.model.settings import BinCount, Period, Ridge
 from fedscreen.stats.bins import MAX_LEVELS
 from fedscreen.tables.keys import Alphabet
 
@@ -24,6 +32,18 @@ class InitiatorScreen(Message, frozen=True):
     bins: BinCount | None  # None if no bins are counted
     rows: Rows
     key_parts: Annotated[int, Meta(ge=1, le=MAX_KEY_PARTS)]
+    has_label: bool
+    period: Period | None
+    groups: Annotated[int, Meta(ge=1, le=2 * (MAX_PERIODS + 1))]  # counted, the empty ones too
+    tells_kept: bool
+
+    def disclosure(
+        self, names_bins: bool = False, lists_entering: bool = False
+    ) -> ScreenDisclosure:
+        counts_bins = self.bins is not None
+        return ScreenDisclosure(
+            self.method, counts_bins, self.tells_kept, names_bins, lists_entering
+        )
 
 
 class ParticipantOffer(Message, frozen=True):
@@ -32,10 +52,14 @@ class ParticipantOffer(Message, frozen=True):
     features: Annotated[tuple[tuple[Name, Kind], ...], Meta(max_length=MAX_FEATURES)]
     left_out: Annotated[tuple[tuple[Name, Omission], ...], Meta(max_length=MAX_FEATURES)]
     bin_edges: bool
+    most_columns: Annotated[int, Meta(ge=0)]  # that its features can come to, with dummies
+    allows_repeat: bool
 
 
 class InitiatorStart(Message, frozen=True):
     """From here on data is used."""
+
+    lists_entering: bool
 
 
 class KeyShapes(Message, frozen=True):
@@ -49,36 +73,28 @@ class ParticipantCoverage(Message, frozen=True):
     coverage: tuple[Annotated[float, Meta(ge=0, le=1)], ...]
 
 
-class InitiatorEntering(Message, frozen=True):
-    """The participant's features that reach the collinearity step, `--keep` ones first."""
+class InitiatorColumns(Message, frozen=True):
+    """What the participant's support guard must know."""
 
-    features: Positions
-    keeps: Position
-    columns: Width  # the initiator's, before the leverage guard
-
-
-class ParticipantWidth(Message, frozen=True):
-    """Only under `regression`."""
-
-    columns: Width
+    most: Width
+    keep: Positions  # among the participant's features
 
 
 class ParticipantBlocks(Message, frozen=True):
-    widths: tuple[Annotated[int, Meta(ge=0, le=MAX_LEVELS)], ...]  # 0 if not assessed
-    outliers: Annotated[int, Meta(ge=0, le=MAX_ROWS)]
+    """For every offered feature; 0 if it cannot be assessed."""
+
+    widths: tuple[Annotated[int, Meta(ge=0, le=MAX_LEVELS)], ...]
 
 
-class InitiatorBlocks(Message, frozen=True):
-    """Only `sealed` needs the true blocks; the other methods send a 1 for each column."""
+class InitiatorEntering(Message, frozen=True):
+    """The participant's features that go into the matrix, as cover or for real."""
 
-    widths: Annotated[
-        tuple[Annotated[int, Meta(ge=1, le=MAX_LEVELS)], ...], Meta(max_length=MAX_COLUMNS)
-    ]
-    keeps: Position
+    features: Positions
+    columns: Width  # the initiator's
 
 
 class InitiatorKept(Message, frozen=True):
-    features: Positions
+    features: Positions | None  # only under `--tell-kept`
 
 
 class ParticipantDone(Message, frozen=True):

@@ -1,6 +1,5 @@
 """One pass over a feature's matched rows, leaving in scratch all that the later steps need."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -8,8 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from fedscreen.model.arrays import Floats, Ints
-from fedscreen.model.records import BinKind
+from fedscreen.model.guards import SMALL_CELL, SUPPORT
 from fedscreen.protocols.alignment import Matched
+from fedscreen.protocols.counts import BinShape
 from fedscreen.stats import bins, encoding
 from fedscreen.stats.bins import Values
 from fedscreen.workers.scratch import store
@@ -24,47 +24,49 @@ class Preparation:
     matched: Matched
     special: tuple[float, ...]
     bins: int | None  # None if the job counts no bins
-    trim_outliers: bool  # on the side that learns no results
     scratch: Path
 
 
 @dataclass(frozen=True)
 class Binned:
     path: Path  # each row's bin
-    rows: tuple[int, ...]
-    kinds: tuple[BinKind, ...]
-    labels: tuple[str, ...]
-    coarse: bool
+    shape: BinShape
 
 
 @dataclass(frozen=True)
 class Numbers:
     path: Path  # the centred unit-length column
     support: int
-    outliers: list[int]
+    effective: float
 
     def width(self, least: int) -> int:
         return int(self.support >= least)
 
+    def effective_support(self, least: int) -> float:
+        return self.effective
+
 
 @dataclass(frozen=True)
 class Levels:
-    path: Path  # each row's rank among the commonest levels; then the pool; then blanked rows
+    path: Path  # each row's rank among the commonest levels; then the pool
     counts: Ints
     pooled: int
 
     def dummies(self, least: int) -> Floats:
-        return np.pad(encoding.dummies(self.counts, self.pooled, least), ((0, 0), (0, 1)))
+        return encoding.dummies(*encoding.level_groups(self.counts, self.pooled, least))
 
     def width(self, least: int) -> int:
-        return len(self.dummies(least))
+        return len(encoding.level_groups(self.counts, self.pooled, least)[1]) - 1
+
+    def effective_support(self, least: int) -> float:
+        return float(encoding.level_groups(self.counts, self.pooled, least)[1].min())
 
 
 @dataclass(frozen=True)
 class Profile:
-    column: Readable
     constant: bool
     coverage: float
+    blurred_coverage: float  # what the other side may be told
     likely_code: float | None
     binned: Binned | None
     encoded: Numbers | Levels
@@ -72,25 +74,25 @@ class Profile:
 
 def profile(column: Readable, preparation: Preparation) -> Profile:
     raw = column.read().take(preparation.matched.rows())
-    values = raw.as_missing(preparation.special)
+    values, rows = raw.as_missing(preparation.special), len(raw.numbers)
     present = values.present()
     constant = _is_constant(raw.numbers)
+    # Blanks and each code are judged apart, or the coverage less a bin would show the smaller.
+    _, absent = np.unique(raw.numbers[np.isnan(values.numbers)], return_counts=True)
+    unseen = int(absent[absent < SMALL_CELL].sum()) if len(present) >= SMALL_CELL else 0
     return Profile(
-        column,
         constant,
-        len(present) / len(raw.numbers),
+        len(present) / rows,
+        bins.blurred_coverage(len(present) + unseen, rows),
         encoding.likely_code(present) if raw.levels is None else None,
         _binned(raw, preparation.bins, preparation) if preparation.bins and not constant else None,
-        _encode(values, preparation, ()),
+        _encode(values, preparation.scratch),
     )
 
 
-def encode_without(
-    column: Readable, preparation: Preparation, blanked: Sequence[int]
-) -> Numbers | Levels:
-    """Encode again, with these rows counted as missing."""
-    values = column.read().take(preparation.matched.rows()).as_missing(preparation.special)
-    return _encode(values, preparation, blanked)
+def most_columns(column: Readable) -> int:
+    """A bound on a text feature's dummies, whichever rows match."""
+    return min(len(bins.frequent(column.read().level_counts(), SUPPORT)) + 1, bins.MAX_LEVELS)
 
 
 def _is_constant(values: Floats) -> bool:
@@ -107,37 +109,26 @@ def _binned(raw: Values, count: int, preparation: Preparation) -> Binned:
     counts = np.bincount(assigned, minlength=definition.size)
     remaining, target = bins.merge_small(counts)
     rows = np.bincount(target, counts).astype(np.int64)
-    merged = counts[:-1][counts[:-1] < bins.SMALL_CELL].sum()  # values that lost their own bin
-    kinds, labels = definition.kinds(), definition.labels()
-    return Binned(
-        store(preparation.scratch, target.take(assigned)),
+    merged = counts[:-1][counts[:-1] < SMALL_CELL].sum()  # values that lost their own bin
+    kinds, extents = definition.kinds(), definition.extents()
+    shape = BinShape(
         tuple(rows.tolist()),
         tuple(kinds[i] for i in remaining),
-        tuple(labels[i] for i in remaining),
         definition.is_coarse(counts) or bool(merged > counts[:-1].sum() / 2),
+        tuple(extents[i] for i in remaining),
     )
+    return Binned(store(preparation.scratch, target.take(assigned)), shape)
 
 
-def _encode(values: Values, preparation: Preparation, blanked: Sequence[int]) -> Numbers | Levels:
-    numbers, rows = values.numbers, np.array(blanked, np.intp)
+def _encode(values: Values, scratch: Path) -> Numbers | Levels:
     if values.levels is None:
-        numbers[rows] = np.nan
-        column, outliers = (
-            encoding.without_outliers(numbers)
-            if preparation.trim_outliers
-            else (encoding.standardise(numbers), [])
-        )
-        numbers[outliers] = np.nan
-        return Numbers(
-            store(preparation.scratch, column), encoding.support(values.present()), outliers
-        )
-    codes = (np.nan_to_num(numbers, nan=-1) + 1).astype(np.intp)  # blank is a level, first by name
-    counts = np.bincount(np.delete(codes, rows), minlength=len(values.levels) + 1)
+        column = encoding.standardise(values.numbers)
+        support = encoding.support(values.present())
+        return Numbers(store(scratch, column), support, encoding.effective_support(column))
+    codes = (np.nan_to_num(values.numbers, nan=-1) + 1).astype(np.intp)  # blank is the first level
+    counts = np.bincount(codes, minlength=len(values.levels) + 1)
     common = bins.frequent(counts, 1)
     rank = np.full(len(counts), len(common), np.uint8)
     rank[common] = range(len(common))
-    ranks = rank[codes]
-    ranks[rows] = len(common) + 1
-    return Levels(
-        store(preparation.scratch, ranks), counts[common], int(counts.sum() - counts[common].sum())
-    )
+    pooled = int(counts.sum() - counts[common].sum())
+    return Levels(store(scratch, rank[codes]), counts[common], pooled)

@@ -1,83 +1,106 @@
-"""The initiator's label and periods over the matched rows, and its match rates."""
+"""The initiator's label and periods over some of its rows: their groups, and its match rates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Ints
+from fedscreen.jobs.steps.profile import Binned
+from fedscreen.model.arrays import Ints
+from fedscreen.model.measurements import Measured
 from fedscreen.model.records import Match, MatchRate
 from fedscreen.protocols.alignment import Matched
-from fedscreen.protocols.counts import Indicators
-from fedscreen.stats.divergence import SMALL_SAMPLE
+from fedscreen.protocols.counts import BinShape
+from fedscreen.stats import bins, groups, measures
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
 from fedscreen.tables.label import Label
-from fedscreen.workers.scratch import store
+from fedscreen.workers.scratch import fetch, store
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """What divides the initiator's rows."""
+
+    label: Label | None
+    periods: Periods | None
+    keys: Keys
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Slots for runs of periods, and classes. No match or label changes it."""
+        periods = len(self.periods.names) if self.periods else 0
+        return groups.padded_slots(periods, self.keys.count), 2 if self.label else 1
 
 
 @dataclass(frozen=True)
 class Sample:
-    match: Match
-    groups: Indicators  # the bad rows, if there is a label; then each used period
-    bads: int | None
-    period_rows: dict[str, int]  # of the used periods
+    rows: Matched
+    groups: Path  # each row's, counted along `sizes`
+    sizes: Ints  # slots × classes, good before bad
+    cells: Ints  # periods × classes, before any pooling; the undated come last
+    period_names: list[str]  # of the first slots
 
+    @property
+    def period_rows(self) -> dict[str, int]:
+        return dict(zip(self.period_names, self.sizes.sum(axis=1).tolist(), strict=False))
 
-def describe(
-    label: Label | None,
-    periods: Periods | None,
-    keys: Keys,
-    matched: Matched,
-    their_rows: int,
-    min_rows: int,
-) -> Sample:
-    rows, scratch = matched.rows(), matched.path.parent
-    offered = keys.rows() if label or periods else rows[:0]
-    match = Match(_rate(keys.count, matched.count), their_rows)
-    cells: list[tuple[Path, int]] = []
-    bads, period_rows = None, {}
-    if label is not None:
-        is_bad: Bools = label.read().numbers == 1
-        bads, all_bads = (int(np.count_nonzero(is_bad[which])) for which in (rows, offered))
-        match.by_label = {
-            "bad": _rate(all_bads, bads),
-            "good": _rate(keys.count - all_bads, matched.count - bads),
-        }
-        match.bad_rate_matched = bads / matched.count
-        if keys.count > matched.count:
-            match.bad_rate_unmatched = (all_bads - bads) / (keys.count - matched.count)
-        cells.append((store(scratch, is_bad[rows].astype("<u2")), 1))
-    if periods is not None:
-        codes, names = periods.read(), periods.names
-        sizes, all_sizes = (
-            np.bincount(codes[which], minlength=len(names) + 1) for which in (rows, offered)
+    def count(self, binned: Binned) -> Ints:
+        """Rows of each group in each bin, for a feature on the initiator's own side."""
+        assigned, size = fetch(binned.path, np.uint8), len(binned.shape.rows)
+        return bins.cross_count(assigned, size, fetch(self.groups, "<u2"), self.sizes.size)
+
+    def measure(self, feature: Measured, shape: BinShape, counts: Ints) -> Measured:
+        feature = replace(
+            feature,
+            bins=bins.described(shape.kinds, shape.extents, shape.rows),
+            is_coarse=shape.coarse,
         )
-        match.by_period = {
-            name: _rate(int(all_sizes[i]), int(sizes[i]))
-            for i, name in enumerate(names)
-            if all_sizes[i]
-        }
-        used, home = used_periods(sizes, min_rows)
-        grouped = home[codes[rows]]
-        path, sizes = store(scratch, grouped.astype("<u2")), np.bincount(grouped)
-        cells += [(path, index) for index in used]
-        period_rows = {names[index]: int(sizes[index]) for index in used}
-    return Sample(match, Indicators(cells, matched.count, "<u2"), bads, period_rows)
+        counts = counts.reshape(*self.sizes.shape, -1)
+        if self.sizes.shape[1] == 2:
+            goods, bads = counts.sum(axis=0)
+            feature = measures.against_label(feature, bads, goods)
+        if names := self.period_names:
+            feature = measures.over_time(feature, names, counts[: len(names)].sum(axis=1))
+        return feature
 
 
-def used_periods(sizes: Ints, min_rows: int) -> tuple[list[int], Ints]:
-    """The periods that are counted, and which period each one's rows count in. Blanks come last.
-
-    The total less the periods would expose a few leftover rows, so they join the largest period.
-    """
-    is_used = sizes >= max(SMALL_SAMPLE, min_rows)
-    is_used[-1] = False
-    home = np.arange(len(sizes))
-    if is_used.any() and sizes[~is_used].sum() < min_rows:
-        home[~is_used] = np.argmax(sizes * is_used)
-    return np.flatnonzero(is_used).tolist(), home
+def every_row(keys: Keys, scratch: Path) -> Matched:
+    return Matched(store(scratch, keys.rows()), keys.count)
 
 
-def _rate(rows: int, matched: int) -> MatchRate:
-    return MatchRate(rows, matched, matched / rows if rows else 0.0)
+def divide(grouping: Grouping, matched: Matched, min_rows: int) -> Sample:
+    rows, (slots, classes) = matched.rows(), grouping.shape
+    names = grouping.periods.names if grouping.periods else []
+    cell = grouping.periods.read()[rows] * classes if grouping.periods else np.zeros_like(rows)
+    if grouping.label:
+        cell += grouping.label.read().numbers[rows] == 1
+    cells = np.bincount(cell, minlength=(len(names) + 1) * classes).reshape(-1, classes)
+    runs, home = groups.pool(cells, min_rows, slots)
+    group = (home * classes + np.arange(classes)).reshape(-1)[cell]
+    return Sample(
+        matched,
+        store(matched.path.parent, group.astype("<u2")),
+        np.bincount(group, minlength=slots * classes).reshape(slots, classes),
+        cells,
+        [names[first] + (f"..{names[last]}" if last > first else "") for first, last in runs],
+    )
+
+
+def match_rates(grouping: Grouping, offered: Sample, matched: Sample, their_rows: int) -> Match:
+    def rate(at: tuple[int | slice, int | slice]) -> MatchRate:
+        rows, found = int(offered.cells[at].sum()), int(matched.cells[at].sum())
+        return MatchRate(rows, found, found / rows if rows else 0.0)
+
+    every = slice(None)
+    match = Match(rate((every, every)), their_rows)
+    if grouping.label:
+        bad, overall = rate((every, 1)), match.overall
+        match.by_label = {"bad": bad, "good": rate((every, 0))}
+        match.bad_rate_matched = bad.matched / overall.matched
+        if overall.rows > overall.matched:
+            match.bad_rate_unmatched = (bad.rows - bad.matched) / (overall.rows - overall.matched)
+    if grouping.periods:
+        rates = {name: rate((i, every)) for i, name in enumerate(grouping.periods.names)}
+        match.by_period = {name: found for name, found in rates.items() if found.rows}
+    return match

@@ -14,9 +14,10 @@ import msgspec
 from fedscreen.link import certificates
 from fedscreen.link.certificates import Credentials
 from fedscreen.model import settings
+from fedscreen.model.disclosure import Output
 from fedscreen.model.errors import FedscreenError, InputError, LinkError, RefusedError
 from fedscreen.model.observer import Observer
-from fedscreen.model.settings import Compute, Data, Link, Output, Party, Policy
+from fedscreen.model.settings import Compute, Data, Link, Party, Policy
 from fedscreen.party.rehearsal.events import Event, Orders
 
 _EXIT_SECONDS = 3
@@ -69,7 +70,7 @@ class Peer:
         for line in events:
             with suppress(msgspec.DecodeError), self._lock:
                 event = msgspec.json.decode(line, type=Event)
-                if event.note and not event.note.startswith(("Matched", "Sealed")):
+                if event.note and not event.note.startswith(("Matched", "Sealed", "Answered")):
                     tell = self._observer.note if self._held is None else self._held.append
                     tell(f"Peer: {event.note}")
                 self._failure = event if event.error else self._failure

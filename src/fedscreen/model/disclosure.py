@@ -1,0 +1,139 @@
+"""What a job discloses, declared once.
+
+The policy's checks and template, the audit log, the result and the reports all read this, and a
+test holds the security page to it.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, cast, get_args
+
+Method = Literal["sealed", "open", "regression"]
+# What a participant may allow, and what an initiator may forbid its own analysts.
+Output = Literal["vif", "correlation", "regression", "bin-counts", "bin-edges", "stability"]
+Forbidden = Literal["cover", "shared", "regression", "tell-kept", "entering-list"]
+
+METHOD_OUTPUT: dict[Method, Output] = {
+    "sealed": "vif",
+    "open": "correlation",
+    "regression": "regression",
+}
+GIVES_ROWS_AWAY: frozenset[str] = frozenset({"correlation", "regression"})
+POOLING_ONLY = (
+    "Exact correlations can give people's rows away, so the open and regression methods are only "
+    "for rehearsals, and for parties that could lawfully pool their rows."
+)
+_NOTHING = "Nothing more."
+
+
+@dataclass(frozen=True)
+class Learnt:
+    initiator: str
+    participant: str
+
+
+LEARNT: dict[str, Learnt] = {
+    "matched-ids": Learnt(
+        "Which IDs matched. The participant's row count and min_rows. The names, types and dummy "
+        "counts of its offered columns, which are constant, and their coverage to 0.1%. Why a "
+        "column was left out.",
+        "Which IDs matched. The method, the bin count and the period. The initiator's row and "
+        "column counts. Which of its own features --keep names.",
+    ),
+    "vif": Learnt(
+        "Each feature's joint, local and final VIF, rounded to 1 to 3 digits. Which columns are "
+        "dependent. For each drop, the feature, its rounded VIF and its companion. Pivots under "
+        "a blind of up to 65,536 times. The participant's 30th highest leverage, to a factor of 2, "
+        "and which of its own VIFs the participant's columns raise by less than one person could.",
+        "The sweep order and block sizes. The number of rounds, padded to a power of two.",
+    ),
+    "correlation": Learnt(
+        "Every correlation to nine digits, those of dummies and of the label included. People's "
+        "rows can be worked out from these.",
+        _NOTHING,
+    ),
+    "regression": Learnt(
+        "Every correlation and VIF, to nine digits. People's rows can be worked out from these.",
+        "The same, and which features were dropped, in order.",
+    ),
+    "bin-counts": Learnt(
+        "Rows per bin of each participant feature, in groups of 30 or more by label and period. "
+        "Which bins hold missing values, codes or other levels.",
+        "Whether there is a label, and the padded number of groups. No label, date or WOE.",
+    ),
+    "bin-edges": Learnt("The participant's cut points, special codes and level names.", _NOTHING),
+    "entering-list": Learnt(
+        _NOTHING,
+        "A list of its features that holds those that passed the IV and PSI tests. As many that "
+        "failed are mixed in, except under --tell-kept or regression.",
+    ),
+    "kept-list": Learnt(_NOTHING, "Which of its features were kept."),
+    "stability": Learnt(
+        "The names of the participant's offered columns. One PSI per feature and period. Which "
+        "periods were answered, and which samples are under 300 rows.",
+        "For the columns that it offers: cut points, which are real values at known ranks, special "
+        "codes and level names. With the same-period baseline, the initiator's periods. No count "
+        "and no result.",
+    ),
+    # For results that release 0.1 stored, whose reports must claim no less than it disclosed.
+    "screen-0.1": Learnt(
+        "Under release 0.1: exact coverage, and counts for groups of any size. With the sealed "
+        "method, every VIF after each step to 0.001, and each pivot to 1%.",
+        "Under release 0.1: which of its features entered each step, were dropped and were kept.",
+    ),
+    "stability-0.1": Learnt(
+        _NOTHING, "Under release 0.1: the same for the columns that it did not offer."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class ScreenDisclosure:
+    """What one `screen` job discloses, step by step."""
+
+    method: Method
+    counts_bins: bool
+    tells_kept: bool
+    names_bins: bool = False
+    lists_entering: bool = False
+
+    @property
+    def by_alignment(self) -> list[str]:
+        return ["matched-ids"]
+
+    @property
+    def by_counting(self) -> list[str]:
+        return ["bin-counts", *["bin-edges"] * self.names_bins] if self.counts_bins else []
+
+    @property
+    def by_vif(self) -> list[str]:
+        return [*["entering-list"] * self.lists_entering, METHOD_OUTPUT[self.method]]
+
+    @property
+    def by_ending(self) -> list[str]:
+        return ["kept-list"] * self.tells_kept
+
+    @property
+    def learnt(self) -> list[str]:
+        return [*self.by_alignment, *self.by_counting, *self.by_vif, *self.by_ending]
+
+    @property
+    def outputs(self) -> list[Output]:
+        """Those that need the participant's consent."""
+        named = (name for name in (*self.by_vif, *self.by_counting) if name in get_args(Output))
+        return cast(list[Output], list(named))
+
+    @property
+    def choices(self) -> dict[Forbidden, str]:
+        """Those that an initiator's policy can forbid, each with what brings it about."""
+        found: list[tuple[Forbidden, bool, str]] = [
+            ("shared", True, "screen, which tells the participant which IDs matched"),
+            ("regression", self.method == "regression", "--method regression"),
+            ("tell-kept", self.tells_kept, "--tell-kept"),
+            (
+                "entering-list",
+                self.lists_entering,
+                "this job, which would show the participant a list of its stronger features. Use "
+                "the sealed method, and ask it to offer at most 64 features and 250 columns",
+            ),
+        ]
+        return {name: cause for name, applies, cause in found if applies}

@@ -1,0 +1,93 @@
+"""What a job measures, and the rules that judge it. Features go by their place in the job's list.
+
+All of it is immutable, so that selection can be a pure function of the two.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from fedscreen.model.records import Bin, Kind, Reason, Uplift
+from fedscreen.model.settings import Role
+
+
+@dataclass(frozen=True)
+class Power:
+    """What a feature's bins say of the label."""
+
+    iv: float
+    iv_noise: float
+    ks: float
+    auc: float
+    lift: float
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One feature, looked at alone."""
+
+    name: str
+    party: Role
+    kind: Kind = "number"
+    is_constant: bool = False
+    coverage: float = 1.0
+    bins: tuple[Bin, ...] = ()
+    is_coarse: bool = False
+    power: Power | None = None
+    psi_by_period: Mapping[str, float] | None = None
+    coverage_by_period: Mapping[str, float] | None = None
+
+    @property
+    def iv(self) -> float | None:
+        return self.power.iv if self.power else None
+
+    @property
+    def psi(self) -> float | None:
+        return max(self.psi_by_period.values()) if self.psi_by_period else None
+
+
+@dataclass(frozen=True)
+class Rules:
+    min_iv: float
+    max_psi: float
+    max_vif: float
+    max_correlation: float | None
+    keep: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Drop:
+    reason: Reason
+    value: float | None = None
+    limit: float | None = None
+    partner: int | None = None
+
+
+@dataclass(frozen=True)
+class VifStep:
+    feature: int
+    vif: float
+    companion: int | None  # the feature that explains most of it
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """An infinite VIF is one that opened only as over the ceiling."""
+
+    first: Mapping[int, float] = field(default_factory=dict)
+    steps: Sequence[VifStep] = ()
+    final: Mapping[int, float] = field(default_factory=dict)
+    df: Mapping[int, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Collinearity:
+    """What a VIF method gives the initiator."""
+
+    elimination: Elimination
+    local: Mapping[int, float]
+    digits: Mapping[int, int] = field(default_factory=dict)  # none where a VIF is exact
+    ceiling: int | None = None
+    correlated: Mapping[int, Drop] = field(default_factory=dict)
+    correlations: Mapping[int, list[float]] | None = None  # a row for each number feature
+    adjusted_r2: Uplift | None = None
+    loss_history: list[list[float]] | None = None

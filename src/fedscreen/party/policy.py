@@ -1,0 +1,74 @@
+"""The participant's policy, applied before any data is used."""
+
+from collections.abc import Iterable
+
+from fedscreen.jobs import stability
+from fedscreen.jobs.stability import InitiatorStability
+from fedscreen.jobs.steps.context import OwnSide
+from fedscreen.jobs.steps.messages import InitiatorScreen
+from fedscreen.model import guards
+from fedscreen.model.disclosure import GIVES_ROWS_AWAY, METHOD_OUTPUT, POOLING_ONLY, Output
+from fedscreen.model.errors import Cause, ProtocolError, RefusedError, WithheldError
+from fedscreen.model.limits import MAX_PERIODS
+from fedscreen.model.settings import Policy
+from fedscreen.stats.groups import padded_slots
+from fedscreen.tables import dates
+
+
+def allows_screening(policy: Policy) -> bool:
+    return bool(set(METHOD_OUTPUT.values()) & set(policy.allow))
+
+
+def check_own_file(side: OwnSide) -> None:
+    """Stop before listening if the file is too small for every job that the policy allows."""
+    if "stability" in side.settings.policy.allow:
+        guards.require_rows(
+            side.data.summary.rows, stability.least_rows(side), "this side's sample"
+        )
+    elif side.data.keys:
+        _require_sample(side.data.keys.count, side.settings.policy, "this side's sample")
+
+
+def check_request(request: InitiatorScreen | InitiatorStability, side: OwnSide) -> None:
+    policy = side.settings.policy
+    if isinstance(request, InitiatorStability):
+        _require_outputs(policy, ["stability"])
+    else:
+        _require_outputs(policy, request.disclosure().outputs)
+        _check_screening(request, side)
+    if request.period and dates.is_finer(request.period, policy.finest_period):
+        raise RefusedError(
+            f"Refused a job by {request.period}, as finest_period is {policy.finest_period}.",
+            Cause.FINE_PERIOD,
+        )
+
+
+def _check_screening(request: InitiatorScreen, side: OwnSide) -> None:
+    policy = side.settings.policy
+    if side.data.keys:
+        _require_sample(side.data.keys.count, policy, "this side's sample")
+    _require_sample(request.rows, policy, "the other side's sample")
+    if request.rows > policy.max_ids:
+        raise RefusedError(
+            f"Refused a job that would test {request.rows:,} IDs; max_ids is {policy.max_ids:,}.",
+            Cause.MANY_IDS,
+        )
+    slots = padded_slots(MAX_PERIODS if request.period else 0, request.rows)
+    if request.groups > slots * (1 + request.has_label):
+        raise ProtocolError("the request counts more groups than its rows could fill")
+
+
+def _require_sample(rows: int, policy: Policy, where: str) -> None:
+    guards.require_rows(rows, policy.min_rows, where)
+    guards.require_size(rows, 0, where)
+
+
+def _require_outputs(policy: Policy, needed: Iterable[Output]) -> None:
+    if withheld := tuple(output for output in needed if output not in policy.allow):
+        error = WithheldError(
+            f"Refused a job that needs {' and '.join(map(repr, withheld))}, which this side's "
+            "policy withholds. To permit it, extend allow under [policy]."
+            + (f" {POOLING_ONLY}" if GIVES_ROWS_AWAY.intersection(withheld) else "")
+        )
+        error.outputs = withheld
+        raise error

@@ -1,0 +1,78 @@
+"""Square roots and logarithms of shared pivots, through a blind.
+
+The participant draws a fresh ρ, and ρ²·p opens to the initiator. Then
+
+    column / √|p| = (ρ·column) · 1/√|ρ²·p|              log p = log(ρ²·p) - log ρ²
+
+so each party holds one factor of the root, and one term of the logarithm. An exact pivot would be a
+subset sum over rows. ρ² is the product of two blinds, each log-uniform over a factor of 256. One
+alone has sharp ends, by which r openings would place p to 1/r of its span; with two it takes r².
+"""
+
+import numpy as np
+
+from fedscreen.crypto.garbling import Wires
+from fedscreen.crypto.randomness import Stream
+from fedscreen.model.arrays import Bools, Floats
+from fedscreen.mpc.comparison import Comparer
+from fedscreen.mpc.shares import FRACTION_BITS, Arithmetic, Shared, impossible
+
+BLIND_BITS = 8  # ρ lies in [1, 2^8)
+_OPENED_BITS = 30
+_SCALE_BITS = FRACTION_BITS + 12
+
+
+class Blinded:
+    """Columns, each followed by its pivot. Both parties make the same calls."""
+
+    def __init__(self, arithmetic: Arithmetic, count: int) -> None:
+        """Commits to the blinds, which can travel before the columns are ready."""
+        self._arithmetic, self._blinds = arithmetic, fresh_blinds(count)
+        self._factor = arithmetic.factor("participant", self._blinds)
+
+    def load(self, columns_and_pivots: Shared) -> None:
+        once = self._times_blind(columns_and_pivots)
+        self._columns, self._pivots = once[:, :-1], self._times_blind(once[:, -1])
+
+    def open(self, comparer: Comparer, wanted: Wires, are_wanted: Bools, sign: int = 1) -> Floats:
+        """The magnitudes of the wanted blinded pivots, which must have this sign; else NaN."""
+        opened = comparer.open_where(wanted, are_wanted, self._pivots, _OPENED_BITS)
+        self._opened = sign * opened
+        if np.any(self._opened <= 0):
+            raise impossible()
+        return self._opened
+
+    def open_of_inverse(self, comparer: Comparer, are_wanted: Bools, sign: int) -> None:
+        """Where the initiator alone says which are wanted. Such a pivot is at least 1."""
+        with comparer.circuit("blinded pivots"):
+            opened = self.open(comparer, comparer.private(are_wanted), are_wanted, sign)
+        if np.any(opened < 0.9):
+            raise impossible()
+
+    def logarithms(self) -> Shared:
+        """Of the pivots that opened. The others are meaningless, and within ±12."""
+        if self._arithmetic.session.initiating:
+            return Shared.of(np.nan_to_num(np.log(self._opened)))
+        return Shared.of(-2 * np.log(self._blinds))
+
+    def unit_columns(self, are_large: bool) -> Shared:
+        """column / √|p| where the pivot opened, and zero elsewhere.
+
+        A pivot of the inverse can be huge; a second factor gives the digits that the first lacks.
+        """
+        arithmetic, scales = self._arithmetic, np.nan_to_num(self._opened**-0.5)
+        first = np.rint(scales * 2**_SCALE_BITS) / 2**_SCALE_BITS
+        parts = [first, scales / np.where(first > 0, first, 1)] if are_large else [first]
+        columns = self._columns
+        for factor in [arithmetic.factor("initiator", part, _SCALE_BITS) for part in parts]:
+            columns = arithmetic.truncate(arithmetic.scale(columns, factor))
+        return columns
+
+    def _times_blind(self, x: Shared) -> Shared:
+        return self._arithmetic.truncate(self._arithmetic.scale(x, self._factor))
+
+
+def fresh_blinds(count: int) -> Floats:
+    exponent = (Stream.fresh().words(2, count) / 2.0**64).mean(axis=0)
+    units: Floats = np.floor(2.0 ** (BLIND_BITS * exponent + FRACTION_BITS))
+    return units / 2.0**FRACTION_BITS

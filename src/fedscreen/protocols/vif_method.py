@@ -1,0 +1,143 @@
+"""What a VIF method is: its guards and both of its roles, in one object."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Protocol
+
+import numpy as np
+
+from fedscreen.link.channel import Channel
+from fedscreen.model import guards
+from fedscreen.model.arrays import Floats
+from fedscreen.model.errors import ProtocolError
+from fedscreen.model.limits import MAX_COLUMNS
+from fedscreen.model.measurements import Collinearity
+from fedscreen.model.settings import Role
+from fedscreen.mpc.product import Matrix
+from fedscreen.mpc.session import Session
+from fedscreen.stats.selection import VifRules
+from fedscreen.stats.vif import MAX_VIF, plain_vifs
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How far one side's columns rest on single rows."""
+
+    supports: list[float]  # each feature's effective support
+    heavy_rows: Floats  # columns × the rows of highest leverage
+    leverages: Floats  # of those rows
+
+
+class Columns(Protocol):
+    """One party's centred unit-length columns, a block for each feature."""
+
+    @property
+    def matrix(self) -> Matrix: ...
+
+    @property
+    def gram(self) -> Floats:
+        """Their correlations."""
+
+    def spread(self) -> Spread:
+        """Takes a pass over the rows."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The width of each feature's block in the joint matrix, the initiator's first.
+
+    The participant knows the initiator's features only as far as the method tells it.
+    """
+
+    initiator: Mapping[int, int]
+    participant: Mapping[int, int]
+    keep: Collection[int] = ()
+
+    def width(self, role: Role) -> int:
+        return sum(self.side(role).values())
+
+    def side(self, role: Role) -> Mapping[int, int]:
+        return self.initiator if role == "initiator" else self.participant
+
+    def blocks(self, role: Role | None = None) -> dict[int, range]:
+        """Each feature's columns in the joint matrix, or in one side's own, in sweep order.
+
+        Wider blocks come first, so that what is a function of a text feature is the dependent one.
+        """
+        widths = self.side(role) if role else {**self.initiator, **self.participant}
+        columns = dict(zip(widths, ranges(widths.values()), strict=True))
+        order = sorted(widths, key=lambda f: (f not in self.keep, -widths[f]))
+        return {feature: columns[feature] for feature in order}
+
+    def local_vifs(self, role: Role, ours: Columns) -> dict[int, float]:
+        vifs = plain_vifs(ours.gram, self.blocks(role))
+        return {feature: min(vifs[feature], MAX_VIF) for feature in self.side(role)}
+
+
+@dataclass(frozen=True)
+class Room:
+    """The most columns that the VIF step takes, dummies included."""
+
+    initiator: int
+    participant: int
+    together: int
+
+    def holds(self, initiator: int, participant: int) -> bool:
+        return (
+            initiator <= self.initiator
+            and participant <= self.participant
+            and initiator + participant <= self.together
+        )
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What both sides know of the job."""
+
+    ridge: float
+    passing_is_secret: bool  # which features passed follows from labels or dates
+
+
+class VifMethod(ABC):
+    assesses_text = True
+    takes_label = False  # as one more column after the initiator's features
+    takes_cover = True  # features that failed, which the initiator leaves out in private
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+
+    def room(self, rows: int) -> Room:
+        """The size guard binds a side that learns results."""
+        ours = min(rows // guards.SIZE_ROWS_PER_COLUMN, MAX_COLUMNS)
+        return Room(ours, MAX_COLUMNS, 2 * MAX_COLUMNS)
+
+    def support(self, owner: Role, their_columns: int, is_kept: bool) -> int:
+        """The rows off its commonest value that a column needs."""
+        return guards.support_against(their_columns if owner == "participant" else 0)
+
+    @abstractmethod
+    def initiate(
+        self,
+        session: Session,
+        ours: Columns,
+        layout: Layout,
+        rules: VifRules,
+        texts: Collection[int],
+    ) -> Collinearity: ...
+
+    @abstractmethod
+    def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
+        """In `layout`, each of the initiator's columns stands as a feature."""
+
+
+def ranges(widths: Iterable[int]) -> list[range]:
+    return [range(start, stop) for start, stop in pairwise(accumulate(widths, initial=0))]
+
+
+def receive_local_vifs(channel: Channel, layout: Layout) -> dict[int, float]:
+    vifs = channel.receive_array("local VIFs", (len(layout.participant),), np.float64)
+    if np.any((vifs < 1) | (vifs > 2 * MAX_VIF)):
+        raise ProtocolError("the local VIFs are out of range")
+    return dict(zip(layout.participant, vifs.tolist(), strict=True))
