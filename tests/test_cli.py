@@ -138,6 +138,32 @@ def test_flags_win_over_toml_and_unknown_keys_are_errors(pair):
     assert pair.screen() == 2 and "`min_row`" in pair.bank.output
 
 
+def test_the_settings_that_init_writes_forbid_regression(pair):
+    assert pair.bank.start("init", "acme").finish() == 0
+    settings = (pair.bank.folder / "acme.toml").read_text()
+    assert "lawfully pool their rows" in settings
+    (pair.bank.folder / "acme.toml").write_text(settings.replace("# connect", "connect"))
+    flags = ("--config", "acme.toml", "--method", "regression")
+    assert pair.bank.start(*pair.SCREEN, *flags).finish() == 3
+    assert "'regression' under never" in pair.bank.output and "Connecting" not in pair.bank.output
+
+
+def test_a_near_repeat_is_refused_without_using_the_approval(pair):
+    pair.serve()
+    assert (pair.screen("--label", "y"), pair.vendor.finish()) == (0, 0)
+    assert "Kept" not in pair.vendor.output
+    data = pd.read_csv(pair.bank.folder / "data.csv")
+    data[1:].to_csv(pair.bank.folder / "data.csv", index=False)
+    pair.serve()
+    assert pair.screen("--label", "y") == 3 and "--allow-repeat" in pair.bank.output
+    wait_until(lambda: "Still waiting" in pair.vendor.output)
+    assert pair.vendor.audit[-1]["disclosed"] == []
+    pair.vendor.stop()
+    pair.serve("--allow-repeat")
+    assert (pair.screen("--label", "y"), pair.vendor.finish()) == (0, 0)
+    assert pair.vendor.audit[-1]["settings"]["policy"]["allow_repeat"]
+
+
 def test_a_participant_must_list_its_columns(pair):
     pair.vendor.configure(f'listen = "127.0.0.1:{pair.port}"', '[data]\npath = "data.csv"')
     assert pair.vendor.start("serve", "vendor.toml").finish() == 2

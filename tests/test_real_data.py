@@ -62,3 +62,9 @@ def test_lending_club_stability(real_data):
     for name, answer in expected(folder, "stability").items():
         assert job[name].psi == pytest.approx(answer["psi"], abs=1e-5, rel=0)
         assert job[name].periods == pytest.approx(answer["periods"], abs=1e-5, rel=0)
+
+
+def test_twenty_sealed_runs_give_the_same_numbers(real_data, real_secrets):
+    files = real_data / "taiwan" / "bank.csv", real_data / "taiwan" / "vendor.csv"
+    first, *others = (screen(*files, exclude="default").result for _ in range(20))
+    assert all((run.features, run.steps) == (first.features, first.steps) for run in others)

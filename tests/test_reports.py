@@ -1,4 +1,5 @@
 import ast
+import copy
 import errno
 import io
 import json
@@ -16,6 +17,8 @@ from parties import normal, screen, stability
 
 import fedscreen
 from fedscreen import InputError, Result
+from fedscreen.model.disclosure import LEARNT, POOLING_ONLY
+from fedscreen.model.records import UNASSESSED
 from fedscreen.report import contents, page, terminal, workbook
 
 HOSTILE = [
@@ -74,6 +77,13 @@ def records():
         ).result,
         "regression": screen(ours, theirs, method="regression").result,
         "wide": screen(ours | days, wide, method="open", time="day", period="year").result,
+        "sealed": screen(ours | days, wide | theirs, **rich, tell_kept=True).result,
+        "narrow": screen(
+            normal(" ".join("abcdefghijklmnopq"), 300) | {"y": [0, 1] * 150},
+            normal("z", 300),
+            label="y",
+            min_iv=0,
+        ).result,
         "empty": screen({"id": range(300)}, {"id": range(300)}).result,
         "stability": stability(theirs | {"absent": ours["own"]}, theirs | days, time="day").result,
         "small": stability(
@@ -83,7 +93,9 @@ def records():
 
 
 @pytest.mark.parametrize("lang", ["en", "zh"])
-@pytest.mark.parametrize("name", ["open", "regression", "wide", "empty", "stability", "small"])
+@pytest.mark.parametrize(
+    "name", ["open", "regression", "sealed", "narrow", "wide", "empty", "stability", "small"]
+)
 def test_every_result_renders_offline_and_opens_again(name, lang, records, tmp_path):
     result = Result(records[name])
     result.save(tmp_path, lang)
@@ -101,7 +113,7 @@ def test_every_result_renders_offline_and_opens_again(name, lang, records, tmp_p
     )
 
 
-@pytest.mark.parametrize("name", ["open", "stability"])
+@pytest.mark.parametrize("name", ["open", "sealed", "stability"])
 def test_names_stay_text_everywhere(name, records, capsys):
     record, names = records[name], [*HOSTILE, "\\x1b[31mred"]
     for html in (page.render(record, "en"), Result(record)._repr_html_()):
@@ -141,6 +153,23 @@ def test_the_workbook_holds_the_numbers_of_the_tables(records):
         )
 
 
+def test_a_rounded_vif_is_shown_with_its_own_digits(records):
+    record = copy.deepcopy(records["sealed"])
+    record.features[0].vif, record.features[0].marks = 30.0, ["vif-over"]
+    table = contents.of(record)["features"].select("name", "vif_local", "vif")
+    assert table.texts()[0] == ["own", "1", "> 30"] and table.to_dict()["vif"][0] == 30
+    sheet = openpyxl.load_workbook(io.BytesIO(workbook.render(record, "en")))["Selection"]
+    assert [c.number_format for c in sheet[2] if c.value == 30] == ['"> "#,##0']
+    assert "&gt; 30" in page.render(record, "en")
+
+
+@pytest.mark.parametrize("name", ["open", "regression", "sealed"])
+def test_the_report_says_when_a_method_gives_rows_away(name, records):
+    assert (POOLING_ONLY in " ".join(Page(page.render(records[name], "en")).texts)) == (
+        name != "sealed"
+    )
+
+
 def test_every_phrase_has_its_chinese():
     chinese = tomllib.loads((PACKAGE / "report" / "zh.toml").read_text("utf-8"))
     phrases = {
@@ -159,6 +188,8 @@ def test_every_phrase_has_its_chinese():
             )
             if place is not None and isinstance(call.args[place], ast.Constant):
                 phrases.add(call.args[place].value)
+    phrases |= {text for told in LEARNT.values() for text in (told.initiator, told.participant)}
+    phrases |= set(UNASSESSED.values())
     assert len(phrases) > 100 and phrases <= chinese.keys()
     for english, translated in chinese.items():
         assert sorted(re.findall("{.*?}", english)) == sorted(re.findall("{.*?}", translated))

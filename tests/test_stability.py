@@ -288,3 +288,12 @@ def test_a_participant_under_its_own_min_rows_stops_before_it_listens():
     job = attempt("stability", normal("x"), normal("x"), policy={"min_rows": 601})
     assert isinstance(job.answered, RefusedError) and "min_rows" in str(job.answered)
     assert not job.transcript.messages("participant")
+
+
+def test_a_serial_number_and_a_month_are_no_features():
+    def sample(first, months):
+        return normal("x", seed=first) | {"id": first + np.arange(600), "month": months * 200}
+
+    job = stability(sample(100_001, [202401, 202402, 202403]), sample(200_001, [202404] * 3))
+    assert {c.name: c.reason for c in job.result.left_out} == {"id": "identifier", "month": "date"}
+    assert job.values("band") == {"x": "stable"}

@@ -1,9 +1,11 @@
 """What users stored with a release opens, whole, in every later one."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
+from parties import normal, screen
 
 from fedscreen import Result
 from fedscreen.model import settings
@@ -29,3 +31,21 @@ def test_the_settings_that_init_wrote():
     party = settings.load(STORED / "1" / "party.toml", {})
     assert (party.link.listen, party.policy.allow) == ("0.0.0.0:7443", ())
     assert Path(party.link.key) == STORED / "1" / "bank.key"
+
+
+def test_a_result_of_0_1_is_reported_with_what_that_release_disclosed(tmp_path):
+    result = Result.load(STORED / "1" / "sealed.json")
+    result.save(tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "every VIF after each step to 0.001" in page
+    assert "counted as missing for VIF: 1" in page and "(support guard)" in page
+    assert f"{result.record.features[0].vif:.3f}" in page
+
+
+def test_a_job_appends_to_an_earlier_audit_log(tmp_path):
+    log = Path(shutil.copy(STORED / "1" / "log.jsonl", tmp_path))
+    earlier = log.read_text()
+    screen(normal("a"), normal("b"), audit_log=log)
+    assert log.read_text().startswith(earlier)
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    assert [line["format"] for line in lines] == [1] * 4 and lines[1].keys() == lines[3].keys()

@@ -245,6 +245,25 @@ def test_rare_levels_are_pooled_and_a_rare_pool_joins_the_commonest():
     assert job["flat"].kept and "support" in job["flat"].not_assessed
 
 
+def test_many_even_levels_get_the_true_reason():
+    job = screen(normal("x", 1500), {"zip3": [f"Z{i % 150}" for i in range(1500)]})
+    assert job["zip3"].not_assessed_code == "levels" and "levels" in job["zip3"].not_assessed
+
+
+@sweeping
+def test_text_features_that_share_a_level_but_for_two_rows(method):
+    rng, is_retired = np.random.default_rng(0), np.arange(1500) < 350
+    income = np.where(is_retired, "pension", rng.choice(["wage", "trade", "state"], 1500))
+    ours = {
+        "income": income,
+        "employer": np.where(is_retired, "none", rng.choice(list("abcde"), 1500)),
+    }
+    income[:2] = "wage"
+    job = screen(ours, normal("x", 1500), method=method)
+    assert_vifs(job, "vif", oracle.vifs(ours | normal("x", 1500)))
+    assert job.values("collinear_with") == {"income": "employer"}
+
+
 def test_max_correlation_drops_before_vif():
     ours, theirs = normal("a b"), normal("c d")
     theirs["c"], theirs["d"] = ours["a"] + 0.5 * theirs["c"], theirs["d"] * 0.9 - ours["b"]

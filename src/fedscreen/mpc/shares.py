@@ -94,7 +94,7 @@ class Shared:
         return Shared((self * 2 ** (bits - self.bits))._residues, bits)
 
     def words(self, bits: int) -> Words:
-        """Our share modulo 2^64 at a scale of 2^bits. It must be random, or else small."""
+        """Our share modulo 2^64 at a scale of 2^bits. It fails as `truncate` can."""
         centred = _centred(residues.join(self._residues))
         return (centred >> self.bits - bits & 2**64 - 1).astype(np.uint64)
 

@@ -78,7 +78,7 @@ class SealedVifs:
         rows: int,
         lone: LoneRows | None = None,
     ) -> None:
-        """`blocks` are each feature's columns, in sweep order. `matrix` has the initiator's first."""
+        """`blocks` are in sweep order. In `matrix`, the initiator's columns come first."""
         self._arithmetic, self._comparer, self._rows = arithmetic, comparer, rows
         self._features, self._widths = list(blocks), [len(block) for block in blocks.values()]
         self._order = np.array([column for block in blocks.values() for column in block])

@@ -132,9 +132,11 @@ class SharedSweep:
         # 2. Test p/τ > 1 + ‖β‖². A skipped column's entry is too small to tip that.
         squares = arithmetic.outer_squares([column[:k].reshape(k, 1)])[0].reshape(k)
         self._squared_weights[self._owners[k], :k] += squares
-        shortfall = squares.sum(0) + (one - pivot * round(1 / tolerance)).finer(squares.bits)
+        shortfall = arithmetic.truncate(squares.sum(0).reshape(1)) + (
+            one - pivot * round(1 / tolerance)
+        ).reshape(1)
         offsets = [0 if is_wanted else _LARGEST_MARGIN, _LARGEST_MARGIN, -_LARGEST_MARGIN]
-        tests = shortfall.reshape(1) + arithmetic.private(offsets).finer(squares.bits)
+        tests = shortfall + arithmetic.private(offsets)
         with comparer.circuit("dependence and blinded pivot"):
             wires = comparer.negative(tests, _MARGINS)
             is_added, is_far_below, is_in_range = comparer.reveal(wires)

@@ -4,7 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fedscreen.model.disclosure import LEARNT
-from fedscreen.model.records import OMISSIONS, Bin, Drift, Feature, Match, Screening, Stability
+from fedscreen.model.records import (
+    OMISSIONS,
+    UNANSWERED,
+    UNASSESSED,
+    Bin,
+    Drift,
+    Feature,
+    Match,
+    Screening,
+    Stability,
+)
 from fedscreen.report.table import Field, Rounded, Style, Table, field
 from fedscreen.report.words import Word, Words
 
@@ -51,6 +61,7 @@ BIN_FIELDS = [
     field("iv", "IV", "4"),
     field("lift", "Lift", "2"),
 ]
+_SENTENCES: dict[Any, str] = {**UNASSESSED, **UNANSWERED}
 _OUR_WORDS = {"party", "kind", "reason", "not_assessed", "band"}
 
 
@@ -205,6 +216,8 @@ def _stability(record: Stability) -> dict[str, Table]:
 def _cells(item: Feature | Drift | Bin, fields: Sequence[Field]) -> list[Any]:
     def cell(key: str) -> Any:
         value = getattr(item, key)
+        if code := getattr(item, f"{key}_code", None):
+            return Word(_SENTENCES[code])
         if key == "marks":
             return Words(Words.SEPARATOR.join(value))
         return Word(value) if key in _OUR_WORDS and value else value

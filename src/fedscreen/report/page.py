@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from fedscreen.model.records import Correlations, Screening, Stability
+from fedscreen.model.records import UNASSESSED, Correlations, Screening, Stability
 from fedscreen.model.settings import Language
 from fedscreen.report import charts, contents, verdict
 from fedscreen.report.table import Table, field, show
@@ -38,6 +38,7 @@ def render(record: Screening | Stability, lang: Language) -> str:
         "charts": charts,
         "band": band,
         "zip": zip,
+        "unassessed": UNASSESSED,
         "shown_vif": contents.shown_vif,
         "bin_table": lambda bins: Table("Bins", contents.BIN_FIELDS, contents.bin_rows(bins)),
         "worst_first": _worst_first,

@@ -13,6 +13,7 @@ from fedscreen.model.records import FORMAT, Screening, Stability, qualified_name
 from fedscreen.model.settings import Language
 from fedscreen.report import contents, files, verdict
 from fedscreen.report.table import Table
+from fedscreen.report.upgrade import upgrade
 
 
 class Result:
@@ -31,13 +32,7 @@ class Result:
             raise InputError(f"{path} is not a result of fedscreen: {error}.") from None
         if record.format > FORMAT:
             raise InputError(f"{path} comes from a later release. Upgrade fedscreen to open it.")
-        if not record.learnt:  # stored by release 0.1
-            former = (
-                ["matched-ids", "screen-0.1"]
-                if isinstance(record, Screening)
-                else ["stability-0.1"]
-            )
-            record.learnt = [*former[:-1], *record.disclosed, former[-1]]
+        upgrade(record)
         return cls(record)
 
     @property

@@ -4,7 +4,7 @@ from collections import Counter
 from functools import partial
 
 from fedscreen.model.disclosure import GIVES_ROWS_AWAY, POOLING_ONLY
-from fedscreen.model.records import Screening, Stability
+from fedscreen.model.records import NO_PERIODS, Screening, Stability
 from fedscreen.model.settings import Language
 from fedscreen.report.words import say
 
@@ -96,10 +96,8 @@ def _stability(record: Stability, lang: Language) -> list[str]:
                 count=count,
             )
         )
-    if record.periods_reason:
-        lines.append(
-            tell("There is no PSI by period: {reason}.", reason=tell(record.periods_reason))
-        )
+    if code := record.periods_reason_code:
+        lines.append(tell("There is no PSI by period: {reason}.", reason=tell(NO_PERIODS[code])))
     if bands[None]:
         lines.append(tell("Not compared: {count}.", count=bands[None]))
     return lines

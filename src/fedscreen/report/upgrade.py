@@ -1,0 +1,26 @@
+"""Fills in the keys that a result stored by release 0.1 lacks. Nothing stored is changed."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from fedscreen.model.records import NO_PERIODS, UNANSWERED, UNASSESSED, Screening, Stability
+
+Code = TypeVar("Code")
+
+
+def upgrade(record: Screening | Stability) -> None:
+    if record.learnt:
+        return
+    if isinstance(record, Screening):
+        record.learnt = ["matched-ids", *record.disclosed, "screen-0.1"]
+        for feature in record.features:
+            feature.not_assessed_code = _code(UNASSESSED, feature.not_assessed)
+    else:
+        record.learnt = [*record.disclosed, "stability-0.1"]
+        record.periods_reason_code = _code(NO_PERIODS, record.periods_reason)
+        for drift in record.features:
+            drift.reason_code = _code(UNANSWERED, drift.reason)
+
+
+def _code(sentences: Mapping[Code, str], stored: str | None) -> Code | None:
+    return next((code for code, sentence in sentences.items() if sentence == stored), None)
