@@ -4,11 +4,12 @@ import itertools
 
 import msgspec
 import numpy as np
+import oracle
 import pytest
 from parties import attempt, normal, repeated, screen, stability
 
 from fedscreen.jobs import stability as stability_job
-from fedscreen.jobs.steps import entering, histograms
+from fedscreen.jobs.steps import histograms
 from fedscreen.model.errors import RefusedError
 from fedscreen.stats import digits, groups, lone_rows
 from fedscreen.tables import features
@@ -293,34 +294,68 @@ def test_drops_are_padded_to_a_power_of_two(drops, rounds):
     assert (len(job.steps), len(picks)) == (drops, 3 * rounds)
 
 
-def entered(job):
-    (message,) = (m for m in job.transcript.messages() if m["type"] == "InitiatorEntering")
-    return set(message["features"])
-
-
 def long_offer(drivers, **options):
-    theirs = normal(" ".join(f"x{i}" for i in range(entering.ALL_ENTER + 1)), 2000)
+    theirs = normal(" ".join(f"x{i}" for i in range(70)), 2000)
+    theirs["x69"] = theirs["x1"] + 0.3 * theirs["x69"]
     label = sum(theirs[f"x{i}"] for i in drivers) > 0
-    return attempt("screen", {"y": label}, theirs, label="y", min_iv=0.2, **options)
+    ours = {"y": label, "own": theirs["x5"] + label}
+    return ours, theirs, screen(ours, theirs, label="y", min_iv=0.2, **options)
 
 
-def test_a_long_offer_enters_with_the_same_decoys_in_every_job():
-    key = {"partner_key": b"k" * 32}
-    first, second, more = (
-        long_offer(range(3), **key),
-        long_offer(range(3), **key),
-        long_offer(range(4), **key),
-    )
-    assert set(first.values("vif")) == {"x0", "x1", "x2"}
-    assert len(entered(first)) == 6 and entered(first) == entered(second) <= entered(more)
-    assert "entering-list" in first.result.learnt and "entering-list" in first.answered.disclosed
-    assert any("will see" in note for note in first.notes)
+def test_the_participant_sees_the_same_whichever_of_a_long_offer_pass():
+    jobs = []
+    for drivers, passing in (([1, 5, 68], {1, 5, 68, 69}), ([0, 30], {0, 30})):
+        ours, theirs, job = long_offer(drivers)
+        columns = {"own": ours["own"]} | {f"x{i}": theirs[f"x{i}"] for i in sorted(passing)}
+        oracle.assert_vifs(job, "vif", oracle.vifs(columns))
+        assert job.steps == oracle.stepwise(columns)[0]
+        jobs.append(job)
+    for role in ("initiator", "participant"):
+        assert view(jobs[0], role) == view(jobs[1], role)
+    assert "moved rows" in jobs[0].transcript.kinds("participant")
 
 
-def test_the_entering_list_can_be_forbidden_at_no_cost():
-    job = long_offer(range(3), own_policy={"never": ["entering-list"]})
+def test_only_regression_shows_a_list_and_a_policy_can_forbid_that():
+    data, never = ({"y": [0, 1] * 300}, normal("x")), {"never": ["entering-list"]}
+    assert "entering-list" not in screen(*data, label="y", own_policy=never).result.learnt
+    assert "entering-list" in screen(*data, label="y", method="regression").answered.disclosed
+    job = attempt("screen", *data, label="y", method="regression", own_policy=never)
     assert isinstance(job.result, RefusedError) and "'entering-list' under never" in str(job.result)
-    assert job.transcript.kinds("initiator") == {"Hello", "InitiatorScreen", "Abort"}
+
+
+@protected
+def test_own_vifs_set_at_a_boundary_with_the_help_of_a_shared_column(is_protected, monkeypatch):
+    if not is_protected:
+        monkeypatch.setattr(lone_rows, "_LARGE_SHARE", 1)
+    rng, rows, people = np.random.default_rng(0), 3000, 12
+    age, flag = rng.standard_normal(rows), rng.random(rows) < 0.05
+    age[:people], flag[:people] = 0, np.arange(people) % 2
+    spikes = np.eye(people, rows) * np.linalg.norm(age)
+
+    def vif(size):  # of a column, if nobody in it has the flag
+        return np.linalg.inv(np.corrcoef([*(age + size * spikes), age]))[0, 0]
+
+    size = min(np.linspace(0.8, 0.83, 301), key=lambda size: abs(vif(size) - 2.494))
+    ours = {f"b{i}": age + size * spike for i, spike in enumerate(spikes)}
+    job = screen(ours, {"age": age, "flag": flag}, max_vif=50)
+    assert_advantage([job[name].vif for name in ours], flag[:people], is_protected)
+    assert {job[name].own_vif_stood_in for name in ours} == {is_protected}
+
+
+@protected
+@pytest.mark.parametrize("aim", ["code", "cuts"])
+def test_a_bin_that_asks_whether_one_amount_is_there(aim, is_protected, monkeypatch):
+    if not is_protected:
+        monkeypatch.setattr(histograms, "_MANY_VALUES", 10**9)
+    amounts = (5000 + 1000 * normal("x", 2000)["x"]).round(2)
+
+    def psi(target):
+        ours = repeated((target - 0.001, 100), (target, 100), *((9000 + i, 10) for i in range(20)))
+        options = {"special": [target]} if aim == "code" else {"bins": 4}
+        return stability({"x": ours}, {"x": amounts}, peer={"special": []}, **options)["x"].psi
+
+    present, absent = psi(amounts[7]), psi(amounts[7] + 0.005)
+    assert (abs(present - absent) < 0.01) == is_protected
 
 
 def test_the_participant_refuses_more_groups_than_the_request_can_fill():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from parties import attempt, normal
 
+from fedscreen.jobs.steps import repeats
 from fedscreen.model.errors import InputError, RefusedError
 
 ROWS = 2400
@@ -41,14 +42,30 @@ def relabelled(people, rows):
         (PEOPLE[1:1600], {"time": None, "label": None, "exclude": ["day", "y"]}),
         (relabelled(PEOPLE[:1600], [5]), {"period": "year"}),
         (relabelled(PEOPLE, [5]), {}),
+        (
+            PEOPLE.assign(day=PEOPLE["day"].mask(PEOPLE.index >= 1599, "2024-04-01")),
+            {"period": "quarter"},
+        ),
     ],
-    ids=["one less", "29 more", "no groups", "one label", "one label and a new month"],
+    ids=["one less", "29 more", "no groups", "one label", "one label and a new month", "a quarter"],
 )
 def test_a_near_repeat_is_refused_before_any_data_is_used(people, options, run):
     job = run(people, **options)
     for error in (job.result, job.answered):
         assert isinstance(error, RefusedError) and "--allow-repeat" in str(error)
     assert "InitiatorStart" not in job.transcript.kinds("initiator")
+
+
+def test_two_earlier_jobs_count_together(run):
+    assert run(PEOPLE[1600:]).result.matched_rows == 800
+    assert isinstance(run(PEOPLE[1:], period="year").result, RefusedError)
+    assert run(PEOPLE, period="year").result.matched_rows == ROWS
+
+
+def test_jobs_with_very_many_groups_are_compared_group_by_group(run, monkeypatch):
+    monkeypatch.setattr(repeats, "_MOST_GROUPS", 4)
+    assert isinstance(run(relabelled(PEOPLE, [5])).result, RefusedError)
+    assert run(PEOPLE).result.matched_rows == ROWS
 
 
 def test_files_that_differ_widely_can_match_alike(run):

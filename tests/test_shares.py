@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from oracle import looks_uniform
 from parties import Transcript, protocol
 
 from fedscreen.crypto import residues
+from fedscreen.crypto.extension import Permutation
 from fedscreen.crypto.residues import MODULI, M
 from fedscreen.model.errors import LinkError
-from fedscreen.mpc import product, triple
+from fedscreen.mpc import triple
+from fedscreen.mpc.compaction import compact
 from fedscreen.mpc.comparison import Comparer, Window
 from fedscreen.mpc.picking import Choice
 from fedscreen.mpc.shares import Arithmetic, Shared
@@ -100,10 +103,8 @@ def test_matrix_product_is_exact(shape):
 def test_lift(values, masks):
     first = np.array(masks, np.uint64).reshape(3, 4)
     second = np.array(values, np.int64).view(np.uint64).reshape(3, 4) - first
-    words = {"initiator": first, "participant": second.T}
-    shares = compute(
-        lambda arithmetic, w: arithmetic.lift(product.Share(w, product.CORRELATIONS)), words
-    )
+    words = {"initiator": first, "participant": second}
+    shares = compute(lambda arithmetic, w: arithmetic.lift(w, 61), words)
     for got, expected in zip(np.ravel(value(shares)), values, strict=True):
         assert got - (expected >> 27) in (0, 1)
 
@@ -188,6 +189,37 @@ def test_a_row_is_picked_from_two_tables(row):
 
     picked = zip(*compute(operation, *map(deal, tables)), strict=True)
     assert list(map(value, picked)) == [table[row].tolist() for table in tables]
+
+
+@settings(max_examples=12)
+@given(st.lists(st.booleans(), min_size=1, max_size=40))
+def test_compaction(chosen):
+    table, mask = np.random.default_rng(0).integers(0, 2**64, (2, len(chosen), 3), np.uint64)
+
+    def operation(arithmetic, words):
+        return compact(
+            arithmetic, words, np.array(chosen) & arithmetic.session.initiating, sum(chosen)
+        )
+
+    first, second = compute(operation, {"initiator": mask, "participant": table - mask})
+    assert np.array_equal(first + second, table[chosen])
+
+
+@pytest.mark.parametrize("is_protected", [True, False])
+def test_moved_and_picked_rows_travel_under_pads(is_protected, monkeypatch):
+    if not is_protected:
+        monkeypatch.setattr(
+            Permutation, "hash", lambda self, b, t: np.zeros((*t.shape, 2), np.uint64)
+        )
+    transcript = Transcript()
+
+    def operation(arithmetic):
+        compact(arithmetic, np.zeros((50, 20), np.uint64), np.arange(50) > 40, 9)
+        Choice(arithmetic, 3, 50).pick(Shared.zeros(50, 40))
+
+    compute(operation, transcript=transcript)
+    for step in ("moved rows", "padded rows"):
+        assert looks_uniform(transcript.payload(step)) == is_protected
 
 
 def test_growing_matrix_across_pieces_of_its_triple(monkeypatch):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from fedscreen.jobs.steps import collinearity, entering, mismatch, repeats, sample, verdicts
+from fedscreen.jobs.steps import collinearity, mismatch, repeats, sample, verdicts
 from fedscreen.jobs.steps.collinearity import OwnColumns
 from fedscreen.jobs.steps.context import Ledger, Memory, OwnSide
 from fedscreen.jobs.steps.messages import (
@@ -17,10 +17,9 @@ from fedscreen.jobs.steps.messages import (
     ParticipantDone,
     ParticipantOffer,
 )
-from fedscreen.jobs.steps.profile import Preparation, Profile, most_columns, profile
+from fedscreen.jobs.steps.profile import Preparation, Profile, profile
 from fedscreen.jobs.steps.sample import Grouping, Sample
 from fedscreen.model import guards
-from fedscreen.model.disclosure import LEARNT
 from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
 from fedscreen.model.measurements import Measured, Rules
 from fedscreen.model.records import LeftOut, Screening
@@ -73,13 +72,8 @@ def initiate(
     named += [(name, "participant") for name, _ in offer.features]
     keep = _find_keeps(named, job.keep)
     their_columns = sum(kind == "number" or method.assesses_text for _, kind in offer.features)
-    most_rows = min(request.rows, offer.rows)
-    _require_room(side, request, most_rows, their_columns, "the smaller sample")
-    is_listed = entering.needs_list(method, most_rows, len(offer.features), offer.most_columns)
-    plan = request.disclosure(offer.bin_edges, is_listed)
-    guards.require_permitted(plan, side.settings.policy)
-    if is_listed:
-        side.observer.note(f"The participant will see this: {LEARNT['entering-list'].participant}")
+    _require_room(side, request, min(request.rows, offer.rows), their_columns, "the smaller sample")
+    plan = request.disclosure(offer.bin_edges)
     min_rows = max(side.settings.policy.min_rows, offer.min_rows)
     sketches: dict[str, bytes] = {}
 
@@ -92,7 +86,7 @@ def initiate(
 
     offered = divide("offered", sample.every_row(grouping.keys, workers.scratch))
     ledger.disclose(*plan.by_alignment)
-    channel.send(InitiatorStart(is_listed))
+    channel.send(InitiatorStart())
 
     # Find the common rows, and divide them into groups.
     matched = _align(session, side, offer.rows)
@@ -122,7 +116,6 @@ def initiate(
         OwnColumns(method, [p.encoded for p in profiles], matched.count, label),
         features,
         VifRules(job.max_vif, job.max_correlation, keep, passed, selection.precedence(features)),
-        entering.cover(method, is_listed, job.tell_kept, memory.key, [f.name for f in features]),
     )
     result = verdicts.screening(features, rules, found, unassessed, matched.count)
 
@@ -155,9 +148,6 @@ def participate(
             f"{len(keys.shapes)}. Agree on the ID columns and their order.",
             Cause.KEY_PARTS,
         )
-    texts = [(column,) for column in columns if column.kind == "text"]
-    is_close = request.bins and len(columns) <= entering.ALL_ENTER  # else the bound decides nothing
-    dummies = session.workers.map(most_columns, texts) if is_close else [MAX_LEVELS] * len(texts)
     channel.send(
         ParticipantOffer(
             keys.count,
@@ -165,11 +155,11 @@ def participate(
             tuple((column.name, column.kind) for column in columns),
             tuple(side.data.left_out),
             edges,
-            len(columns) - len(texts) + sum(dummies),
             policy.allow_repeat,
         )
     )
-    plan = request.disclosure(edges, channel.receive(InitiatorStart).lists_entering)
+    channel.receive(InitiatorStart)
+    plan = request.disclosure(edges)
     ledger.disclose(*plan.by_alignment)
 
     # Find the common rows, and look at each feature alone.
@@ -234,7 +224,7 @@ def _require_room(
     ours = sum(own.width(f, guards.SUPPORT) for f in range(len(columns)))
     for part in encoded:
         part.path.unlink()
-    entering.require_room(method, rows, ours, theirs, where)
+    collinearity.require_room(method, rows, ours, theirs, where)
 
 
 def _find_keeps(features: Sequence[tuple[str, Role]], names: Sequence[str]) -> frozenset[int]:

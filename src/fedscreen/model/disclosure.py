@@ -43,8 +43,10 @@ LEARNT: dict[str, Learnt] = {
         "Each feature's joint, local and final VIF, rounded to 1 to 3 digits. Which columns are "
         "dependent. For each drop, the feature, its rounded VIF and its companion. Pivots under "
         "a blind of up to 65,536 times. The participant's 30th highest leverage, to a factor of 2, "
-        "and which of its own VIFs the participant's columns raise by less than one person could.",
-        "The sweep order and block sizes. The number of rounds, padded to a power of two.",
+        "and which of the initiator's VIFs rest on one row and are hardly raised by the "
+        "participant.",
+        "The sweep order and block sizes, and so how many of the initiator's columns passed. The "
+        "numbers of rounds and of its own columns that passed, each padded to a power of two.",
     ),
     "correlation": Learnt(
         "Every correlation to nine digits, those of dummies and of the label included. People's "
@@ -60,12 +62,12 @@ LEARNT: dict[str, Learnt] = {
         "Which bins hold missing values, codes or other levels.",
         "Whether there is a label, and the padded number of groups. No label, date or WOE.",
     ),
-    "bin-edges": Learnt("The participant's cut points, special codes and level names.", _NOTHING),
-    "entering-list": Learnt(
+    "bin-edges": Learnt(
+        "The participant's cut points, which are real values at known ranks, special codes and "
+        "level names.",
         _NOTHING,
-        "A list of its features that holds those that passed the IV and PSI tests. As many that "
-        "failed are mixed in, except under --tell-kept or regression.",
     ),
+    "entering-list": Learnt(_NOTHING, "Which of its features passed the IV and PSI tests."),
     "kept-list": Learnt(_NOTHING, "Which of its features were kept."),
     "stability": Learnt(
         "The names of the participant's offered columns. One PSI per feature and period. Which "
@@ -94,7 +96,10 @@ class ScreenDisclosure:
     counts_bins: bool
     tells_kept: bool
     names_bins: bool = False
-    lists_entering: bool = False
+
+    @property
+    def lists_entering(self) -> bool:
+        return self.counts_bins and self.method == "regression"
 
     @property
     def by_alignment(self) -> list[str]:
@@ -129,11 +134,6 @@ class ScreenDisclosure:
             ("shared", True, "screen, which tells the participant which IDs matched"),
             ("regression", self.method == "regression", "--method regression"),
             ("tell-kept", self.tells_kept, "--tell-kept"),
-            (
-                "entering-list",
-                self.lists_entering,
-                "this job, which would show the participant a list of its stronger features. Use "
-                "the sealed method, and ask it to offer at most 64 features and 250 columns",
-            ),
+            ("entering-list", self.lists_entering, "--method regression with a label or periods"),
         ]
         return {name: cause for name, applies, cause in found if applies}

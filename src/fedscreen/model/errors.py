@@ -22,7 +22,6 @@ class Cause(StrEnum):
     FINE_PERIOD = "fine-period"
     BINS = "bins"
     REPEAT = "repeat"
-    FORBIDDEN = "forbidden"
     NO_CONVERGENCE = "no-convergence"
     VERSION = "version"
     PROTOCOL = "protocol"
@@ -116,7 +115,6 @@ _HEARD: dict[Cause, tuple[type[FedscreenError], str]] = {
         "the job differs from an earlier one in under 30 rows, which the two results would give "
         "away. If that is acceptable, start serve with --allow-repeat.",
     ),
-    Cause.FORBIDDEN: (RefusedError, "its own policy forbids this job. Ask it for details."),
     Cause.NO_CONVERGENCE: (InputError, "the regressions did not converge. Try --method sealed."),
     Cause.VERSION: (LinkError, "it speaks another protocol version. Install the same release."),
     Cause.PROTOCOL: (LinkError, "it met a protocol error. Check that the releases are the same."),

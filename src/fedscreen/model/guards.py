@@ -52,7 +52,6 @@ def require_permitted(plan: ScreenDisclosure, policy: Policy) -> None:
         if name in policy.never:
             raise RefusedError(
                 f"This side's policy lists {name!r} under never, which forbids {cause}.",
-                Cause.FORBIDDEN,
             )
 
 

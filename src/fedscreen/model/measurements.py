@@ -87,6 +87,7 @@ class Collinearity:
     local: Mapping[int, float]
     digits: Mapping[int, int] = field(default_factory=dict)  # none where a VIF is exact
     ceiling: int | None = None
+    own_stood_in: frozenset[int] = frozenset()  # features whose own VIF stood for a joint one
     correlated: Mapping[int, Drop] = field(default_factory=dict)
     correlations: Mapping[int, list[float]] | None = None  # a row for each number feature
     adjusted_r2: Uplift | None = None

@@ -105,6 +105,7 @@ class Feature(Record):
     periods: dict[str, float] | None = None
     coverage_by_period: dict[str, float] | None = None
     vif_digits: int | None = None
+    own_vif_stood_in: bool = False
     collinear_with: str | None = None
     not_assessed_code: Unassessed | None = None
 

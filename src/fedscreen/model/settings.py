@@ -202,6 +202,8 @@ def _normalise(value: Any, name: str = "") -> Any:
     """Let a single value stand for a list of one, and a path or an array for its plain form."""
     if isinstance(value, dict):
         return {key: _normalise(item, key) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_normalise(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "tolist"):

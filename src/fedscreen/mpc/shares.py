@@ -16,7 +16,7 @@ from fedscreen.crypto.residues import MODULI, M
 from fedscreen.model.arrays import Array, Bools, Bytes, Floats, Ints, Words
 from fedscreen.model.errors import LinkError
 from fedscreen.model.settings import Role
-from fedscreen.mpc import exact_product, product
+from fedscreen.mpc import exact_product
 from fedscreen.mpc.oblivious import Committed, Multiplier
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.transfers import Correlated
@@ -200,16 +200,16 @@ class Arithmetic:
                 total += exact_product.evaluate(self.session, b, x.shape[0])
         return Shared(residues.reduce(total), x.bits + y.bits)
 
-    def lift(self, share: product.Share) -> Shared:
-        """From shares modulo 2^64 of values within ±2^62. The initiator's columns come first."""
-        initiating, words = self.session.initiating, share.for_arithmetic()
-        words = words + np.uint64(2**62) if initiating else words.T
+    def lift(self, words: Words, bits: int) -> Shared:
+        """From shares modulo 2^64 of values within ±2^62, at a scale of 2^bits."""
+        initiating = self.session.initiating
+        words = words + np.uint64(2**62 * initiating)
         # The sum now lies in [0, 2^63), so the shares wrapped if either has its top bit set.
         top = residues.encode(words.reshape(-1) >> np.uint64(63), 0)
         both = self._private_products([top[..., None]], outer=False, depth=1)[0][..., 0]
         unwrapped = residues.split(words.reshape(-1).astype(object) - initiating * 2**62)
         unwrapped -= (top - both) * residues.split([2**64])
-        exact = Shared(residues.reduce(unwrapped), share.fixed.x_bits + share.fixed.y_bits)
+        exact = Shared(residues.reduce(unwrapped), bits)
         return self.truncate(exact).reshape(*words.shape)
 
     def open_masked(self, x: Shared, mask: Shared) -> Ints:

@@ -32,7 +32,8 @@ def run(
     job = screen if name == "screen" else stability
     uses_dates = name == "screen" or settings.job.baseline == "same-period"
     if name == "screen":
-        plan = ScreenDisclosure(settings.job.method, False, settings.job.tell_kept)
+        counts_bins = bool(settings.data.label or settings.data.time)
+        plan = ScreenDisclosure(settings.job.method, counts_bins, settings.job.tell_kept)
         guards.require_permitted(plan, settings.policy)
     audit.check_writable(settings.audit_log)
     with pool.start(settings.compute) as workers:

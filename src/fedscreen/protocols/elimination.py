@@ -82,6 +82,7 @@ class SealedVifs:
         self._arithmetic, self._comparer, self._rows = arithmetic, comparer, rows
         self._features, self._widths = list(blocks), [len(block) for block in blocks.values()]
         self._order = np.array([column for block in blocks.values() for column in block])
+        self.own_stood_in: set[int] = set()
         self._matrix, self._lone = matrix[np.ix_(self._order, self._order)], lone
 
     def first_vifs(self, rules: VifRules, digits: Mapping[int, int]) -> dict[int, float]:
@@ -197,6 +198,7 @@ class SealedVifs:
             is_own = self._comparer.reveal(
                 self._comparer.negative(joint - arithmetic.private(edges), _DETERMINANTS)
             )
+        self.own_stood_in.update(np.array(self._features)[is_own].tolist())
         return arithmetic.scale(joint, arithmetic.flags(~is_own)) + arithmetic.private(own * is_own)
 
     def _is_live(self) -> Bools:

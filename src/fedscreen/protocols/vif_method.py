@@ -1,7 +1,7 @@
 """What a VIF method is: its guards and both of its roles, in one object."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Protocol
@@ -40,8 +40,8 @@ class Columns(Protocol):
     def gram(self) -> Floats:
         """Their correlations."""
 
-    def spread(self) -> Spread:
-        """Takes a pass over the rows."""
+    def spread(self, heavy_rows: int) -> Spread:
+        """Takes a pass over the rows, and keeps so many of the highest leverage."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Terms:
 class VifMethod(ABC):
     assesses_text = True
     takes_label = False  # as one more column after the initiator's features
-    takes_cover = True  # features that failed, which the initiator leaves out in private
+    takes_cover = True  # the whole offer, of which the initiator leaves some out in private
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
@@ -112,6 +112,14 @@ class VifMethod(ABC):
         """The size guard binds a side that learns results."""
         ours = min(rows // guards.SIZE_ROWS_PER_COLUMN, MAX_COLUMNS)
         return Room(ours, MAX_COLUMNS, 2 * MAX_COLUMNS)
+
+    @property
+    def takes_whole_offer(self) -> bool:
+        return self.takes_cover and self.terms.passing_is_secret
+
+    def capacity(self, room: Room, offered: Layout) -> Callable[[int, list[int]], bool]:
+        """Whether so many of the initiator's columns fit beside these of the offered features."""
+        return lambda ours, theirs: room.holds(ours, sum(offered.participant[f] for f in theirs))
 
     def support(self, owner: Role, their_columns: int, is_kept: bool) -> int:
         """The rows off its commonest value that a column needs."""

@@ -11,7 +11,7 @@ from fedscreen.model.measurements import Collinearity
 from fedscreen.model.records import Uplift
 from fedscreen.mpc import product
 from fedscreen.mpc.session import Session
-from fedscreen.protocols.vif_method import Columns, Layout, VifMethod
+from fedscreen.protocols.vif_method import Columns, Layout, VifMethod, ranges
 from fedscreen.stats import selection, vif
 from fedscreen.stats.selection import VifRules
 
@@ -65,6 +65,9 @@ class Open(VifMethod):
 
 def in_the_clear(joint: Floats, layout: Layout, rules: VifRules) -> Collinearity:
     blocks = {f: block for f, block in layout.blocks().items() if f in rules.passed}
+    columns = [column for block in blocks.values() for column in block]
+    joint = joint[np.ix_(columns, columns)]
+    blocks = dict(zip(blocks, ranges(map(len, blocks.values())), strict=True))
     local: dict[int, float] = {}
     for side in (layout.initiator, layout.participant):
         local |= vif.plain_vifs(joint, {f: block for f, block in blocks.items() if f in side})

@@ -1,7 +1,8 @@
 """The `sealed` method: select exactly on shares, and open only the digits that nobody moves."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Annotated
 
@@ -17,8 +18,9 @@ from fedscreen.model.settings import Role
 from fedscreen.mpc.comparison import Comparer
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic
-from fedscreen.protocols import elimination, joint_matrix, vif_open
+from fedscreen.protocols import elimination, joint_matrix, slots, vif_open
 from fedscreen.protocols.elimination import SealedVifs
+from fedscreen.protocols.slots import Kind
 from fedscreen.protocols.vif_method import (
     Columns,
     Layout,
@@ -28,8 +30,9 @@ from fedscreen.protocols.vif_method import (
     receive_local_vifs,
 )
 from fedscreen.stats import digits as ladder
+from fedscreen.stats import lone_rows
 from fedscreen.stats.bins import MAX_LEVELS
-from fedscreen.stats.lone_rows import LoneRows, reach
+from fedscreen.stats.lone_rows import LoneRows
 from fedscreen.stats.selection import VifRules
 from fedscreen.stats.vif import MAX_VIF
 
@@ -40,10 +43,13 @@ _Few = Meta(max_length=MAX_SEALED_COLUMNS)
 class InitiatorBlocks(Message, frozen=True):
     widths: Annotated[tuple[Annotated[int, Meta(ge=1, le=MAX_LEVELS)], ...], _Few]
     keep: Annotated[tuple[bool, ...], _Few]
+    slots: Annotated[
+        tuple[Annotated[int, Meta(ge=0)], ...], _Few
+    ]  # for each kind of offered feature
 
 
 class ParticipantDigits(Message, frozen=True):
-    digits: Annotated[tuple[Annotated[int, Meta(ge=1)], ...], _Few]
+    digits: tuple[Annotated[int, Meta(ge=1)], ...]
     reach: Annotated[int, Meta(ge=0, le=40)]
 
 
@@ -56,6 +62,10 @@ class Sealed(VifMethod):
         """A kept column is swept first, so every one of the initiator's pivots bears on it."""
         return super().support(owner, their_columns, is_kept) if is_kept else guards.SUPPORT
 
+    def capacity(self, room: Room, offered: Layout) -> Callable[[int, list[int]], bool]:
+        allot = self._allotter(offered)
+        return lambda ours, theirs: ours <= room.initiator and allot(ours, theirs) is not None
+
     def initiate(
         self,
         session: Session,
@@ -67,80 +77,114 @@ class Sealed(VifMethod):
         if not layout.participant:
             return vif_open.in_the_clear(ours.gram, layout, rules)
         channel, rows, own = session.channel, ours.matrix.shape[1], layout.initiator
-        channel.send(InitiatorBlocks(tuple(own.values()), tuple(f in layout.keep for f in own)))
-        spread = ours.spread()
+        chosen = [f for f in layout.participant if f in rules.passed]
+        counts = self._allotter(layout)(len(ours.gram), chosen) or {}
+        keep = tuple(f in layout.keep for f in own)
+        channel.send(InitiatorBlocks(tuple(own.values()), keep, tuple(counts.values())))
+        spread = ours.spread(lone_rows.ROWS_PER_COLUMN * len(ours.gram))
         digits = _digits(spread, own, rows)
         local = _rounded_local(ours, layout, "initiator", digits)
         told = channel.receive(ParticipantDigits)
-        theirs = told.digits
-        if len(theirs) != len(layout.participant) or max(theirs) > ladder.MOST_DIGITS:
+        if len(told.digits) != len(layout.participant) or max(told.digits) > ladder.MOST_DIGITS:
             raise ProtocolError("the digits do not fit the features")
-        digits |= dict(zip(layout.participant, theirs, strict=True))
+        digits |= dict(zip(layout.participant, told.digits, strict=True))
         if not self.terms.passing_is_secret:
             sent = receive_local_vifs(channel, layout)
             local |= {f: math.inf if vif == _OVER else vif for f, vif in sent.items()}
-        blocks, their_columns = layout.blocks("initiator"), layout.width("participant")
+        blocks, their_columns = (
+            layout.blocks("initiator"),
+            sum(layout.participant[f] for f in chosen),
+        )
         lone = LoneRows(ours.gram, blocks, spread.heavy_rows, told.reach, their_columns, rows)
-        found = self._in_shares(session, ours, layout, rules, digits, lone)
+        found = self._in_shares(session, ours, layout, counts, rules, digits, lone)
         ceiling = math.floor(ladder.ceiling(rows))
         return replace(found, local={**local, **found.local}, digits=digits, ceiling=ceiling)
 
     def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
         if not layout.participant:
             return
-        channel = session.channel
+        channel, (columns, rows) = session.channel, ours.matrix.shape
         blocks = channel.receive(InitiatorBlocks)
-        if sum(blocks.widths) != layout.width("initiator") or len(blocks.keep) != len(
-            blocks.widths
+        kinds = slots.kinds(layout.participant, layout.keep)
+        counts = dict(zip(kinds, blocks.slots, strict=False))
+        size = sum(blocks.widths) + sum(width * count for (_, width), count in counts.items())
+        if (
+            sum(blocks.widths) != layout.width("initiator")
+            or (len(blocks.keep), len(blocks.slots)) != (len(blocks.widths), len(kinds))
+            or not sum(blocks.widths) < size <= MAX_SEALED_COLUMNS
         ):
             raise ProtocolError("the initiator's columns are not as announced")
         theirs = dict(zip(layout.initiator, blocks.widths, strict=False))
-        keep = {
-            *layout.keep,
-            *(f for f, is_kept in zip(theirs, blocks.keep, strict=True) if is_kept),
-        }
-        layout = Layout(theirs, layout.participant, keep)
-        spread = ours.spread()
-        digits = _digits(spread, layout.participant, ours.matrix.shape[1])
-        channel.send(ParticipantDigits(tuple(digits.values()), reach(spread.leverages)))
+        kept = (f for f, is_kept in zip(theirs, blocks.keep, strict=True) if is_kept)
+        layout = Layout(theirs, layout.participant, {*layout.keep, *kept})
+        if 2 * columns < rows:
+            spread = ours.spread(guards.SUPPORT)
+            digits = _digits(spread, layout.participant, rows)
+            reach = lone_rows.reach(spread.leverages.min() - columns / rows)
+        else:  # residuals on so many columns say nothing, so assume rare flags
+            digits, reach = (
+                dict.fromkeys(layout.participant, 1),
+                lone_rows.reach(1 / guards.SUPPORT),
+            )
+        channel.send(ParticipantDigits(tuple(digits.values()), reach))
         if not self.terms.passing_is_secret:
             local = _rounded_local(ours, layout, "participant", digits)
             channel.send_array("local VIFs", np.minimum(list(local.values()), _OVER))
         void = VifRules(1, None, frozenset(), frozenset(), range(max(layout.participant) + 1))
-        self._in_shares(session, ours, layout, void, {}, None)
+        self._in_shares(session, ours, layout, counts, void, {}, None)
+
+    def _allotter(self, offered: Layout) -> Callable[[int, list[int]], dict[Kind, int] | None]:
+        """From the initiator's column count and the chosen features to the slots, if they fit."""
+        kinds = slots.kinds(offered.participant, offered.keep)
+        wide = slots.for_wide(kinds, MAX_SEALED_COLUMNS // 2)
+
+        def allot(ours: int, theirs: list[int]) -> dict[Kind, int] | None:
+            chosen = Counter((f in offered.keep, offered.participant[f]) for f in theirs)
+            # One column stays for the participant, so that its part of the matrix is never empty.
+            room = MAX_SEALED_COLUMNS - ours
+            if kinds and not room:
+                return None
+            return slots.allot(kinds, wide if self.takes_whole_offer else chosen, chosen, room)
+
+        return allot
 
     def _in_shares(
         self,
         session: Session,
         ours: Columns,
-        layout: Layout,
+        offered: Layout,
+        counts: Mapping[Kind, int],
         rules: VifRules,
         digits: dict[int, int],
         lone: LoneRows | None,
     ) -> Collinearity:
+        layout = joint_matrix.slotted(offered, counts, rules.passed)
         rows, split = ours.matrix.shape[1], layout.width("initiator")
-        least, most = (self.traffic(layout, rows, n) / 1e6 for n in (elimination.LEAST_ROUNDS, 512))
+        least, most = (
+            self._traffic(offered, layout, rows, rounds) / 1e6
+            for rounds in (elimination.LEAST_ROUNDS, MAX_SEALED_COLUMNS)
+        )
         session.observer.note(
             f"Sealed VIF on {split + layout.width('participant')} columns: expect about "
             f"{least:,.0f} MB of traffic, or up to {most:,.0f} MB if most are dropped."
         )
         arithmetic = Arithmetic(session)
-        comparer, matrix = Comparer(arithmetic), joint_matrix.share(arithmetic, ours, layout)
-        found = SealedVifs(arithmetic, comparer, matrix, layout.blocks(), rows, lone).eliminate(
-            rules, digits
-        )
+        comparer = Comparer(arithmetic)
+        matrix = joint_matrix.share(arithmetic, ours, offered, layout, rules.passed)
+        joint = SealedVifs(arithmetic, comparer, matrix, layout.blocks(), rows, lone)
+        found = joint.eliminate(rules, digits)
         local: dict[int, float] = {}
         if self.terms.passing_is_secret and not split:
             local = dict(found.first)
         elif self.terms.passing_is_secret:  # so the participant cannot work out its own
             corner, blocks = matrix[split:, split:], layout.blocks("participant")
             local = SealedVifs(arithmetic, comparer, corner, blocks, rows).first_vifs(rules, digits)
-        return Collinearity(found, local)
+        return Collinearity(found, local, own_stood_in=frozenset(joint.own_stood_in))
 
-    def traffic(self, layout: Layout, rows: int, rounds: int) -> int:
+    def _traffic(self, offered: Layout, layout: Layout, rows: int, rounds: int) -> int:
         """Bytes in both directions, about."""
         theirs = list(layout.participant.values())
-        total = joint_matrix.traffic(layout, rows)
+        total = joint_matrix.traffic(offered, layout, rows)
         total += elimination.traffic([*layout.initiator.values(), *theirs], rounds)
         if self.terms.passing_is_secret and layout.initiator:
             total += elimination.traffic(theirs, 0)

@@ -93,6 +93,6 @@ def plain_vifs(matrix: Floats, blocks: Mapping[int, Sequence[int]]) -> dict[int,
 
 
 def adjusted_r2(matrix: Floats, target: int, columns: Sequence[int], rows: int) -> float:
-    sweep = PlainSweep(matrix)
-    predictors = sum(map(sweep.add, columns))
-    return float(1 - max(sweep.matrix[target, target], 0) * (rows - 1) / (rows - predictors - 1))
+    sweep = PlainSweep(matrix[np.ix_([*columns, target], [*columns, target])])
+    predictors = sum(map(sweep.add, range(len(columns))))
+    return float(1 - max(sweep.matrix[-1, -1], 0) * (rows - 1) / (rows - predictors - 1))

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
-from fedscreen.jobs.steps import entering
 from fedscreen.jobs.steps.feature_matrix import FeatureMatrix
 from fedscreen.jobs.steps.messages import (
     InitiatorColumns,
@@ -14,7 +14,8 @@ from fedscreen.jobs.steps.messages import (
 from fedscreen.jobs.steps.profile import Levels, Numbers
 from fedscreen.model import guards
 from fedscreen.model.disclosure import Method
-from fedscreen.model.errors import ProtocolError
+from fedscreen.model.errors import Cause, ProtocolError, RefusedError
+from fedscreen.model.limits import MAX_COLUMNS, MAX_ROWS
 from fedscreen.model.measurements import Collinearity, Measured
 from fedscreen.model.records import Unassessed
 from fedscreen.mpc.session import Session
@@ -22,7 +23,7 @@ from fedscreen.protocols.vif_method import Layout, Terms, VifMethod
 from fedscreen.protocols.vif_open import Open
 from fedscreen.protocols.vif_regression import Regression
 from fedscreen.protocols.vif_sealed import Sealed
-from fedscreen.stats.selection import VifRules
+from fedscreen.stats.selection import VifRules, strongest_that_fit
 
 _METHODS: dict[Method, type[VifMethod]] = {"sealed": Sealed, "open": Open, "regression": Regression}
 
@@ -50,12 +51,24 @@ def method_of(request: InitiatorScreen) -> VifMethod:
     return _METHODS[request.method](Terms(request.ridge, request.bins is not None))
 
 
+def require_room(method: VifMethod, rows: int, ours: int, theirs: int, where: str) -> None:
+    """For a job in which nothing will narrow the features."""
+    if not (room := method.room(MAX_ROWS)).holds(ours, theirs):
+        raise RefusedError(
+            f"This job has at least {ours + theirs:,} columns, and this method takes "
+            f"{room.together:,} in all, and {room.participant:,} a side. Narrow it with --columns "
+            "or --exclude, or a shorter list on the participant's side. With --label, the "
+            "strongest go in.",
+            Cause.MANY_COLUMNS,
+        )
+    guards.require_size(rows, ours if theirs <= method.room(rows).participant else theirs, where)
+
+
 def initiate(
     session: Session,
     ours: OwnColumns,
     features: Sequence[Measured],
     rules: VifRules,
-    covered: entering.Cover,
 ) -> tuple[Collinearity, dict[int, Unassessed]]:
     """Assess the features that passed. Also says why some of them could not be."""
     channel, method, split = session.channel, ours.method, len(ours.encoded)
@@ -74,10 +87,21 @@ def initiate(
     ):
         raise ProtocolError("the participant's columns do not fit its features")
 
-    # Choose the strongest that fit.
+    # Choose the strongest that fit. Which those are must not show in what the participant is told.
     widths = {f: width for f, width in (*own.items(), *enumerate(theirs, split)) if width}
-    ranking = sorted(rules.passed, key=lambda f: (f not in rules.keep, rules.precedence[f]))
-    chosen, listed = entering.choose(ranking, widths, split, room, covered)
+    offered = {f: width for f, width in widths.items() if f >= split}
+    if method.takes_whole_offer:
+        totals = zip(offered.items(), accumulate(offered.values()), strict=True)
+        offered = dict(item for item, total in totals if total <= MAX_COLUMNS)
+    holds = method.capacity(room, Layout({}, offered, rules.keep))
+
+    def fits(some: list[int]) -> bool:
+        return holds(sum(own[f] for f in some if f < split), [f for f in some if f >= split])
+
+    candidates = (f for f in rules.passed if own.get(f) or f in offered)
+    ranking = sorted(candidates, key=lambda f: (f not in rules.keep, rules.precedence[f]))
+    chosen = sorted(strongest_that_fit(ranking, fits))
+    listed = list(offered) if method.takes_whole_offer else [f for f in chosen if f >= split]
     support = method.support("initiator", sum(widths[f] for f in listed), False)
     own = {f: width for f in chosen if f < split and (width := ours.width(f, support))}
     layout = Layout(own, {f: widths[f] for f in listed}, rules.keep)
@@ -108,7 +132,10 @@ def participate(session: Session, ours: OwnColumns) -> None:
     asked = channel.receive(InitiatorEntering)
     split = asked.columns
     own = {split + f: widths[f] for f in asked.features if f < len(widths) and widths[f]}
-    fits = split <= theirs.most and method.room(ours.rows).holds(split, sum(own.values()))
+    room, columns = method.room(ours.rows), sum(own.values())
+    fits = split <= theirs.most and (
+        columns <= MAX_COLUMNS if method.takes_whole_offer else room.holds(split, columns)
+    )
     if len(own) != len(asked.features) or not fits:
         raise ProtocolError("the features to assess are not as announced")
     layout = Layout(dict.fromkeys(range(split), 1), own, {split + f for f in keep})

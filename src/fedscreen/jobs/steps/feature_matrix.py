@@ -12,7 +12,6 @@ from fedscreen.model.arrays import Floats
 from fedscreen.mpc.product import Matrix
 from fedscreen.protocols.vif_method import Spread, ranges
 from fedscreen.stats import encoding
-from fedscreen.stats.lone_rows import ROWS_PER_COLUMN
 from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import fetch, fetch_into
 
@@ -60,16 +59,16 @@ class FeatureMatrix:
         parts_of_gram = workers.map(_partial_gram, ((self.matrix, r) for r in _tasks(self.matrix)))
         self.gram = sum(parts_of_gram, np.zeros((self.matrix.shape[0],) * 2))
 
-    def spread(self) -> Spread:
+    def spread(self, heavy_rows: int) -> Spread:
         """A VIF rests on what the other columns leave of a column, so that must be spread too.
 
         Two columns that differ mainly in one row each have a wide support, and their VIFs none.
         """
         inverse = encoding.inverse(self.gram)
         found = _Summary(np.zeros(len(inverse)), np.empty(0), np.empty((len(inverse), 0)))
-        tasks = ((self.matrix, inverse, rows) for rows in _tasks(self.matrix))
+        tasks = ((self.matrix, inverse, rows, heavy_rows) for rows in _tasks(self.matrix))
         for part in self._workers.map(_partial_summary, tasks):
-            found = found.joined(part)
+            found = found.joined(part).trimmed(heavy_rows)
         residual_supports = inverse.diagonal() ** 2 / found.fourth_powers
         supports = [
             min(part.effective_support(least), _RESIDUAL_ALLOWANCE * residual_supports[span].min())
@@ -84,8 +83,8 @@ class _Summary:
     leverages: Floats
     heavy_rows: Floats
 
-    def trimmed(self) -> "_Summary":
-        count = min(ROWS_PER_COLUMN * len(self.heavy_rows), len(self.leverages))
+    def trimmed(self, most: int) -> "_Summary":
+        count = min(most, len(self.leverages))
         top = np.argpartition(-self.leverages, count - 1)[:count]
         return _Summary(self.fourth_powers, self.leverages[top], self.heavy_rows[:, top])
 
@@ -94,7 +93,7 @@ class _Summary:
             self.fourth_powers + other.fourth_powers,
             np.hstack([self.leverages, other.leverages]),
             np.hstack([self.heavy_rows, other.heavy_rows]),
-        ).trimmed()
+        )
 
 
 def _tasks(matrix: Matrix) -> list[range]:
@@ -114,11 +113,11 @@ def _partial_gram(matrix: Matrix, rows: range) -> Floats:
     return sum((block @ block.T for block in _blocks(matrix, rows)), np.zeros(()))
 
 
-def _partial_summary(matrix: Matrix, inverse: Floats, rows: range) -> _Summary:
+def _partial_summary(matrix: Matrix, inverse: Floats, rows: range, most: int) -> _Summary:
     def summary(block: Floats) -> _Summary:
         residuals = inverse @ block
         leverages = np.einsum("ij,ij->j", block, residuals)
         squares = np.square(residuals, out=residuals)
-        return _Summary(np.vecdot(squares, squares), leverages, block).trimmed()
+        return _Summary(np.vecdot(squares, squares), leverages, block).trimmed(most)
 
-    return reduce(_Summary.joined, map(summary, _blocks(matrix, rows)))
+    return reduce(_Summary.joined, map(summary, _blocks(matrix, rows))).trimmed(most)

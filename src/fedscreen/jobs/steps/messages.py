@@ -37,13 +37,8 @@ class InitiatorScreen(Message, frozen=True):
     groups: Annotated[int, Meta(ge=1, le=2 * (MAX_PERIODS + 1))]  # counted, the empty ones too
     tells_kept: bool
 
-    def disclosure(
-        self, names_bins: bool = False, lists_entering: bool = False
-    ) -> ScreenDisclosure:
-        counts_bins = self.bins is not None
-        return ScreenDisclosure(
-            self.method, counts_bins, self.tells_kept, names_bins, lists_entering
-        )
+    def disclosure(self, names_bins: bool = False) -> ScreenDisclosure:
+        return ScreenDisclosure(self.method, self.bins is not None, self.tells_kept, names_bins)
 
 
 class ParticipantOffer(Message, frozen=True):
@@ -52,14 +47,11 @@ class ParticipantOffer(Message, frozen=True):
     features: Annotated[tuple[tuple[Name, Kind], ...], Meta(max_length=MAX_FEATURES)]
     left_out: Annotated[tuple[tuple[Name, Omission], ...], Meta(max_length=MAX_FEATURES)]
     bin_edges: bool
-    most_columns: Annotated[int, Meta(ge=0)]  # that its features can come to, with dummies
     allows_repeat: bool
 
 
 class InitiatorStart(Message, frozen=True):
     """From here on data is used."""
-
-    lists_entering: bool
 
 
 class KeyShapes(Message, frozen=True):
@@ -87,7 +79,7 @@ class ParticipantBlocks(Message, frozen=True):
 
 
 class InitiatorEntering(Message, frozen=True):
-    """The participant's features that go into the matrix, as cover or for real."""
+    """The participant's features that it must bring: with a label or periods, usually all."""
 
     features: Positions
     columns: Width  # the initiator's

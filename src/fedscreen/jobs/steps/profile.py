@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from fedscreen.model.arrays import Floats, Ints
-from fedscreen.model.guards import SMALL_CELL, SUPPORT
+from fedscreen.model.guards import SMALL_CELL
 from fedscreen.protocols.alignment import Matched
 from fedscreen.protocols.counts import BinShape
 from fedscreen.stats import bins, encoding
@@ -88,11 +88,6 @@ def profile(column: Readable, preparation: Preparation) -> Profile:
         _binned(raw, preparation.bins, preparation) if preparation.bins and not constant else None,
         _encode(values, preparation.scratch),
     )
-
-
-def most_columns(column: Readable) -> int:
-    """A bound on a text feature's dummies, whichever rows match."""
-    return min(len(bins.frequent(column.read().level_counts(), SUPPORT)) + 1, bins.MAX_LEVELS)
 
 
 def _is_constant(values: Floats) -> bool:

@@ -56,6 +56,7 @@ def screening(
         if vifs[0] is not None:
             feature.vif, feature.vif_local, feature.vif_final = (v and shown(v) for v in vifs)
             feature.df, feature.vif_digits = elimination.df[f], found.digits.get(f)
+            feature.own_vif_stood_in = f in found.own_stood_in
         if drop := drops.get(f):
             feature.kept, feature.reason = False, drop.reason
             feature.value, feature.limit = drop.value, drop.limit

@@ -1,0 +1,56 @@
+"""The rows of a shared table that the initiator chooses in private, moved to the top in order.
+
+A chosen row must move up by the number of unchosen rows before it. Layer j moves it by 2^j if that
+bit of its distance is set; taking the lowest bit first, no two chosen rows ever meet. Each place of
+each layer is x += flag·(the row 2^j below - x), which for the participant's share is one oblivious
+transfer. Shares are modulo 2^64.
+"""
+
+import numpy as np
+
+from fedscreen.crypto.extension import Permutation
+from fedscreen.model.arrays import Bools, Words
+from fedscreen.mpc.shares import Arithmetic
+
+_PIECE_WORDS = 1 << 16
+
+
+def compact(arithmetic: Arithmetic, table: Words, chosen: Bools, count: int) -> Words:
+    """The first `count` rows afterwards. Those past the chosen ones are copies of any rows."""
+    table, places = table.copy(), np.flatnonzero(chosen)
+    distances = places - np.arange(len(places))
+    for layer in range((len(table) - 1).bit_length()):
+        shift, moves = 1 << layer, (distances >> layer & 1).astype(bool)
+        places[moves] -= shift
+        flags = np.zeros(len(table) - shift, bool)
+        flags[places[moves]] = True
+        table[:-shift] += _times_flags(arithmetic, table[shift:] - table[:-shift], flags)
+    return table[:count]
+
+
+def traffic(rows: int, length: int) -> int:
+    return sum((rows - (1 << j)) * (8 * length + 16) for j in range((rows - 1).bit_length()))
+
+
+def _times_flags(arithmetic: Arithmetic, rows: Words, flags: Bools) -> Words:
+    session, transfers = arithmetic.session, arithmetic.transfers("initiator")
+    keys = transfers.transfer(flags.astype(np.int64) if session.initiating else None, len(rows))
+    permutation, length = Permutation(session.next_seed("compaction")), rows.shape[1]
+    blocks, step = -(-length // 2), max(_PIECE_WORDS // length, 1)
+
+    def pads(some: Words, start: int) -> Words:
+        tweaks = np.arange(start * blocks, (start + len(some)) * blocks, dtype=np.uint64)
+        hashed = permutation.hash(some, tweaks.reshape(len(some), blocks))
+        return hashed.reshape(len(some), -1)[:, :length]
+
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        ours = pads(keys[part], start)
+        if session.initiating:
+            corrections = session.channel.receive_array("moved rows", ours.shape, np.uint64)
+            rows[part] = ours + flags[part, None] * (corrections + rows[part])
+        else:
+            others = pads(keys[part] ^ transfers.secret, start)
+            session.channel.send_array("moved rows", ours - others + rows[part])
+            rows[part] = -ours
+    return rows
