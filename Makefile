@@ -3,8 +3,9 @@ BIN = $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # The demo needs only the package; the rest needs the development tools too.
 RUN = .venv-demo/$(BIN)
 DEV = .venv/$(BIN)
+OLD = .venv-oldest/$(BIN)
 
-.PHONY: demo test lint bench faults fuzz
+.PHONY: demo test lint bench faults fuzz oldest
 
 demo: .venv-demo/ready
 	$(RUN)/fedscreen demo --out demo
@@ -26,6 +27,13 @@ faults: .venv/ready
 
 fuzz: .venv/ready
 	$(DEV)/python tests/fuzz.py $(ARGS)
+
+# Every dependency at its lower bound.
+oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	sed -n 's/^    "\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-oldest/bounds.txt
+	$(OLD)/python -m pip install --quiet -c .venv-oldest/bounds.txt .
+	$(OLD)/fedscreen demo --out .venv-oldest/demo
 
 .venv-demo/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-demo

@@ -178,7 +178,9 @@ def attempt(job, ours, theirs, peer=None, policy=None, own_policy=None, tamper=N
 
     outcomes = side_by_side(
         ending(lambda: initiator.run(job, *first, notes[0]), pipes[1]),
-        ending(lambda: participant.serve(*second, notes[1], 1, is_rehearsal=True)[0], pipes[0]),
+        ending(
+            lambda: participant.serve(*second, notes[1], 1, participant.Rehearsal())[0], pipes[0]
+        ),
     )
     return Job(*outcomes, transcript, *notes)
 

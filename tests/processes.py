@@ -1,6 +1,7 @@
 """Real parties: each a process in a folder of its own, as between two organisations."""
 
 import json
+import math
 import os
 import secrets
 import shutil
@@ -109,12 +110,16 @@ class Pair:
         pd.DataFrame(rows | theirs).to_csv(self.vendor.folder / "data.csv", index=False)
         self.configure()
 
-    def configure(self, bank=None, vendor=None, allow=EVERYTHING, path="data.csv", more=""):
-        self.bank.configure(bank or f'connect = "127.0.0.1:{self.port}"\nwait = 90')
+    def configure(
+        self, bank=None, vendor=None, allow=EVERYTHING, path="data.csv", more="", patience=300
+    ):
+        self.bank.configure(
+            (bank or f'connect = "127.0.0.1:{self.port}"\nwait = 90') + f"\npatience = {patience}"
+        )
         data = f'[data]\npath = {json.dumps(str(path))}\nid = ["id"]\ncolumns = "all"\n'
         data += 'time = "day"\n' if path == "data.csv" else ""
         self.vendor.configure(
-            vendor or f'listen = "127.0.0.1:{self.port}"',
+            (vendor or f'listen = "127.0.0.1:{self.port}"') + f"\npatience = {patience}",
             f"{data}[policy]\nallow = {allow}\n{more}",
         )
 
@@ -129,38 +134,69 @@ class Pair:
 
 
 class Relay:
-    """Forwards connections on loopback, plainly or as an HTTP CONNECT proxy, until it is cut."""
+    """Forwards connections on loopback, plainly or as an HTTP CONNECT proxy, and has outages."""
 
-    def __init__(self, target, is_proxy=False):
-        self.target, self.is_proxy, self.is_cut, self.requests = target, is_proxy, False, []
+    def __init__(self, target, is_proxy=False, bits_a_second=None):
+        self.target, self.is_proxy, self.rate, self.requests = target, is_proxy, bits_a_second, []
         self.server = socket.create_server(("127.0.0.1", 0))
-        self.port, self.sockets = self.server.getsockname()[1], [self.server]
+        self.port, self.sockets, self.stalled = self.server.getsockname()[1], [], set()
+        self.down_until, self.is_silent, self.carried = 0, False, 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        for one in self.sockets:
-            with suppress(OSError):
-                one.shutdown(socket.SHUT_RDWR)
-            one.close()
+        self.cut(math.inf)
+        _hang_up(self.server)
+
+    def cut(self, seconds):
+        """Close every connection, and each new one for so long."""
+        self.down_until, self.is_silent = time.monotonic() + seconds, False
+        for one in list(self.sockets):
+            _hang_up(one)
+
+    def stall(self, seconds):
+        """Swallow all that these connections carry, and those made for so long."""
+        self.down_until, self.is_silent = time.monotonic() + seconds, True
+        self.stalled.update(self.sockets)
 
     def _accept(self):
         with suppress(OSError):
             while True:
                 near = self.server.accept()[0]
-                if self.is_proxy:
-                    self.requests.append(near.recv(4096))
-                    near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-                far = socket.create_connection(("127.0.0.1", self.target))
-                self.sockets += [near, far]
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=self._pump, args=ends, daemon=True).start()
+                self.sockets.append(near)
+                try:
+                    if time.monotonic() > self.down_until:
+                        self._forward(near)
+                    elif not self.is_silent:
+                        _hang_up(near)
+                except OSError:
+                    _hang_up(near)
+
+    def _forward(self, near):
+        if self.is_proxy:
+            self.requests.append(near.recv(4096))
+            near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        far = socket.create_connection(("127.0.0.1", self.target))
+        self.sockets.append(far)
+        for ends in ((near, far), (far, near)):
+            ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            threading.Thread(target=self._pump, args=ends, daemon=True).start()
 
     def _pump(self, source, sink):
         with suppress(OSError):
-            while (data := source.recv(1 << 16)) and not self.is_cut:
-                sink.sendall(data)
-            if not self.is_cut:
+            while data := source.recv(1 << 12 if self.rate else 1 << 16):
+                if source not in self.stalled:
+                    time.sleep(8 * len(data) / (self.rate or math.inf))
+                    sink.sendall(data)
+                    self.carried += len(data)
+        if source not in self.stalled:
+            with suppress(OSError):
                 sink.shutdown(socket.SHUT_WR)
+
+
+def _hang_up(one):
+    with suppress(OSError):
+        one.shutdown(socket.SHUT_RDWR)
+    one.close()

@@ -26,6 +26,14 @@ _LISTS = {
         f"{_SCREEN[0]}, {_SHARES}, InitiatorBlocks, InitiatorGoesOn",
         f"{_SCREEN[1]}, {_SHARES}, ParticipantDigits, local VIFs, padded rows, {_CIRCUITS}",
     ),
+    "alone": (
+        f"{_SCREEN[0]}, {_SHARES}, InitiatorBlocks",
+        f"{_SCREEN[1]}, {_SHARES}, ParticipantDigits, local VIFs, padded rows, {_CIRCUITS}",
+    ),
+    "mismatch": (
+        f"Hello, InitiatorScreen, InitiatorStart, {_TRANSFERS[0]}, matched rows, KeyShapes",
+        f"Hello, ParticipantOffer, {_TRANSFERS[1]}, KeyShapes",
+    ),
     "regression": (
         f"{_SCREEN[0]}, {_TRAINING}, InitiatorDrop",
         f"{_SCREEN[1]}, {_TRAINING}, local VIFs, cross term",
@@ -42,7 +50,7 @@ STEPS = [
     for sender, listed in zip(("initiator", "participant"), lists, strict=True)
     for step in dict.fromkeys(listed.split(", "))
 ]
-METHODS = list(_LISTS)
+METHODS = [method for method in _LISTS if method != "mismatch"]  # those that end in a result
 
 
 def small_job(method, tamper=None):
@@ -56,6 +64,10 @@ def small_job(method, tamper=None):
         return attempt(
             "screen", ours | days, theirs, method=method, label="y", time="day", tamper=tamper
         )
+    if method == "alone":
+        return attempt("screen", ours, theirs, exclude=["a", "b"], tamper=tamper)
+    if method == "mismatch":
+        return attempt("screen", ours | {"id": range(600)}, theirs, tamper=tamper)
     if method == "sealed":  # with enough features for the rounds to be able to end early
         theirs |= normal("d e f g h")
     return attempt("screen", ours, theirs, method=method, tamper=tamper)

@@ -91,3 +91,40 @@ def test_a_script_needs_no_main_guard(pair):
 def test_misuse_is_named(data, options, words):
     with pytest.raises(fedscreen.InputError, match=words):
         fedscreen.screen(data, id="id", local_peer="b.csv", **options)
+
+
+@pytest.mark.parametrize("library", FRAMES)
+def test_categories_case_and_odd_columns(library):
+    codes = [1, 2, 30] * 200
+    plain = normal("x X")
+    frame = {
+        "pandas": lambda: pd.DataFrame(plain | {"code": pd.Categorical(codes), "odd": [1j] * 600}),
+        "polars": lambda: (
+            pl.DataFrame(plain | {"code": list(map(str, codes)), "odd": [None] * 600})
+            .cast({"code": pl.Categorical})
+            .with_columns(odder=pl.lit(1, pl.Int128))
+        ),
+        "arrow": lambda: pa.table(
+            plain
+            | {
+                "code": pa.array(codes).dictionary_encode(),
+                "odd": pa.array([1] * 600, pa.decimal256(50, 0)),
+            }
+        ),
+    }[library]()
+    result = fedscreen.stability(frame, local_peer=frame, exclude="odd")
+    kinds = {drift.name: drift.kind for drift in result.record.features if drift.name != "odder"}
+    assert kinds == {"x": "number", "X": "number", "code": "text"}
+    assert {"x", "X", "code"} <= set(result.selected)
+
+
+def test_missing_files_and_later_results_are_our_errors(tmp_path):
+    for call in (
+        lambda: fedscreen.screen(tmp_path / "absent.csv", id="id", local_peer=tmp_path / "b.csv"),
+        lambda: fedscreen.Result.load(tmp_path / "absent.json"),
+    ):
+        with pytest.raises(fedscreen.InputError, match="absent"):
+            call()
+    (tmp_path / "result.json").write_text('{"format": 2, "job": "evaluate"}')
+    with pytest.raises(fedscreen.InputError, match="later release"):
+        fedscreen.Result.load(tmp_path)

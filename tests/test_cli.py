@@ -1,7 +1,10 @@
 """Whole commands, as a user runs them."""
 
+import hashlib
 import json
+import os
 import stat
+import subprocess
 import sys
 
 import pandas as pd
@@ -221,3 +224,55 @@ def test_progress_bars_and_the_table_on_a_terminal(pair):
     )
     assert "Aligning IDs" in pair.bank.output and "━" in pair.bank.output
     assert "Joint VIF" in pair.bank.output
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_each_job_sees_the_current_data_and_logs_its_hash(kind, pair):
+    folder, data = pair.vendor.folder, pd.read_csv(pair.vendor.folder / "data.csv")[["id", "c"]]
+
+    def publish(frame):
+        getattr(frame, f"to_{kind}")(folder / "next", index=False)
+        return hashlib.sha256((folder / "next").replace(folder / "live").read_bytes()).hexdigest()
+
+    hashes, ivs = [publish(data)], []
+    pair.configure(path="live")
+    pair.serve("--jobs", "3")
+    for later in (data[::-1], data.assign(c=data["c"].to_numpy()[::-1]), None):
+        assert pair.screen("--label", "y") == 0
+        ivs.append(pair.bank.result["features"][-1]["iv"])
+        if later is not None:
+            (folder / "live").unlink()
+            assert pair.screen("--label", "y") in (2, 4)
+            hashes.append(publish(later))
+    assert pair.vendor.finish() == 0
+    assert ivs[0] == ivs[1] > 0.5 > 0.2 > ivs[2]
+    assert [e["input_sha256"] for e in pair.vendor.audit if e["outcome"] == "done"] == hashes
+
+
+def test_a_local_peer_takes_the_reading_options_that_it_needs(pair):
+    for side in (pair.bank, pair.vendor):
+        lines = (side.folder / "data.csv").read_text().replace(",", " ").splitlines()
+        lines[5:5] = ["a remark"] * (side is pair.bank)
+        (side.folder / "data.csv").write_text("\n".join(lines))
+    flags = (*pair.SCREEN, *LOCAL, "--separator", " ", "--skip-lines", "6")
+    assert pair.bank.start(*flags, "--special", "c=0.5,b=0.5").finish() == 0
+    assert pair.bank.result["matched_rows"] == 700
+    assert pair.bank.start(*flags, "--special", "nobody=1").finish() == 2
+    assert "no column 'nobody'" in pair.bank.output
+
+
+@pytest.mark.parametrize("output", ["ascii", "cp1252", "closed"])
+def test_the_output_never_ends_the_job(output, pair):
+    path = pair.bank.folder / "data.csv"
+    path.write_text(path.read_text().replace(",b,", ",月收入,", 1), "utf-8")
+    with subprocess.Popen(
+        [sys.executable, "-m", "fedscreen", *pair.SCREEN, *LOCAL],
+        cwd=pair.bank.folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=os.environ | {"PYTHONIOENCODING": output.replace("closed", "utf-8")},
+    ) as process:
+        printed = process.stdout.close() if output == "closed" else process.stdout.read()
+        assert process.wait(120) == 0
+    assert pair.bank.result["features"][1]["name"] == "月收入"
+    assert output == "closed" or b"\\u6708" in printed

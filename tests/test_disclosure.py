@@ -11,8 +11,7 @@ from parties import attempt, normal, repeated, screen, stability
 from fedscreen.jobs import stability as stability_job
 from fedscreen.jobs.steps import histograms
 from fedscreen.model.errors import RefusedError
-from fedscreen.stats import digits, groups, lone_rows
-from fedscreen.tables import features
+from fedscreen.stats import digits, groups, identifiers, lone_rows
 
 protected = pytest.mark.parametrize("is_protected", [True, False])
 
@@ -115,7 +114,7 @@ def definitions(job):
 
 
 def ignore_identifiers(monkeypatch):
-    monkeypatch.setattr(features, "_HUNDREDS", 10**9)
+    monkeypatch.setattr(identifiers, "HUNDREDS", 10**9)
 
 
 @protected

@@ -1,4 +1,4 @@
-"""A peer that is killed, frozen, cut off, interrupted, busy or on another version.
+"""A peer that is killed, frozen, interrupted, busy or on another version, and a link that fails.
 
 By default real processes meet each fault at a few steps. `make faults` tries every step.
 """
@@ -6,13 +6,15 @@ By default real processes meet each fault at a few steps. `make faults` tries ev
 import os
 import signal
 import sys
+import time
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
 from parties import ROLES, normal
-from processes import Relay, wait_until
+from processes import Pair, Relay, wait_until
 from steps import METHODS, STEPS, small_job
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -26,9 +28,16 @@ SOME = [
     ("interrupted", "stability", "participant", "rounded PSI"),
     ("frozen", "open", "initiator", "ciphertexts"),
     ("frozen", "sealed", "participant", "blinded pivots"),
-    ("cut", "sealed", "participant", "worst feature"),
+    ("killed", "mismatch", "participant", "KeyShapes"),
 ]
-ALL = [(fault, *step) for step in STEPS for fault in ("killed", "frozen", "cut", "interrupted")]
+EVERY_STEP = [*STEPS, ("long offer", "participant", "moved rows")]
+ALL = [(fault, *step) for step in EVERY_STEP for fault in ("killed", "frozen", "interrupted")]
+CUTS = [
+    ("sealed", "participant", "worst feature"),
+    ("open", "initiator", "Hello"),
+    ("stability", "participant", "ParticipantDone"),
+    ("mismatch", "initiator", "KeyShapes"),
+]
 VERSIONS = [
     ("version", m, role, "Hello")
     for m in (METHODS if IS_THOROUGH else ["sealed"])
@@ -45,30 +54,61 @@ BEFORE_DATA = {
 }
 
 
+def prepare(pair, method):
+    path = pair.vendor.folder / "data.csv"
+    more = {"sealed": 5, "long offer": 65}.get(method, 0)
+    data = pd.read_csv(path)[["id", "day", "a", "c"]]
+    data = data.assign(**normal(" ".join(f"x{i}" for i in range(more)), 700))
+    data.assign(id=data["id"] + "?" * (method == "mismatch")).to_csv(path, index=False)
+
+
+def arguments(pair, method):
+    return {
+        "stability": ("stability", "data.csv", "--time", "day", "--out", "out"),
+        "open": (*pair.SCREEN, "--method", "open", "--label", "y", "--time", "day"),
+        "regression": (*pair.SCREEN, "--method", "regression", "--exclude", "y"),
+        "alone": (*pair.SCREEN, "--exclude", "a,b,y"),
+        "long offer": (*pair.SCREEN, "--label", "y"),
+    }.get(method, (*pair.SCREEN, "--exclude", "y"))
+
+
+def numbers(result):
+    keys = ("kept", "iv", "psi", "vif", "vif_final")
+    return [float(feature.get(key) or 0) for feature in result["features"] for key in keys]
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(tmp_path_factory):
+    @cache
+    def run(method):
+        both = Pair(tmp_path_factory.mktemp("uninterrupted").resolve())
+        prepare(both, method)
+        both.serve()
+        assert both.bank.start(*arguments(both, method), "--config", "bank.toml").finish() == 0
+        assert both.vendor.finish() == 0
+        return pytest.approx(numbers(both.bank.result), rel=1e-4, abs=1e-5)
+
+    return run
+
+
 def start(pair, fault, method, sender, step):
+    prepare(pair, method)
     program = {
         role: (FAULTY, fault, step) if role == sender else ("-m", "fedscreen") for role in ROLES
     }
-    arguments = {
-        "stability": ("stability", "data.csv", "--time", "day", "--out", "out"),
-        "open": (*pair.SCREEN, "--method", "open", "--label", "y", "--time", "day"),
-    }.get(method, (*pair.SCREEN, "--method", method, "--exclude", "y"))
-    if method == "sealed":
-        path = pair.vendor.folder / "data.csv"
-        pd.read_csv(path).assign(**normal("d e f g h", 700)).to_csv(path, index=False)
     pair.serve(program=program["participant"])
-    pair.bank.start(*arguments, "--config", "bank.toml", program=program["initiator"])
+    pair.bank.start(*arguments(pair, method), "--config", "bank.toml", program=program["initiator"])
     victim = pair.bank if sender == "initiator" else pair.vendor
     wait_until(lambda: "FAULT" in victim.output, 120)
     return victim
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [*METHODS, "mismatch"])
 def test_the_list_of_steps_is_complete(method):
     transcript = small_job(method).transcript
-    assert {(method, role, kind) for role in ROLES for kind in transcript.kinds(role)} == {
-        s for s in STEPS if s[0] == method
-    }
+    assert {
+        (method, role, kind) for role in ROLES for kind in transcript.kinds(role) - {"Abort"}
+    } == {s for s in STEPS if s[0] == method}
 
 
 @pytest.mark.parametrize(
@@ -79,9 +119,8 @@ def test_the_other_side_ends_cleanly(fault, method, sender, step, pair):
     earlier.parent.mkdir()
     earlier.write_text("an earlier result")
     with Relay(pair.port) as relay:
-        pair.configure(bank=f'connect = "127.0.0.1:{relay.port}"\nwait = 90')
+        pair.configure(bank=f'connect = "127.0.0.1:{relay.port}"\nwait = 90', patience=2)
         victim = start(pair, fault, method, sender, step)
-        relay.is_cut = fault == "cut"
         other = pair.vendor if victim is pair.bank else pair.bank
         # `serve` outlives a failure that came before it used any data.
         stays_up = other is pair.vendor and step in BEFORE_DATA
@@ -89,7 +128,7 @@ def test_the_other_side_ends_cleanly(fault, method, sender, step, pair):
             lambda: (
                 "Still waiting" in other.output if stays_up else other.process.poll() is not None
             ),
-            30,
+            60,
         )
     assert other.process.poll() == (None if stays_up else 4)
     words = {"interrupted": "it was interrupted", "version": "protocol version"}
@@ -101,6 +140,77 @@ def test_the_other_side_ends_cleanly(fault, method, sender, step, pair):
         organisation.stop()
         organisation.assert_nothing_is_left()
     assert [path.read_text() for path in earlier.parent.iterdir()] == ["an earlier result"]
+
+
+@pytest.mark.parametrize(("method", "sender", "step"), EVERY_STEP if IS_THOROUGH else CUTS)
+def test_a_cut_link_changes_nothing(method, sender, step, pair, uninterrupted):
+    with Relay(pair.port) as relay:
+        pair.configure(bank=f'connect = "127.0.0.1:{relay.port}"\nwait = 90')
+        start(pair, "cut", method, sender, step)
+        relay.stall(2)  # so that the message is lost on its way
+        time.sleep(1.5)
+        relay.cut(0.5)
+        codes = pair.bank.finish(240), pair.vendor.finish()
+    if method == "mismatch":
+        assert codes == (3, 3) and "IDs are usually" in pair.bank.output
+    else:
+        assert codes == (0, 0) and numbers(pair.bank.result) == uninterrupted(method)
+        assert "Waiting up to 300 seconds" in pair.bank.output + pair.vendor.output
+
+
+@pytest.mark.parametrize("outage", ["cut", "stall"])
+@pytest.mark.parametrize("listener", ["vendor", "bank"] if IS_THOROUGH else ["vendor"])
+def test_an_outage_of_a_minute(listener, outage, pair, uninterrupted):
+    with Relay(pair.port) as relay:
+        ends = dict.fromkeys(("bank", "vendor"), f'connect = "127.0.0.1:{relay.port}"\nwait = 90')
+        pair.configure(**ends | {listener: f'listen = "127.0.0.1:{pair.port}"'})
+        start(pair, "cut", "sealed", "initiator", "masked values")
+        getattr(relay, outage)(60)
+        assert (pair.bank.finish(200), pair.vendor.finish()) == (0, 0)
+    assert numbers(pair.bank.result) == uninterrupted("sealed")
+    for side in (pair.bank, pair.vendor):
+        assert "The link is down" in side.output and "The link is back" in side.output
+        assert [entry["outcome"] for entry in side.audit] == ["started", "done"]
+
+
+def test_a_link_that_is_cut_again_and_again(pair, uninterrupted):
+    prepare(pair, "sealed")
+    pair.serve()
+    with Relay(pair.port) as relay:
+        pair.configure(bank=f'connect = "127.0.0.1:{relay.port}"\nwait = 90')
+        bank, cuts = pair.bank.start(*arguments(pair, "sealed"), "--config", "bank.toml"), 0
+        while bank.process.poll() is None:
+            if relay.carried > 1_200_000:
+                relay.cut(0)
+                relay.carried, cuts = 0, cuts + 1
+            time.sleep(0.001)
+        assert (bank.finish(), pair.vendor.finish()) == (0, 0)
+    assert cuts >= 5 and numbers(bank.result) == uninterrupted("sealed")
+
+
+def test_half_a_megabit(pair, uninterrupted):
+    prepare(pair, "alone")
+    pair.serve()
+    with Relay(pair.port, bits_a_second=500_000) as relay:
+        pair.configure(bank=f'connect = "127.0.0.1:{relay.port}"\nwait = 90')
+        pair.bank.start(*arguments(pair, "alone"), "--config", "bank.toml")
+        assert (pair.bank.finish(280), pair.vendor.finish()) == (0, 0)
+    assert numbers(pair.bank.result) == uninterrupted("alone")
+    assert "link is down" not in pair.bank.output
+
+
+@pytest.mark.parametrize("sender", ROLES)
+def test_a_peer_that_restarts_without_the_job_ends_it(sender, pair):
+    victim = start(
+        pair, "killed", "open", sender, "ciphertexts" if sender == "initiator" else "tags"
+    )
+    other = pair.vendor if victim is pair.bank else pair.bank
+    wait_until(lambda: "Waiting up to 300 seconds" in other.output)
+    again = (
+        (*pair.SCREEN, "--config", "bank.toml") if victim is pair.bank else ("serve", "vendor.toml")
+    )
+    victim.start(*again)
+    assert other.finish(60) == 4 and "restarted without this job" in other.output
 
 
 @pytest.mark.parametrize(
@@ -128,6 +238,6 @@ def test_a_local_peer_is_never_left_behind(target, number, code, pair):
     own = psutil.Process(bank.process.pid)
     (peer,) = (child for child in own.children() if "fedscreen.party.rehearsal" in child.cmdline())
     (peer if target == "peer" else own).send_signal(signal.Signals[number])
-    assert bank.finish(30) == code
+    assert bank.finish(60) == code
     bank.assert_nothing_is_left()
     assert not (bank.folder / "out" / "result.json").exists()

@@ -2,17 +2,23 @@
 
 import csv
 import datetime
+import gzip
+import importlib
 import io
+import pickle
+import sys
 import unicodedata
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 import xlwt
-from parties import screen, stability
+from parties import normal, screen, stability
 
 from fedscreen.model import settings
 from fedscreen.model.errors import InputError
@@ -167,7 +173,7 @@ def test_text_forms(form, save, clean):
     assert read(save(FORMS[form])) == clean
 
 
-@pytest.mark.parametrize("levels", ["男 女", "是 否", "高 中 低", "已婚 未婚", "36个月 60个月"])
+@pytest.mark.parametrize("levels", ["男 女", "是 否", "已婚 未婚", "36个月 60个月"])
 def test_gbk_with_only_a_few_characters(levels, save):
     cells = levels.split() * 100
     path = save(("n,x\n" + "".join(f"{n},{cell}\n" for n, cell in enumerate(cells))).encode("gbk"))
@@ -443,3 +449,238 @@ def test_both_jobs_and_both_roles_read_such_files(save):
     for files in ((plain, messy), (messy, plain)):
         assert screen(*files).steps == ["amount", "rate", "city"]
         assert max(stability(*files, exclude="id").values("psi").values()) < 1e-5
+
+
+def features_of(source, **options):
+    return read(source, id=None, time=None, **options)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("place", ["a", "b"])
+def test_the_decimal_mark_is_settled_on_the_whole_file(place, order, save):
+    rows = [["1.004", "7"] for _ in range(6000)]
+    rows[5900]["ab".index(place)] = '"12,5"'
+    found = features_of(save("a,b\n" + "\n".join(map(",".join, rows[::order]))))
+    assert found["a"][3000] == 1004 and 12.5 in found[place]
+
+
+def test_a_file_that_shows_both_marks_settles_neither(save):
+    with pytest.raises(InputError, match=r"'a', line 2: '1\.004' could hold"):
+        features_of(save('a,b,c\n1.004,0.5,1\n2.005,1,"0,5"\n'))
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        *((word, "utf-8") for word in ("Köln", "Łódź", "€40 fee", "Москва", "缺失", "北京")),
+        *((word, "cp1252") for word in ("Köln", "São Paulo", "°C")),
+        ("高", "gbk"),
+    ],
+)
+def test_one_word_settles_the_encoding(word, encoding, save):
+    content = "n,x\n" + "".join(f"{n / 7},{cell}\n" for n, cell in enumerate([word, "plain"] * 99))
+    assert features_of(save(content.encode(encoding)))["x"][:2] == [word, "plain"]
+
+
+@pytest.mark.parametrize("word", ["缺失", "女", "100元"])
+def test_gbk_that_could_be_something_else_asks(word, save):
+    path = save(("n,x\n" + f"1,{word}\n2,plain\n" * 99).encode("gbk"))
+    with pytest.raises(InputError, match=r"could be .*gb18030.*--encoding"):
+        features_of(path)
+    assert features_of(path, encoding="gbk")["x"][0] == word
+
+
+@pytest.mark.parametrize("packing", ["gzip", "bz2", "lzma", "zip"])
+def test_packed_files(packing, save, tmp_path, clean):
+    if packing != "zip":
+        path = save(importlib.import_module(packing).compress(text().encode()), "packed")
+    else:
+        with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+            archive.writestr("folder/data.csv", text())
+            archive.writestr("__MACOSX/folder/._data.csv", "")
+    assert read(path) == clean
+    with pytest.raises(InputError, match="could not be unpacked"):
+        read(save(path.read_bytes()[:-30], "short.zip"))
+
+
+def test_a_zip_of_two_tables_names_them(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in ("a.csv", "b.csv"):
+            archive.writestr(name, text())
+    with pytest.raises(InputError, match=r"2 files \(a.csv, b.csv\)"):
+        read(tmp_path / "a.zip")
+
+
+@pytest.mark.parametrize("kind", ["feather", "xport", "sav", "dta"])
+def test_feather_sas_spss_and_stata(kind, tmp_path, clean):
+    frame, path = pd.DataFrame(ROWS, columns=HEADER), tmp_path / "data"
+    if kind == "feather":
+        frame.to_feather(path)
+    else:
+        getattr(pyreadstat, f"write_{kind}")(frame, str(path))
+    found = read(path)
+    assert found.pop("rate") == pytest.approx(clean.pop("rate"), rel=1e-15) and found == clean
+
+
+def test_labelled_codes_are_categories_and_the_extra_is_named(tmp_path, monkeypatch):
+    frame, path = pd.DataFrame({"job": [1, 2, 3] * 9, "age": [20, 99, 30] * 9}), tmp_path / "a.sav"
+    labels = {"job": {1: "clerk", 2: "cook", 3: "pilot"}, "age": {99: "unknown"}}
+    pyreadstat.write_sav(frame, str(path), variable_value_labels=labels)
+    assert features_of(path) == {"job": ["1", "2", "3"] * 9, "age": [20, 99, 30] * 9}
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(InputError, match=r"SPSS file.*\[sas\]"):
+        features_of(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ('{"a": 1}\n{"a": 2}\n', "JSON"),
+        ("<html><table>", "HTML"),
+        (pickle.dumps([1]), "pickle"),
+        (gzip.compress(b"RDX3\nX\n"), "R data"),
+        (b"SQLite format 3\0", "SQLite"),
+        (bytes(12) + b"\xc2\xea\x81\x60" + bytes(2000), "not a readable SAS"),
+    ],
+    ids=lambda value: str(value)[:10],
+)
+def test_other_formats_are_named(content, name, save):
+    with pytest.raises(InputError, match=name):
+        features_of(save(content))
+
+
+def test_parquet_folders_as_spark_and_impala_write_them(tmp_path):
+    (part := tmp_path / "env=prod" / "table" / "region=north").mkdir(parents=True)
+    for n, name in enumerate(["part-0.snappy.parquet", "part-1.c000"]):
+        columns = {"x": [n, n], "city": ["Köln".encode()] * 2, "photo": [b"\xff"] * 2}
+        pq.write_table(pa.table(columns), part / name)
+    (part / "notes.txt").write_text("not data")
+    assert features_of(part.parent) == {
+        "x": [0, 0, 1, 1],
+        "city": ["Köln"] * 4,
+        "region": ["north"] * 4,
+    }
+    (part.parent / "_delta_log").mkdir()
+    for folder in (part.parent, part):
+        with pytest.raises(InputError, match="Delta table"):
+            features_of(folder)
+
+
+def test_merged_cells_and_a_note_beside_the_table(tmp_path):
+    rows = [
+        ["Loan book"],
+        ["region", "x", None, "odds", 50],
+        *(["north", n % 7] for n in range(90)),
+    ]
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "a.xlsx", rows))
+    for cells in ("A1:B1", "A3:A47", "A48:A92"):
+        book["Part 0"].merge_cells(cells)
+    book.save(path)
+    assert features_of(path) == {"region": ["north"] * 90, "x": [n % 7 for n in range(90)]}
+
+
+def test_codes_and_missing_words_for_one_column(save):
+    path = save("late,pct,age,job\n" + "98,98,S,S\n1,-1,40,P\n2,97.0,50,<=0\n3,3,3,F\n" * 20)
+    assert features_of(path, missing="S")["job"][0] == "S"
+    found = features_of(path, missing=["S", "pct=97", "job=P", "job=<=0"])
+    assert [found[name][:3] for name in ("age", "pct", "job")] == [
+        [None, 40, 50],
+        [98, -1, None],
+        ["S", None, None],
+    ]
+    data = {"late": [98, 1, 2] * 200, "pct": [98, -1, 97] * 200}
+    job = screen(data, normal("x"), special=["late=98", -1], peer={"special": []})
+    assert job.values("coverage") == pytest.approx({"late": 2 / 3, "pct": 2 / 3, "x": 1})
+    with pytest.raises(InputError, match="no column 'lates', which --special names"):
+        features_of(path, missing="S", special="lates=98")
+
+
+def test_a_file_with_no_header(save, clean):
+    body = text().partition("\n")[2]
+    for content in (body, "u,OWN\nv,RENT\nu,RENT\nv,OWN\n", "1001|C|5.9|C\n1002|D|5.3|C\n"):
+        with pytest.raises(InputError, match=r"no header.*--names"):
+            features_of(save(content))
+    assert read(save(body), names=HEADER) == clean
+    assert read(save("a,b,c,d,e\n" + body), names=HEADER, header_line=1) == clean
+    with pytest.raises(InputError, match="5 cells, but --names gives 4"):
+        read(save(body), names=HEADER[:4])
+
+
+def test_two_headers_row_names_and_spaces(save):
+    rows, expected = (
+        [f"{n % 5},{n % 3}\n" for n in range(30)],
+        {"a": [*range(5)] * 6, "b": [0, 1, 2] * 10},
+    )
+    doubled, spaced = "X1,X2\na,b\n" + "".join(rows), ("a,b\n" + "".join(rows)).replace(",", " ")
+    for content, message, option in (
+        (doubled, "^[^\n]*--header-line 2.$", {"header_line": 2}),
+        (spaced, "--separator ' '", {"separator": " "}),
+    ):
+        with pytest.raises(InputError, match=message):
+            features_of(save(content))
+        assert features_of(save(content), **option) == expected
+    assert (
+        features_of(save("a,b\n" + "".join(f'"{n}",{row}' for n, row in enumerate(rows))))
+        == expected
+    )
+
+
+def test_a_column_goes_by_its_position(save, clean):
+    path = save(text(header=["", *HEADER[1:]]))
+    with pytest.raises(InputError, match="by its position, as '#1'"):
+        read(path)
+    assert read(path, id="#1") == clean
+
+
+def test_all_faults_are_named_at_once(save):
+    rows = [list(row) for row in ROWS]
+    rows[4][2], rows[5][2], rows[6][3], rows[7][1], rows[8][1] = (
+        "New",
+        "Old",
+        "Same",
+        "soon",
+        "never",
+    )
+    rows[9][0] = rows[10][0]
+    with pytest.raises(InputError) as raised:
+        read(save(text(rows) + "A remark\nTotal,,9,9,\n"), exclude="town")
+    for words in (
+        "'New'",
+        "'Old'",
+        "'Same'",
+        "'soon'",
+        "'never'",
+        "repeated ID",
+        "'town'",
+        "--skip-lines 362,363",
+    ):
+        assert words in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("spell", "options"),
+    [
+        (lambda d: (d - datetime.date(1899, 12, 30)).days + 0.5, {"day_numbers": "excel"}),
+        (lambda d: (d - datetime.date(1960, 1, 1)).days, {"day_numbers": "sas"}),
+        (lambda d: f"Q{(d.month + 2) // 3} {d.year}", {"period": "quarter"}),
+    ],
+)
+def test_day_numbers_and_quarters(spell, options, save):
+    path = save(text(spell={"day": spell}))
+    assert read(path, **options) == read(save(text(), "clean.csv"), options.get("period", "day"))
+    with pytest.raises(InputError, match=r"--day-numbers|only a quarter"):
+        read(path)
+
+
+@pytest.mark.parametrize("kind", ["csv", "quoted", "parquet"])
+def test_a_file_of_many_columns(kind, tmp_path):
+    cells = np.random.default_rng(0).integers(0, 99, (400, 6000 if kind == "csv" else 300)) / 4
+    frame = pd.DataFrame(cells).add_prefix("x").copy()
+    frame = frame.assign(word=['a "b", c', "d"] * 200, y=[0, 1, None, 1] * 100, id=range(400))
+    frame.insert(100, "day", "2024-01-05")
+    frame = frame.drop(columns="word" if kind == "csv" else [])
+    (frame.to_parquet if kind == "parquet" else frame.to_csv)(tmp_path / "a", index=False)
+    names = ["x299", "x0", "x150"] + ["word"] * (kind != "csv")
+    found = read(tmp_path / "a", columns=names, label="y")
+    assert all(found[name] == frame[name].tolist() for name in names)
+    assert (len(found["id"][0]), set(found["day"])) == (3 * 300, {"2024-01-05"})

@@ -279,5 +279,35 @@ def test_a_likely_label_and_a_likely_code_are_pointed_out_to_their_owners():
     theirs["x"][:60] = -999
     job = screen({"default": [0, 1] * 300, "sex": [0, 0, 1] * 200}, theirs)
     assert ["'default'" in note for note in job.notes if "--label" in note] == [True]
-    assert any("--special=-999" in note for note in job.peer_notes)
+    assert any("--special x=-999" in note for note in job.peer_notes)
     assert not any("-999" in note for note in job.notes)
+
+
+def test_codes_that_stand_apart_get_a_hint():
+    rng = np.random.default_rng(0)
+    ours = {
+        "score": np.append(rng.integers(50, 95, 570), [-9] * 30),
+        "late": np.append(rng.poisson(0.4, 591), [96] * 4 + [98] * 5),
+        "days": np.append(-rng.integers(1, 9000, 500), [365243] * 100),
+        "amount": np.append(rng.integers(5000, 6000, 300), [0] * 300),
+        "count": rng.poisson(2, 600),
+        "income": np.exp(rng.normal(9, 2, 600)).round(),
+    }
+    notes = screen(ours, normal("x"), method="open").notes
+    hints = [note.partition("--special ")[2] for note in notes if "spike" in note]
+    assert hints == ["score=-9.", "late=96,late=98.", "days=365243."]
+
+
+def test_infinities_go_to_the_end_bins_and_are_counted():
+    x = np.append(normal("x", 540)["x"], [np.inf] * 40 + [-np.inf] * 20)
+    label = (x > 1) ^ (np.arange(600) % 5 == 0)
+    job = screen({"y": label, "own": x}, {"x": x}, label="y")
+    place = list(map(oracle.binning(x), x))
+    iv = oracle.divergence(*(np.bincount(place, label == side) for side in (True, False)))
+    assert job.values("iv") == pytest.approx({"own": iv, "x": iv})
+    assert "own (60)" in job.result.input.notes[-1] and any("x (60)" in n for n in job.peer_notes)
+
+
+def test_keep_can_name_a_column_called_participant():
+    job = screen(normal("participant"), normal("x"), keep="participant")
+    assert job.values("marks") == {"participant": ["keep"], "x": []}

@@ -1,6 +1,8 @@
 import datetime
+import itertools
 import socket
 import ssl
+import threading
 from contextlib import closing
 
 import grpc
@@ -11,8 +13,10 @@ from processes import Relay, free_port, wait_until
 
 from fedscreen.link import certificates, network
 from fedscreen.link.certificates import HOST_NAME, Credentials
+from fedscreen.link.line import Connection, Line
 from fedscreen.model import settings
 from fedscreen.model.errors import InputError, LinkError
+from fedscreen.model.observer import Observer
 
 
 def files(organisation):
@@ -170,6 +174,40 @@ def test_through_an_http_connect_proxy(source, pair):
         )
         assert pair.screen(**environment) == 0
         assert proxy.requests[0].startswith(b"CONNECT vendor.invalid:7443 ")
+
+
+def test_a_proxy_that_hangs_up_is_no_refused_certificate(pair):
+    with Relay(pair.port, is_proxy=True) as proxy:
+        proxy.cut(60)
+        url = f"http://127.0.0.1:{proxy.port}"
+        pair.configure(bank=f'connect = "vendor.invalid:7443"\nproxy = "{url}"\nwait = 2')
+        assert pair.screen() == 4
+    assert "proxy that refuses" in pair.bank.output and "was refused" not in pair.bank.output
+
+
+@pytest.mark.parametrize("key", ["listen", "connect"])
+def test_a_port_past_65535_does_not_wrap_around(key, pair):
+    pair.configure(bank=f'{key} = "127.0.0.1:74443"')
+    assert pair.screen() == 2 and "above 65535" in pair.bank.output
+
+
+def test_the_replay_buffer_is_bounded_and_nothing_comes_twice():
+    sender, receiver = Line(0, Observer()), Line(0, Observer())
+    frames = [b"\x92" + bytes([n]) * (1 << 20) for n in range(40)]
+    feeding = threading.Thread(target=lambda: [*map(sender.pipe.outbox.put, frames)], daemon=True)
+    feeding.start()
+
+    def carry(count, lose):
+        ends = Connection(), Connection()
+        sender.attach(ends[0])
+        sent = sender.outgoing(ends[0], receiver.attach(ends[1]))
+        taken = list(itertools.islice(sent, count))
+        receiver.take_in(ends[1], taken[: count - lose])
+        return next(sent)
+
+    carry(10, lose=4)
+    assert not carry(26, lose=0).startswith(b"\x92")  # at 32 MB, only a heartbeat follows
+    assert list(receiver.pipe.inbox.queue) == frames[:32]
 
 
 def test_loopback_ignores_proxy_variables(pair):

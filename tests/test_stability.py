@@ -297,3 +297,17 @@ def test_a_serial_number_and_a_month_are_no_features():
     job = stability(sample(100_001, [202401, 202402, 202403]), sample(200_001, [202404] * 3))
     assert {c.name: c.reason for c in job.result.left_out} == {"id": "identifier", "month": "date"}
     assert job.values("band") == {"x": "stable"}
+
+
+@pytest.mark.parametrize("base", [10**14, 10**15 + 10])
+def test_large_whole_numbers_stay_apart(base):
+    expected, actual = (repeated((base + 1, n), (base + 2, 1000 - n)) for n in (900, 100))
+    drift = stability({"x": expected}, {"x": actual})["x"]
+    assert drift.psi == pytest.approx(oracle.divergence([900, 100], [100, 900]), abs=1e-5)
+    assert len({cell.label for cell in drift.bins}) == len(drift.bins)
+
+
+@pytest.mark.parametrize(("shift", "is_same"), [(0.001, True), (0.0074, True), (0.0076, False)])
+def test_a_number_near_a_known_value_joins_its_bin(shift, is_same):
+    rates = np.tile([4.35, 4.75, 4.9, 5.5], 150)
+    assert (stability({"x": rates}, {"x": rates + shift})["x"].psi < 1e-5) == is_same

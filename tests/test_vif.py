@@ -88,7 +88,7 @@ def test_missing_values_and_codes_take_the_mean(method):
     ours["a"][:20], ours["a"][20:25], theirs["c"][30:60] = -999, np.inf, -999
     job = screen(ours, theirs, special=[-999], method=method)
     assert_vifs(job, "vif", expected)
-    assert job.values("coverage") == {"a": 550 / 600, "b": 1, "c": 510 / 600}
+    assert job.values("coverage") == {"a": 555 / 600, "b": 1, "c": 510 / 600}
 
 
 @every_method

@@ -1,7 +1,7 @@
 """The public functions. Heavy libraries load late, so that a local peer can start meanwhile."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from fedscreen.link import certificates
 from fedscreen.model import settings
-from fedscreen.model.errors import InputError
+from fedscreen.model.errors import InputError, explaining
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import Answered
 from fedscreen.party.rehearsal import peer
@@ -20,6 +20,7 @@ from fedscreen.report.result import Result
 PathLike = str | os.PathLike[str]
 
 
+@explaining()
 def screen(
     data: Any,
     *,
@@ -40,6 +41,7 @@ def screen(
     return _run("screen", data, config, local_peer, peer_id, out, observer, options | {"id": id})
 
 
+@explaining()
 def stability(
     data: Any,
     *,
@@ -53,6 +55,7 @@ def stability(
     return _run("stability", data, config, local_peer, (), out, observer, options)
 
 
+@explaining()
 def serve(
     config: PathLike,
     *,
@@ -108,7 +111,7 @@ def _run(
         else:
             file = _peer_file(local_peer, ours, stack)
             ids = (peer_id,) if isinstance(peer_id, str) else tuple(peer_id)
-            second = stack.enter_context(peer.start(peer.peer_settings(file, ours, ids, job), told))
+            second = stack.enter_context(peer.start(file, ours, ids, job, told))
 
         from fedscreen.party import initiator, route
 
@@ -117,7 +120,10 @@ def _run(
                 return route.over_network(_link(ours), credentials, "initiator", told)
             return route.over_network(second.link(), second.credentials, "initiator", Observer())
 
-        result = Result(initiator.run(job, ours, frame, reach, told))
+        lacked: Callable[[set[str]], set[str]] = (
+            set if local_peer is None else second.lacked_by_both
+        )
+        result = Result(initiator.run(job, ours, frame, reach, told, lacked))
         if out is not None:
             result.save(out)
     return result
@@ -132,7 +138,7 @@ def _peer_file(local_peer: Any, ours: settings.Party, stack: ExitStack) -> Path:
     path, frame = _split(local_peer)
     if path is not None:
         return Path(path)
-    from fedscreen.tables.staging import write_frame
+    from fedscreen.tables.frames import write_frame
     from fedscreen.workers.scratch import private_folder
 
     file = write_frame(frame, stack.enter_context(private_folder(ours.compute.scratch)))

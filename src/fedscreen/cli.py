@@ -31,9 +31,16 @@ def _listed(
             values = [item(cell) for cell in cells if cell]
         except ValueError:
             raise click.BadParameter("it takes numbers, separated by commas") from None
+        if flag == "--id" and given and not values:
+            raise click.BadParameter("a column with no name goes by its position, as --id '#1'")
         return None if not given else "all" if (flag, values) == ("--columns", ["all"]) else values
 
     return click.option(flag, multiple=True, callback=split, metavar=metavar, help=text)
+
+
+def _code(entry: str) -> float | str:
+    code = float(entry.rpartition("=")[2])
+    return entry if "=" in entry else code
 
 
 def _choice(flag: str, choices: tuple[str, ...], text: str) -> Decorator:
@@ -58,7 +65,12 @@ _JOB = _options(
     click.option("--out", required=True, metavar="DIR", help="For result.json and the reports."),
     _listed("--columns", "Own features; by default all but ID, label, time and identifiers."),
     _listed("--exclude", "Own columns to leave out."),
-    _listed("--special", "Codes that are not quantities.", float, "-999,-9999"),
+    _listed(
+        "--special",
+        "Codes that are not quantities, for one column or for all.",
+        _code,
+        "COL=98,-999",
+    ),
     click.option("--time", metavar="COL", help="Date column to group by period."),
     _choice("--period", get_args(settings.Period), "Default: month."),
     click.option("--bins", type=int, help="Default: 10."),
@@ -75,7 +87,13 @@ _READING = _options(
     _choice("--last-row", ("check", "data"), "'data' if it only looks like a totals row."),
     _choice("--decimal", ("point", "comma"), "The decimal mark."),
     _choice("--date-order", ("dmy", "mdy"), "For dates such as 01/02/2024."),
-    _listed("--missing", "More words that mean a missing value."),
+    _listed(
+        "--missing",
+        "Words for a missing value, in one column or all number columns.",
+        metavar="COL=WORD,WORD",
+    ),
+    _choice("--day-numbers", ("excel", "sas"), "The time column counts days."),
+    _listed("--names", "Column names for a file with no header."),
     _listed("--text", "Columns to read as text, whatever they hold."),
 )
 _SCRATCH = click.option("--scratch", metavar="DIR", help="Where the private working folder goes.")

@@ -108,7 +108,7 @@ def initiate(
     # Look at the remaining features together.
     label = None
     if side.data.label and method.takes_label:
-        plain = Preparation(matched, (), None, workers.scratch)
+        plain = Preparation(matched, None, workers.scratch)
         label = workers.run(profile, side.data.label, plain).encoded
     ledger.disclose(*plan.by_vif)
     found, unassessed = collinearity.initiate(
@@ -218,7 +218,7 @@ def _require_room(
     if request.bins or method.room(rows).holds(ours, theirs):
         return
     everyone = sample.every_row(_keys(side), side.workers.scratch)
-    whole = Preparation(everyone, side.settings.data.special, None, side.workers.scratch)
+    whole = Preparation(everyone, None, side.workers.scratch)
     encoded = [p.encoded for p in side.workers.map(profile, ((c, whole) for c in columns))]
     own = OwnColumns(method, encoded, rows)
     ours = sum(own.width(f, guards.SUPPORT) for f in range(len(columns)))
@@ -258,10 +258,10 @@ def _align(session: Session, side: OwnSide, their_rows: int) -> Matched:
 
 def _profile(session: Session, side: OwnSide, matched: Matched, bins: int | None) -> list[Profile]:
     columns = side.data.features
-    preparation = Preparation(matched, side.settings.data.special, bins, session.workers.scratch)
+    preparation = Preparation(matched, bins, session.workers.scratch)
     profiles: list[Profile] = []
     for found in session.workers.map(profile, ((column, preparation) for column in columns)):
-        side.point_out_code(columns[len(profiles)], found.likely_code)
+        side.point_out_codes(columns[len(profiles)], found.likely_codes)
         profiles.append(found)
         side.observer.progress("Preparing features", len(profiles), len(columns))
     return profiles

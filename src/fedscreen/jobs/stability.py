@@ -103,15 +103,15 @@ def initiate(
     # 1. Bin the expected sample, and send only the definitions of the columns on offer.
     ledger.disclose("stability")
     drifts, tables = [], []
-    tasks = ((column, job.bins, data.special, groups, len(sizes)) for column in features)
-    for column, (definition, counts, code) in zip(
+    tasks = ((column, job.bins, groups, len(sizes)) for column in features)
+    for column, (definition, counts, codes) in zip(
         features, session.workers.map(histograms.learn, tasks), strict=True
     ):
         if column.name in asked:
             channel.send(InitiatorBins(column.name, definition))
         drifts.append(_unanswered_drift(column, definition, counts.sum(axis=0)))
         tables.append(counts)
-        side.point_out_code(column, code)
+        side.point_out_codes(column, codes)
         side.observer.progress("Binning", len(drifts), len(features))
 
     answers = channel.receive(ParticipantAnswers)
@@ -188,8 +188,7 @@ def participate(
     counted = overall_groups(list(answered.values()), sizes, least)
 
     # 2. Bin the validation sample by the initiator's definitions, each as it arrives.
-    special = side.settings.data.special
-    tasks = ((*asked, special, groups, len(sizes)) for asked in _definitions(session, side, count))
+    tasks = ((*asked, groups, len(sizes)) for asked in _definitions(session, side, count))
     verdicts: list[Unanswered | Literal["answered"]] = []
     actual: list[Ints] = []
     for counts in session.workers.map(histograms.count, tasks):

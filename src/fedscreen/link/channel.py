@@ -63,6 +63,8 @@ class Pipe:
     inbox: queue.Queue[Any] = field(default_factory=lambda: queue.Queue(32))
     outbox: queue.Queue[Any] = field(default_factory=lambda: queue.Queue(32))
     ended: threading.Event = field(default_factory=threading.Event)
+    why: str = "the other side ended the job"
+    down: threading.Event = field(default_factory=threading.Event)  # while an outage is waited out
 
 
 class Channel:
@@ -70,6 +72,7 @@ class Channel:
         self._pipe = pipe
         self._turn_out = self._turn_in = 0
         self.sent = self.received = 0
+        self._spoke_last = False
 
     def send(self, message: Message) -> None:
         frame = msgspec.msgpack.encode((self._turn_out, message))
@@ -81,6 +84,7 @@ class Channel:
                 self._pipe.outbox.put(frame, timeout=_POLL_SECONDS)
                 break
         self._turn_out += 1
+        self._spoke_last = True
         self.sent += len(frame)
 
     def receive(self, expected: type[M], within: float = math.inf) -> M:
@@ -91,6 +95,7 @@ class Channel:
                 raise ProtocolError(f"{type(message).__name__} came out of turn")
             if not isinstance(message, Waiting):
                 self._turn_in += 1
+                self._spoke_last = False
                 self.received += len(frame)
                 return message
             if message.frames_read >= self._turn_out:
@@ -136,7 +141,9 @@ class Channel:
             self._pipe.outbox.put(msgspec.msgpack.encode((self._turn_out, abort)))
         with suppress(queue.Full):
             self._pipe.outbox.put(None, timeout=_LINGER_SECONDS)
-        deadline = time.monotonic() + _LINGER_SECONDS
+        # The other side's result may hang on our last frame, so that waits out an outage too.
+        is_owed = self._spoke_last and error is None
+        deadline = math.inf if is_owed else time.monotonic() + _LINGER_SECONDS
         while not self._pipe.ended.wait(0.01) and time.monotonic() < deadline:
             _drain(self._pipe.inbox)
 
@@ -152,15 +159,12 @@ class Channel:
                 return frame
             except queue.Empty:
                 if ended:
-                    raise lost() from None
+                    raise LinkError(
+                        f"The link to the other side was lost: {self._pipe.why}. Run the job "
+                        "again when it is back."
+                    ) from None
+                deadline += _POLL_SECONDS * self._pipe.down.is_set()
         raise LinkError("The other side connected but did not start the job. Run it again.")
-
-
-def lost() -> LinkError:
-    return LinkError(
-        "The link to the other side was lost: its process ended or froze, or the network failed "
-        "or fell below 1 Mbit/s. Run the job again when it is back."
-    )
 
 
 @cache

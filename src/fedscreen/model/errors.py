@@ -1,5 +1,7 @@
 """The ways a job can fail, and the codes that tell the other side."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 from fedscreen.model.disclosure import GIVES_ROWS_AWAY, POOLING_ONLY
@@ -133,6 +135,15 @@ def heard(cause: Cause, outputs: tuple[str, ...]) -> FedscreenError:
         )
         sentence += f" {POOLING_ONLY}" if GIVES_ROWS_AWAY.intersection(outputs) else ""
     return kind(f"The other side stopped the job: {sentence}", cause)
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    """What the machine refuses, such as a missing file, becomes one of our errors."""
+    try:
+        yield
+    except (OSError, MemoryError) as error:
+        raise explain(error) from error
 
 
 def explain(error: BaseException) -> FedscreenError:

@@ -15,8 +15,9 @@ from msgspec import Meta
 
 from fedscreen.model.disclosure import Forbidden, Method, Output
 from fedscreen.model.errors import InputError
-from fedscreen.model.limits import MAX_KEY_PARTS, MAX_ROWS, MAX_SPECIAL_CODES
+from fedscreen.model.limits import MAX_KEY_PARTS, MAX_ROWS
 
+PATIENCE = 300.0  # seconds for which a job outlives a lost link
 Role = Literal["initiator", "participant"]
 Period = Literal["day", "week", "month", "quarter", "year"]
 Baseline = Literal["fixed", "same-period"]
@@ -39,10 +40,14 @@ class Link(Section, frozen=True):
     connect: Address | None = None
     proxy: Annotated[str, Meta(pattern=r"^http://\S+$")] | None = None
     wait: Annotated[float, Meta(gt=0)] | None = None
+    patience: Annotated[float, Meta(ge=0, le=86_400)] = PATIENCE
 
     def __post_init__(self) -> None:
         if (self.listen is None) == (self.connect is None):
             raise ValueError("set exactly one of listen and connect")
+        for address in (self.listen, self.connect, self.proxy):
+            if (port := re.search(r":(\d+)/?$", address or "")) and int(port[1]) > 65_535:
+                raise ValueError(f"{address} has a port above 65535")
 
 
 class Data(Section, frozen=True):
@@ -50,7 +55,7 @@ class Data(Section, frozen=True):
     id: Annotated[tuple[str, ...], Meta(max_length=MAX_KEY_PARTS)] = ()
     columns: tuple[str, ...] | Literal["all"] | None = None
     exclude: tuple[str, ...] = ()
-    special: Annotated[tuple[float, ...], Meta(max_length=MAX_SPECIAL_CODES)] = ()
+    special: tuple[float | str, ...] = ()  # a code for every column, or COLUMN=CODE
     time: str | None = None
     label: str | None = None
     bad: str | int | float | bool = "1"
@@ -69,9 +74,12 @@ class Data(Section, frozen=True):
     date_order: Literal["dmy", "mdy"] | None = None
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    day_numbers: Literal["excel", "sas"] | None = None
 
     def __post_init__(self) -> None:
-        if not all(map(math.isfinite, self.special)) or len(set(self.special)) < len(self.special):
+        codes = [float(str(entry).rpartition("=")[2]) for entry in self.special]
+        if not all(map(math.isfinite, codes)) or len(set(self.special)) < len(self.special):
             raise ValueError("special codes must be finite and distinct")
 
 
@@ -133,6 +141,7 @@ _LISTS = {
     "skip_lines",
     "missing",
     "text",
+    "names",
     "keep",
     "allow",
     "never",

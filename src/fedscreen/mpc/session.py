@@ -13,7 +13,7 @@ from fedscreen.model.settings import Role
 from fedscreen.workers.pool import Workers
 
 VERSION = 2
-_HELLO_SECONDS = 25
+_HELLO_SECONDS = 40  # longer than it takes to notice an outage, which stops this clock
 
 
 class Hello(Message, frozen=True):

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -32,7 +32,7 @@ class Audit:
     peer_fingerprint: str
     input_sha256: str
     settings: dict[str, Any]
-    job: str | None = None
+    job: Literal["screen", "stability"] | None = None
     disclosed: list[str] = field(default_factory=list)
 
     def disclose(self, *outputs: str) -> None:

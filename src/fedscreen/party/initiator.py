@@ -27,6 +27,7 @@ def run(
     frame: Any,
     reach: Callable[[], AbstractContextManager[Route]],
     observer: Observer,
+    lacked_by_both: Callable[[set[str]], set[str]] = set,
 ) -> Screening | Stability:
     """`reach` is called only once this side's own input has passed its checks."""
     job = screen if name == "screen" else stability
@@ -37,8 +38,10 @@ def run(
         guards.require_permitted(plan, settings.policy)
     audit.check_writable(settings.audit_log)
     with pool.start(settings.compute) as workers:
-        needs = dataset.Needs(keys=name == "screen", time=uses_dates)
-        ours = dataset.load(settings.data, frame, workers, needs)
+        needs = dataset.Needs(
+            name == "screen", uses_dates, uses_dates, lacked_by_both=lacked_by_both
+        )
+        ours = dataset.load(settings.data, frame, workers, needs, observer)
         side, periods = OwnSide(settings, ours, workers, observer), None
         meeting.announce(side)
         if ours.time is not None and uses_dates:

@@ -1,8 +1,10 @@
-"""The participant: it loads its file once, and answers jobs within its policy."""
+"""The participant: it answers jobs within its policy, each from the current version of its data."""
 
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import msgspec
@@ -11,16 +13,77 @@ from fedscreen.jobs import screen, stability
 from fedscreen.jobs.stability import InitiatorStability
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.messages import InitiatorScreen
-from fedscreen.model.errors import FedscreenError
+from fedscreen.model.errors import FedscreenError, explaining
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import Answered
 from fedscreen.model.settings import Party
 from fedscreen.party import audit, meeting, policy
 from fedscreen.party.route import Route
-from fedscreen.tables import dataset, dates
+from fedscreen.tables import dataset, staging
 from fedscreen.workers import pool
+from fedscreen.workers.pool import Workers
+from fedscreen.workers.scratch import new_path
 
 _REQUEST_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """A rehearsal's participant shares some settings with the initiator."""
+
+    lacked_by_both: Callable[[set[str]], set[str]] = set
+    # From settings that could not read the file, and the error, to others that might.
+    mended: Callable[[Party, FedscreenError], Party | None] = lambda settings, error: None
+
+
+class _Holding:
+    """The data as last read, in a folder of its own."""
+
+    def __init__(
+        self,
+        settings: Party,
+        frame: Any,
+        workers: Workers,
+        observer: Observer,
+        rehearsal: Rehearsal | None,
+    ) -> None:
+        self._frame, self._workers, self._observer, self._rehearsal = (
+            frame,
+            workers,
+            observer,
+            rehearsal,
+        )
+        self.side = self._read(settings)
+
+    def current(self) -> OwnSide:
+        side = self.side
+        if self._frame is None and staging.version_of(side.settings.data.path) != side.data.version:
+            self._observer.note("The data has changed, so it is read again.")
+            self.side = self._read(side.settings)
+            shutil.rmtree(side.data.source.scratch)
+        return self.side
+
+    def _read(self, settings: Party) -> OwnSide:
+        rehearsal, folder = self._rehearsal, new_path(self._workers.scratch)
+        needs = dataset.Needs(
+            keys=policy.allows_screening(settings.policy),
+            dates="stability" in settings.policy.allow,
+            excluded=rehearsal is None,
+            lacked_by_both=rehearsal.lacked_by_both if rehearsal else set,
+        )
+        folder.mkdir()
+        try:
+            workers = replace(self._workers, scratch=folder)
+            data = dataset.load(settings.data, self._frame, workers, needs, self._observer)
+            side = OwnSide(settings, data, self._workers, self._observer)
+            meeting.announce(side)
+            policy.check_own_file(side)
+        except FedscreenError as error:
+            shutil.rmtree(folder)
+            if mended := rehearsal and rehearsal.mended(settings, error):
+                return self._read(mended)
+            raise
+        return side
 
 
 def serve(
@@ -29,37 +92,30 @@ def serve(
     reach: Callable[[], AbstractContextManager[Route]],
     observer: Observer,
     jobs: int,
-    is_rehearsal: bool = False,
+    rehearsal: Rehearsal | None = None,
 ) -> list[Answered]:
     """A job counts once it has used data, even if it then fails; the last such failure is raised.
 
     A rehearsal has one initiator, so it ends at any failure.
     """
     audit.check_writable(settings.audit_log)
-    screens = policy.allows_screening(settings.policy)
+    answered: list[Answered] = []
+    failure: FedscreenError | None = None
+    last_told = ""
     with pool.start(settings.compute) as workers:
-        ours = dataset.load(
-            settings.data, frame, workers, dataset.Needs(screens, excluded=not is_rehearsal)
-        )
-        side = OwnSide(settings, ours, workers, observer)
-        meeting.announce(side)
-        policy.check_own_file(side)
-        if ours.time is not None and "stability" in settings.policy.allow:
-            dates.read_days(ours.source, ours.time, settings.data)
-        answered: list[Answered] = []
-        failure: FedscreenError | None = None
-        last_told = ""
+        holding = _Holding(settings, frame, workers, observer, rehearsal)
         with reach() as route:
             while jobs:
-                trail = meeting.start_audit(side, "participant", route.peer_fingerprint)
+                trail = meeting.start_audit(holding.side, "participant", route.peer_fingerprint)
                 try:
-                    answered.append(_answer(side, route, trail))
+                    answered.append(_answer(holding, route, trail))
                 except FedscreenError as error:
                     failure = error if trail.disclosed else failure
-                    if is_rehearsal or (trail.disclosed and jobs == 1):
+                    if rehearsal or (trail.disclosed and jobs == 1):
                         raise
                     if trail.job or str(error) != last_told:
-                        observer.note(f"{error} Still waiting for a job.")
+                        for line in f"{error} Still waiting for a job.".split("\n"):
+                            observer.note(line)
                     last_told = str(error)
                     time.sleep(0 if trail.job else 1)
                 jobs -= bool(trail.disclosed)
@@ -68,22 +124,25 @@ def serve(
     return answered
 
 
-def _answer(side: OwnSide, route: Route, trail: audit.Audit) -> Answered:
-    with meeting.meet(side, route, trail) as session:
+def _answer(holding: _Holding, route: Route, trail: audit.Audit) -> Answered:
+    with meeting.meet(holding.side, route, trail) as session:
         either = cast(Any, InitiatorScreen | InitiatorStability)
         request = session.channel.receive(either, within=_REQUEST_SECONDS)
         trail.settings["request"] = msgspec.to_builtins(request)
         trail.job = "stability" if isinstance(request, InitiatorStability) else "screen"
+        with explaining():  # a file that is gone may be back for the next job
+            side = holding.current()
+        trail.input_sha256 = side.data.summary.sha256
         policy.check_request(request, side)
         if isinstance(request, InitiatorStability):
             stability.participate(session, side, request, trail)
-            side.observer.note("Answered a stability job. The results went to the initiator alone.")
-            return Answered("stability", trail.disclosed, None)
-        kept = screen.participate(session, side, request, trail)
+            kept = None
+        else:
+            kept = screen.participate(session, side, request, trail)
     if kept is None:
-        side.observer.note("Answered a screen job. The results went to the initiator alone.")
-        return Answered("screen", trail.disclosed, None)
-    dropped = [column.name for column in side.data.features if column.name not in kept]
-    side.observer.note(f"Kept by the initiator ({len(kept)}): {', '.join(kept) or 'none'}")
-    side.observer.note(f"Not kept ({len(dropped)}): {', '.join(dropped) or 'none'}")
-    return Answered("screen", trail.disclosed, kept)
+        side.observer.note(f"Answered a {trail.job} job. The results went to the initiator alone.")
+    else:
+        dropped = [column.name for column in side.data.features if column.name not in kept]
+        side.observer.note(f"Kept by the initiator ({len(kept)}): {', '.join(kept) or 'none'}")
+        side.observer.note(f"Not kept ({len(dropped)}): {', '.join(dropped) or 'none'}")
+    return Answered(trail.job, trail.disclosed, kept)

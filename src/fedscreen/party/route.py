@@ -39,11 +39,11 @@ def over_network(
     wait = link.wait or (_LISTEN_SECONDS if link.listen else _CONNECT_SECONDS)
     wait = math.inf if role == "participant" else wait
     if link.listen:
-        with closing(Listener(link.listen, credentials)) as listener:
+        with closing(Listener(link.listen, credentials, link.patience, observer)) as listener:
             observer.note(f"Listening on {listener.address} for the certificate {theirs}")
             yield Route(partial(listener.pipe, wait), theirs, listener.address, key)
     else:
-        connector = Connector(link.connect or "", credentials, link.proxy)
+        connector = Connector(link.connect or "", credentials, link.proxy, link.patience, observer)
         observer.note(
             f"Connecting to {connector.address}, which must show the certificate {theirs}"
         )

@@ -1,5 +1,6 @@
 """The output folder. Its files are replaced together, and only once all are safely written."""
 
+import json
 import os
 import secrets
 import tempfile
@@ -63,6 +64,6 @@ def _rescue(document: bytes) -> str:
     except OSError:
         with suppress(OSError):
             path.unlink()
-        print(document.decode(), flush=True)
+        print(json.dumps(json.loads(document)), flush=True)  # in ASCII, which any output takes
         return "The result was printed as JSON instead; save it from there."
     return f"The result is safe in {path}, and fedscreen.Result.load opens it."

@@ -8,12 +8,16 @@ from typing import Any
 
 import msgspec
 
-from fedscreen.model.errors import InputError
+from fedscreen.model.errors import InputError, explaining
 from fedscreen.model.records import FORMAT, Screening, Stability, qualified_names
 from fedscreen.model.settings import Language
 from fedscreen.report import contents, files, verdict
 from fedscreen.report.table import Table
 from fedscreen.report.upgrade import upgrade
+
+
+class _Stored(msgspec.Struct):
+    format: int = FORMAT
 
 
 class Result:
@@ -26,12 +30,16 @@ class Result:
     def load(cls, path: str | os.PathLike[str]) -> "Result":
         """Open a result.json, or the folder that holds one."""
         path = Path(path, "result.json") if Path(path).is_dir() else path
+        with explaining():
+            document = Path(path).read_bytes()
         try:
-            record = msgspec.json.decode(Path(path).read_bytes(), type=Screening | Stability)
+            if msgspec.json.decode(document, type=_Stored).format > FORMAT:
+                raise InputError(
+                    f"{path} comes from a later release. Upgrade fedscreen to open it."
+                )
+            record = msgspec.json.decode(document, type=Screening | Stability)
         except msgspec.DecodeError as error:
             raise InputError(f"{path} is not a result of fedscreen: {error}.") from None
-        if record.format > FORMAT:
-            raise InputError(f"{path} comes from a later release. Upgrade fedscreen to open it.")
         upgrade(record)
         return cls(record)
 

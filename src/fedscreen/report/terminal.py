@@ -1,8 +1,12 @@
 """Notes, progress bars and result tables. Users' text is printed as text, never as markup."""
 
+import io
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO, cast
 
 from rich import box
 from rich.console import Console
@@ -21,19 +25,46 @@ _UNBOUNDED = 100_000
 _CELL_WIDTH = 11
 
 
+class _Forgiving:
+    """A stream that never ends the job: what it cannot encode is escaped, and it may be closed."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self.encoding = stream, getattr(stream, "encoding", None) or "utf-8"
+
+    def write(self, text: str) -> None:
+        try:
+            self._stream.write(text.encode(self.encoding, "backslashreplace").decode(self.encoding))
+            self._stream.flush()
+        except OSError:
+            # Otherwise Python would meet the same error as it exits.
+            with Path(os.devnull).open("wb") as nowhere, suppress(OSError):
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+
+    def flush(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def _console(stderr: bool = False) -> Console:
-    stream = sys.stderr if stderr else sys.stdout
+    stream = (sys.stderr if stderr else sys.stdout) or io.StringIO()
     width = None if stream.isatty() else _UNBOUNDED
-    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+    file = cast(TextIO, _Forgiving(stream))
+    return Console(file=file, width=width, markup=False, emoji=False, highlight=False)
+
+
+def _lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def say(text: str) -> None:
-    _console().print("\n".join(map(printable, text.split("\n"))), soft_wrap=True)
+    _console().print(_lines(text), soft_wrap=True)
 
 
 def complain(text: str) -> None:
     _console(stderr=True).print(
-        Text.assemble(("Error: ", "bold red"), printable(text)), soft_wrap=True
+        Text.assemble(("Error: ", "bold red"), _lines(text)), soft_wrap=True
     )
 
 
@@ -52,7 +83,7 @@ class _Live(Notes):
     def note(self, text: str) -> None:
         console = (
             self._bars.console
-            if self._bars.console.is_terminal and sys.stdout.isatty()
+            if self._bars.console.is_terminal and _console().is_terminal
             else _console()
         )
         console.print(printable(text), soft_wrap=True)

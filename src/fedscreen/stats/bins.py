@@ -18,6 +18,7 @@ from fedscreen.model.records import Bin, BinKind, Extent
 
 MAX_LEVELS = 50
 COARSE_SHARE = 0.9
+_NEAR = 0.05  # of the gap to the nearest other value
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Values:
     def as_missing(self, codes: tuple[float, ...]) -> "Values":
         """The same column with these special codes blanked."""
         if self.levels is not None:
-            codes = tuple(i for i, level in enumerate(self.levels) if _number(level) in codes)
+            codes = tuple(i for i, level in enumerate(self.levels) if as_number(level) in codes)
         if not codes:
             return self
         return Values(np.where(np.isin(self.numbers, codes), np.nan, self.numbers), self.levels)
@@ -41,6 +42,11 @@ class Values:
     def present(self) -> Floats:
         missing = np.isnan(self.numbers)
         return self.numbers[~missing] if missing.any() else self.numbers
+
+    def finite(self) -> "Values":
+        """The same column with its infinities blanked."""
+        is_infinite = np.isinf(self.numbers)
+        return Values(np.where(is_infinite, np.nan, self.numbers)) if is_infinite.any() else self
 
     def level_counts(self) -> Ints:
         return np.bincount(self.present().astype(np.intp), minlength=len(self.levels or ()))
@@ -95,18 +101,26 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if column.levels is not None:
             named = {level: i for i, level in enumerate(self.levels)}
             table = [
-                named.get(level, codes.get(_number(level), self.rest) if codes else self.rest)
+                named.get(level, codes.get(as_number(level), self.rest) if codes else self.rest)
                 for level in column.levels
             ]
             indices = np.nan_to_num(values, nan=len(table)).astype(np.intp)
             return np.array([*table, missing], np.uint8)[indices]
         spans = [_spellings(n) if is_tolerant else (n, n) for n in self.numbers]
+        if is_tolerant and self.rule == "values" and len(spans) > 1:
+            gaps = np.diff(self.numbers, prepend=-np.inf, append=np.inf)
+            margins = _NEAR * np.minimum(gaps[:-1], gaps[1:])
+            spans = [
+                (n - margin, n + margin) for n, margin in zip(self.numbers, margins, strict=True)
+            ]
         if self.rule == "cuts":
             bins = np.zeros(len(values), np.uint8)
             for _, cut in spans:
                 bins += (values > cut).view(np.uint8)
         else:
             bins = np.full(len(values), self.rest, np.uint8)
+            if spans:
+                bins[values == -np.inf], bins[values == np.inf] = 0, len(spans) - 1
             for index, (low, high) in enumerate(spans):
                 np.putmask(bins, (values >= low) & (values <= high), index)
         for code, index in codes.items():
@@ -134,11 +148,12 @@ def learn(column: Values, count: int, special: tuple[float, ...], cells_a_bin: i
         starts.append(int(np.searchsorted(ordered, ordered[starts[-1]], "right")))
     if starts[-1] == len(ordered):
         values = (ordered[starts[i]] for i in sorted(frequent(np.diff(starts), SMALL_CELL)))
-        return Bins("values", tuple(map(float, values)), special=special)
+        return Bins("values", tuple(filter(math.isfinite, map(float, values))), special=special)
     count = min(count, len(ordered) // cells_a_bin) if cells_a_bin else count
     ranks = [-(-i * len(ordered) // count) - 1 for i in range(1, count)]
     second_largest = ordered[np.searchsorted(ordered, ordered[-1]) - 1]
     cuts = np.unique(np.minimum(ordered[ranks], second_largest))
+    cuts = cuts[np.isfinite(cuts)]
     return Bins("cuts", tuple(cuts.tolist()), special=special)
 
 
@@ -154,10 +169,10 @@ def described(
         if extent is None:
             return f"{'code' if kind == 'special' else 'bin'} {number}"
         if extent.value is not None:
-            return f"{extent.value:.15g}"
+            return _spelt(extent.value)
         if (level := extent.level) is None:
-            low = "-inf" if extent.low is None else f"{extent.low:.15g}"
-            return f"({low}, inf)" if extent.high is None else f"({low}, {extent.high:.15g}]"
+            low = "-inf" if extent.low is None else _spelt(extent.low)
+            return f"({low}, inf)" if extent.high is None else f"({low}, {_spelt(extent.high)}]"
         while extent.level in ("missing", "other") and level in taken:
             level = f'"{level}"'
         return level
@@ -199,6 +214,10 @@ def cross_count(bins: Bytes, size: int, groups: Ints, group_count: int) -> Ints:
     return np.bincount(cells, minlength=group_count * size).reshape(group_count, size)
 
 
+def _spelt(number: float) -> str:
+    return f"{number:.0f}" if 1e15 <= abs(number) < 2**53 else f"{number:.15g}"
+
+
 def _spellings(number: float) -> tuple[float, float]:
     """The range that one value covers when files store it to 15 digits, or in 32 bits."""
     twins = [number]
@@ -206,10 +225,12 @@ def _spellings(number: float) -> tuple[float, float]:
         single = np.float32(number)
         narrow = [float(single), float(str(single))]
         twins = narrow if number in narrow else twins
-    return min(twins) - 1e-14 * abs(number), max(twins) + 1e-14 * abs(number)
+    # A little over half of the 15th digit, but never the next whole number.
+    margin = min(0.6 * 10.0 ** (math.floor(math.log10(abs(number))) - 14), 0.4) if number else 0
+    return min(twins) - margin, max(twins) + margin
 
 
-def _number(level: str) -> float:
+def as_number(level: str) -> float:
     with suppress(ValueError):
         return float(level)
     return math.nan

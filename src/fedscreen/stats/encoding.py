@@ -10,6 +10,7 @@ from fedscreen.model.limits import MAX_COLUMNS
 from fedscreen.stats.bins import frequent
 
 _EXACT = 1e-10  # a direction with less variance than this is a dependency
+_MOST_CODES = 3  # at one end
 _CODE_LIKE = re.compile(r"-?(9{2,}[6-9]|8{3,}|7{3,})|-99")
 
 
@@ -71,11 +72,19 @@ def dummies(group: Ints, sizes: Floats) -> Floats:
     return np.linalg.solve(np.linalg.cholesky(gram), centred).astype(np.float64)
 
 
-def likely_code(present: Floats) -> float | None:
-    """A spike at an extreme such as -999 or 9999, which is probably not a quantity."""
-    for extreme in (present.min(), present.max()) if len(present) else ():
-        if _CODE_LIKE.fullmatch(f"{extreme:.15g}"):
-            rows = np.count_nonzero(present == extreme)
-            if max(SMALL_CELL, 0.005 * len(present)) <= rows < len(present):
-                return float(extreme)
-    return None
+def likely_codes(finite: Floats) -> list[float]:
+    """Repeated values at either end that stand apart from the rest, such as -9, 98 or 365243."""
+    codes: list[float] = []
+    for values in (finite, -finite) if len(finite) else ():
+        rest, ends = values, list[float]()
+        while len(ends) < _MOST_CODES and np.count_nonzero(rest == rest.max()) >= 3:
+            ends.append(float(rest.max()) * (1 if values is finite else -1))
+            top, rows = rest.max(), len(rest)
+            if not len(rest := rest[rest < top]) or ends[-1] % 1 or not ends[-1]:
+                break
+            is_spike = rows - len(rest) >= max(SMALL_CELL, 0.005 * len(finite))
+            is_far = top - rest.max() > np.ptp(rest) > 1
+            if is_far or (is_spike and _CODE_LIKE.fullmatch(f"{ends[-1]:.15g}")):
+                codes += ends
+                break
+    return sorted(codes)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Literal, get_args
 
@@ -14,10 +14,11 @@ from fedscreen.model.arrays import Ints
 from fedscreen.model.errors import InputError
 from fedscreen.model.limits import MAX_PERIODS
 from fedscreen.model.settings import Data, Period
-from fedscreen.tables.source import Source, cell, literal
+from fedscreen.tables.source import Source, literal
 
 Order = Literal["dmy", "mdy"]
 _CLOCK = r"[T\s]+(\d{1,2}):(\d\d)(?::(\d\d)(\.\d+)?)?\s*([AaPp][Mm])?\s*(?:Z|UTC|[-+]\d[\d:]*)?$"
+_DAY_ZERO = {"excel": date(1899, 12, 30), "sas": date(1960, 1, 1)}
 _FORMS: dict[Period, tuple[str, ...]] = {
     "day": ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y", "%d%b%Y"),
     "month": ("%Y-%m", "%b-%Y", "%B-%Y", "%m-%Y", "%Y-%b"),
@@ -57,13 +58,11 @@ def period_name(day: date, period: Period) -> str:
 
 
 def periods(source: Source, index: int, data: Data, period: Period) -> Periods:
-    expression = day_text(index, data)
+    source, expression = source.around(index), day_text(source, index)
     days, _ = read_days(source, index, data)
     for spelling, (_, grain) in days.items():
         if is_finer(period, grain):
-            raise _error(
-                source, index, data, spelling, f"names only a {grain}. Use --period {grain}"
-            )
+            raise _error(source, index, spelling, f"names only a {grain}. Use --period {grain}")
     names = sorted({period_name(day, period) for day, _ in days.values()})
     if len(names) > MAX_PERIODS:
         raise InputError(
@@ -75,40 +74,44 @@ def periods(source: Source, index: int, data: Data, period: Period) -> Periods:
     return Periods(source, expression, names, codes)
 
 
-def day_text(index: int, data: Data) -> str:
+def day_text(source: Source, index: int) -> str:
     """SQL for a cell without its time of day."""
-    return f"regexp_replace({cell(f'c{index}', data.missing)}, {literal(_CLOCK)}, '')"
+    return f"regexp_replace({source.cell(index)}, {literal(_CLOCK)}, '')"
 
 
 def read_days(
     source: Source, index: int, data: Data
 ) -> tuple[dict[str, tuple[date, Period]], Order]:
     """What each spelling in the column means, and the order of day and month that fits it."""
+    source = source.around(index)
     distinct = (
-        f"SELECT DISTINCT {day_text(index, data)} AS v FROM {source.scan} WHERE v IS NOT NULL"
+        f"SELECT DISTINCT {day_text(source, index)} AS v FROM {source.scan} WHERE v IS NOT NULL"
     )
     spellings = [row[0] for row in source.rows(f"{distinct} ORDER BY v")]
     readings = {}
     for order in [data.date_order] if data.date_order else get_args(Order):
         days = {}
         for spelling in spellings:
-            if (day := parse(spelling, order, bool(data.date_order))) is None:
-                break
-            days[spelling] = day
+            counted = _from_day_number(spelling, data.day_numbers)
+            if day := counted or parse(spelling, order, bool(data.date_order)):
+                days[spelling] = day
         readings[order] = days
     order = max(readings, key=lambda order: len(readings[order]))
     days = readings[order]
-    if len(days) < len(spellings):
+    if unread := [spelling for spelling in spellings if spelling not in days]:
+        more = f" (nor {', '.join(map(repr, unread[1:10]))})" if unread[1:] else ""
         advice = (
-            "is not a date that can be read. Write dates like 2024-01-31, declare it with "
+            f"is not a date that can be read{more}. Write dates like 2024-01-31, declare it with "
             "--missing, or give --date-order if the year is last"
         )
-        raise _error(source, index, data, spellings[len(days)], advice)
+        if _from_day_number(unread[0], "sas"):
+            advice = "is not a date. If it counts days, use --day-numbers excel or sas"
+        raise _error(source, index, unread[0], advice)
     for other in readings.values():
         for spelling in days if len(other) == len(days) else ():
             if other[spelling] != days[spelling]:
                 advice = "could be day first or month first. Use --date-order dmy or mdy"
-                raise _error(source, index, data, spelling, advice)
+                raise _error(source, index, spelling, advice)
     return days, order
 
 
@@ -127,6 +130,7 @@ def parse(text: str, order: Order, short_years: bool = False) -> tuple[date, Per
     """The first day that a spelling covers, and how much it covers."""
     text = text.removesuffix(".0") if text[:6].isdigit() else text  # a date stored as a number
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)?$", r"\1-\2-\3", text)
+    text = re.sub(r"^([Qq][1-4])\W?(\d{4})$", r"\2\1", text)
     if quarter := re.fullmatch(r"((?:19|2[01])\d\d)\W?[Qq]([1-4])", text):
         return date(int(quarter[1]), 3 * int(quarter[2]) - 2, 1), "quarter"
     first = "%d-%m" if order == "dmy" else "%m-%d"
@@ -152,8 +156,14 @@ def as_key(text: str, order: Order) -> str:
     return text if day is None else f"{day[0]:%Y%m%d}" + (f" {seconds:.6f}" if seconds else "")
 
 
-def _error(source: Source, index: int, data: Data, spelling: str, advice: str) -> InputError:
-    place, _ = source.first(day_text(index, data), f"v = {literal(spelling)}") or ("", "")
+def _from_day_number(text: str, origin: str | None) -> tuple[date, Period] | None:
+    """A fraction is the time of day."""
+    found = re.fullmatch(r"(\d{1,5})([.,]\d+)?", text)
+    return (_DAY_ZERO[origin] + timedelta(int(found[1])), "day") if origin and found else None
+
+
+def _error(source: Source, index: int, spelling: str, advice: str) -> InputError:
+    place, _ = source.first(day_text(source, index), f"v = {literal(spelling)}") or ("", "")
     return InputError(
         f"{source.title}, column {source.names[index]!r}, {place}: {spelling!r} {advice}."
     )

@@ -1,152 +1,97 @@
-"""From a text file as people save it to a plain one: a line number, then one cell per column."""
+"""From a text file as people save it to Parquet, with every cell as text and each row's line."""
 
-import codecs
 import csv
+import math
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
 
 from fedscreen.model.errors import InputError
 from fedscreen.model.settings import Data
-from fedscreen.tables.source import fold
+from fedscreen.tables.faults import Faults
+from fedscreen.tables.header import HEAD_LINES, Header, read_header
+from fedscreen.tables.source import (
+    Band,
+    Source,
+    checked_names,
+    database,
+    in_bands,
+    path_literal,
+    write_query,
+)
+from fedscreen.workers.scratch import new_path
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
-_SEPARATORS = ",;\t|"
-_HEAD_LINES = 100
-_SAMPLE_ROWS = 2000
-_NUMBER = re.compile(r"[-+]?[\d.,]+")
-_TITLE_CELL = re.compile(r".*:|\d+[-/.]\d+[-/.]\d+.*")
+Record = tuple[int, str]  # a row's first line number, and its text with only the quotes it needs
+_SAMPLE_CELLS = 200_000
 _TOTAL = re.compile(
     r"((grand |sub-?)?totals?|sum|summe|gesamt|合\s*计|总\s*计|小\s*计|汇总)\s*[:：]?",
     re.IGNORECASE,
 )
 
 
-@dataclass(frozen=True)
-class Plain:
-    path: Path
-    separator: str
-    names: list[str]
-    sample: list[list[str]]  # the first rows
-    last: list[str]
-    notes: list[str]
-
-
-def detect_encoding(path: Path) -> str:
-    import charset_normalizer
-
-    with path.open("rb") as file:
-        sample = file.read(1024)
-        if b"\0" not in sample:  # ASCII lines say nothing, and the first other may lie deep down
-            telling = (line for line in file if not line.isascii())
-            sample += file.readline() + b"".join(islice(telling, 200))
-    found = charset_normalizer.from_bytes(
-        sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if found is None:
-        raise InputError(
-            f"{path.name} is not text in a known encoding. Unpack it if it is compressed, or name "
-            "its encoding with --encoding."
-        )
-    return codecs.lookup(found.encoding).name
-
-
-def rewrite(path: Path, encoding: str, title: str, data: Data, target: Path) -> Plain:
+def read(
+    path: Path, encoding: str, title: str, data: Data, scratch: Path, faults: Faults
+) -> tuple[Source, list[str]]:
+    """The source and notes. Faulty lines are left out of it, and added to `faults`."""
     try:
-        with (
-            path.open(encoding=encoding) as file,
-            target.open("w", encoding="utf-8", newline="") as out,
-        ):
-            head = [
-                line.removeprefix("\ufeff")
-                for line in islice(file, _HEAD_LINES + (data.header_line or 0))
+        with path.open(encoding=encoding) as file, ExitStack() as stack:
+            lines = islice(file, HEAD_LINES + (data.header_line or 0))
+            head = [line.removeprefix("\ufeff") for line in lines]
+            header = read_header(head, title, data)
+            names, separator = checked_names(title, header.names), header.separator
+            plain = {columns: new_path(scratch) for columns in in_bands(names, data)}
+            outs = [
+                stack.enter_context(p.open("w", encoding="utf-8", newline=""))
+                for p in plain.values()
             ]
-            separator = {"tab": "\t"}.get(data.separator or "", data.separator) or _separator(head)
-            start = data.header_line or _header_line(head, separator, title, data)
-            records = _records(chain(head[start - 1 :], file), start, separator, title, data)
-            names, sample, last, notes = _copy(records, separator, title, data, out)
+            lines_below = chain(head[header.first_row - 1 :], file)
+            records = _records(lines_below, header.first_row, separator, title, data, faults)
+            for number, text in _rows(records, header, title, data, faults):
+                for out, part in zip(outs, _parts(text, separator, list(plain)), strict=True):
+                    out.write(f"{number}{separator}{part}\n")
     except (UnicodeError, LookupError):
         raise InputError(
             f"{title} is not text in the encoding {encoding}. Name the right one with --encoding."
         ) from None
-    if any(line.strip() for line in head[: start - 1]):
-        notes.insert(0, f"The header is on line {start}; the lines above it were skipped.")
-    return Plain(target, separator, names, sample, last, notes)
+    bands = tuple(_convert(file, columns, separator, title) for columns, file in plain.items())
+    source = Source(title, bands, names, ("VARCHAR",) * len(names), scratch, True, separator == ";")
+    if data.last_row == "check":
+        _find_unlabelled_totals(source, faults)
+    return source, header.notes
 
 
 def _split(line: str, separator: str) -> list[str]:
     if '"' not in line:
         return line.rstrip("\n").split(separator)
-    return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
-def _head_rows(head: list[str], separator: str) -> dict[int, list[str]]:
-    """The first records by line number. A quoted cell, such as a wrapped name, may span lines."""
-    reader, rows, number = csv.reader(head, delimiter=separator, skipinitialspace=True), {}, 1
-    with suppress(csv.Error):
-        for cells in reader:
-            rows[number], number = cells, reader.line_num + 1
-    return rows
+def _quoted(cells: Iterable[str], separator: str) -> str:
+    return separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)
 
 
-def _separator(head: list[str]) -> str:
-    """The one that gives the most lines the same number of cells."""
-
-    def agreement(separator: str) -> tuple[int, int]:
-        widths = Counter(map(len, filter(None, _head_rows(head, separator).values())))
-        width, lines = widths.most_common(1)[0] if widths else (1, 0)
-        return (lines, width) if width > 1 else (0, 0)
-
-    return max(_SEPARATORS, key=agreement)
-
-
-def _header_line(head: list[str], separator: str, title: str, data: Data) -> int:
-    rows = {
-        number: [fold(cell) for cell in cells]
-        for number, cells in _head_rows(head, separator).items()
-        if number not in data.skip_lines
-    }
-    filled = {number: sum(map(bool, cells)) for number, cells in rows.items()}
-    wide = [number for number in rows if filled[number] > max(filled.values()) / 2]
-    if not wide:
-        raise InputError(f"{title} is empty.")
-    named = {fold(name) for name in (*data.id, data.time, data.label) if name}
-    for number, cells in rows.items():
-        if named and named <= set(cells) and filled[number] > 1:
-            return number
-
-    def is_words(number: int) -> bool:
-        return not any(map(_NUMBER.fullmatch, rows[number]))
-
-    first, cells = wide[0], rows[wide[0]]
-    # A title of several cells is dated or stops short of the header, which is all words.
-    if len(wide) > 1 and is_words(wide[1]):
-        is_short = all(cells[: filled[first]]) and filled[first] < filled[wide[1]]
-        first = wide[1] if is_short or any(map(_TITLE_CELL.fullmatch, cells)) else first
-    if all(_NUMBER.fullmatch(cell) for cell in rows[first] if cell):
-        raise InputError(
-            f"{title} seems to have no header: line {first} holds only numbers. Add the column "
-            "names, or settle it with --header-line and --separator."
-        )
-    return first
+def _parts(text: str, separator: str, bands: list[tuple[int, ...]]) -> list[str]:
+    if len(bands) == 1:
+        return [text]
+    cells, (first, *runs) = _split(text, separator), bands
+    parts = [[cells[index] for index in first], *(cells[run[0] : run[-1] + 1] for run in runs)]
+    return [_quoted(part, separator) if '"' in text else separator.join(part) for part in parts]
 
 
 def _records(
-    lines: Iterable[str], start: int, separator: str, title: str, data: Data
-) -> Iterator[tuple[int, str, int]]:
-    """Each record's first line number, its text with only the quotes it needs, and its width."""
+    lines: Iterable[str], start: int, separator: str, title: str, data: Data, faults: Faults
+) -> Iterator[tuple[Record, int]]:
+    """Each with its number of cells."""
     numbered, skipped = enumerate(lines, start), set(data.skip_lines)
     padding = re.compile(f'" +(?={re.escape(separator)}|$)')
     for number, line in numbered:
         if number in skipped:
             continue
         if '"' not in line:
-            yield number, line.rstrip("\n"), line.count(separator) + 1
+            yield (number, line.rstrip("\n")), line.count(separator) + 1
             continue
         rest = chain(
             [padding.sub('"', line) if '" ' in line else line], (more for _, more in numbered)
@@ -160,29 +105,30 @@ def _records(
             ):
                 raise csv.Error
         except csv.Error:
-            raise InputError(
+            faults.add(
                 f"{title}, line {number}: a quotation mark is not closed where its cell ends. "
                 f"Mend the line, or leave it out with --skip-lines {number}."
-            ) from None
+            )
+            continue
         if text.count(separator) >= len(cells) or '"' in text or "\n" in text:
-            text = separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)
-        yield number, text, len(cells)
+            text = _quoted(cells, separator)
+        yield (number, text), len(cells)
 
 
-def _copy(
-    records: Iterator[tuple[int, str, int]], separator: str, title: str, data: Data, out: TextIO
-) -> tuple[list[str], list[list[str]], list[str], list[str]]:
-    names = _split(next(records, (0, "", 0))[1], separator)
-    while len(names) > 1 and not names[-1].strip():
-        names.pop()
+def _rows(
+    records: Iterator[tuple[Record, int]], header: Header, title: str, data: Data, faults: Faults
+) -> Iterator[Record]:
+    """The records that are rows of the table, each with a cell for every column."""
+    names, separator = header.names, header.separator
     width, filler = len(names), separator + " \t"
+    again = {separator.join(names), _quoted(names, separator)} if width > 1 else set()
     # With a single column, an empty line is how a missing value looks.
     keep_empty = data.empty_rows == "keep" if data.empty_rows else width == 1
-    sample: list[list[str]] = []
-    last: deque[tuple[int, str]] = deque(maxlen=3)
+    seen: Counter[tuple[int, str]] = Counter()  # cells of the first rows
+    last: deque[Record] = deque()  # held back, since they may be totals
     rows = empty = 0
     unsure: list[int] = []  # rows of bare separators, which could be rows of missing values
-    for number, text, cells in records:
+    for (number, text), cells in records:
         if not text.lstrip(filler):
             empty += 1
             if not keep_empty or (cells < width):
@@ -190,46 +136,101 @@ def _copy(
                 continue
             text = separator * (width - 1)
         elif cells != width:
-            text = _fit(text, cells, width, separator, f"{title}, line {number}", number, data)
-        out.write(f"{number}{separator}{text}\n")
-        last.append((number, text))
+            fitted = _fit(text, cells, width, separator, data)
+            if fitted is None:
+                faults.add(_misfit(f"{title}, line {number}", number, cells, width), number)
+                continue
+            text = fitted
+        if text in again:
+            faults.add(
+                f"{title}, line {number} repeats the header. Use --skip-lines {number}.", number
+            )
+            continue
         rows += 1
-        if rows <= _SAMPLE_ROWS:
-            sample.append(_split(text, separator))
+        if rows * width <= _SAMPLE_CELLS:
+            seen.update(enumerate(_split(text, separator)))
+        last.append((number, text))
+        if len(last) > 3:
+            yield last.popleft()
     if not rows:
         raise InputError(f"{title} has no rows below its header.")
     inner = [number for number in unsure if number < last[-1][0]]
     if len(inner) > max(20, rows / 100) and not (data.id or data.time or data.empty_rows):
-        raise InputError(
+        faults.add(
             f"{title} has {len(inner):,} rows with every cell blank, the first on line {inner[0]}. "
             "Use --empty-rows keep if they are people with no values, or --empty-rows skip."
         )
-    for number, text in last if data.last_row == "check" else ():
-        for index, cell in enumerate(_split(text, separator)):
-            if _TOTAL.fullmatch(cell.strip()) and sum(row[index] == cell for row in sample) <= 1:
-                raise totals_error(title, number, f"column {names[index].strip()!r} says {cell!r}")
-    fate = "read as missing values" if keep_empty else "skipped"
-    notes = [f"Empty rows {fate}: {empty:,}."] if empty else []
-    return names, sample, _split(last[-1][1], separator), notes
+    for number, text in last:
+        cells_here = enumerate(_split(text, separator)) if data.last_row == "check" else iter(())
+        total = next(
+            (at for at in cells_here if _TOTAL.fullmatch(at[1].strip()) and seen[at] <= 1), None
+        )
+        if total:
+            _add_totals(
+                faults, title, number, f"column {names[total[0]].strip()!r} says {total[1]!r}"
+            )
+        else:
+            yield number, text
+    if empty:
+        header.notes.append(
+            f"Empty rows {'read as missing values' if keep_empty else 'skipped'}: {empty:,}."
+        )
 
 
-def _fit(
-    text: str, cells: int, width: int, separator: str, place: str, number: int, data: Data
-) -> str:
-    if cells < width and data.short_rows == "pad":
-        return text + separator * (width - cells)
+def _fit(text: str, cells: int, width: int, separator: str, data: Data) -> str | None:
+    if cells < width:
+        return text + separator * (width - cells) if data.short_rows == "pad" else None
     for blank in (separator, separator + '""'):
-        if cells > width and text.endswith(blank * (cells - width)):
+        if text.endswith(blank * (cells - width)):
             return text.removesuffix(blank * (cells - width))
+    return None
+
+
+def _misfit(place: str, number: int, cells: int, width: int) -> str:
     remedy = "--short-rows pad if only its last cells are blank" if cells < width else "--separator"
-    raise InputError(
+    return (
         f"{place} has {cells} cells, but the header has {width} columns. Mend the line, leave "
         f"it out with --skip-lines {number}, or use {remedy}."
     )
 
 
-def totals_error(title: str, line: int, evidence: str) -> InputError:
-    return InputError(
+def _convert(plain: Path, columns: tuple[int, ...], separator: str, title: str) -> Band:
+    # Nothing is left to DuckDB's guessing. Its own list of null marks would blank an ID of NA.
+    options = {
+        "columns": {"line": "BIGINT"} | {f"c{i}": "VARCHAR" for i in columns},
+        "delim": separator,
+        **{"quote": '"', "escape": '"', "comment": "", "new_line": "\\n"},
+        **dict.fromkeys(("auto_detect", "header", "hive_partitioning"), False),
+    }
+    scan = f"read_csv({path_literal(plain)}, {', '.join(f'{o} = ${o}' for o in options)})"
+    target = new_path(plain.parent)
+    with database(plain.parent, title) as cursor:
+        query = f"SELECT * EXCLUDE (line), line FROM {scan}"
+        cursor.execute(write_query(query, len(columns), target), options)
+    plain.unlink()
+    return Band((str(target),), columns)
+
+
+def _find_unlabelled_totals(source: Source, faults: Faults) -> None:
+    first = source.around(0)
+    if first.rows(f"SELECT trim(arg_max_null(c0, line)) FROM {first.scan}")[0][0]:
+        return
+    for index, name in enumerate(source.names):
+        band, number = source.around(index), f"try_cast(c{index} AS DOUBLE)"
+        line, last, total, filled = band.rows(
+            f"SELECT max(line), arg_max_null({number}, line), sum({number}), "
+            f"count(nullif({number}, 0)) FROM {band.scan}"
+        )[0]
+        if last and filled > 20 and abs(total - 2 * last) <= 1e-6 * abs(last) < math.inf:
+            _add_totals(
+                faults, source.title, line, f"column {name!r} holds the sum of the rows above"
+            )
+            return
+
+
+def _add_totals(faults: Faults, title: str, line: int, evidence: str) -> None:
+    faults.add(
         f"{title}, line {line} looks like a totals row: {evidence}. Leave it out with "
-        f"--skip-lines {line}, or keep it with --last-row data."
+        f"--skip-lines {line}, or keep it with --last-row data.",
+        line,
     )

@@ -1,23 +1,24 @@
 """Which columns are features, and whether each holds numbers or text."""
 
+import math
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import starmap
 
 from fedscreen.model.errors import InputError
 from fedscreen.model.records import Kind, Omission
 from fedscreen.model.settings import Data
-from fedscreen.stats.bins import Values
+from fedscreen.stats import identifiers
+from fedscreen.stats.bins import Values, as_number
 from fedscreen.tables import dates, numbers
-from fedscreen.tables.source import Source, cell
+from fedscreen.tables.source import MISSING, Source, literal
 
 _NUMBER_TYPES = ("DOUBLE", "FLOAT", "DECIMAL", "BOOLEAN")
 _TEXT_TYPES = ("VARCHAR", "UUID")
-_NINE_DIGITS = 100_000_000
-_FIRST_MONTH = 1900_01
-_HUNDREDS = 200
-_ONE_LENGTH = 0.85  # stored as numbers, a tenth of account numbers lose a leading zero
 _LONG_NUMBER = r"[+]?\d{9,}[^.,]*(\.0)?"
 _INDEX_NAME = r"Unnamed: \d+|__index_level_\d+__"  # as pandas saves its index
+_MOST_WORDS = 10
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Column:
     kind: Kind
     source: Source
     expression: str
+    special: tuple[float, ...] = ()
+    infinities: int = 0
 
     def read(self) -> Values:
         if self.kind == "number":
@@ -34,106 +37,129 @@ class Column:
         return self.source.texts(f"nfc_normalize(replace({self.expression}, chr(160), ' '))")
 
 
-def is_number_type(sql_type: str) -> bool:
+@dataclass(frozen=True)
+class _Glance:
+    """What one query over a band says of a column. It spares most the slow look at spellings."""
+
+    low: float | None = None
+    high: float | None = None
+    is_plain: bool = False  # every cell is blank, or a bare number with at most a decimal mark
+    has_point: bool = False
+    has_comma: bool = False
+    shows_mark: bool = False  # in some cell where it cannot be a thousands mark
+
+
+def classify(
+    source: Source, indices: Sequence[int], data: Data, as_text: frozenset[int]
+) -> list[Column | Omission | InputError]:
+    """Each of a band's columns as a feature, or why it is left out, which a named one never is."""
+    band, named = source.around(indices[0]), isinstance(data.columns, tuple)
+    verdicts: list[Column | Omission | InputError] = []
+    for index, glance in _glance(band, indices).items():
+        try:
+            verdicts.append(_classify(source, index, data, glance, named, index in as_text))
+        except InputError as error:
+            verdicts.append(error)
+    return verdicts
+
+
+def _is_number_type(sql_type: str) -> bool:
     return (sql_type.isalpha() and sql_type.endswith(("INT", "INTEGER"))) or (
         sql_type.partition("(")[0] in _NUMBER_TYPES and not sql_type.endswith("]")
     )
 
 
-def classify(
-    source: Source, index: int, data: Data, named: bool, as_text: bool
+def _glance(band: Source, indices: Sequence[int]) -> dict[int, _Glance]:
+    found = dict.fromkeys(indices, _Glance())
+    if typed := [i for i in indices if _is_number_type(band.types[i])]:
+        ends = ", ".join(f"[min(c{i})::DOUBLE, max(c{i})::DOUBLE]" for i in typed)
+        found |= zip(
+            typed, starmap(_Glance, band.rows(f"SELECT {ends} FROM {band.scan}")[0]), strict=True
+        )
+    if texts := [i for i in indices if band.types[i] == "VARCHAR"]:
+        marks, cells = ", ".join(map(literal, MISSING)), ", ".join(f"c{i}" for i in texts)
+        rows = band.rows(f"""
+            WITH cells AS (SELECT unnest({texts}) AS i, unnest([{cells}]) AS raw FROM {band.scan}),
+            pointed AS (SELECT *, replace(raw, ',', '.') AS v FROM cells),
+            parsed AS (
+                SELECT *, CASE WHEN NOT contains(v, '_') THEN try_cast(v AS DOUBLE) END AS n
+                FROM pointed)
+            SELECT i, min(n), max(n),
+                bool_and(CASE WHEN n IS NULL THEN upper(trim(raw)) IN ({marks}) END) IS NOT false,
+                bool_or(contains(raw, '.')), bool_or(contains(raw, ',')),
+                bool_or(CASE WHEN n IS NULL OR NOT contains(v, '.') THEN false
+                    WHEN v NOT LIKE '%.___' AND NOT contains(v, ' ') THEN true
+                    ELSE NOT {numbers.is_number("trim(v)", "comma")} END)
+            FROM parsed GROUP BY i""")
+        found |= {index: _Glance(*seen) for index, *seen in rows}
+    return found
+
+
+def _classify(
+    source: Source, index: int, data: Data, glance: _Glance, named: bool, as_text: bool
 ) -> Column | Omission:
-    """The column as a feature, or why it is left out, which a `named` one never is."""
-    name, sql_type = source.names[index], source.types[index]
-    text = Column(name, "text", source, cell(f"c{index}", data.missing))
-    if not name or (re.fullmatch(_INDEX_NAME, name) and not named):
+    name, sql_type, band = source.names[index], source.types[index], source.around(index)
+    if not named and (not name or re.fullmatch(_INDEX_NAME, name)):
         return "unnamed"
-    if is_number_type(sql_type) and not as_text:
-        omission = None if named else _number_omission(source, index)
+    codes = tuple(dict.fromkeys(map(float, source.declared(source.special, index))))
+    text = Column(name or f"column {index + 1}", "text", band, source.cell(index, False), codes)
+    if _is_number_type(sql_type) and not as_text:
         # A 32-bit 0.1 is not the 64-bit 0.1 of the other side's cut point, unless it goes by text.
         stored = f"c{index}::VARCHAR" if sql_type == "FLOAT" else f"c{index}"
-        return omission or Column(name, "number", source, f"{stored}::DOUBLE")
-    if sql_type in _TEXT_TYPES or as_text:
-        return _classify_text(text, index, data, named, as_text)
-    if sql_type.startswith(("DATE", "TIME")):
-        return text if named else "date"
-    if named:
-        raise InputError(f"{source.title}, column {name!r} holds {sql_type}, not numbers or text.")
-    return "unsupported"
+        return _as_numbers(text, index, f"{stored}::DOUBLE", glance, named)
+    if sql_type not in _TEXT_TYPES and not as_text:
+        if sql_type.startswith(("DATE", "TIME")):
+            return text if named else "date"
+        if named:
+            raise InputError(f"{source.title}, column {name!r} holds neither numbers nor text.")
+        return "unsupported"
+    # Past 15 digits, different IDs can be the same number.
+    is_exact = not 1e15 <= (glance.high or 0) < math.inf
+    if glance.is_plain and is_exact and not (as_text or (glance.has_point and glance.has_comma)):
+        mark: numbers.Mark = "comma" if glance.has_comma else "point"
+        shown = dict.fromkeys(numbers.MARKS, 0) | {mark: int(bool(glance.shows_mark))}
+        if (
+            not (glance.has_point or glance.has_comma)
+            or numbers.column_mark(source, index, data, shown) == mark
+        ):
+            pointed = f"replace(c{index}, ',', '.')" if glance.has_comma else f"c{index}"
+            return _as_numbers(text, index, f"try_cast({pointed} AS DOUBLE)", glance, named)
+    return _classify_spellings(source, text, index, data, named, as_text)
 
 
-def _number_omission(source: Source, index: int) -> Omission | None:
-    column = f"c{index}"
-    if source.types[index] == "BOOLEAN":
-        return None
-    # Parquet's own statistics answer this, so most columns are not read at all.
-    low, high = source.rows(f"SELECT min({column}), max({column}) FROM {source.scan}")[0]
-    if high is None:
-        return None
-    if high < _FIRST_MONTH and (high - low < _HUNDREDS - 1 or high % 1 or low % 1):
-        return None
-    return _whole_number_omission(source, f"{column}::DOUBLE")
-
-
-def _whole_number_omission(source: Source, number: str) -> Omission | None:
-    """Dates and identifiers among numbers. An identifier stays one however often it repeats."""
-    counts = source.rows(f"""
-        WITH tallies AS MATERIALIZED (
-            SELECT {number} AS v, count(*) AS n FROM {source.scan} WHERE isfinite(v) GROUP BY ALL),
-        whole AS MATERIALIZED (
-            SELECT v, n, length(v::HUGEINT::VARCHAR) AS digits FROM tallies
-            WHERE v = floor(v) AND abs(v) < 1e30)
-        SELECT (SELECT sum(n) FROM tallies), (SELECT count(*) FROM tallies),
-            count(*), min(v), max(v),
-            sum(n) FILTER (v BETWEEN {_FIRST_MONTH} AND 2199_12 AND v % 100 BETWEEN 1 AND 12),
-            sum(n) FILTER (v >= {_NINE_DIGITS}), count(*) FILTER (v >= {_NINE_DIGITS}),
-            mode(digits), count(*) FILTER (digits = (SELECT mode(digits) FROM whole) AND v > 0),
-            count(*) FILTER (n = (SELECT mode(n) FROM whole))
-        FROM whole""")[0]
-    (
-        filled,
-        every,
-        distinct,
-        low,
-        high,
-        months,
-        long,
-        distinct_long,
-        length,
-        same_length,
-        same_count,
-    ) = counts
-    if not distinct:
-        return None
-    if months == filled or (
-        low >= 1900_01_01
-        and high < 2200_01_01
-        and dates.are_dates(
-            source.sample(f"(CASE WHEN isfinite({number}) THEN {number} END)::VARCHAR")
-        )
-    ):
-        return "date"
-    # A few blanks written as 0 or -999 do not make a phone number a quantity.
-    if long and long > filled / 2 and distinct_long > 0.9 * long:
-        return "identifier"
-    is_account = length >= 8 and same_length >= _ONE_LENGTH * distinct
-    # A quantity that fills its range repeats by chance, some values more than others.
-    density = distinct / (high - low + 1)
-    is_serial = (density >= 0.1 and same_count >= 0.99 * distinct) or (
-        density >= 0.5 and low >= 10_000
-    )
-    return "identifier" if distinct == every >= _HUNDREDS and (is_account or is_serial) else None
-
-
-def _classify_text(
-    text: Column, index: int, data: Data, named: bool, as_text: bool
+def _as_numbers(
+    text: Column, index: int, number: str, glance: _Glance | None, named: bool
 ) -> Column | Omission:
-    source = text.source
-    if not as_text and dates.are_dates(source.sample(text.expression)):
+    words = map(as_number, text.source.declared(text.source.missing, index))
+    if blanks := [f"'{word}'::DOUBLE" for word in words if not math.isnan(word)]:
+        number = f"(CASE WHEN {number} NOT IN ({', '.join(blanks)}) THEN {number} END)"
+    column = replace(text, kind="number", expression=number)
+    if glance and glance.low is not None and glance.high is not None:
+        low, high = glance.low, glance.high
+        is_no_id = high - low < identifiers.HUNDREDS - 1 or high % 1 or low % 1
+        if math.isfinite(high - low) and (named or (is_no_id and high < identifiers.FIRST_MONTH)):
+            return column
+    values = column.read()
+    finite = values.finite().present()
+    if not named:
+        days = (f"{value:.15g}" for value in finite[:: len(finite) // 50 + 1])
+        in_range = len(finite) and finite.min() >= 1900_01_01 and finite.max() < 2200_01_01
+        if identifiers.are_months(finite) or (in_range and dates.are_dates(days)):
+            return "date"
+        if identifiers.are_identifiers(finite):
+            return "identifier"
+    return replace(column, infinities=len(values.present()) - len(finite))
+
+
+def _classify_spellings(
+    source: Source, text: Column, index: int, data: Data, named: bool, as_text: bool
+) -> Column | Omission:
+    band, cell = text.source, text.expression if as_text else source.cell(index)
+    if not as_text and dates.are_dates(band.sample(cell)):
         return text if named else "date"
-    counts = source.rows(f"""
-        WITH spellings AS (SELECT c{index}, count(*) AS n FROM {source.scan} GROUP BY ALL),
-        tallies AS (SELECT {text.expression} AS v, sum(n) AS n FROM spellings GROUP BY ALL),
+    counts = band.rows(f"""
+        WITH spellings AS (SELECT c{index}, count(*) AS n FROM {band.scan} GROUP BY ALL),
+        tallies AS (SELECT {cell} AS v, sum(n) AS n FROM spellings GROUP BY ALL),
         judged AS (
             SELECT n, lower(v) IN ('true', 'false') AS truth,
                 {numbers.is_number("v", "point")} AS point,
@@ -150,20 +176,36 @@ def _classify_text(
     if long > filled / 2 and distinct_long > 0.9 * long and not named:
         return "identifier"
     if truths == filled and not as_text:  # as a boolean column of any other format
-        return Column(text.name, "number", source, f"(lower({text.expression}) = 'true')::DOUBLE")
+        return replace(text, kind="number", expression=f"(lower({cell}) = 'true')::DOUBLE")
     if numeric == filled and not as_text:
         mark = numbers.column_mark(source, index, data, {"point": point, "comma": comma})
-        number = numbers.as_number(text.expression, mark)
-        omission = None if named else _whole_number_omission(source, number)
-        return omission or Column(text.name, "number", source, number)
-    varied = distinct_numeric > distinct - distinct_numeric
-    if (numeric > filled / 2 or varied) and not as_text:
-        is_word = f"NOT ({numbers.is_number('v', 'point')} OR {numbers.is_number('v', 'comma')})"
-        place, word = source.first(text.expression, is_word) or ("", "")
-        raise InputError(
-            f"{source.title}, column {text.name!r}, {place}: {word[:60]!r} is not a number, but "
-            f"{numeric:,} of the column's {filled:,} values are. Declare the word with --missing, "
-            "or read the column as text with --text."
-        )
-    is_identifier = distinct > filled / 2 or (distinct >= _HUNDREDS and most < filled / 100)
+        return _as_numbers(text, index, numbers.as_number(cell, mark), None, named)
+    if (numeric > filled / 2 or distinct_numeric > distinct - distinct_numeric) and not as_text:
+        raise _words_among_numbers(text, cell, numeric, filled)
+    is_identifier = distinct > filled / 2 or (
+        distinct >= identifiers.HUNDREDS and most < filled / 100
+    )
     return "identifier" if is_identifier and not named else text
+
+
+def _words_among_numbers(text: Column, cell: str, numeric: int, filled: int) -> InputError:
+    band = text.source
+    is_word = f"NOT ({numbers.is_number('v', 'point')} OR {numbers.is_number('v', 'comma')})"
+    place, first = band.first(cell, is_word) or ("", "")
+    if band.has_lines and numeric == filled - 1 > 20 and place == band.place(0):
+        return InputError(
+            f"{band.title}, {place} has words above columns of numbers, so it seems to be the "
+            f"header. Use --header-line {place.split()[1]}."
+        )
+    distinct = (
+        f"SELECT DISTINCT {cell} AS v FROM {band.scan} WHERE {is_word} AND v != {literal(first)}"
+    )
+    others = [
+        repr(word[:60]) for (word,) in band.rows(f"{distinct} ORDER BY v LIMIT {_MOST_WORDS}")
+    ]
+    more = f" (nor {', '.join(others)}{', ...' * (len(others) == _MOST_WORDS)})" if others else ""
+    return InputError(
+        f"{band.title}, column {text.name!r}, {place}: {first[:60]!r} is not a number{more}, but "
+        f"{numeric:,} of the column's {filled:,} values are. Declare such words with --missing, or "
+        "read the column as text with --text."
+    )

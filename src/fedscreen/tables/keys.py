@@ -80,7 +80,8 @@ def _part(source: Source, index: int, data: Data) -> _Part:
         column = f"(CASE WHEN isfinite({column}) THEN {column} END)"
     if sql_type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
         column = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
-    text, blanks = trimmed(column, also=_QUOTE), ", ".join(map(literal, (*_BLANKS, *data.missing)))
+    words = (*_BLANKS, *source.declared(source.missing, index))
+    text, blanks = trimmed(column, also=_QUOTE), ", ".join(map(literal, words))
     text = f"(CASE WHEN {text} NOT IN ({blanks}) THEN {text} END)"
     sample = source.sample(text)
     if len(data.id) == 1 or not dates.are_dates(sample):

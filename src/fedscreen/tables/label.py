@@ -10,7 +10,7 @@ from fedscreen.model.errors import InputError
 from fedscreen.model.settings import Data
 from fedscreen.stats.bins import Values
 from fedscreen.tables.features import Column
-from fedscreen.tables.source import Source, cell, literal
+from fedscreen.tables.source import Source, literal
 
 _LABEL_LIKE = re.compile(
     r"(^|[\W_])(y|label|target|bad|good|default(ed)?|outcome|status|creditability|fraud)([\W_]|$)"
@@ -24,6 +24,7 @@ class Label:
     source: Source
     text: str  # SQL; NULL where the label is blank
     bad_spellings: tuple[str, ...]
+    special: tuple[float, ...] = ()
 
     def read(self) -> Values:
         """1 for bad, 0 for good."""
@@ -32,7 +33,7 @@ class Label:
 
 
 def read_label(source: Source, index: int, data: Data) -> Label:
-    text, column = cell(f"c{index}", data.missing), f"The label {source.names[index]!r}"
+    text, column = source.cell(index), f"The label {source.names[index]!r}"
     distinct = f"SELECT DISTINCT {text} AS v FROM {source.scan} WHERE v IS NOT NULL"
     spellings = [row[0] for row in source.rows(f"{distinct} ORDER BY v LIMIT 1000")]
     classes = {_meaning(spelling): spelling for spelling in spellings}

@@ -1,4 +1,4 @@
-"""A table as Parquet files, which any worker can query with DuckDB.
+"""A table as private Parquet files, which any worker can query with DuckDB.
 
 Columns are known to SQL only by position, as c0, c1 and so on, so a user's name is never code.
 """
@@ -7,9 +7,10 @@ import glob
 import re
 import secrets
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ import numpy as np
 
 from fedscreen.model.arrays import Array
 from fedscreen.model.errors import FedscreenError, InputError
+from fedscreen.model.limits import MAX_FEATURES, MAX_NAME
+from fedscreen.model.settings import Data
 from fedscreen.stats.bins import Values
 
 POSITION = "file_index::BIGINT * 1099511627776 + file_row_number AS position"
@@ -26,21 +29,56 @@ _SPACES = " \t\r\n\u00a0\u3000"
 MISSING = ("", "NA", "N/A", "NULL", "#N/A", "\\N", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
 
 
+# A column's position, or None for every column, and a word or code that was declared for it.
+Declared = tuple[tuple[int | None, str], ...]
+_BAND_COLUMNS, _MOST_COLUMNS = 64, 4 * MAX_FEATURES
+_ROW_GROUP_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Band:
+    """Files that hold some of the columns. A query costs time for every column of its files."""
+
+    files: tuple[str, ...]
+    columns: tuple[int, ...]
+    is_partitioned: bool = False  # whether folders named key=value give columns
+
+    @property
+    def relation(self) -> str:
+        hive = "hive_types_autocast = false" if self.is_partitioned else "hive_partitioning = false"
+        files = ", ".join(map(path_literal, self.files))
+        return f"read_parquet([{files}], union_by_name = true, {hive})"
+
+
 @dataclass(frozen=True)
 class Source:
     title: str
-    files: tuple[str, ...]
+    bands: tuple[Band, ...]  # queries read the first, which has the ID and the label
     names: tuple[str, ...]
     types: tuple[str, ...]
     scratch: Path
-    is_partitioned: bool = False
     has_lines: bool = False  # whether a last column, `line`, holds the line numbers of a text file
     semicolons: bool = False  # such a file often has decimal commas
+    categories: frozenset[int] = frozenset()  # columns whose numbers are known to be codes
+    missing: Declared = ()
+    special: Declared = ()
 
     @property
     def scan(self) -> str:
-        aliases = ", ".join(f"c{index}" for index in range(len(self.names)))
-        return f"{read_parquet(self.files, self.is_partitioned)} AS t({aliases})"
+        band = self.bands[0]
+        return f"{band.relation} AS t({', '.join(f'c{index}' for index in band.columns)})"
+
+    def around(self, index: int) -> "Source":
+        """The part of the table that holds this column."""
+        return replace(self, bands=(next(band for band in self.bands if index in band.columns),))
+
+    @staticmethod
+    def declared(entries: Declared, index: int, for_all: bool = True) -> list[str]:
+        return [value for at, value in entries if at == index or (at is None and for_all)]
+
+    def cell(self, index: int, bare_words: bool = True) -> str:
+        """SQL for a column's cell as text, or NULL if it is missing."""
+        return cell(f"c{index}", self.declared(self.missing, index, bare_words))
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         with database(self.scratch, self.title) as cursor:
@@ -61,11 +99,9 @@ class Source:
         return values[:: len(values) // 50 + 1]
 
     def numbers(self, expression: str) -> Values:
-        is_bare_scan = re.fullmatch(r"c\d+::DOUBLE", expression)
+        is_bare_scan = re.fullmatch(r"c\d+::DOUBLE|try_cast\(c\d+ AS DOUBLE\)", expression)
         selection = expression if is_bare_scan else f"{expression}, {POSITION}"
-        values = np.ma.filled(self.arrays(f"SELECT {selection} FROM {self.scan}")[0], np.nan)
-        values[np.isinf(values)] = np.nan
-        return Values(values)
+        return Values(np.ma.filled(self.arrays(f"SELECT {selection} FROM {self.scan}")[0], np.nan))
 
     def texts(self, expression: str) -> Values:
         """Levels in byte order, and each row's index among them."""
@@ -94,14 +130,20 @@ class Source:
         return f"line {lines[0][0]}"
 
     def find(self, name: str, setting: str) -> int:
-        index = find_name(self.names, name)
+        index = find_column(self.names, name)
         if index is None:
             shown = ", ".join(map(repr, self.names[:12])) + (
                 ", ..." if len(self.names) > 12 else ""
             )
+            unnamed = [place for place, known in enumerate(self.names, 1) if not known]
             raise InputError(
                 f"{self.title} has no column {name!r}, which {setting} names. "
                 f"Its columns are {shown}."
+                + (
+                    f" One with no name goes by its position, as '#{unnamed[0]}'."
+                    if unnamed
+                    else ""
+                )
             )
         return index
 
@@ -116,6 +158,54 @@ def find_name(names: Sequence[str], wanted: str) -> int | None:
         return names.index(wanted)
     alike = [index for index, name in enumerate(names) if fold(name) == fold(wanted)]
     return alike[0] if len(alike) == 1 else None
+
+
+def find_column(names: Sequence[str], wanted: str) -> int | None:
+    """By name, or by position as #1, #2 and so on."""
+    index = find_name(names, wanted) if wanted else None
+    if index is None and re.fullmatch(r"#[1-9]\d*", wanted) and int(wanted[1:]) <= len(names):
+        return int(wanted[1:]) - 1
+    return index
+
+
+def checked_names(title: str, raw: Sequence[str]) -> tuple[str, ...]:
+    names = tuple(re.sub(r"\s*\n\s*", " ", name.strip()) for name in raw)
+    if len(names) > _MOST_COLUMNS:
+        raise InputError(f"{title} has {len(names):,} columns; the limit is {_MOST_COLUMNS:,}.")
+    for position, name in enumerate(names, 1):
+        if len(name) > MAX_NAME:
+            raise InputError(
+                f"{title}: the name of column {position} is over {MAX_NAME} characters. Shorten it."
+            )
+    if repeated := [
+        f"{n} columns named {name!r}" for name, n in Counter(filter(None, names)).items() if n > 1
+    ]:
+        raise InputError(
+            f"{title} has {', and '.join(repeated[:10])}. Rename all but one, or if the header is "
+            "on a later line, use --header-line."
+        )
+    return names
+
+
+def in_bands(names: Sequence[str], data: Data) -> list[tuple[int, ...]]:
+    """The columns of each band. If there are several, the first repeats the ID and the label."""
+    columns = tuple(range(len(names)))
+    if len(columns) <= 2 * _BAND_COLUMNS:
+        return [columns]
+    found = {find_column(names, name) for name in (*data.id, data.label or "")}
+    first = tuple(index for index in columns if index in found) or (0,)
+    return [
+        first,
+        *(columns[at : at + _BAND_COLUMNS] for at in range(0, len(columns), _BAND_COLUMNS)),
+    ]
+
+
+def write_query(query: str, width: int, target: Path, more: str = "") -> str:
+    """SQL that writes a query's rows as Parquet."""
+    rows = min(max(_ROW_GROUP_CELLS // width, 2048), 122_880)
+    quick = "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 500, WRITE_BLOOM_FILTER false"
+    options = f"FORMAT parquet, ROW_GROUP_SIZE {rows}, {quick}{more}"
+    return f"COPY ({query}) TO {literal(str(target))} ({options})"
 
 
 def literal(text: str) -> str:
@@ -144,12 +234,6 @@ def path_literal(path: str | Path) -> str:
     return literal(glob.escape(str(path)))  # DuckDB reads every path as a pattern
 
 
-def read_parquet(files: Sequence[str], is_partitioned: bool) -> str:
-    """Folders named key=value give columns only if asked: DuckDB reads the whole path."""
-    hive = "hive_types_autocast = false" if is_partitioned else "hive_partitioning = false"
-    return f"read_parquet([{', '.join(map(path_literal, files))}], union_by_name = true, {hive})"
-
-
 @contextmanager
 def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
     try:
@@ -160,6 +244,8 @@ def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
         if "Query interrupted" in str(error):  # how DuckDB passes on Ctrl-C
             raise KeyboardInterrupt from None
         raise
+    except duckdb.OutOfMemoryException:
+        raise MemoryError from None
     except duckdb.Error as error:
         raise InputError(f"{title} could not be read: {str(error).splitlines()[0]}") from error
 

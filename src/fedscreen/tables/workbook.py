@@ -1,6 +1,7 @@
 """One sheet of a workbook as comma-separated text, so that it is read like any other file."""
 
 import csv
+from collections.abc import Iterable
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook
@@ -8,9 +9,12 @@ from python_calamine import CalamineError, CalamineWorkbook
 from fedscreen.model.errors import InputError
 from fedscreen.tables.source import find_name
 
+_Cell = tuple[int, int]
+_NOTE_ROWS = 50
 
-def to_text(path: Path, sheet: str | None, target: Path) -> str:
-    """Write the sheet with one line for each of its rows, and return its name."""
+
+def to_text(path: Path, title: str, sheet: str | None, target: Path) -> list[str]:
+    """Write the sheet with one line for each of its rows, and return notes on it."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
@@ -19,15 +23,42 @@ def to_text(path: Path, sheet: str | None, target: Path) -> str:
             index = find_name(names, sheet) if sheet else 0 if len(names) == 1 else None
             if index is None:
                 listed = ", ".join(map(repr, names))
-                raise InputError(f"{path.name} has the sheets {listed}. Choose one with --sheet.")
-            rows = book.get_sheet_by_name(names[index]).to_python(skip_empty_area=False)
+                raise InputError(f"{title} has the sheets {listed}. Choose one with --sheet.")
+            found = book.get_sheet_by_name(names[index])
+            rows, merged = found.to_python(skip_empty_area=False), found.merged_cell_ranges or []
     except CalamineError as error:
-        raise InputError(
-            f"{path.name} is not a readable workbook: {error}. Save it again."
-        ) from None
+        raise InputError(f"{title} is not a readable workbook: {error}. Save it again.") from None
+    texts = [list(map(_text, row)) for row in rows]
+    notes = [f"Read sheet {names[index]!r}.", *_unmerge(texts, merged), *_drop_side_notes(texts)]
     with target.open("w", encoding="utf-8", newline="") as out:
-        csv.writer(out).writerows(map(_text, row) for row in rows)
-    return names[index]
+        csv.writer(out).writerows(texts)
+    return notes
+
+
+def _unmerge(rows: list[list[str]], merged: Iterable[tuple[_Cell, _Cell]]) -> list[str]:
+    """A merged cell has its value in every cell that it covers, unless it is a title."""
+    filled = 0
+    for (top, left), (bottom, right) in merged:
+        value = "".join(rows[top][left : left + 1]) if top < len(rows) else ""
+        if value and not (right > left and sum(map(bool, rows[top])) == 1):
+            filled += 1
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = [value] * len(row[left : right + 1])
+    return [f"Merged cells, read as their value in each cell: {filled:,}."] if filled else []
+
+
+def _drop_side_notes(rows: list[list[str]]) -> list[str]:
+    """Blank the cells that stand apart, to the right of the top of a long table."""
+    width = len(rows[0]) if rows else 0
+    long = [place for place in range(width) if any(row[place] for row in rows[_NOTE_ROWS:])]
+    empty = (p for p in range(long[-1], width) if not any(row[p] for row in rows)) if long else ()
+    gap = next(iter(empty), width)
+    cells = sum(bool(cell) for row in rows[:_NOTE_ROWS] for cell in row[gap:])
+    for row in rows[:_NOTE_ROWS]:
+        row[gap:] = [""] * (width - gap)
+    return [f"Cells beside the table, from column {gap + 2} on, were left out: {cells}."] * bool(
+        cells
+    )
 
 
 def _text(value: object) -> str:

@@ -35,9 +35,11 @@ class OwnSide:
     workers: Workers
     observer: Observer
 
-    def point_out_code(self, column: Column, code: float | None) -> None:
-        if code is not None:
+    def point_out_codes(self, column: Column, codes: list[float]) -> None:
+        if codes:
+            spelt = [f"{code:.15g}" for code in codes]
+            declared = ",".join(f"{column.name}={code}" for code in spelt)
             self.observer.note(
-                f"{column.name!r} has a spike at {code:.15g}. If that is a code and not a "
-                f"quantity, declare it with --special={code:.15g}."
+                f"{column.name!r} has a spike at {' and '.join(spelt)}. If that is a code and not "
+                f"a quantity, declare it with --special {declared}."
             )

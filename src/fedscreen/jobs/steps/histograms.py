@@ -37,35 +37,32 @@ def _histograms(
 def learn(
     column: Column,
     bin_count: int,
-    special: tuple[float, ...],
     groups: Path | None,
     group_count: int,
-) -> tuple[Bins, Ints, float | None]:
+) -> tuple[Bins, Ints, list[float]]:
     values = column.read()
-    definition = bins.learn(values, bin_count, special, SMALL_CELL)
-    code = (
-        encoding.likely_code(values.as_missing(special).present())
-        if column.kind == "number"
-        else None
-    )
-    return definition, _histograms(definition, values, groups, group_count), code
+    definition = bins.learn(values, bin_count, column.special, SMALL_CELL)
+    finite = values.as_missing(column.special).finite().present()
+    codes = encoding.likely_codes(finite) if column.kind == "number" else []
+    return definition, _histograms(definition, values, groups, group_count), codes
 
 
 def count(
     column: Column,
     definition: Bins,
-    special: tuple[float, ...],
     groups: Path | None,
     group_count: int,
 ) -> Ints | Unanswered:
-    values = column.read().as_missing(tuple(set(special) - set(definition.special)))
+    values = column.read().as_missing(tuple(set(column.special) - set(definition.special)))
     if (column.kind == "text") != (definition.rule == "levels") and len(values.present()):
         return "other-type"
     counts = _histograms(definition, values, groups, group_count)
     rows = counts.sum(axis=0)
     few = np.flatnonzero((rows > 0) & (rows < SMALL_CELL))
     if len(few) and column.kind == "number":
-        aimed = np.intersect1d(few, _pinpoints(definition, values.present(), special))
+        aimed = np.intersect1d(
+            few, _pinpoints(definition, values.finite().present(), column.special)
+        )
         counts[:, rows.argmax()] += counts[:, aimed].sum(axis=1)
         counts[:, aimed] = 0
     return counts

@@ -16,13 +16,15 @@ from fedscreen.workers.scratch import store
 
 
 class Readable(Protocol):
+    @property
+    def special(self) -> tuple[float, ...]: ...
+
     def read(self) -> Values: ...
 
 
 @dataclass(frozen=True)
 class Preparation:
     matched: Matched
-    special: tuple[float, ...]
     bins: int | None  # None if the job counts no bins
     scratch: Path
 
@@ -67,15 +69,15 @@ class Profile:
     constant: bool
     coverage: float
     blurred_coverage: float  # what the other side may be told
-    likely_code: float | None
+    likely_codes: list[float]
     binned: Binned | None
     encoded: Numbers | Levels
 
 
 def profile(column: Readable, preparation: Preparation) -> Profile:
     raw = column.read().take(preparation.matched.rows())
-    values, rows = raw.as_missing(preparation.special), len(raw.numbers)
-    present = values.present()
+    values, rows = raw.as_missing(column.special), len(raw.numbers)
+    present, finite = values.present(), values.finite()
     constant = _is_constant(raw.numbers)
     # Blanks and each code are judged apart, or the coverage less a bin would show the smaller.
     _, absent = np.unique(raw.numbers[np.isnan(values.numbers)], return_counts=True)
@@ -84,9 +86,11 @@ def profile(column: Readable, preparation: Preparation) -> Profile:
         constant,
         len(present) / rows,
         bins.blurred_coverage(len(present) + unseen, rows),
-        encoding.likely_code(present) if raw.levels is None else None,
-        _binned(raw, preparation.bins, preparation) if preparation.bins and not constant else None,
-        _encode(values, preparation.scratch),
+        encoding.likely_codes(finite.present()) if raw.levels is None else [],
+        _binned(raw, preparation.bins, column.special, preparation.scratch)
+        if preparation.bins and not constant
+        else None,
+        _encode(finite, preparation.scratch),
     )
 
 
@@ -98,8 +102,8 @@ def _is_constant(values: Floats) -> bool:
     )
 
 
-def _binned(raw: Values, count: int, preparation: Preparation) -> Binned:
-    definition = bins.learn(raw, count, preparation.special)
+def _binned(raw: Values, count: int, special: tuple[float, ...], scratch: Path) -> Binned:
+    definition = bins.learn(raw, count, special)
     assigned = definition.assign(raw)
     counts = np.bincount(assigned, minlength=definition.size)
     remaining, target = bins.merge_small(counts)
@@ -112,7 +116,7 @@ def _binned(raw: Values, count: int, preparation: Preparation) -> Binned:
         definition.is_coarse(counts) or bool(merged > counts[:-1].sum() / 2),
         tuple(extents[i] for i in remaining),
     )
-    return Binned(store(preparation.scratch, target.take(assigned)), shape)
+    return Binned(store(scratch, target.take(assigned)), shape)
 
 
 def _encode(values: Values, scratch: Path) -> Numbers | Levels:

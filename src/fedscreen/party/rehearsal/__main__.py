@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import msgspec
 
@@ -14,6 +15,7 @@ from fedscreen.model.errors import explain
 from fedscreen.model.observer import Observer
 from fedscreen.model.settings import Link
 from fedscreen.party import participant, route
+from fedscreen.party.rehearsal import options
 from fedscreen.party.rehearsal.events import Event, Orders
 
 
@@ -39,7 +41,7 @@ def main() -> int:
         signal.SIGINT, signal.default_int_handler
     )  # it may have been inherited as ignored
     orders = msgspec.json.decode(sys.stdin.buffer.readline(), type=Orders)
-    link = Link("", "", "", listen="127.0.0.1:0")
+    link = Link("", "", "", listen="127.0.0.1:0", patience=0)
 
     @contextmanager
     def reach() -> Iterator[route.Route]:
@@ -47,9 +49,16 @@ def main() -> int:
             _tell(Event(address=found.address))
             yield found
 
+    def tell_lacking(names: set[str]) -> set[str]:
+        _tell(Event(lacking=names))
+        return set()  # the initiator judges, as it knows both files
+
+    rehearsal = participant.Rehearsal()
+    if orders.spare:
+        rehearsal = participant.Rehearsal(tell_lacking, partial(options.mended, orders.spare))
     try:
         threading.Thread(target=_end_with_parent, daemon=True).start()
-        participant.serve(orders.settings, None, reach, _Forwarding(), jobs=1, is_rehearsal=True)
+        participant.serve(orders.settings, None, reach, _Forwarding(), jobs=1, rehearsal=rehearsal)
     except (Exception, KeyboardInterrupt) as error:
         failure = explain(error)
         _tell(Event(error=str(failure), exit_code=failure.exit_code))

@@ -3,16 +3,18 @@
 import msgspec
 
 from fedscreen.link.certificates import Credentials
-from fedscreen.model.settings import Party
+from fedscreen.model.settings import Data, Party
 
 
 class Orders(msgspec.Struct):
     settings: Party
     credentials: Credentials
+    spare: Data | None  # the initiator's reading options, for a file that needs them
 
 
 class Event(msgspec.Struct):
     note: str | None = None
     address: str | None = None
+    lacking: set[str] | None = None  # columns that shared settings name, and the file has not
     error: str | None = None
     exit_code: int = 0

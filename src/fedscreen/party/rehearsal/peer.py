@@ -7,38 +7,20 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, get_args
+from typing import IO
 
 import msgspec
 
 from fedscreen.link import certificates
 from fedscreen.link.certificates import Credentials
 from fedscreen.model import settings
-from fedscreen.model.disclosure import Output
 from fedscreen.model.errors import FedscreenError, InputError, LinkError, RefusedError
 from fedscreen.model.observer import Observer
-from fedscreen.model.settings import Compute, Data, Link, Party, Policy
+from fedscreen.model.settings import Link, Party
+from fedscreen.party.rehearsal import options
 from fedscreen.party.rehearsal.events import Event, Orders
 
 _EXIT_SECONDS = 3
-
-
-def peer_settings(file: Path, ours: Party, peer_id: tuple[str, ...], job: str) -> Party:
-    """A TOML decides everything itself. For a data file, every output is allowed."""
-    if file.suffix.lower() == ".toml":
-        return settings.load_participant(file, {"id": peer_id or None})
-    own, screening = ours.data, job == "screen"
-    data = Data(
-        path=str(file),
-        id=(peer_id or own.id) if screening else peer_id,
-        exclude=tuple(name for name in (own.label, own.time) if name),
-        special=own.special,
-        time=None if screening else own.time,
-    )
-    allow = tuple(output for output in get_args(Output) if (output != "stability") == screening)
-    policy = Policy(allow, finest_period="day")
-    compute = Compute(ours.compute.threads, ours.compute.scratch)
-    return Party(audit_log=ours.audit_log, data=data, policy=policy, compute=compute)
 
 
 class Peer:
@@ -47,11 +29,17 @@ class Peer:
         self.was_called = False
         self._observer = observer
         self._address: str | None = None
+        self._lacking: set[str] | None = None
         self._failure: Event | None = None
         self._held: list[str] | None = []  # notes wait until our own have been printed
         self._lock, self._settled = threading.Lock(), threading.Event()
         self.listener = threading.Thread(target=self._listen, args=(events,), daemon=True)
         self.listener.start()
+
+    def lacked_by_both(self, names: set[str]) -> set[str]:
+        while names and not self._settled.wait(0.2):
+            pass
+        return names if self._lacking is None else names & self._lacking
 
     def link(self) -> Link:
         """Wait until the peer has read its file."""
@@ -64,7 +52,7 @@ class Peer:
         if self._address is None:
             raise self._own_error()
         self.was_called = True
-        return Link("", "", "", connect=self._address, wait=10)
+        return Link("", "", "", connect=self._address, wait=10, patience=0)
 
     def _listen(self, events: IO[bytes]) -> None:
         for line in events:
@@ -74,6 +62,7 @@ class Peer:
                     tell = self._observer.note if self._held is None else self._held.append
                     tell(f"Peer: {event.note}")
                 self._failure = event if event.error else self._failure
+                self._lacking = self._lacking if event.lacking is None else event.lacking
                 if event.address:
                     self._address = event.address
                     self._settled.set()
@@ -84,7 +73,7 @@ class Peer:
             return LinkError("The local peer's process ended before it was ready.")
         text = f"The local peer could not start: {self._failure.error}"
         if " --" in text:
-            text += " For the peer, such settings go under [data] in a TOML given as --local-peer."
+            text += "\nTo give the peer options of its own, name a TOML as --local-peer."
         return {2: InputError, 3: RefusedError}.get(self._failure.exit_code, LinkError)(text)
 
     def last_words(self) -> None:
@@ -94,11 +83,18 @@ class Peer:
 
 
 @contextmanager
-def start(theirs: Party, observer: Observer) -> Iterator[Peer]:
+def start(
+    file: Path, ours: Party, peer_id: tuple[str, ...], job: str, observer: Observer
+) -> Iterator[Peer]:
+    """A TOML decides everything itself."""
+    if file.suffix.lower() == ".toml":
+        theirs, spare = settings.load_participant(file, {"id": peer_id or None}), None
+    else:
+        theirs, spare = options.for_data_file(file, ours, peer_id, job), ours.data
     (key, certificate), (peer_key, peer_certificate) = map(
         certificates.generate, ("initiator", "peer")
     )
-    orders = Orders(theirs, Credentials(peer_key, peer_certificate, certificate))
+    orders = Orders(theirs, Credentials(peer_key, peer_certificate, certificate), spare)
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", "fedscreen.party.rehearsal"],
         stdin=subprocess.PIPE,

@@ -1,0 +1,46 @@
+"""Which of the initiator's settings a local peer takes, when it is given only as a data file."""
+
+from pathlib import Path
+from typing import get_args
+
+from msgspec.structs import replace
+
+from fedscreen.model.disclosure import Output
+from fedscreen.model.errors import FedscreenError, InputError
+from fedscreen.model.settings import Compute, Data, Party, Policy
+
+# These describe one file. Lines to skip in the initiator's would lose good rows of another.
+_OF_ONE_FILE = (
+    *("encoding", "sheet", "separator", "header_line", "names", "skip_lines", "short_rows"),
+    *("empty_rows", "last_row", "decimal", "date_order", "day_numbers", "duplicates"),
+)
+
+
+def for_data_file(file: Path, ours: Party, peer_id: tuple[str, ...], job: str) -> Party:
+    """Every output is allowed."""
+    own, screening = ours.data, job == "screen"
+    data = Data(
+        path=str(file),
+        id=(peer_id or own.id) if screening else peer_id,
+        exclude=tuple(name for name in (own.label, own.time) if name and name[0] != "#"),
+        special=own.special,
+        time=None if screening else own.time,
+        missing=own.missing,
+        text=own.text,
+    )
+    if own.path and Path(own.path).resolve() == file.resolve():
+        data = replace(data, **{name: getattr(own, name) for name in _OF_ONE_FILE})
+    allow = tuple(output for output in get_args(Output) if (output != "stability") == screening)
+    policy = Policy(allow, finest_period="day")
+    compute = Compute(ours.compute.threads, ours.compute.scratch)
+    return Party(audit_log=ours.audit_log, data=data, policy=policy, compute=compute)
+
+
+def mended(spare: Data, settings: Party, error: FedscreenError) -> Party | None:
+    """With the initiator's reading options that the error asks for, or else with all of them."""
+    unused = [name for name in _OF_ONE_FILE if getattr(spare, name) != getattr(settings.data, name)]
+    asked = [name for name in unused if f"--{name.replace('_', '-')}" in str(error)]
+    taken = asked or [name for name in unused if name != "skip_lines"]
+    if not (taken and isinstance(error, InputError)):
+        return None
+    return replace(settings, data=replace(settings.data, **{n: getattr(spare, n) for n in taken}))

@@ -1,0 +1,161 @@
+"""How a text file begins: its encoding, its separator and its header."""
+
+import codecs
+import csv
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+
+from fedscreen.model.errors import InputError
+from fedscreen.model.settings import Data
+from fedscreen.tables.source import MISSING, fold
+
+HEAD_LINES = 100
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+_CLEAR_LEAD = 0.05  # in the library's measure of how garbled a reading is
+_TELLING = re.compile(rb"[\0-\x7f]{0,12}[\x80-\xff]+[\0-\x7f]{0,12}")
+# Some Chinese words in GBK are valid UTF-8 too, and the library then looks no further.
+_ALSO_GBK = re.compile(rb"([\0-\x7f]|(?<![A-Za-z])([\xc4-\xd7][\xa1-\xbf])++(?![A-Za-z]))*+")
+_SEPARATORS = ",;\t|"
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
+_TITLE_CELL = re.compile(r".*:|\d+[-/.]\d+[-/.]\d+.*")
+
+
+@dataclass(frozen=True)
+class Header:
+    separator: str
+    names: list[str]
+    line: int
+    first_row: int  # the line on which the data may begin
+    notes: list[str]
+
+
+def detect_encoding(path: Path, title: str) -> str:
+    import charset_normalizer
+
+    with path.open("rb") as file:
+        sample = file.read(1024)
+        if b"\0" not in sample:  # ASCII says nothing, and the first other byte may lie deep down
+            file.seek(0)
+            pieces = (p for line in file if not line.isascii() for p in _TELLING.findall(line))
+            sample = b"".join(islice(pieces, 400)) or b"ascii"
+    found = charset_normalizer.from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=99, preemptive_behaviour=False
+    )
+    close = [m.encoding for m in found if m.chaos < found[0].chaos + _CLEAR_LEAD]
+    if b"\0" not in sample and any("utf_8" in m.could_be_from_charset for m in found):
+        close = ["utf_8", "gb18030"][
+            : 1 + bool(not sample.isascii() and _ALSO_GBK.fullmatch(sample))
+        ]
+    names = [codecs.lookup(name).name for name in close if ("16" in name) == (b"\0" in sample)]
+    if len(names) != 1:
+        what = f"could be {' or '.join(names)}" if names else "is not text in a known encoding"
+        raise InputError(f"{title} {what}. Name its encoding with --encoding.")
+    return names[0]
+
+
+def read_header(head: list[str], title: str, data: Data) -> Header:
+    separator = {"tab": "\t"}.get(data.separator or "", data.separator) or _separator(head, title)
+    rows = {n: cells for n, cells in _rows(head, separator).items() if n not in data.skip_lines}
+    line = data.header_line or _first_line(rows, title, data)
+    if not any(rows.get(line, ())):
+        raise InputError(f"{title} has no header on line {line}. Check --header-line.")
+    names, below = list(rows[line]), {n: cells for n, cells in rows.items() if n > line and cells}
+    while len(names) > 1 and not names[-1].strip():
+        names.pop()
+    notes = []
+    if any(text.strip() for text in head[: line - 1]):
+        notes.append(f"The table starts on line {line}; the lines above it were skipped.")
+    after = min((n for n in rows if n > line), default=line + 1)
+    if data.names:
+        if not len(names) <= len(data.names) <= len(rows[line]):
+            raise InputError(
+                f"{title}, line {line} has {len(names)} cells, but --names gives {len(data.names)}."
+            )
+        return Header(separator, list(data.names), line, after if data.header_line else line, notes)
+    if _has_row_names(len(rows[line]), list(below.values())):
+        names.insert(0, "")
+        notes.append("Each row has a cell more than the header, read as a row name, as R writes.")
+    return Header(separator, names, line, after, notes)
+
+
+def _rows(head: list[str], separator: str) -> dict[int, list[str]]:
+    """The first records by line number. A quoted cell, such as a wrapped name, may span lines."""
+    reader, rows, number = csv.reader(head, delimiter=separator, skipinitialspace=True), {}, 1
+    with suppress(csv.Error):
+        for cells in reader:
+            rows[number], number = cells, reader.line_num + 1
+    return rows
+
+
+def _separator(head: list[str], title: str) -> str:
+    """The one that gives the most lines the same number of cells."""
+
+    def agreement(separator: str) -> tuple[int, int]:
+        widths = Counter(map(len, filter(None, _rows(head, separator).values())))
+        width, lines = widths.most_common(1)[0] if widths else (1, 0)
+        return (lines, width) if width > 1 else (0, 0)
+
+    best = max(_SEPARATORS, key=agreement)
+    words = [cell for cells in _rows(head, " ").values() for cell in cells]
+    is_spaced = agreement(" ")[0] == sum(map(bool, map(str.strip, head))) > 2
+    if is_spaced and not agreement(best)[0] and any(map(_NUMBER.fullmatch, words)):
+        raise InputError(
+            f"{title} seems to have spaces between its cells. Use --separator ' ', or "
+            "--separator , if it has only one column."
+        )
+    return best
+
+
+def _first_line(cells_by_line: dict[int, list[str]], title: str, data: Data) -> int:
+    rows = {number: [fold(cell) for cell in cells] for number, cells in cells_by_line.items()}
+    filled = {number: sum(map(bool, cells)) for number, cells in rows.items()}
+    wide = [number for number in rows if filled[number] > max(filled.values()) / 2]
+    if not wide:
+        raise InputError(f"{title} is empty.")
+    if data.names:
+        return next((n for n in rows if filled[n] and len(rows[n]) >= len(data.names)), wide[0])
+    named = {fold(name) for name in (*data.id, data.time, data.label) if name}
+    for number, cells in rows.items():
+        if named and named <= set(cells) and filled[number] > 1:
+            return number
+
+    first, cells = wide[0], rows[wide[0]]
+    # A title of several cells is dated or stops short of the header, which is all words.
+    if len(wide) > 1 and not any(map(_NUMBER.fullmatch, rows[wide[1]])):
+        is_short = all(cells[: filled[first]]) and filled[first] < filled[wide[1]]
+        first = wide[1] if is_short or any(map(_TITLE_CELL.fullmatch, cells)) else first
+    if _looks_like_data(rows[first], [rows[number] for number in wide if number > first]):
+        raise InputError(
+            f"{title} seems to have no header: line {first} looks like the rows below it. Give the "
+            f"columns' names with --names A,B,..., or confirm it with --header-line {first}."
+        )
+    return first
+
+
+def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
+    """A name is no number above numbers, and does not recur in its own column."""
+    rows = [row for row in below if row != cells]
+    numbers, recurring = [], []
+    for place, cell in enumerate(cells):
+        column = [
+            row[place] for row in rows if len(row) > place and row[place].upper() not in MISSING
+        ]
+        if cell.upper() in MISSING:
+            continue
+        if not column or all(map(_NUMBER.fullmatch, column)):
+            numbers.append(bool(_NUMBER.fullmatch(cell)))
+        else:
+            recurring.append(cell in column)
+    return all(numbers) if numbers else bool(recurring) and all(recurring)
+
+
+def _has_row_names(width: int, rows: list[list[str]]) -> bool:
+    if {len(row) for row in rows} != {width + 1} or not any(row[-1] for row in rows):
+        return False
+    return all(row[0].isdecimal() for row in rows) and all(
+        int(first[0]) < int(second[0]) for first, second in pairwise(rows)
+    )

@@ -1,0 +1,121 @@
+"""Parquet files as a `Source`, from a private copy, so that a job sees one version of them."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fedscreen.model.errors import InputError
+from fedscreen.model.settings import Data
+from fedscreen.tables.source import Band, Source, checked_names, in_bands, path_literal, write_query
+from fedscreen.workers.scratch import new_path
+
+MAGIC = b"PAR1"
+_TABLE_FORMATS = {
+    "_delta_log": "a Delta",
+    ".hoodie": "a Hudi",
+    "metadata/*.metadata.json": "an Iceberg",
+}
+
+
+def files_of(folder: Path) -> list[Path]:
+    """All but the hidden ones, such as _SUCCESS."""
+    found = (file for file in sorted(folder.rglob("*")) if file.is_file())
+    return [f for f in found if not any(part[0] in "._" for part in f.relative_to(folder).parts)]
+
+
+def is_parquet(file: Path) -> bool:
+    with file.open("rb") as opened:
+        return opened.read(4) == MAGIC or file.suffix.lower() in (".parquet", ".parq", ".pq")
+
+
+def from_folder(folder: Path, data: Data, scratch: Path) -> tuple[Source, list[str]]:
+    # The log of such a table may lie above a partition that was named directly.
+    roots = [folder.absolute()]
+    while "=" in roots[-1].name or roots[-1].name == "data":
+        roots.append(roots[-1].parent)
+    for pattern, kind in _TABLE_FORMATS.items():
+        if any(any(root.glob(pattern)) for root in roots):
+            raise InputError(
+                f"{folder} holds {kind} table, whose files include rows that were since changed or "
+                "deleted. Export its current version as plain Parquet."
+            )
+    is_data = {file: is_parquet(file) for file in files_of(folder)}
+    copy = new_path(scratch)
+    files = {file: copy / file.relative_to(folder) for file in is_data if is_data[file]}
+    if not files:
+        raise InputError(f"The folder {folder} holds no Parquet files.")
+    is_partitioned = any("=" in str(file.parent.relative_to(folder)) for file in files)
+    if is_partitioned and "=" in str(copy):
+        raise InputError(
+            "With '=' in its path, the scratch folder would add a column. Use --scratch."
+        )
+    for file, target in files.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, target)
+    others = [file.name for file in is_data if not is_data[file]]
+    notes = (
+        [f"Files that are not Parquet were left out: {', '.join(others[:10])}."] if others else []
+    )
+    return from_own_files(folder.name, list(files.values()), data, scratch, is_partitioned), notes
+
+
+def from_own_files(
+    title: str, paths: list[Path], data: Data, scratch: Path, is_partitioned: bool = False
+) -> Source:
+    """The files lie in scratch, and may be removed."""
+    whole = Band(tuple(map(str, paths)), (), is_partitioned)
+    source = Source(title, (whole,), (), (), scratch)
+    described = source.rows(f"DESCRIBE FROM {whole.relation}")
+    stored = _stored_names(source, paths[0])
+    stored += [row[0] for row in described[len(stored) :]]
+    noted = _pandas_columns(source, paths[0])
+    names = checked_names(title, [str(noted.get(n, {}).get("name") or n) for n in stored])
+    source = replace(
+        source,
+        bands=(replace(whole, columns=tuple(range(len(names)))),),
+        names=names,
+        types=tuple(row[1] for row in described),
+        categories=frozenset(
+            i for i, n in enumerate(stored) if noted.get(n, {}).get("pandas_type") == "categorical"
+        ),
+    )
+    # Impala stores text as plain bytes.
+    texts = {
+        i
+        for i, kind in enumerate(source.types)
+        if kind == "BLOB" and not source.first(f"c{i}", "v IS NOT NULL AND try(decode(v)) IS NULL")
+    }
+    groups = in_bands(names, data)
+    if len(groups) == 1 and not texts:
+        return source
+    bands = []
+    for columns in groups:
+        selection = ", ".join(f"decode(c{i})" if i in texts else f"c{i}" for i in columns)
+        bands.append(Band((str(target := new_path(scratch)),), columns))
+        source.rows(write_query(f"SELECT {selection} FROM {source.scan}", len(columns), target))
+    for path in paths:
+        path.unlink()
+    types = tuple("VARCHAR" if i in texts else kind for i, kind in enumerate(source.types))
+    return replace(source, bands=tuple(bands), types=types)
+
+
+def _stored_names(source: Source, path: Path) -> list[str]:
+    """DuckDB itself would rename a column that differs from another only in case."""
+    names, nested = [], 0
+    schema = source.rows(f"SELECT name, num_children FROM parquet_schema({path_literal(path)})")
+    for name, children in schema[1:]:
+        names += [] if nested else [name]
+        nested += (children or 0) - bool(nested)
+    return names
+
+
+def _pandas_columns(source: Source, path: Path) -> dict[str, Any]:
+    """What pandas, or `frames`, noted of each column: its name, and whether it holds categories."""
+    notes = f"SELECT value FROM parquet_kv_metadata({path_literal(path)}) WHERE key = 'pandas'"
+    return {
+        column.get("field_name"): column
+        for (text,) in source.rows(notes)
+        for column in json.loads(text)["columns"]
+    }
