@@ -613,7 +613,7 @@ def test_two_headers_row_names_and_spaces(save):
     )
     doubled, spaced = "X1,X2\na,b\n" + "".join(rows), ("a,b\n" + "".join(rows)).replace(",", " ")
     for content, message, option in (
-        (doubled, "^[^\n]*--header-line 2.$", {"header_line": 2}),
+        (doubled, "--header-line 2", {"header_line": 2}),
         (spaced, "--separator ' '", {"separator": " "}),
     ):
         with pytest.raises(InputError, match=message):

@@ -192,11 +192,6 @@ def _words_among_numbers(text: Column, cell: str, numeric: int, filled: int) -> 
     band = text.source
     is_word = f"NOT ({numbers.is_number('v', 'point')} OR {numbers.is_number('v', 'comma')})"
     place, first = band.first(cell, is_word) or ("", "")
-    if band.has_lines and numeric == filled - 1 > 20 and place == band.place(0):
-        return InputError(
-            f"{band.title}, {place} has words above columns of numbers, so it seems to be the "
-            f"header. Use --header-line {place.split()[1]}."
-        )
     distinct = (
         f"SELECT DISTINCT {cell} AS v FROM {band.scan} WHERE {is_word} AND v != {literal(first)}"
     )

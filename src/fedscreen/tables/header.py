@@ -13,7 +13,7 @@ from fedscreen.model.errors import InputError
 from fedscreen.model.settings import Data
 from fedscreen.tables.source import MISSING, fold
 
-HEAD_LINES = 100
+HEAD_LINES, _TELLING_ROWS = 100, 20
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
 _CLEAR_LEAD = 0.05  # in the library's measure of how garbled a reading is
 _TELLING = re.compile(rb"[\0-\x7f]{0,12}[\x80-\xff]+[\0-\x7f]{0,12}")
@@ -38,7 +38,8 @@ def detect_encoding(path: Path, title: str) -> str:
 
     with path.open("rb") as file:
         sample = file.read(1024)
-        if b"\0" not in sample:  # ASCII says nothing, and the first other byte may lie deep down
+        is_wide = sample.count(0) > 2 or sample.startswith((codecs.BOM_LE, codecs.BOM_BE))
+        if not is_wide:  # ASCII says nothing, and the first other byte may lie deep down
             file.seek(0)
             pieces = (p for line in file if not line.isascii() for p in _TELLING.findall(line))
             sample = b"".join(islice(pieces, 400)) or b"ascii"
@@ -46,11 +47,11 @@ def detect_encoding(path: Path, title: str) -> str:
         sample, cp_isolation=_ENCODINGS, threshold=99, preemptive_behaviour=False
     )
     close = [m.encoding for m in found if m.chaos < found[0].chaos + _CLEAR_LEAD]
-    if b"\0" not in sample and any("utf_8" in m.could_be_from_charset for m in found):
+    if not is_wide and any("utf_8" in m.could_be_from_charset for m in found):
         close = ["utf_8", "gb18030"][
             : 1 + bool(not sample.isascii() and _ALSO_GBK.fullmatch(sample))
         ]
-    names = [codecs.lookup(name).name for name in close if ("16" in name) == (b"\0" in sample)]
+    names = [codecs.lookup(name).name for name in close if ("16" in name) == is_wide]
     if len(names) != 1:
         what = f"could be {' or '.join(names)}" if names else "is not text in a known encoding"
         raise InputError(f"{title} {what}. Name its encoding with --encoding.")
@@ -76,6 +77,12 @@ def read_header(head: list[str], title: str, data: Data) -> Header:
                 f"{title}, line {line} has {len(names)} cells, but --names gives {len(data.names)}."
             )
         return Header(separator, list(data.names), line, after if data.header_line else line, notes)
+    if not data.header_line and _is_second_header(list(below.values()), data):
+        second = min(below)
+        raise InputError(
+            f"{title}, line {second} has words above every column of numbers. If it holds the "
+            f"names, use --header-line {second}; if units or notes, --skip-lines {second}."
+        )
     if _has_row_names(len(rows[line]), list(below.values())):
         names.insert(0, "")
         notes.append("Each row has a cell more than the header, read as a row name, as R writes.")
@@ -151,6 +158,18 @@ def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
         else:
             recurring.append(cell in column)
     return all(numbers) if numbers else bool(recurring) and all(recurring)
+
+
+def _is_second_header(rows: list[list[str]], data: Data) -> bool:
+    if len(rows) < _TELLING_ROWS or data.missing or data.text:
+        return False
+    columns = zip(*rows[:_TELLING_ROWS], strict=False)
+    tops = [top for top, *cells in columns if all(map(_NUMBER.fullmatch, cells))]
+    return len(tops) > 1 and not any(top.upper() in MISSING or _is_numeric(top) for top in tops)
+
+
+def _is_numeric(cell: str) -> bool:
+    return not any(map(str.isalpha, cell)) and any(map(str.isdigit, cell))
 
 
 def _has_row_names(width: int, rows: list[list[str]]) -> bool:

@@ -218,7 +218,7 @@ def trimmed(expression: str, also: str = "") -> str:
     is_bare = f"ascii({text}) BETWEEN 35 AND 126 AND ascii(right({text}, 1)) BETWEEN 35 AND 126"
     # ="007" is how exports keep a spreadsheet from making a number of a cell.
     bare = rf"""regexp_replace({text}, '^="(.*)"$', '\1')"""
-    bare = f"translate({bare}, '０１２３４５６７８９', '0123456789')"
+    bare = f"translate({bare}, '０１２３４５６７８９．', '0123456789.')"
     return f"(CASE WHEN {is_bare} THEN {text} ELSE trim({bare}, {literal(_SPACES + also)}) END)"
 
 
