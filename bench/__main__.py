@@ -119,6 +119,14 @@ def counts(bench: Bench) -> None:
     figure("A vendor with 1,000 features, peak memory", f"{max(run.peaks):,.0f} MB", "2,000 MB")
 
 
+def wide(bench: Bench) -> None:
+    data = bench.data("screen", 5000, 5000, 3000, 5)
+    convert = "import duckdb; duckdb.sql(\"COPY (FROM 'bank.parquet') TO 'bank.csv'\")"
+    subprocess.run([sys.executable, "-c", convert], cwd=data, check=True)
+    run = bench.job(data, "--label", "bad", "--min-iv", "0.3", repeats=1, own="bank.csv")
+    figure("Reading a CSV of 5,000 × 3,000, CPU", f"{run.meters[0]['read']['cpu']:.1f} s", "20 s")
+
+
 def stability(bench: Bench) -> None:
     data = bench.data("stability", MILLION, MILLION, 100, 100)
     clear = report(
@@ -186,7 +194,8 @@ def against_spu(bench: Bench, vif_python: str | None, alignment_python: str | No
 
 def main() -> None:
     cases = {
-        case.__name__: case for case in (screen, methods, counts, stability, link, scale, cluster)
+        case.__name__: case
+        for case in (screen, methods, counts, wide, stability, link, scale, cluster)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"some of {', '.join(cases)}; all by default")

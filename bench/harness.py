@@ -78,14 +78,21 @@ class Bench:
         return sorted(runs, key=lambda run: run["cpu"] / run["corrcoef"])[len(runs) // 2]
 
     def job(
-        self, data: Path, *flags: str, repeats: int = 0, slow: bool = False, scheduler: str = ""
+        self,
+        data: Path,
+        *flags: str,
+        repeats: int = 0,
+        slow: bool = False,
+        scheduler: str = "",
+        own: str = "bank.parquet",
     ) -> Run:
         return _median(
-            [self._job(data, flags, slow, scheduler) for _ in range(repeats or self.repeats)]
+            [self._job(data / own, flags, slow, scheduler) for _ in range(repeats or self.repeats)]
         )
 
-    def _job(self, data: Path, flags: tuple[str, ...], slow: bool, scheduler: str) -> Run:
-        job, folder = data.name.split("-")[0], self.folder
+    def _job(self, file: Path, flags: tuple[str, ...], slow: bool, scheduler: str) -> Run:
+        data, folder = file.parent, self.folder
+        job = data.name.split("-")[0]
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         cluster = ("--scheduler", scheduler) if scheduler else ()
@@ -116,7 +123,7 @@ class Bench:
                 port = stack.enter_context(slow_link.relay(port))
                 next(line for line in serve.stdout or () if line.startswith("Listening"))
             self._configure("bank", "vendor", f'connect = "127.0.0.1:{port}"\nwait = 600', "")
-            arguments = (job, data / "bank.parquet", "--config", folder / "bank.toml", *flags)
+            arguments = (job, file, "--config", folder / "bank.toml", *flags)
             first = _finish(
                 _start("-m", "bench.party", meters[0], *arguments, "--out", folder / "out")
             )

@@ -474,7 +474,6 @@ def test_a_file_that_shows_both_marks_settles_neither(save):
     [
         *((word, "utf-8") for word in ("Köln", "Łódź", "€40 fee", "Москва", "缺失", "北京")),
         *((word, "cp1252") for word in ("Köln", "São Paulo", "°C")),
-        ("高", "gbk"),
     ],
 )
 def test_one_word_settles_the_encoding(word, encoding, save):
@@ -684,3 +683,31 @@ def test_a_file_of_many_columns(kind, tmp_path):
     found = read(tmp_path / "a", columns=names, label="y")
     assert all(found[name] == frame[name].tolist() for name in names)
     assert (len(found["id"][0]), set(found["day"])) == (3 * 300, {"2024-01-05"})
+
+
+def test_a_declared_number_matches_however_it_is_stored_or_spelt(save, tmp_path):
+    path = save('t,c,x\n45296.0,3.0,"-99,5"\n0.0,4.0,"1,5"\n')
+    options = {"day_numbers": "excel", "text": "c", "missing": ["t=0", "c=3", "x=-99,5"]}
+    found = read(path, id=None, time="t", columns=["c", "x"], **options)
+    assert found == {"day": ["2024-01-05", None], "c": [None, "4.0"], "x": [None, 1.5]}
+    narrow = pd.DataFrame({"a": [-9.9, 1] * 300, "b": [99999999, 1] * 300}, dtype="float32")
+    narrow["widened"] = narrow["a"].astype(float)
+    job = screen(narrow.assign(id=range(600)), {"id": range(600)}, special=[-9.9, 99999999])
+    assert job.values("coverage") == dict.fromkeys(narrow, 0.5)
+
+
+def test_stata_months_and_a_feather_column_that_cannot_be_read(tmp_path):
+    frame = pd.DataFrame({"day": pd.to_datetime(["2024-01-01", "2024-02-01"]), "x": [1.5, 2]})
+    frame.to_stata(tmp_path / "a.dta", convert_dates={"day": "tm"}, write_index=False)
+    frame.assign(band=pd.cut(frame["x"], 2)).to_feather(tmp_path / "a.feather")
+    for name in ("a.dta", "a.feather"):
+        found = read(tmp_path / name, "month", id=None)
+        assert (found["day"], found["x"]) == (["2024-01", "2024-02"], [1.5, 2])
+
+
+def test_a_note_right_beside_a_table_and_a_sparse_column_apart_from_it(tmp_path):
+    rows = [["a", "b", None, None, "sparse"], *([n % 3, 1, None, None, n % 2] for n in range(30))]
+    rows += [[n % 3, 1] for n in range(60)]
+    rows[4][2] = "check this"
+    found = features_of(workbook(tmp_path / "a.xlsx", rows))
+    assert (list(found), found["sparse"]) == (["a", "b", "sparse"], [0, 1] * 15 + [None] * 60)

@@ -311,3 +311,9 @@ def test_infinities_go_to_the_end_bins_and_are_counted():
 def test_keep_can_name_a_column_called_participant():
     job = screen(normal("participant"), normal("x"), keep="participant")
     assert job.values("marks") == {"participant": ["keep"], "x": []}
+
+
+def test_beside_single_values_an_infinity_has_a_bin_of_its_own():
+    values, label = cases({-np.inf: (50, 50), 0: (660, 40), np.inf: (240, 60)})
+    feature = screen({"y": label}, {"x": values}, label="y")["x"]
+    assert [(b.label, b.bads) for b in feature.bins] == [("-inf", 50), ("0", 40), ("inf", 60)]

@@ -8,7 +8,7 @@ import pytest
 from oracle import looks_uniform
 from parties import Transcript, attempt, normal, protocol, screen
 
-from fedscreen.crypto import extension, kkrt, randomness, residues, rlwe
+from fedscreen.crypto import extension, garbling, kkrt, randomness, residues, rlwe
 from fedscreen.crypto.randomness import Stream, derive
 from fedscreen.crypto.ring import N
 from fedscreen.mpc import oblivious, product
@@ -180,6 +180,15 @@ def test_transfers_hide_the_factors(is_protected, monkeypatch):
     transcript = attempt("screen", normal("a b c d"), normal("e f g h")).transcript
     assert looks_uniform(transcript.payload("masked choices"))
     assert residues_look_uniform(transcript, "pad corrections") == is_protected
+
+
+@protected
+def test_garbled_gates_hide_the_participants_bits(is_protected, monkeypatch):
+    """The participant's labels are public zeros, so only the hash stands between a gate and Δ."""
+    if not is_protected:
+        monkeypatch.setattr(garbling.Gates, "_hash", lambda self, labels: labels * np.uint64(0))
+    transcript = attempt("screen", normal("a b"), normal("c d")).transcript
+    assert looks_uniform(transcript.payload("dependence and blinded pivot")) == is_protected
 
 
 def test_errors_cross_the_link_as_a_bare_code():

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from parties import normal, screen
+from parties import attempt, normal, screen
 
 from fedscreen import Result
 from fedscreen.model import settings
@@ -49,3 +49,10 @@ def test_a_job_appends_to_an_earlier_audit_log(tmp_path):
     assert log.read_text().startswith(earlier)
     lines = [json.loads(line) for line in log.read_text().splitlines()]
     assert [line["format"] for line in lines] == [1] * 4 and lines[1].keys() == lines[3].keys()
+
+
+def test_stored_sketches_still_catch_a_near_repeat(tmp_path):
+    shutil.copy(STORED / "1" / "job-sketches.jsonl", tmp_path)
+    options = {"audit_log": tmp_path / "log.jsonl", "partner_key": b"k" * 32}
+    error = attempt("screen", normal("a", 599), normal("b"), **options).result
+    assert "about 1 row" in str(error)

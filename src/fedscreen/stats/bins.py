@@ -18,6 +18,7 @@ from fedscreen.model.records import Bin, BinKind, Extent
 
 MAX_LEVELS = 50
 COARSE_SHARE = 0.9
+_INFINITY = 1e300  # stands for it, so that it is binned and sent like any number
 _NEAR = 0.05  # of the gap to the nearest other value
 
 
@@ -106,21 +107,22 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             ]
             indices = np.nan_to_num(values, nan=len(table)).astype(np.intp)
             return np.array([*table, missing], np.uint8)[indices]
+        values = values.clip(-_INFINITY, _INFINITY) if np.isinf(values).any() else values
         spans = [_spellings(n) if is_tolerant else (n, n) for n in self.numbers]
-        if is_tolerant and self.rule == "values" and len(spans) > 1:
+        if is_tolerant and self.rule == "values":
             gaps = np.diff(self.numbers, prepend=-np.inf, append=np.inf)
-            margins = _NEAR * np.minimum(gaps[:-1], gaps[1:])
-            spans = [
-                (n - margin, n + margin) for n, margin in zip(self.numbers, margins, strict=True)
-            ]
+            for index, gap in enumerate(np.minimum(gaps[:-1], gaps[1:])):
+                if gap < _INFINITY / 2:
+                    spans[index] = (
+                        self.numbers[index] - _NEAR * gap,
+                        self.numbers[index] + _NEAR * gap,
+                    )
         if self.rule == "cuts":
             bins = np.zeros(len(values), np.uint8)
             for _, cut in spans:
                 bins += (values > cut).view(np.uint8)
         else:
             bins = np.full(len(values), self.rest, np.uint8)
-            if spans:
-                bins[values == -np.inf], bins[values == np.inf] = 0, len(spans) - 1
             for index, (low, high) in enumerate(spans):
                 np.putmask(bins, (values >= low) & (values <= high), index)
         for code, index in codes.items():
@@ -143,17 +145,17 @@ def learn(column: Values, count: int, special: tuple[float, ...], cells_a_bin: i
         levels = tuple(names[i] for i in common if len(names[i]) <= MAX_LEVEL)
         return Bins("levels", levels=levels, special=special)
     ordered = np.sort(column.present())
+    ordered.clip(-_INFINITY, _INFINITY, out=ordered)
     starts = [0]
     while starts[-1] < len(ordered) and len(starts) <= count:
         starts.append(int(np.searchsorted(ordered, ordered[starts[-1]], "right")))
     if starts[-1] == len(ordered):
         values = (ordered[starts[i]] for i in sorted(frequent(np.diff(starts), SMALL_CELL)))
-        return Bins("values", tuple(filter(math.isfinite, map(float, values))), special=special)
+        return Bins("values", tuple(map(float, values)), special=special)
     count = min(count, len(ordered) // cells_a_bin) if cells_a_bin else count
     ranks = [-(-i * len(ordered) // count) - 1 for i in range(1, count)]
     second_largest = ordered[np.searchsorted(ordered, ordered[-1]) - 1]
     cuts = np.unique(np.minimum(ordered[ranks], second_largest))
-    cuts = cuts[np.isfinite(cuts)]
     return Bins("cuts", tuple(cuts.tolist()), special=special)
 
 
@@ -215,6 +217,8 @@ def cross_count(bins: Bytes, size: int, groups: Ints, group_count: int) -> Ints:
 
 
 def _spelt(number: float) -> str:
+    if abs(number) >= _INFINITY:
+        return str(number * math.inf)
     return f"{number:.0f}" if 1e15 <= abs(number) < 2**53 else f"{number:.15g}"
 
 

@@ -127,7 +127,7 @@ def _check(
                 "feature too. Take it off the column list."
             )
     reserved.update(find_all(data.exclude, "--exclude", needs.excluded))
-    as_text = source.categories.union(find_all(data.text, "--text", is_needed=False))
+    as_text = frozenset(find_all(data.text, "--text", is_needed=False))
     chosen = [index for index in chosen if index not in reserved]
     features, left_out = _features(source, chosen, as_text, data, workers, faults, observer)
     if infinite := [f"{c.name} ({c.infinities:,})" for c in features if c.infinities]:

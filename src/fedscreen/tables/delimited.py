@@ -33,14 +33,20 @@ _TOTAL = re.compile(
 
 
 def read(
-    path: Path, encoding: str, title: str, data: Data, scratch: Path, faults: Faults
+    path: Path,
+    encoding: str,
+    title: str,
+    data: Data,
+    scratch: Path,
+    faults: Faults,
+    is_grid: bool = False,
 ) -> tuple[Source, list[str]]:
     """The source and notes. Faulty lines are left out of it, and added to `faults`."""
     try:
         with path.open(encoding=encoding) as file, ExitStack() as stack:
             lines = islice(file, HEAD_LINES + (data.header_line or 0))
             head = [line.removeprefix("\ufeff") for line in lines]
-            header = read_header(head, title, data)
+            header = read_header(head, title, data, is_grid)
             names, separator = checked_names(title, header.names), header.separator
             plain = {columns: new_path(scratch) for columns in in_bands(names, data)}
             outs = [

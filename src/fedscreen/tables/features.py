@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import starmap
 
+import numpy as np
+
 from fedscreen.model.errors import InputError
 from fedscreen.model.records import Kind, Omission
 from fedscreen.model.settings import Data
 from fedscreen.stats import identifiers
 from fedscreen.stats.bins import Values, as_number
 from fedscreen.tables import dates, numbers
-from fedscreen.tables.source import MISSING, Source, literal
+from fedscreen.tables.source import MISSING, Source, double, literal
 
 _NUMBER_TYPES = ("DOUBLE", "FLOAT", "DECIMAL", "BOOLEAN")
 _TEXT_TYPES = ("VARCHAR", "UUID")
@@ -54,13 +56,18 @@ def classify(
 ) -> list[Column | Omission | InputError]:
     """Each of a band's columns as a feature, or why it is left out, which a named one never is."""
     band, named = source.around(indices[0]), isinstance(data.columns, tuple)
-    verdicts: list[Column | Omission | InputError] = []
-    for index, glance in _glance(band, indices).items():
+
+    def verdict(index: int, glance: _Glance, is_text: bool) -> Column | Omission | InputError:
+        found: Column | Omission | InputError
         try:
-            verdicts.append(_classify(source, index, data, glance, named, index in as_text))
+            found = _classify(source, index, data, glance, named, is_text)
         except InputError as error:
-            verdicts.append(error)
-    return verdicts
+            found = error
+        is_numeric = isinstance(found, InputError) or getattr(found, "kind", "") == "number"
+        is_codes = is_numeric and index in source.categories and not is_text
+        return verdict(index, glance, True) if is_codes else found
+
+    return [verdict(i, glance, i in as_text) for i, glance in _glance(band, indices).items()]
 
 
 def _is_number_type(sql_type: str) -> bool:
@@ -115,6 +122,7 @@ def _classify(
         return "unsupported"
     # Past 15 digits, different IDs can be the same number.
     is_exact = not 1e15 <= (glance.high or 0) < math.inf
+    is_exact &= "," not in "".join(source.declared(source.missing, index))  # spelt as in the file
     if glance.is_plain and is_exact and not (as_text or (glance.has_point and glance.has_comma)):
         mark: numbers.Mark = "comma" if glance.has_comma else "point"
         shown = dict.fromkeys(numbers.MARKS, 0) | {mark: int(bool(glance.shows_mark))}
@@ -130,9 +138,15 @@ def _classify(
 def _as_numbers(
     text: Column, index: int, number: str, glance: _Glance | None, named: bool
 ) -> Column | Omission:
-    words = map(as_number, text.source.declared(text.source.missing, index))
-    if blanks := [f"'{word}'::DOUBLE" for word in words if not math.isnan(word)]:
-        number = f"(CASE WHEN {number} NOT IN ({', '.join(blanks)}) THEN {number} END)"
+    band = text.source
+    blanks = [n for n in map(as_number, band.declared(band.missing, index)) if not math.isnan(n)]
+    if cases := [
+        f"WHEN {double(stored)} THEN {'NULL' if code in blanks else double(code)}"
+        for code in (*blanks, *text.special)
+        for stored in _as_stored(code, band.types[index])
+        if code in blanks or stored != code
+    ]:
+        number = f"(CASE {number} {' '.join(cases)} ELSE {number} END)"
     column = replace(text, kind="number", expression=number)
     if glance and glance.low is not None and glance.high is not None:
         low, high = glance.low, glance.high
@@ -149,6 +163,13 @@ def _as_numbers(
         if identifiers.are_identifiers(finite):
             return "identifier"
     return replace(column, infinities=len(values.present()) - len(finite))
+
+
+def _as_stored(code: float, sql_type: str) -> set[float]:
+    """In 32 bits -9.9 is -9.899999618..., and 99999999 is 100000000."""
+    if abs(code) > 1e38 or not (sql_type == "FLOAT" or code % 1):
+        return {code}
+    return {code, float(np.float32(code)), float(str(np.float32(code)))}
 
 
 def _classify_spellings(

@@ -75,11 +75,13 @@ def unpack(path: Path, title: str, target: Path) -> None:
     except (
         EOFError,
         RuntimeError,
-        gzip.BadGzipFile,
+        OSError,
         zipfile.BadZipFile,
         zlib.error,
         lzma.LZMAError,
     ) as error:
+        if getattr(error, "errno", None):  # the disk's fault, and not the file's
+            raise
         raise InputError(f"{title} could not be unpacked: {error}.") from None
 
 
@@ -96,6 +98,7 @@ def read_statistical(path: Path, title: str, kind: Format, encoding: str | None)
     """SAS, SPSS or Stata. A column whose every value has a label holds categories."""
     package = {"sav": "SPSS", "dta": "Stata"}.get(kind, "SAS")
     try:
+        import pandas
         import pyreadstat
     except ImportError:
         raise InputError(
@@ -108,6 +111,12 @@ def read_statistical(path: Path, title: str, kind: Format, encoding: str | None)
             f"{title} is not a readable {package} file: {error}. If its text is at fault, name "
             "its encoding with --encoding."
         ) from None
+    for name, form in about.original_variable_types.items():
+        if unit := {"%tm": "M", "%tq": "Q"}.get((form or "").replace("-", "")[:3]):
+            first = pandas.Period("1960-01", unit)  # Stata counts months and quarters from here
+            frame[name] = frame[name].map(lambda n, first=first: str(first + int(n)), "ignore")
+        elif about.readstat_variable_types[name] == "float":
+            frame[name] = frame[name].astype("float32")
     for name, labels in about.variable_value_labels.items():
         if frame[name].dropna().isin(list(labels)).all():
             frame[name] = frame[name].convert_dtypes().astype("category")

@@ -58,14 +58,15 @@ def detect_encoding(path: Path, title: str) -> str:
     return names[0]
 
 
-def read_header(head: list[str], title: str, data: Data) -> Header:
+def read_header(head: list[str], title: str, data: Data, is_grid: bool) -> Header:
+    """In a grid, such as a sheet, a last column with no name is no stray separator."""
     separator = {"tab": "\t"}.get(data.separator or "", data.separator) or _separator(head, title)
     rows = {n: cells for n, cells in _rows(head, separator).items() if n not in data.skip_lines}
     line = data.header_line or _first_line(rows, title, data)
     if not any(rows.get(line, ())):
         raise InputError(f"{title} has no header on line {line}. Check --header-line.")
     names, below = list(rows[line]), {n: cells for n, cells in rows.items() if n > line and cells}
-    while len(names) > 1 and not names[-1].strip():
+    while len(names) > 1 and not names[-1].strip() and not is_grid:
         names.pop()
     notes = []
     if any(text.strip() for text in head[: line - 1]):

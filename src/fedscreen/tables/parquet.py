@@ -54,10 +54,20 @@ def from_folder(folder: Path, data: Data, scratch: Path) -> tuple[Source, list[s
     for file, target in files.items():
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, target)
+    listed = ", ".join(map(path_literal, files.values()))
+    partial = Source(folder.name, (), (), (), scratch).rows(
+        f"SELECT any_value(name) FROM parquet_schema([{listed}]) "
+        "WHERE coalesce(num_children, 0) = 0 "
+        f"GROUP BY lower(name) HAVING count(DISTINCT file_name) < {len(files)} ORDER BY 1 LIMIT 10"
+    )
     others = [file.name for file in is_data if not is_data[file]]
     notes = (
         [f"Files that are not Parquet were left out: {', '.join(others[:10])}."] if others else []
     )
+    if partial:
+        notes.append(
+            f"Missing from some files, so blank there: {', '.join(n for (n,) in partial)}."
+        )
     return from_own_files(folder.name, list(files.values()), data, scratch, is_partitioned), notes
 
 

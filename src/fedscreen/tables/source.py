@@ -4,6 +4,7 @@ Columns are known to SQL only by position, as c0, c1 and so on, so a user's name
 """
 
 import glob
+import math
 import re
 import secrets
 import unicodedata
@@ -22,7 +23,7 @@ from fedscreen.model.arrays import Array
 from fedscreen.model.errors import FedscreenError, InputError
 from fedscreen.model.limits import MAX_FEATURES, MAX_NAME
 from fedscreen.model.settings import Data
-from fedscreen.stats.bins import Values
+from fedscreen.stats.bins import Values, as_number
 
 POSITION = "file_index::BIGINT * 1099511627776 + file_row_number AS position"
 _SPACES = " \t\r\n\u00a0\u3000"
@@ -224,10 +225,15 @@ def trimmed(expression: str, also: str = "") -> str:
 
 def cell(expression: str, missing: Iterable[str]) -> str:
     """SQL for a cell as text, or NULL if it is blank or a mark for a missing value."""
-    marks = ", ".join(literal(mark.strip().upper()) for mark in (*MISSING, *missing))
-    return (
-        f"(CASE WHEN upper({trimmed(expression)}) NOT IN ({marks}) THEN {trimmed(expression)} END)"
-    )
+    text, marks = trimmed(expression), [mark.strip().upper() for mark in (*MISSING, *missing)]
+    is_missing = f"upper({text}) IN ({', '.join(map(literal, marks))})"
+    if numbers := [double(n) for n in map(as_number, marks) if not math.isnan(n)]:
+        is_missing += f" OR coalesce(try_cast({text} AS DOUBLE) IN ({', '.join(numbers)}), false)"
+    return f"(CASE WHEN NOT ({is_missing}) THEN {text} END)"
+
+
+def double(number: float) -> str:
+    return f"'{number!r}'::DOUBLE"
 
 
 def path_literal(path: str | Path) -> str:
@@ -247,6 +253,8 @@ def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
     except duckdb.OutOfMemoryException:
         raise MemoryError from None
     except duckdb.Error as error:
+        if isinstance(error, duckdb.FatalException | duckdb.InternalException):
+            _connect.cache_clear()  # it is of no more use
         raise InputError(f"{title} could not be read: {str(error).splitlines()[0]}") from error
 
 

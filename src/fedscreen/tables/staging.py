@@ -45,7 +45,10 @@ def _from_file(
     path: Path, title: str, data: Data, scratch: Path, faults: Faults
 ) -> tuple[Source, list[str]]:
     own = new_path(scratch)
-    match kind := formats.format_of(path, title):
+    kind = formats.format_of(path, title)
+    if data.names and kind not in ("text", "workbook", "packed"):
+        raise InputError(f"{title} has column names of its own, so it takes no --names.")
+    match kind:
         case "text":
             encoding = data.encoding or detect_encoding(path, title)
             source, notes = delimited.read(path, encoding, title, data, scratch, faults)
@@ -55,7 +58,9 @@ def _from_file(
 
             notes = workbook.to_text(path, title, data.sheet, own)
             as_csv = replace(data, separator=",")
-            source, more = delimited.read(own, "utf-8", title, as_csv, scratch, faults)
+            source, more = delimited.read(
+                own, "utf-8", title, as_csv, scratch, faults, is_grid=True
+            )
             return source, notes + more
         case "packed":
             if path.parent == scratch:

@@ -10,7 +10,7 @@ from fedscreen.model.errors import InputError
 from fedscreen.tables.source import find_name
 
 _Cell = tuple[int, int]
-_NOTE_ROWS = 50
+_NOTE_ROWS, _NOTE_CELLS = 50, 10
 
 
 def to_text(path: Path, title: str, sheet: str | None, target: Path) -> list[str]:
@@ -48,17 +48,18 @@ def _unmerge(rows: list[list[str]], merged: Iterable[tuple[_Cell, _Cell]]) -> li
 
 
 def _drop_side_notes(rows: list[list[str]]) -> list[str]:
-    """Blank the cells that stand apart, to the right of the top of a long table."""
-    width = len(rows[0]) if rows else 0
-    long = [place for place in range(width) if any(row[place] for row in rows[_NOTE_ROWS:])]
-    empty = (p for p in range(long[-1], width) if not any(row[p] for row in rows)) if long else ()
-    gap = next(iter(empty), width)
-    cells = sum(bool(cell) for row in rows[:_NOTE_ROWS] for cell in row[gap:])
-    for row in rows[:_NOTE_ROWS]:
-        row[gap:] = [""] * (width - gap)
-    return [f"Cells beside the table, from column {gap + 2} on, were left out: {cells}."] * bool(
-        cells
-    )
+    """Cut off the few cells that stand apart, to the right of the top of a long table."""
+    filled = [[n for n, cell in enumerate(column) if cell] for column in zip(*rows, strict=True)]
+    real = [
+        p for p, at in enumerate(filled) if len(at) > _NOTE_CELLS or (at and at[-1] > _NOTE_ROWS)
+    ]
+    gap = next((p for p in range(real[-1], len(filled)) if not filled[p]), None) if real else None
+    if gap is None:
+        return []
+    for row in rows:
+        del row[gap:]
+    cells = sum(map(len, filled[gap:]))
+    return [f"Cells beside the table, right of column {gap}, were left out: {cells}."] * bool(cells)
 
 
 def _text(value: object) -> str:

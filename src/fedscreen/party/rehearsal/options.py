@@ -1,7 +1,8 @@
 """Which of the initiator's settings a local peer takes, when it is given only as a data file."""
 
+import re
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
@@ -19,17 +20,25 @@ _OF_ONE_FILE = (
 def for_data_file(file: Path, ours: Party, peer_id: tuple[str, ...], job: str) -> Party:
     """Every output is allowed."""
     own, screening = ours.data, job == "screen"
+
+    def by_name(entries: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A position means nothing in another file."""
+        return tuple(
+            e for e in entries if e is not None and not re.fullmatch(r"#\d+(=.*)?", str(e))
+        )
+
     data = Data(
         path=str(file),
         id=(peer_id or own.id) if screening else peer_id,
-        exclude=tuple(name for name in (own.label, own.time) if name and name[0] != "#"),
-        special=own.special,
+        exclude=by_name((own.label, own.time)),
+        special=by_name(own.special),
         time=None if screening else own.time,
-        missing=own.missing,
-        text=own.text,
+        missing=by_name(own.missing),
+        text=by_name(own.text),
     )
+    shared = (*_OF_ONE_FILE, "special", "missing", "text")
     if own.path and Path(own.path).resolve() == file.resolve():
-        data = replace(data, **{name: getattr(own, name) for name in _OF_ONE_FILE})
+        data = replace(data, **{name: getattr(own, name) for name in shared})
     allow = tuple(output for output in get_args(Output) if (output != "stability") == screening)
     policy = Policy(allow, finest_period="day")
     compute = Compute(ours.compute.threads, ours.compute.scratch)
