@@ -578,6 +578,15 @@ def test_merged_cells_and_a_note_beside_the_table(tmp_path):
     assert features_of(path) == {"region": ["north"] * 90, "x": [n % 7 for n in range(90)]}
 
 
+def test_opendocument_is_named_since_its_merged_cells_would_be_blanks(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", '<table:table table:name="a"></table:table>')
+    with pytest.raises(InputError, match="OpenDocument"):
+        features_of(tmp_path / "a.ods")
+
+
 def test_codes_and_missing_words_for_one_column(save):
     path = save("late,pct,age,job\n" + "98,98,S,S\n1,-1,40,P\n2,97.0,50,<=0\n3,3,3,F\n" * 20)
     assert features_of(path, missing="S")["job"][0] == "S"

@@ -36,21 +36,20 @@ def render(record: Screening | Stability, lang: Language) -> bytes:
         summary = book.add_worksheet(say("Verdict", lang))
         summary.set_column(0, 0, 100)
         for row, sentence in enumerate(verdict.sentences(record, lang)):
-            summary.write_string(row, 0, sentence, None if row else formats["heading"])
+            _write_text(summary, row, 0, sentence, formats["text" if row else "heading"])
         for table in contents.of(record).values():
             _fill(book.add_worksheet(say(table.title, lang)), table, formats, lang)
     return buffer.getvalue()
 
 
 def _fill(sheet: Any, table: Table, formats: dict[str, Any], lang: Language) -> None:
-    """Never with `write`, which makes formulas and links of some text."""
     for place, (column, heading) in enumerate(zip(table.fields, table.headings(lang), strict=True)):
-        sheet.write_string(0, place, heading, formats["heading"])
+        _write_text(sheet, 0, place, heading, formats["heading"])
         widest = len(heading.encode()) + 2
         for row, cells in enumerate(table.rows[:_SHEET_ROWS], 1):
             cell = localise(cells[place], lang)
             if isinstance(cell, str) and cell:
-                sheet.write_string(row, place, cell, formats["text"])
+                _write_text(sheet, row, place, cell, formats["text"])
                 widest = max(widest, len(cell.encode()))
             elif isinstance(cell, Rounded):
                 sheet.write_number(row, place, cell, formats[cell.prefix or f"{cell.decimals}"])
@@ -59,3 +58,11 @@ def _fill(sheet: Any, table: Table, formats: dict[str, Any], lang: Language) -> 
         sheet.set_column(place, place, min(max(widest + 2, 10), 70))
     sheet.freeze_panes(1, 1)
     sheet.autofilter(0, 0, min(len(table.rows), _SHEET_ROWS), len(table.fields) - 1)
+
+
+def _write_text(sheet: Any, row: int, place: int, text: str, style: Any) -> None:
+    """Never with `write`, which makes formulas and links of some text."""
+    if text.startswith("<r>"):  # which older XlsxWriters take for their own markup
+        sheet.write_rich_string(row, place, text[0], text[1], text[2:], style)
+    else:
+        sheet.write_string(row, place, text, style)

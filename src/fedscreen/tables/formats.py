@@ -27,6 +27,7 @@ _STARTS: dict[Format, bytes] = {
     "dta": rb"<stata_dta>|[\x69-\x73][\x01\x02]\x01\0",
 }
 _OTHERS = {
+    "an OpenDocument file": rb"PK\x03\x04.{26}mimetypeapplication/vnd\.oasis",
     "JSON": rb'\s*(\[\s*)?\{\s*"',
     "XML or HTML": rb"\s*(?i:<\?xml|<!doctype|<html|<table)",
     "an R data file": rb"RD[XA]\d\n|X\n\0\0\0",
@@ -54,12 +55,12 @@ def format_of(path: Path, title: str) -> Format:
         return "parquet"
     if start.startswith(b"PK\x03\x04") and _is_workbook(path):
         return "workbook"
-    for kind, pattern in _STARTS.items():
-        if re.match(pattern, start, re.DOTALL):
-            return kind
     for name, pattern in _OTHERS.items():
         if re.match(pattern, start, re.DOTALL):
             raise InputError(f"{title} is {name}, which is not read. Save it as CSV or Parquet.")
+    for kind, pattern in _STARTS.items():
+        if re.match(pattern, start, re.DOTALL):
+            return kind
     return "text"
 
 
@@ -126,7 +127,7 @@ def read_statistical(path: Path, title: str, kind: Format, encoding: str | None)
 def _is_workbook(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            return bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist()))
+            return "[Content_Types].xml" in archive.namelist()
     except zipfile.BadZipFile:
         return path.suffix.lower() != ".zip"
 

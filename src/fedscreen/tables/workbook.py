@@ -25,9 +25,11 @@ def to_text(path: Path, title: str, sheet: str | None, target: Path) -> list[str
                 listed = ", ".join(map(repr, names))
                 raise InputError(f"{title} has the sheets {listed}. Choose one with --sheet.")
             found = book.get_sheet_by_name(names[index])
-            rows, merged = found.to_python(skip_empty_area=False), found.merged_cell_ranges or []
+            rows, merged = found.to_python(skip_empty_area=False), found.merged_cell_ranges
     except CalamineError as error:
         raise InputError(f"{title} is not a readable workbook: {error}. Save it again.") from None
+    if merged is None:
+        raise InputError(f"The merged cells of {title} cannot be read. Save it as xlsx or CSV.")
     texts = [list(map(_text, row)) for row in rows]
     notes = [f"Read sheet {names[index]!r}.", *_unmerge(texts, merged), *_drop_side_notes(texts)]
     with target.open("w", encoding="utf-8", newline="") as out:
