@@ -1,4 +1,4 @@
-"""How many digits of a VIF may open, so that no one person can move them."""
+"""How many digits of a VIF may open, so that no one person can be read from them."""
 
 import math
 
