@@ -17,8 +17,8 @@ send = Channel.send
 def failing(channel, message):
     if getattr(message, "step", type(message).__name__) == step:
         Channel.send = send
-        if step == "base offer":
-            time.sleep(1)  # so that the word to start has surely arrived, and the job counts
+        if step in ("Hello", "base offer"):
+            time.sleep(1)  # so that the other side surely knows of the link, or of the start
         print("FAULT", flush=True)
         if fault == "cut":
             time.sleep(1)  # for the test to cut the link
