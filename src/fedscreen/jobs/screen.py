@@ -41,8 +41,7 @@ _OWN = "this side's sample"
 def check(side: OwnSide, periods: Periods | None) -> None:
     """What the initiator can tell before it connects."""
     grouping, request = _request(side, periods)
-    guards.require_rows(request.rows, side.settings.policy.min_rows, _OWN)
-    guards.require_size(request.rows, 0, _OWN)
+    guards.require_sample(request.rows, side.settings.policy, _OWN)
     _require_room(side, request, request.rows, 0, _OWN)
     if side.data.label:
         everyone = sample.every_row(grouping.keys, side.workers.scratch)
@@ -251,8 +250,7 @@ def _align(session: Session, side: OwnSide, their_rows: int) -> Matched:
         why = mismatch.explain(keys.shapes, session.channel.receive(KeyShapes).parts)
         raise RefusedError(f"No ID matched. {why}", Cause.FEW_ROWS)
     side.observer.note(f"Matched {matched.count:,} of this side's {keys.count:,} IDs.")
-    guards.require_rows(matched.count, side.settings.policy.min_rows, "the match")
-    guards.require_size(matched.count, 0, "the match")
+    guards.require_sample(matched.count, side.settings.policy, "the match")
     return matched
 
 

@@ -65,7 +65,7 @@ class InitiatorDone(Message, frozen=True):
 
 def check(side: OwnSide, periods: Periods | None) -> None:
     """What the initiator can tell before it connects."""
-    guards.require_rows(side.data.summary.rows, least_rows(side), "this side's sample")
+    require_sample(side)
     if not side.data.features:
         raise InputError("There are no features to compare. Name some with --columns.")
     if side.settings.job.baseline == "same-period" and not side.settings.data.time:
@@ -87,7 +87,7 @@ def initiate(
     ours = {
         name: i
         for i, name in enumerate(periods.names if periods else ())
-        if sizes[i] >= least_rows(side)
+        if sizes[i] >= _least_rows(side)
     }
     channel.send(
         InitiatorStability(job.period if data.time else None, tuple(ours) if periods else None)
@@ -172,8 +172,8 @@ def initiate(
 def participate(
     session: Session, side: OwnSide, request: InitiatorStability, ledger: Ledger
 ) -> None:
-    channel, least, rows = session.channel, least_rows(side), side.data.summary.rows
-    guards.require_rows(rows, least, "this side's sample")
+    channel, least = session.channel, _least_rows(side)
+    require_sample(side)
     periods = _own_periods(side, request.period)
     channel.send(ParticipantColumns(tuple(column.name for column in side.data.features)))
     count = channel.receive(InitiatorAsking).features
@@ -214,7 +214,11 @@ def overall_groups(answered: list[int], sizes: Ints, least: int) -> list[int]:
     return answered if answered and leftovers < least else list(range(len(sizes)))
 
 
-def least_rows(side: OwnSide) -> int:
+def require_sample(side: OwnSide) -> None:
+    guards.require_rows(side.data.summary.rows, _least_rows(side), "this side's sample")
+
+
+def _least_rows(side: OwnSide) -> int:
     return max(side.settings.policy.min_rows, psi.LEAST_ROWS)
 
 

@@ -37,6 +37,12 @@ def require_size(rows: int, columns: int, where: str) -> None:
         )
 
 
+def require_sample(rows: int, policy: Policy, where: str) -> None:
+    """Enough rows for `screen`, whatever its columns."""
+    require_rows(rows, policy.min_rows, where)
+    require_size(rows, 0, where)
+
+
 def require_classes(bads: int, goods: int, where: str) -> None:
     if min(bads, goods) < GROUP_ROWS:
         raise RefusedError(

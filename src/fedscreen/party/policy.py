@@ -22,11 +22,9 @@ def allows_screening(policy: Policy) -> bool:
 def check_own_file(side: OwnSide) -> None:
     """Stop before listening if the file is too small for every job that the policy allows."""
     if "stability" in side.settings.policy.allow:
-        guards.require_rows(
-            side.data.summary.rows, stability.least_rows(side), "this side's sample"
-        )
+        stability.require_sample(side)
     elif side.data.keys:
-        _require_sample(side.data.keys.count, side.settings.policy, "this side's sample")
+        guards.require_sample(side.data.keys.count, side.settings.policy, "this side's sample")
 
 
 def check_request(request: InitiatorScreen | InitiatorStability, side: OwnSide) -> None:
@@ -46,8 +44,8 @@ def check_request(request: InitiatorScreen | InitiatorStability, side: OwnSide) 
 def _check_screening(request: InitiatorScreen, side: OwnSide) -> None:
     policy = side.settings.policy
     if side.data.keys:
-        _require_sample(side.data.keys.count, policy, "this side's sample")
-    _require_sample(request.rows, policy, "the other side's sample")
+        guards.require_sample(side.data.keys.count, policy, "this side's sample")
+    guards.require_sample(request.rows, policy, "the other side's sample")
     if request.rows > policy.max_ids:
         raise RefusedError(
             f"Refused a job that would test {request.rows:,} IDs; max_ids is {policy.max_ids:,}.",
@@ -56,11 +54,6 @@ def _check_screening(request: InitiatorScreen, side: OwnSide) -> None:
     slots = padded_slots(MAX_PERIODS if request.period else 0, request.rows)
     if request.groups > slots * (1 + request.has_label):
         raise ProtocolError("the request counts more groups than its rows could fill")
-
-
-def _require_sample(rows: int, policy: Policy, where: str) -> None:
-    guards.require_rows(rows, policy.min_rows, where)
-    guards.require_size(rows, 0, where)
 
 
 def _require_outputs(policy: Policy, needed: Iterable[Output]) -> None:

@@ -60,11 +60,11 @@ class SharedSweep:
         ]
         self._steps_watched = 0
 
-    def add_all(self, wanted: Bools, tolerance: float = DEPENDENT) -> None:
+    def add_all(self, wanted: Bools) -> None:
         """Sweep in the wanted columns, but for the dependent ones."""
         observer = self._arithmetic.session.observer
         for k, is_wanted in enumerate(wanted.tolist()):
-            self.live[k] = self._add(k, is_wanted, tolerance)
+            self.live[k] = self._add(k, is_wanted)
             observer.progress("Sweeping in shares", k + 1, len(self.live))
         self._added = self._arithmetic.flags(self.live)
         self._watched = [self._origin(columns) for columns in self._columns]
@@ -117,7 +117,7 @@ class SharedSweep:
         open_pivots([k for members in self._columns for k in members[:, 0]], last)
         return arithmetic.scale(logs, self._added).sum_runs(self._starts)
 
-    def _add(self, k: int, is_wanted: bool, tolerance: float) -> bool:
+    def _add(self, k: int, is_wanted: bool) -> bool:
         arithmetic, comparer = self._arithmetic, self._comparer
         blinded, one = pivots.Blinded(arithmetic, 1), arithmetic.private(1)
 
@@ -133,7 +133,7 @@ class SharedSweep:
         squares = arithmetic.outer_squares([column[:k].reshape(k, 1)])[0].reshape(k)
         self._squared_weights[self._owners[k], :k] += squares
         shortfall = arithmetic.truncate(squares.sum(0).reshape(1)) + (
-            one - pivot * round(1 / tolerance)
+            one - pivot * round(1 / DEPENDENT)
         ).reshape(1)
         offsets = [0 if is_wanted else _LARGEST_MARGIN, _LARGEST_MARGIN, -_LARGEST_MARGIN]
         tests = shortfall + arithmetic.private(offsets)
