@@ -6,7 +6,7 @@ import pytest
 from nacl.bindings import crypto_core_ed25519_add
 from scipy import stats
 
-from fedscreen.crypto import base_ot, extension, kkrt, ring, rlwe
+from fedscreen.crypto import base_ot, extension, kkrt, okvs, ring, rlwe
 from fedscreen.crypto.randomness import Stream, derive
 from fedscreen.crypto.ring import N
 from fedscreen.model.errors import FedscreenError, ProtocolError
@@ -74,8 +74,6 @@ def test_samplers_have_the_stated_distributions():
     rounded = stream.round(np.full(size, -0.3), 4)
     assert set(rounded) == {-2, -1} and rounded.mean() == pytest.approx(-1.2, abs=0.002)
     assert oracle.looks_uniform(stream.words(size).tobytes())
-    firsts = [stream.permutation(5)[0] for _ in range(5000)]
-    assert stats.chisquare(np.bincount(firsts)).pvalue > 1e-3
 
 
 def test_the_stream_is_aes_256_in_counter_mode():
@@ -89,10 +87,10 @@ def test_frozen_vectors():
     vectors = {
         "7b2802fd174d7613": rlwe.public_polynomial(KEY, 1),
         "7cfff86310a7dc01": kkrt.partition_of(KEY, digests, 1000),
-        "3eb282e1366aaa8e": kkrt.positions(KEY, digests, 2, 8192),
-        "bd8e4ee35e43d546": kkrt.codes(KEY, digests, 1),
-        "7b78294f64f62cff": kkrt.tags(
-            KEY, np.arange(5, dtype=np.uint64), kkrt.codes(KEY, digests, 1), 12
+        "427fbef4bb5868c1": okvs.picks(KEY, digests, 3116).sparse,
+        "49a9749d51b78a9b": kkrt.codes(KEY, digests),
+        "fd53c17d2f88ceb2": kkrt.tags(
+            KEY, np.arange(5, dtype=np.uint64), kkrt.codes(KEY, digests), 12
         ),
         "e7cc54c0d961e63d": c,
     }
@@ -153,8 +151,3 @@ def test_tags_are_long_enough_and_compared_in_full():
     theirs = ours[[2, 0, 1, 1]].copy()
     theirs[3, 9] = 1
     assert kkrt.find(ours, theirs).tolist() == [2, 0, 1, -1]
-
-
-def test_a_full_cuckoo_table_is_an_error():
-    with pytest.raises(FedscreenError, match="did not fit"):
-        kkrt.cuckoo(np.tile([[0], [1], [2]], 4), 8192, Stream(KEY))

@@ -70,9 +70,9 @@ def test_the_code_of_a_guessed_id_cannot_be_found(is_protected, monkeypatch):
     )
     seed = derive(derive(first, "public seed", second), "alignment", 1)
     guessed = np.frombuffer(b"".join(digests(IDS)), np.uint64).reshape(-1, 2)
-    codes = [code.tobytes() for code in kkrt.codes(seed, guessed, 0)]
+    codes = [code.tobytes() for code in kkrt.codes(seed, guessed)]
     assert holds_any(transcript.payload("code corrections"), codes) != is_protected
-    assert looks_uniform(transcript.payload("tags"))
+    assert looks_uniform(transcript.payload("tags")[-3600:])
 
 
 @protected

@@ -8,17 +8,12 @@ import math
 import numpy as np
 
 from fedscreen.crypto.extension import Permutation
-from fedscreen.crypto.randomness import Stream, derive
+from fedscreen.crypto.randomness import derive
 from fedscreen.model.arrays import Bytes, Ints, Words
-from fedscreen.model.errors import FedscreenError
+from fedscreen.model.errors import ProtocolError
 
-HASHES = 3
 CODE_WORDS = 8  # 512 bits
-_MAX_EVICTIONS = 5000
-
-
-def bin_count(ids: int) -> int:
-    return max(8192, math.ceil(1.3 * ids))
+_PREFIXES = 1 << 16
 
 
 def padded_size(ids: int, partitions: int) -> int:
@@ -35,21 +30,16 @@ def partition_of(seed: bytes, digests: Words, partitions: int) -> Words:
     return Permutation(derive(seed, "partition"))(digests)[:, 0] % np.uint64(partitions)
 
 
-def positions(seed: bytes, digests: Words, which: int, bins: int) -> Ints:
-    hashed = Permutation(derive(seed, "cuckoo position", which))(digests)
-    return (hashed[:, 0] % np.uint64(bins)).view(np.int64)
-
-
-def codes(seed: bytes, digests: Words, which: int) -> Words:
-    """The pseudorandom code of each digest under one hash function."""
+def codes(seed: bytes, digests: Words) -> Words:
+    """The pseudorandom code of each digest."""
     blocks = np.empty((len(digests), CODE_WORDS // 2), "V16")
     for part in range(CODE_WORDS // 2):
-        blocks[:, part] = Permutation(derive(seed, "code", which, part))(digests).view("V16")[:, 0]
+        blocks[:, part] = Permutation(derive(seed, "code", part))(digests).view("V16")[:, 0]
     return blocks.view(np.uint64)
 
 
-def tags(seed: bytes, bins: Words, rows: Words, size: int) -> Bytes:
-    """Hash each 512-bit row with its bin's number.
+def tags(seed: bytes, tweaks: Words, rows: Words, size: int) -> Bytes:
+    """Hash each 512-bit row under a tweak of its own.
 
     CBC-MAC, a universal hash under the fresh seed, condenses the bits that the other side cannot
     know into one block. The tweakable hash of that block is the tag.
@@ -60,25 +50,33 @@ def tags(seed: bytes, bins: Words, rows: Words, size: int) -> Bytes:
     for part in range(CODE_WORDS // 2):
         state ^= blocks[:, part : part + 1].copy().view(np.uint64)
         state = chain(state)
-    hashed = Permutation(derive(seed, "tag")).hash(state, bins[:, None])
+    hashed = Permutation(derive(seed, "tag")).hash(state, tweaks[:, None])
     return hashed.view(np.uint8).reshape(len(rows), 16)[:, :size]
 
 
-def cuckoo(candidates: Ints, bins: int, stream: Stream) -> Ints:
-    """For each ID, which of its candidate bins it gets; no two IDs get the same one."""
-    count = candidates.shape[1]
-    occupant, which = np.full(bins, -1), np.zeros(count, np.int64)
-    homeless = np.arange(count)
-    for _ in range(_MAX_EVICTIONS):
-        if not len(homeless):
-            return which
-        wanted = candidates[which[homeless], homeless]
-        evicted = occupant[wanted]
-        occupant[wanted] = homeless
-        won = occupant[wanted] == homeless
-        homeless = np.concatenate([homeless[~won], evicted[won & (evicted >= 0)]])
-        which[homeless] = (which[homeless] + 1 + (stream.bytes(len(homeless)) & 1)) % HASHES
-    raise FedscreenError("The IDs did not fit their hash table, a rare chance. Run the job again.")
+def packed_size(count: int, size: int) -> int:
+    return -(-(count + _PREFIXES) // 8) + count * (size - 2)
+
+
+def sort_and_pack(tags: Bytes) -> tuple[Ints, Bytes]:
+    """The order of the tags' first words, and the tags in that order.
+
+    The top two bytes of those words then only rise, so each rise is sent in unary.
+    """
+    heads = _head_and_tail(tags)[0]
+    order, steps = np.argsort(heads), np.zeros(len(tags) + _PREFIXES, bool)
+    steps[(heads[order] >> np.uint64(48)).view(np.int64) + np.arange(len(tags))] = True
+    rest = np.delete(tags.take(order, axis=0), [6, 7], axis=1)
+    return order, np.concatenate([np.packbits(steps), rest.reshape(-1)])
+
+
+def unpack(packed: Bytes, count: int, size: int) -> Bytes:
+    steps, rest = np.split(packed, [len(packed) - count * (size - 2)])
+    ones = np.flatnonzero(np.unpackbits(steps).view(bool))
+    if len(ones) != count:
+        raise ProtocolError("the tags are not as many as announced")
+    tops, rest = (ones - np.arange(count)).astype("<u2")[:, None], rest.reshape(count, size - 2)
+    return np.hstack([rest[:, :6], tops.view(np.uint8), rest[:, 6:]])
 
 
 def find(ours: Bytes, theirs: Bytes) -> Ints:

@@ -61,9 +61,6 @@ class Stream:
         flips &= np.uint64(2**42 - 1)
         return (np.bitwise_count(flips).view(np.int8) - np.int8(21)).astype(np.int64)
 
-    def permutation(self, size: int) -> Ints:
-        return np.argsort(self.words(size))
-
     def round(self, values: Floats, scale: float, out: Floats | None = None) -> Floats:
         """⌊v·scale + u⌋ with u uniform per cell. Rounding to nearest is biased on 0/1 columns."""
         dither = self.bytes(2 * values.size).view("<u2").reshape(values.shape).astype(np.float64)

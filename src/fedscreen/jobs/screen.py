@@ -26,7 +26,7 @@ from fedscreen.model.records import LeftOut, Screening
 from fedscreen.model.settings import Role
 from fedscreen.mpc.session import Session
 from fedscreen.protocols import alignment, counts
-from fedscreen.protocols.alignment import Matched
+from fedscreen.protocols.lineup import Lineup
 from fedscreen.stats import selection
 from fedscreen.stats.bins import MAX_LEVELS
 from fedscreen.stats.selection import VifRules
@@ -76,7 +76,7 @@ def initiate(
     min_rows = max(side.settings.policy.min_rows, offer.min_rows)
     sketches: dict[str, bytes] = {}
 
-    def divide(scope: str, rows: Matched) -> Sample:
+    def divide(scope: str, rows: Lineup) -> Sample:
         groups = workers.run(sample.divide, grouping, rows, min_rows)
         sketches[scope] = workers.run(repeats.sketch, memory.key, grouping.keys, groups)
         if not offer.allows_repeat:
@@ -242,9 +242,10 @@ def _find_keeps(features: Sequence[tuple[str, Role]], names: Sequence[str]) -> f
     return frozenset(map(find, names))
 
 
-def _align(session: Session, side: OwnSide, their_rows: int) -> Matched:
+def _align(session: Session, side: OwnSide, their_rows: int) -> Lineup:
     keys = _keys(side)
     matched = alignment.align(session, keys.files, keys.count, their_rows)
+    matched = alignment.tell_match(session, matched)
     if not matched.count:
         session.channel.send(KeyShapes(tuple(keys.shapes)))
         why = mismatch.explain(keys.shapes, session.channel.receive(KeyShapes).parts)
@@ -254,7 +255,7 @@ def _align(session: Session, side: OwnSide, their_rows: int) -> Matched:
     return matched
 
 
-def _profile(session: Session, side: OwnSide, matched: Matched, bins: int | None) -> list[Profile]:
+def _profile(session: Session, side: OwnSide, matched: Lineup, bins: int | None) -> list[Profile]:
     columns = side.data.features
     preparation = Preparation(matched, bins, session.workers.scratch)
     profiles: list[Profile] = []

@@ -1,15 +1,16 @@
-"""Private alignment of IDs by KKRT (Kolesnikov, Kumaresan, Rosulek, Trieu, CCS 2016).
+"""Private alignment of IDs, with one tag for each of the participant's.
 
-Both sides split their ID digests into partitions by a keyed hash. In each partition:
+This is the oblivious function of KKRT (Kolesnikov, Kumaresan, Rosulek, Trieu, CCS 2016) over a
+key-value store (`crypto.okvs`). Both sides split their ID digests into partitions by a keyed hash.
+In each partition:
 
-1. The initiator cuckoo-hashes its digests into bins, and fills the empty bins with random codes.
-2. OT extension gives it one pseudorandom value per bin, T_b, for that bin's ID and hash function.
-   The participant can compute the value of any ID in any bin: q_b ⊕ (code ∧ s).
-3. The participant shuffles its IDs among random padding and sends a row of three tags for each.
-4. The initiator says which rows matched, but never by which tag: that would betray its other IDs.
+1. The initiator fills a table D in which each of its IDs looks up its own pseudorandom code.
+2. OT extension gives it a random table T, and the participant Q = T ⊕ (D ∧ s), for its secret s.
+3. The participant's tag for an ID is a hash of Q[ID] ⊕ (code ∧ s). That is T[ID] if the initiator
+   holds the ID, and otherwise hides behind at least 128 bits of s.
+4. It sends the tags in sorted order, among random padding, and that is the common order of rows.
 
-Every partition has the same public size. The common row order is by partition and then by the
-secret shuffle, so it says nothing about either file.
+Every partition has the same public size. The participant learns nothing, unless it is then told.
 """
 
 from collections.abc import Sequence
@@ -19,29 +20,20 @@ from pathlib import Path
 
 import numpy as np
 
-from fedscreen.crypto import kkrt
+from fedscreen.crypto import kkrt, okvs
 from fedscreen.crypto.extension import ReceiverKeys, SenderKeys
-from fedscreen.crypto.kkrt import CODE_WORDS, HASHES
+from fedscreen.crypto.kkrt import CODE_WORDS
 from fedscreen.crypto.randomness import Stream, derive, fresh_key
 from fedscreen.model.arrays import KEY_RECORD, Bytes, Ints, Words
 from fedscreen.model.errors import FedscreenError, ProtocolError
 from fedscreen.mpc import transfers
 from fedscreen.mpc.session import Session
-from fedscreen.workers.scratch import fetch, new_path, store
+from fedscreen.protocols.lineup import Lineup
+from fedscreen.workers.scratch import fetch, store
 
 PARTITION_IDS = 1 << 17
+_CACHED_IDS = 1 << 12
 _Slices = list[tuple[Path, int, int]]
-
-
-@dataclass(frozen=True)
-class Matched:
-    """This party's matched row numbers, in the common order."""
-
-    path: Path
-    count: int
-
-    def rows(self) -> Ints:
-        return fetch(self.path, np.int64)
 
 
 @dataclass(frozen=True)
@@ -52,61 +44,76 @@ class _Plan:
     participant_ids: int
     scratch: Path
 
-    @property
-    def bins(self) -> int:
-        return kkrt.bin_count(self.initiator_ids)
+    @classmethod
+    def of(cls, seed: bytes, initiator_ids: int, participant_ids: int, scratch: Path) -> "_Plan":
+        partitions = -(-max(initiator_ids, participant_ids) // PARTITION_IDS)
+        first, second = (kkrt.padded_size(n, partitions) for n in (initiator_ids, participant_ids))
+        return cls(seed, partitions, first, second, scratch)
 
-    def numbered(self, partition: int, bins: Ints) -> Words:
-        """Bin numbers that no other partition uses."""
-        return (bins + partition * self.bins).view(np.uint64)
+    @property
+    def table_rows(self) -> int:
+        return okvs.size(self.initiator_ids)
 
     @property
     def tag_bytes(self) -> int:
-        return kkrt.tag_bytes(self.partitions * self.initiator_ids * HASHES * self.participant_ids)
+        return kkrt.tag_bytes(self.partitions * self.initiator_ids * self.participant_ids)
+
+    @property
+    def packed_bytes(self) -> int:
+        return kkrt.packed_size(self.participant_ids, self.tag_bytes)
 
 
-def align(session: Session, records: Sequence[Path], ours: int, theirs: int) -> Matched:
+def align(session: Session, records: Sequence[Path], ours: int, theirs: int) -> Lineup:
     """`records` are files of KEY_RECORD; `ours` and `theirs` count the IDs."""
-    partitions = -(-max(ours, theirs) // PARTITION_IDS)
     counts = (ours, theirs) if session.initiating else (theirs, ours)
-    first, second = (kkrt.padded_size(count, partitions) for count in counts)
-    plan = _Plan(session.next_seed("alignment"), partitions, first, second, session.workers.scratch)
-    session.observer.progress("Aligning IDs", 0, 2 * partitions)
+    plan = _Plan.of(session.next_seed("alignment"), *counts, session.workers.scratch)
+    session.observer.progress("Aligning IDs", 0, 2 * plan.partitions)
     files = list(session.workers.map(_split, ((plan, path) for path in records)))
-    slices = [[(path, *spans[p]) for path, spans in files] for p in range(partitions)]
-    matched, count = new_path(plan.scratch), 0
-    with matched.open("wb") as file:
-        for rows in (_initiate if session.initiating else _participate)(session, plan, slices):
-            file.write(fetch(rows, np.int64).data)
-            count += rows.stat().st_size // 8
-    return Matched(matched, count)
+    slices = [[(path, *spans[p]) for path, spans in files] for p in range(plan.partitions)]
+    placed = (_initiate if session.initiating else _participate)(session, plan, slices)
+    return Lineup.of(plan.scratch, (fetch(path, np.int64) for path in placed))
+
+
+def tell_match(session: Session, lineup: Lineup) -> Lineup:
+    """The initiator says which places matched, and both sides keep only those."""
+    filled, rows = fetch(lineup.mask, bool), lineup.rows()
+    if session.initiating:
+        session.channel.send_array("matched rows", np.packbits(filled))
+    else:
+        bits = session.channel.receive_array("matched rows", (-(-len(filled) // 8),), np.uint8)
+        matched = np.unpackbits(bits, count=len(filled)).view(bool)
+        if np.any(matched & ~filled):
+            raise ProtocolError("a row of padding was said to match")
+        rows = rows[matched[filled]]
+    return Lineup.of(session.workers.scratch, [rows])
+
+
+def traffic(initiator_ids: int, participant_ids: int) -> int:
+    plan = _Plan.of(b"", initiator_ids, participant_ids, Path())
+    return plan.partitions * (8 * CODE_WORDS * plan.table_rows + plan.packed_bytes)
 
 
 def _initiate(session: Session, plan: _Plan, slices: list[_Slices]) -> list[Path]:
     channel, workers, progress = session.channel, session.workers, session.observer.progress
-    keys, secret = transfers.start_receiver(session, 64 * CODE_WORDS), fresh_key()
-    ours = []
-    tasks = ((plan, keys, secret, index, part) for index, part in enumerate(slices))
+    keys, ours = transfers.start_receiver(session, 64 * CODE_WORDS), []
+    tasks = ((plan, keys, index, part) for index, part in enumerate(slices))
     for corrections, tags, rows in workers.map(_encode, tasks):
         channel.send_array("code corrections", corrections)
         ours.append((tags, rows))
         progress("Aligning IDs", len(ours), 2 * plan.partitions)
 
-    shape = (plan.participant_ids, HASHES, plan.tag_bytes)
+    shape, placed = (plan.packed_bytes,), []
     comparisons = ((plan, *own, channel.receive_array("tags", shape, np.uint8)) for own in ours)
-    hits, matched = [], []
-    for hit, rows in workers.map(_compare, comparisons):
-        hits.append(hit)
-        matched.append(rows)
-        progress("Aligning IDs", plan.partitions + len(hits), 2 * plan.partitions)
-    channel.send_array("matched rows", np.stack(hits))
-    return matched
+    for rows in workers.map(_compare, comparisons):
+        placed.append(rows)
+        progress("Aligning IDs", plan.partitions + len(placed), 2 * plan.partitions)
+    return placed
 
 
 def _participate(session: Session, plan: _Plan, slices: list[_Slices]) -> list[Path]:
     channel, workers, progress = session.channel, session.workers, session.observer.progress
     keys, secret = transfers.start_sender(session, 64 * CODE_WORDS), fresh_key()
-    shape = (plan.bins, CODE_WORDS)
+    shape = (plan.table_rows, CODE_WORDS)
     tasks = (
         (plan, keys, secret, index, part, channel.receive_array("code corrections", shape, "<u8"))
         for index, part in enumerate(slices)
@@ -116,13 +123,9 @@ def _participate(session: Session, plan: _Plan, slices: list[_Slices]) -> list[P
         ours.append(tagged)
         progress("Aligning IDs", len(ours), 2 * plan.partitions)
     for done, (tags, _) in enumerate(ours, 1):
-        channel.send_array("tags", fetch(tags, np.uint8).reshape(-1, HASHES, plan.tag_bytes))
+        channel.send_array("tags", fetch(tags, np.uint8))
         progress("Aligning IDs", plan.partitions + done, 2 * plan.partitions)
-
-    shape = (plan.partitions, -(-plan.participant_ids // 8))
-    hits = channel.receive_array("matched rows", shape, np.uint8)
-    picks = ((plan, rows, hit) for (_, rows), hit in zip(ours, hits, strict=True))
-    return list(workers.map(_pick, picks))
+    return [rows for _, rows in ours]
 
 
 def _split(plan: _Plan, path: Path) -> tuple[Path, list[tuple[int, int]]]:
@@ -142,61 +145,44 @@ def _gather(slices: _Slices, room: int) -> tuple[Words, Ints]:
     return records["digest"].copy(), records["row"].copy()
 
 
+def _tags(plan: _Plan, digests: Words, table: Words, secret: Words | None = None) -> Bytes:
+    lookup, picks = okvs.Lookup(table), okvs.picks(plan.seed, digests, plan.table_rows)
+    tags = np.empty((len(digests), plan.tag_bytes), np.uint8)
+    for start in range(0, len(digests), _CACHED_IDS):
+        some = slice(start, start + _CACHED_IDS)
+        values = lookup(picks[some])
+        if secret is not None:
+            values ^= kkrt.codes(plan.seed, digests[some]) & secret
+        tags[some] = kkrt.tags(plan.seed, digests[some, 0], values, plan.tag_bytes)
+    return tags
+
+
 def _encode(
-    plan: _Plan, keys: ReceiverKeys, secret: bytes, index: int, slices: _Slices
+    plan: _Plan, keys: ReceiverKeys, index: int, slices: _Slices
 ) -> tuple[Words, Path, Path]:
     digests, rows = _gather(slices, plan.initiator_ids)
-    stream = Stream(derive(secret, "cuckoo table"), index)
-    candidates = np.stack([kkrt.positions(plan.seed, digests, h, plan.bins) for h in range(HASHES)])
-    which = kkrt.cuckoo(candidates, plan.bins, stream)
-    bins = candidates[which, np.arange(len(rows))]
-    codes = stream.words(plan.bins, CODE_WORDS)
-    for h in range(HASHES):
-        placed = np.flatnonzero(which == h)
-        code = kkrt.codes(plan.seed, digests.take(placed, axis=0), h)
-        codes.view("V64")[bins[placed], 0] = code.view("V64")[:, 0]
-    values, corrections = keys.rows(index, plan.bins)
-    corrections ^= codes
-    tags = kkrt.tags(
-        plan.seed, plan.numbered(index, bins), values.take(bins, axis=0), plan.tag_bytes
-    )
-    return corrections, store(plan.scratch, tags), store(plan.scratch, rows)
+    picks = okvs.picks(plan.seed, digests, plan.table_rows)
+    table, corrections = keys.rows(index, plan.table_rows)
+    corrections ^= okvs.encode(picks, kkrt.codes(plan.seed, digests), plan.table_rows)
+    return corrections, store(plan.scratch, _tags(plan, digests, table)), store(plan.scratch, rows)
 
 
 def _tag(
     plan: _Plan, keys: SenderKeys, secret: bytes, index: int, slices: _Slices, corrections: Words
 ) -> tuple[Path, Path]:
     digests, rows = _gather(slices, plan.participant_ids)
-    stream = Stream(derive(secret, "shuffle and padding"), index)
     padding = plan.participant_ids - len(rows)
-    order = stream.permutation(plan.participant_ids)
-    digests = np.concatenate([digests, stream.words(padding, 2)]).take(order, axis=0)
-    rows = np.concatenate([rows, np.full(padding, -1)])[order]
-    q = keys.rows(index, plan.bins)
-    q ^= corrections & keys.secret
-    tags = np.empty((len(rows), HASHES), f"V{plan.tag_bytes}")
-    for h in range(HASHES):
-        bins = kkrt.positions(plan.seed, digests, h, plan.bins)
-        values = kkrt.codes(plan.seed, digests, h)
-        values &= keys.secret
-        values ^= q.take(bins, axis=0)
-        hashed = kkrt.tags(plan.seed, plan.numbered(index, bins), values, plan.tag_bytes)
-        tags[:, h] = hashed.view(tags.dtype)[:, 0]
-    return store(plan.scratch, tags), store(plan.scratch, rows)
+    digests = np.concatenate([digests, Stream(derive(secret, "padding"), index).words(padding, 2)])
+    table = keys.rows(index, plan.table_rows)
+    table ^= corrections & keys.secret
+    order, packed = kkrt.sort_and_pack(_tags(plan, digests, table, keys.secret))
+    rows = np.concatenate([rows, np.full(padding, -1)])
+    return store(plan.scratch, packed), store(plan.scratch, rows[order])
 
 
-def _compare(plan: _Plan, tags: Path, rows: Path, theirs: Bytes) -> tuple[Bytes, Path]:
+def _compare(plan: _Plan, tags: Path, rows: Path, packed: Bytes) -> Path:
     ours = fetch(tags, np.uint8).reshape(-1, plan.tag_bytes)
-    found = kkrt.find(ours, theirs.reshape(-1, plan.tag_bytes)).reshape(-1, HASHES)
-    partner = np.maximum.reduce(list(found.T))
-    hit = partner >= 0
-    if np.bincount(partner[hit], minlength=1).max() > 1:
+    partner = kkrt.find(ours, kkrt.unpack(packed, plan.participant_ids, plan.tag_bytes))
+    if np.bincount(partner[partner >= 0], minlength=1).max() > 1:
         raise ProtocolError("one ID matched twice")
-    return np.packbits(hit), store(plan.scratch, fetch(rows, np.int64)[partner[hit]])
-
-
-def _pick(plan: _Plan, rows: Path, hits: Bytes) -> Path:
-    picked = fetch(rows, np.int64)[np.unpackbits(hits, count=plan.participant_ids).view(bool)]
-    if (picked < 0).any():
-        raise ProtocolError("a row of padding was said to match")
-    return store(plan.scratch, picked)
+    return store(plan.scratch, np.append(fetch(rows, np.int64), -1)[partner])

@@ -8,8 +8,8 @@ import numpy as np
 
 from fedscreen.model.arrays import Floats, Ints
 from fedscreen.model.guards import SMALL_CELL
-from fedscreen.protocols.alignment import Matched
 from fedscreen.protocols.counts import BinShape
+from fedscreen.protocols.lineup import Lineup
 from fedscreen.stats import bins, encoding
 from fedscreen.stats.bins import Values
 from fedscreen.workers.scratch import store
@@ -24,7 +24,7 @@ class Readable(Protocol):
 
 @dataclass(frozen=True)
 class Preparation:
-    matched: Matched
+    matched: Lineup
     bins: int | None  # None if the job counts no bins
     scratch: Path
 

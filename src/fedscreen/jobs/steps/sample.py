@@ -9,8 +9,8 @@ from fedscreen.jobs.steps.profile import Binned
 from fedscreen.model.arrays import Ints
 from fedscreen.model.measurements import Measured
 from fedscreen.model.records import Match, MatchRate
-from fedscreen.protocols.alignment import Matched
 from fedscreen.protocols.counts import BinShape
+from fedscreen.protocols.lineup import Lineup
 from fedscreen.stats import bins, groups, measures
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
@@ -35,7 +35,7 @@ class Grouping:
 
 @dataclass(frozen=True)
 class Sample:
-    rows: Matched
+    rows: Lineup
     groups: Path  # each row's, counted along `sizes`
     sizes: Ints  # slots × classes, good before bad
     cells: Ints  # periods × classes, before any pooling; the undated come last
@@ -65,11 +65,11 @@ class Sample:
         return feature
 
 
-def every_row(keys: Keys, scratch: Path) -> Matched:
-    return Matched(store(scratch, keys.rows()), keys.count)
+def every_row(keys: Keys, scratch: Path) -> Lineup:
+    return Lineup.of(scratch, [keys.rows()])
 
 
-def divide(grouping: Grouping, matched: Matched, min_rows: int) -> Sample:
+def divide(grouping: Grouping, matched: Lineup, min_rows: int) -> Sample:
     rows, (slots, classes) = matched.rows(), grouping.shape
     names = grouping.periods.names if grouping.periods else []
     cell = grouping.periods.read()[rows] * classes if grouping.periods else np.zeros_like(rows)

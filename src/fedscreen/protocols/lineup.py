@@ -1,0 +1,95 @@
+"""The common order of rows: places in the participant's shuffle, which a party fills or not.
+
+The participant fills every place but its padding. The initiator fills those that matched, and under
+a hidden match which those are is its secret. Its columns are zero elsewhere, so any sum of products
+is a sum over the match.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fedscreen.crypto.ring import N
+from fedscreen.model.arrays import Array, Bools, Ints
+from fedscreen.mpc.product import Matrix
+from fedscreen.workers.scratch import fetch, new_path
+
+
+@dataclass(frozen=True)
+class Lineup:
+    path: Path  # this party's row numbers, in order of place
+    mask: Path  # for each place, whether one of them stands there
+    starts: Ints  # the rows before each block of N places, and last their count
+    places: int
+
+    @classmethod
+    def of(cls, scratch: Path, parts: Iterable[Ints]) -> "Lineup":
+        """From the row at each place, or -1."""
+        path, mask = new_path(scratch), new_path(scratch)
+        with path.open("wb") as rows, mask.open("wb") as filled:
+            for part in parts:
+                rows.write(part[part >= 0].data)
+                filled.write((part >= 0).data)
+        places = mask.stat().st_size
+        blocks = (np.count_nonzero(fetch(mask, bool, at, N)) for at in range(0, places, N))
+        return cls(path, mask, np.cumsum([0, *blocks]), places)
+
+    @property
+    def count(self) -> int:
+        return int(self.starts[-1])
+
+    def rows(self) -> Ints:
+        return fetch(self.path, np.int64)
+
+    def spread(self, values: Array, blank: float) -> Array:
+        """From a value for each row to one for each place."""
+        if self.count == self.places:
+            return values
+        spread = np.full(self.places, blank, values.dtype)
+        spread[fetch(self.mask, bool)] = values
+        return spread
+
+
+@dataclass(frozen=True)
+class Mask:
+    """The one column that says which places are filled."""
+
+    lineup: Lineup
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 1, self.lineup.places
+
+    def __getitem__(self, at: tuple[slice, slice]) -> Bools:
+        places = range(self.lineup.places)[at[1]]
+        return fetch(self.lineup.mask, bool, places.start, len(places))[None]
+
+
+@dataclass(frozen=True)
+class Scattered:
+    """Columns over a lineup's rows, as columns over its places. Read from the start of a block."""
+
+    matrix: Matrix
+    lineup: Lineup
+    columns: Sequence[int] | None = None  # where to find each; -1 for a column of zeros
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape[0] if self.columns is None else len(
+            self.columns
+        ), self.lineup.places
+
+    def __getitem__(self, at: tuple[slice, slice]) -> Array:
+        filled = Mask(self.lineup)[at][0]
+        first = int(self.lineup.starts[(at[1].start or 0) // N])
+        rows = slice(first, first + int(np.count_nonzero(filled)))
+        if self.columns is None:
+            values = self.matrix[at[0], rows]
+        else:
+            wanted = np.array(self.columns[at[0]])
+            values = np.pad(self.matrix[: wanted.max() + 1, rows], ((0, 1), (0, 0)))[wanted]
+        if filled.all():
+            return values
+        return np.take(np.pad(values, ((0, 0), (1, 0))), filled.cumsum() * filled, axis=1)
