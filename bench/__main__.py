@@ -40,20 +40,23 @@ def times(ours: float, theirs: float) -> str:
 
 
 @cache
-def default_job(bench: Bench, size: int, width: int) -> Run:
+def job(bench: Bench, size: int, width: int, match: str) -> Run:
     data = bench.data("screen", size, size, width, width)
-    run = bench.job(data, repeats=1 if size > MILLION else 0)
-    return report(f"`screen`, {size:,} × ({width}+{width})", run)
+    run = bench.job(data, "--match", match, repeats=1 if size > MILLION else 0)
+    return report(f"`screen`, {size:,} × ({width}+{width}), {match}", run)
 
 
 def screen(bench: Bench) -> None:
     data = bench.data("screen", MILLION, MILLION, 50, 50)
     pooled = report("Pooled plaintext, 1,000,000 × (50+50)", bench.plain("screen", data))
     corrcoef = bench.plain("screen", data, threads="1").result["cpu"]
-    sealed = default_job(bench, MILLION, 50)
+    hidden, sealed = (job(bench, MILLION, 50, match) for match in ("hidden", "shared"))
     opened = report("The same, `--method open`", bench.job(data, "--method", "open"))
-    figure("Default job against pooled, wall", times(sealed.wall, pooled.wall), "3×")
-    figure("Default job, traffic", f"{sealed.megabytes:.0f} MB", "700 MB")
+    figure("`hidden` against `shared`, wall", times(hidden.wall, sealed.wall), "2.5×")
+    figure("`hidden`, peak memory", f"{max(hidden.peaks):,.0f} MB", "1,000 MB")
+    figure("`hidden` against pooled, wall", times(hidden.wall, pooled.wall))
+    figure("`shared` against pooled, wall", times(sealed.wall, pooled.wall), "3×")
+    figure("`shared`, traffic", f"{sealed.megabytes:.0f} MB", "700 MB")
     figure("`open` job against pooled, wall", times(opened.wall, pooled.wall), "4×")
     alone = bench.product()
     figure(
@@ -71,18 +74,19 @@ def screen(bench: Bench) -> None:
     )
     figure("Product, bytes per encrypted cell", f"{per_cell:.2f}", "8.2")
     for step in ("read", "alignment", "features", "vif"):
-        cost = f"{sealed.step_cpu(step):.2f} s, {sealed.step_megabytes(step):.0f} MB"
-        figure(f"Default job, CPU and traffic of the step `{step}`", cost)
+        for match, run in (("hidden", hidden), ("shared", sealed)):
+            cost = f"{run.step_cpu(step):.2f} s, {run.step_megabytes(step):.0f} MB"
+            figure(f"`{match}`, CPU and traffic of the step `{step}`", cost)
     figure(
         "Ten times the rows, from 100,000, wall",
-        times(sealed.wall, default_job(bench, 100_000, 50).wall),
+        times(hidden.wall, job(bench, 100_000, 50, "hidden").wall),
         "12×",
     )
 
 
 def methods(bench: Bench) -> None:
     data = bench.data("screen", 100_000, 100_000, 50, 50)
-    sealed, opened = default_job(bench, 100_000, 50), bench.job(data, "--method", "open")
+    sealed, opened = job(bench, 100_000, 50, "shared"), bench.job(data, "--method", "open")
     figure(
         "VIF step, 100,000 × (50+50): `sealed` against `open`, CPU",
         times(sealed.step_cpu("vif"), opened.step_cpu("vif")),
@@ -104,7 +108,11 @@ def methods(bench: Bench) -> None:
 
 def counts(bench: Bench) -> None:
     data = bench.data("screen", 111_112, 111_112, 1, 50)
-    run, clear = bench.job(data, "--label", "bad"), bench.plain("counts", data).result["cpu"]
+    clear = bench.plain("counts", data).result["cpu"]
+    fine = bench.job(data, "--label", "bad")
+    cost = f"{fine.step_cpu('features', 'counts'):.2f} s, {fine.step_megabytes('counts'):.1f} MB"
+    figure("Fine bins and their counts under `hidden`, 100,000 × 50", cost)
+    run = bench.job(data, "--label", "bad", "--match", "shared")
     figure(
         "Binning and counts, 100,000 × 50 × 10, against plaintext, CPU",
         times(run.step_cpu("features", "counts"), clear),
@@ -148,14 +156,19 @@ def link(bench: Bench) -> None:
 
 
 def scale(bench: Bench) -> None:
-    small, large = default_job(bench, MILLION, 20), default_job(bench, 10 * MILLION, 20)
+    small, large = (job(bench, size, 20, "hidden") for size in (MILLION, 10 * MILLION))
     figure("Ten times the rows, from 1,000,000, wall", times(large.wall, small.wall), "12×")
     figure("10,000,000 × (20+20), peak memory", f"{max(large.peaks):,.0f} MB", "2,000 MB")
-    uneven = bench.job(bench.data("screen", 100_000, 20 * MILLION, 20, 20), repeats=1)
-    report("`screen`, 100,000 against 20,000,000, (20+20)", uneven)
-    figure(
-        "100,000 IDs against 20,000,000, peak memory", f"{max(uneven.peaks):,.0f} MB", "2,000 MB"
-    )
+
+
+def cover(bench: Bench) -> None:
+    data, runs = bench.data("screen", 100_000, 20 * MILLION, 20, 20), {}
+    for match in ("shared", "cover"):
+        run = bench.job(data, "--match", match, repeats=1)
+        runs[match] = report(f"`screen`, 100,000 against 20,000,000, (20+20), {match}", run)
+    figure("`cover` against `shared`, wall", times(run.wall, runs["shared"].wall), "1.5×")
+    figure("`cover`, peak memory", f"{max(run.peaks):,.0f} MB", "2,000 MB")
+    figure("`cover`, people for each of ours", f"{run.result['match']['cover']['ratio']:.1f}")
 
 
 def cluster(bench: Bench) -> None:
@@ -179,12 +192,12 @@ def against_spu(bench: Bench, vif_python: str | None, alignment_python: str | No
     for size, width, protocol, target in (
         ((10_000, 20, "CHEETAH", 50), (MILLION, 50, "SEMI2K", 25)) if vif_python else ()
     ):
-        run = default_job(bench, size, width)
+        run = job(bench, size, width, "shared")
         theirs = spu(vif_python, "vif", run.result["matched_rows"], width, protocol)
         what = f"SPU {protocol} against sealed VIF, {size:,} × ({width}+{width}), CPU"
         figure(what, times(theirs, run.step_cpu("vif")), f"at least {target}×")
     if alignment_python:
-        ours = default_job(bench, MILLION, 50).step_cpu("digests", "alignment")
+        ours = job(bench, MILLION, 50, "shared").step_cpu("digests", "alignment")
         figure(
             "Alignment against SPU's RR22, 1,000,000 a side, CPU",
             times(ours, spu(alignment_python, "align", MILLION)),
@@ -195,7 +208,7 @@ def against_spu(bench: Bench, vif_python: str | None, alignment_python: str | No
 def main() -> None:
     cases = {
         case.__name__: case
-        for case in (screen, methods, counts, wide, stability, link, scale, cluster)
+        for case in (screen, methods, counts, wide, stability, link, scale, cover, cluster)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"some of {', '.join(cases)}; all by default")

@@ -10,10 +10,9 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from fedscreen import cli
-from fedscreen.jobs import screen
-from fedscreen.jobs.steps import collinearity
+from fedscreen.jobs.steps import alone, collinearity
 from fedscreen.link.channel import Channel
-from fedscreen.mpc import product
+from fedscreen.mpc import masked_gram, product
 from fedscreen.protocols import alignment, counts
 from fedscreen.report import files
 from fedscreen.tables import dataset
@@ -58,8 +57,9 @@ if __name__ == "__main__":
     meter(dataset, "load", "read")
     meter(dataset, "read_keys", "digests")
     meter(alignment, "align", "alignment")
-    meter(screen, "_profile", "features")
+    meter(alone, "_each", "features")
     meter(product, "multiply", "product")
+    meter(masked_gram, "share", "masked rows")
     meter(files, "write", "reports")
     for role in ("initiate", "participate"):
         meter(collinearity, role, "vif")

@@ -12,7 +12,7 @@ import click
 
 from fedscreen import api
 from fedscreen.model import settings
-from fedscreen.model.disclosure import Method
+from fedscreen.model.disclosure import MatchKind, Method
 from fedscreen.model.errors import explain
 from fedscreen.report import terminal
 from fedscreen.report.result import Result
@@ -111,6 +111,14 @@ def commands() -> None:
 @_JOB
 @_listed("--peer-id", "The local peer's ID; by default --id.", metavar="COL[,COL]")
 @_choice("--method", get_args(Method), "Default: sealed. The others can give rows away.")
+@_choice(
+    "--match",
+    get_args(MatchKind),
+    "What the participant learns of who matched: nothing (the default), a superset, or all.",
+)
+@click.option(
+    "--cover", type=int, help="Its people beside each of ours, under --match cover. Default: 20."
+)
 @click.option("--max-vif", type=float, help="Default: 5.")
 @_listed("--keep", "Features that are never dropped; participant:NAME where names clash.")
 @click.option("--label", metavar="COL", help="Turns on IV.")
@@ -125,6 +133,9 @@ def commands() -> None:
     help="Tell the participant which of its features were kept.",
 )
 @click.option("--ridge", type=float, help="Penalty of --method regression. Default: 0.")
+@click.option(
+    "--key-month", metavar="COL[:LAG]", help="Cut the key's date to its month, LAG months back."
+)
 @_choice("--id-hash", ("md5", "sha256", "sm3"), "Hash own IDs to match hashed ones.")
 @_choice("--duplicates", ("refuse", "first", "last"), "For a repeated ID. Default: refuse.")
 @_SCHEDULER

@@ -72,7 +72,7 @@ class Channel:
         self._pipe = pipe
         self._turn_out = self._turn_in = 0
         self.sent = self.received = 0
-        self._spoke_last = False
+        self._spoke_last = self._is_closed = False
 
     def send(self, message: Message) -> None:
         frame = msgspec.msgpack.encode((self._turn_out, message))
@@ -133,6 +133,9 @@ class Channel:
 
     def close(self, error: FedscreenError | None = None) -> None:
         """End the stream, after the error's code if there is one, and give it time to arrive."""
+        if self._is_closed:
+            return
+        self._is_closed = True
         if error is not None:
             if self._pipe.outbox.qsize() > 2:  # a backlog would hold up the reason
                 _drain(self._pipe.outbox)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, cast, get_args
 
 Method = Literal["sealed", "open", "regression"]
+MatchKind = Literal["hidden", "cover", "shared"]
 # What a participant may allow, and what an initiator may forbid its own analysts.
 Output = Literal["vif", "correlation", "regression", "bin-counts", "bin-edges", "stability"]
 Forbidden = Literal["cover", "shared", "regression", "tell-kept", "entering-list"]
@@ -23,6 +24,15 @@ POOLING_ONLY = (
     "for rehearsals, and for parties that could lawfully pool their rows."
 )
 _NOTHING = "Nothing more."
+_OF_THE_OFFER = (
+    "Which of its own IDs matched. The participant's row count, min_rows and form of ID. The "
+    "names, types and level counts of its offered columns, which are constant, and their "
+    "coverage to 0.1%. Why a column was left out."
+)
+_OF_THE_REQUEST = (
+    "The method, the bin count and the period. The initiator's row and column counts. Which of its "
+    "own features --keep names."
+)
 
 
 @dataclass(frozen=True)
@@ -32,12 +42,28 @@ class Learnt:
 
 
 LEARNT: dict[str, Learnt] = {
+    "hidden-match": Learnt(
+        _OF_THE_OFFER,
+        "Not who the initiator's people are, nor how many matched: only whether enough did. "
+        + _OF_THE_REQUEST,
+    ),
+    "covered-ids": Learnt(
+        f"{_OF_THE_OFFER} How many people the participant has, and how many were covered.",
+        "A list of its own people that holds all who matched, and at least --cover for each of the "
+        "initiator's if it has so many. Not who on that list matched, nor how many: only whether "
+        f"enough did. How many people the initiator has. {_OF_THE_REQUEST}",
+    ),
     "matched-ids": Learnt(
-        "Which IDs matched. The participant's row count and min_rows. The names, types and dummy "
-        "counts of its offered columns, which are constant, and their coverage to 0.1%. Why a "
-        "column was left out.",
-        "Which IDs matched. The method, the bin count and the period. The initiator's row and "
-        "column counts. Which of its own features --keep names.",
+        _OF_THE_OFFER,
+        f"Exactly which of its people are in the initiator's sample. {_OF_THE_REQUEST}",
+    ),
+    "hidden-guards": Learnt(
+        "Of the participant's rows as a whole: how many common values, levels and codes each "
+        "feature has, whether it has blanks or extreme values, and which features are blank "
+        "together. Of the match, with no count: which levels and codes are rare, which level is "
+        "commonest, whether an extreme value is in it, and whether it holds unusually little of a "
+        "feature's variation.",
+        _NOTHING,
     ),
     "vif": Learnt(
         "Each feature's joint, local and final VIF, rounded to 1 to 3 digits. Which columns are "
@@ -45,8 +71,9 @@ LEARNT: dict[str, Learnt] = {
         "a blind of up to 65,536 times. The participant's 30th highest leverage, to a factor of 2, "
         "and which of the initiator's VIFs rest on one row and are hardly raised by the "
         "participant.",
-        "The sweep order and block sizes, and so how many of the initiator's columns passed. The "
-        "numbers of rounds and of its own columns that passed, each padded to a power of two.",
+        "The sweep order and block sizes. The number of rounds, padded to a power of two of at "
+        "least 8, and how many of each side's columns passed, padded to one of at least 64. With a "
+        "shared match, the initiator's number is exact.",
     ),
     "correlation": Learnt(
         "Every correlation to nine digits, those of dummies and of the label included. People's "
@@ -93,6 +120,7 @@ class ScreenDisclosure:
     """What one `screen` job discloses, step by step."""
 
     method: Method
+    match: MatchKind
     counts_bins: bool
     tells_kept: bool
     names_bins: bool = False
@@ -103,7 +131,9 @@ class ScreenDisclosure:
 
     @property
     def by_alignment(self) -> list[str]:
-        return ["matched-ids"]
+        if self.match == "shared":
+            return ["matched-ids"]
+        return ["hidden-match" if self.match == "hidden" else "covered-ids", "hidden-guards"]
 
     @property
     def by_counting(self) -> list[str]:
@@ -131,8 +161,13 @@ class ScreenDisclosure:
     def choices(self) -> dict[Forbidden, str]:
         """Those that an initiator's policy can forbid, each with what brings it about."""
         found: list[tuple[Forbidden, bool, str]] = [
-            ("shared", True, "screen, which tells the participant which IDs matched"),
             ("regression", self.method == "regression", "--method regression"),
+            ("cover", self.match == "cover", "--match cover"),
+            (
+                "shared",
+                self.match == "shared",
+                "--match shared, and so --method open or regression",
+            ),
             ("tell-kept", self.tells_kept, "--tell-kept"),
             ("entering-list", self.lists_entering, "--method regression with a label or periods"),
         ]

@@ -12,11 +12,14 @@ class Cause(StrEnum):
 
     INPUT = "input"
     KEY_PARTS = "key-parts"
+    KEY_MONTH = "key-month"
     NO_ID = "no-id"
     NO_TIME = "no-time"
     LABEL = "label"
     WITHHELD = "withheld"
     FEW_ROWS = "few-rows"
+    FEW_MATCHES = "few-matches"
+    TRAFFIC = "traffic"
     SIZE = "size"
     CLASSES = "classes"
     MANY_IDS = "many-ids"
@@ -85,6 +88,15 @@ _HEARD: dict[Cause, tuple[type[FedscreenError], str]] = {
         InputError,
         "the two keys have different numbers of columns. Agree on the ID columns and their order.",
     ),
+    Cause.KEY_MONTH: (
+        InputError,
+        "its key holds months, and this side's does not. Set key_month under [data].",
+    ),
+    Cause.FEW_MATCHES: (RefusedError, "too few IDs matched. Check the keys, or use more rows."),
+    Cause.TRAFFIC: (
+        RefusedError,
+        "hiding the match would take more traffic than it has agreed to.",
+    ),
     Cause.NO_ID: (InputError, "it has no ID column to match on. It must set id under [data]."),
     Cause.NO_TIME: (
         InputError,
@@ -94,7 +106,7 @@ _HEARD: dict[Cause, tuple[type[FedscreenError], str]] = {
     Cause.WITHHELD: (RefusedError, "its policy withholds an output that this job needs."),
     Cause.FEW_ROWS: (
         RefusedError,
-        "too few rows for its min_rows, in a sample or in the match. Use a larger sample.",
+        "too few rows for its min_rows. Use a larger sample.",
     ),
     Cause.SIZE: (
         RefusedError,

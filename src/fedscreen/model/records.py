@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from fedscreen.model.disclosure import Output
+from fedscreen.model.disclosure import MatchKind, Output
 from fedscreen.model.limits import MAX_LEVEL
 from fedscreen.model.settings import Baseline, Role
 
@@ -16,7 +16,7 @@ BinKind = Literal["value", "other", "special", "missing"]
 Band = Literal["stable", "watch", "shifted", "small-sample"]
 Mark = Literal["keep", "exactly-collinear", "possible-leak", "coarse", "vif-over"]
 Omission = Literal["date", "identifier", "unnamed", "unsupported"]
-Unassessed = Literal["support", "levels", "text", "width"]
+Unassessed = Literal["support", "levels", "text", "width", "precision"]
 Unanswered = Literal["absent", "other-type"]
 
 OMISSIONS: dict[Omission, str] = {
@@ -29,6 +29,7 @@ UNASSESSED: dict[Unassessed, str] = {
     "support": "too few rows differ from its commonest value (support guard)",
     "levels": "fewer than two of its levels have enough rows (support guard)",
     "width": "the VIF step has no room for it",
+    "precision": "the matched rows hold too little of its variation for fixed point to measure",
     "text": "the regression method does not assess text",
 }
 UNANSWERED: dict[Unanswered, str] = {
@@ -122,6 +123,16 @@ class MatchRate(Record):
     rate: float
 
 
+class Cover(Record):
+    """In people. The participant learnt that the matched ones are among the covered ones."""
+
+    participant: int
+    covered: int
+    initiator: int
+    matched: int
+    ratio: float  # covered, for each of the initiator's
+
+
 class Match(Record):
     overall: MatchRate
     participant_rows: int
@@ -129,6 +140,8 @@ class Match(Record):
     by_label: dict[str, MatchRate] | None = None
     bad_rate_matched: float | None = None
     bad_rate_unmatched: float | None = None
+    kind: MatchKind = "shared"
+    cover: Cover | None = None
 
 
 class Correlations(Record):

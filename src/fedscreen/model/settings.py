@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta
 
-from fedscreen.model.disclosure import Forbidden, Method, Output
+from fedscreen.model.disclosure import Forbidden, MatchKind, Method, Output
 from fedscreen.model.errors import InputError
 from fedscreen.model.limits import MAX_KEY_PARTS, MAX_ROWS
 
@@ -23,6 +23,8 @@ Period = Literal["day", "week", "month", "quarter", "year"]
 Baseline = Literal["fixed", "same-period"]
 Language = Literal["en", "zh"]
 BinCount = Annotated[int, Meta(ge=2, le=100)]
+COVER = 20
+CoverRatio = Annotated[int, Meta(ge=2, le=1_000_000)]
 Ridge = Annotated[float, Meta(ge=0, le=1)]
 Address = Annotated[str, Meta(pattern=r"^\S+:\d{1,5}$")]
 Line = Annotated[int, Meta(ge=1)]
@@ -60,6 +62,7 @@ class Data(Section, frozen=True):
     label: str | None = None
     bad: str | int | float | bool = "1"
     id_hash: Literal["md5", "sha256", "sm3"] | None = None
+    key_month: str | None = None  # COLUMN or COLUMN:LAG
     duplicates: Literal["refuse", "first", "last"] = "refuse"
     # The rest is needed only where the file does not settle it.
     encoding: str | None = None
@@ -96,8 +99,18 @@ class Job(Section, frozen=True):
     baseline: Baseline = "fixed"
     lang: Language = "en"
     tell_kept: bool = False
+    match: MatchKind | None = None
+    cover: CoverRatio | None = None
+
+    @property
+    def match_kind(self) -> MatchKind:
+        return self.match or ("hidden" if self.method == "sealed" else "shared")
 
     def __post_init__(self) -> None:
+        if self.method != "sealed" and self.match_kind != "shared":
+            raise ValueError(f"--method {self.method} works only with --match shared")
+        if self.cover and self.match != "cover":
+            raise ValueError("--cover applies only to --match cover")
         if self.max_correlation is not None and self.method != "open":
             raise ValueError("--max-correlation needs the correlations, so add --method open")
         if self.ridge and self.method != "regression":

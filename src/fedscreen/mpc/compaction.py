@@ -24,7 +24,7 @@ def compact(arithmetic: Arithmetic, table: Words, chosen: Bools, count: int) -> 
         places[moves] -= shift
         flags = np.zeros(len(table) - shift, bool)
         flags[places[moves]] = True
-        table[:-shift] += _times_flags(arithmetic, table[shift:] - table[:-shift], flags)
+        table[:-shift] += times_flags(arithmetic, table[shift:] - table[:-shift], flags)
     return table[:count]
 
 
@@ -32,7 +32,8 @@ def traffic(rows: int, length: int) -> int:
     return sum((rows - (1 << j)) * (8 * length + 16) for j in range((rows - 1).bit_length()))
 
 
-def _times_flags(arithmetic: Arithmetic, rows: Words, flags: Bools) -> Words:
+def times_flags(arithmetic: Arithmetic, rows: Words, flags: Bools) -> Words:
+    """Fresh shares of each row times the initiator's private flag. Overwrites `rows`."""
     session, transfers = arithmetic.session, arithmetic.transfers("initiator")
     keys = transfers.transfer(flags.astype(np.int64) if session.initiating else None, len(rows))
     permutation, length = Permutation(session.next_seed("compaction")), rows.shape[1]

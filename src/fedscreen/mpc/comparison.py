@@ -9,6 +9,7 @@ whatever the circuit. The participant receives only masked choices.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from fedscreen.crypto.garbling import Evaluator, Garbler, Wires
 from fedscreen.link.channel import PIECE_BYTES
 from fedscreen.model.arrays import Array, Bools, Floats, Ints, Words
 from fedscreen.model.errors import ProtocolError
+from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared, impossible
 from fedscreen.mpc.transfers import Correlated
 
@@ -33,6 +35,14 @@ class Window:
         return self.whole + self.fraction + 1
 
 
+class Comparable(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def words(self, bits: int) -> Words:
+        """Our share modulo 2^64 at a scale of 2^bits, as far as a window reaches."""
+
+
 class Comparer:
     """Both parties make the same calls. The participant's private inputs and answers are void."""
 
@@ -42,7 +52,7 @@ class Comparer:
         self._transfers = Correlated(session, holder=session.initiating, is_odd=True)
         self._step, self._unsent, self._unread = "", bytearray(), np.empty(0, np.uint64)
         key = session.next_seed("garbling")
-        self._gates = (
+        self._gates: Evaluator | Garbler = (
             Evaluator(key, self._take)
             if session.initiating
             else Garbler(key, self._transfers.secret, self._emit)
@@ -77,7 +87,7 @@ class Comparer:
         rank = int(_number(self.reveal(winner)))
         return int(np.argsort(precedence)[rank - 1]) if rank else None
 
-    def argmax(self, x: Shared, window: Window) -> Ints:
+    def argmax(self, x: Comparable, window: Window) -> Ints:
         """For each row, the place of its greatest number."""
         gates, (rows, count) = self._gates, x.shape
         words = _bits(x.words(window.fraction).T, window.width)
@@ -87,15 +97,46 @@ class Comparer:
         return _number(self.reveal(circuits.greatest(gates, both, len(places))[: len(places)]))
 
     def private(self, bits: Bools) -> Wires:
-        """Wires for the initiator's bits."""
+        """Wires for the initiator's bits. After any gate, that takes another round trip."""
+        if self._unsent:
+            self._send(len(self._unsent))
         ours = bits.reshape(-1).astype(np.int64) if self._arithmetic.session.initiating else None
         return self._transfers.transfer(ours, bits.size).reshape(*bits.shape, 2)
 
-    def negative(self, x: Shared, window: Window) -> Wires:
+    def negative(self, x: Comparable, window: Window) -> Wires:
         words = _bits(x.words(window.fraction), window.width)
         return circuits.sum_is_negative(
             self._gates, self.private(words), self._gates.garblers(words)
         )
+
+    def and_(self, a: Wires, b: Wires) -> Wires:
+        return self._gates.and_(a, b)
+
+    def not_(self, wires: Wires) -> Wires:
+        return self._gates.not_(wires)
+
+    def any(self, wires: Wires, asked: Bools, owners: Ints, count: int) -> Bools:
+        """Opens, for each owner, only whether any of its wires that the initiator asks is set."""
+        gates, order = self._gates, np.argsort(owners, kind="stable")
+        clear = gates.not_(gates.and_(wires, self.private(asked)))[order]
+        owners = owners[order]
+        while len(pairs := np.flatnonzero(_begin_pairs(owners))):
+            clear[pairs] = gates.and_(clear[pairs], clear[pairs + 1])
+            clear, owners = np.delete(clear, pairs + 1, 0), np.delete(owners, pairs + 1)
+        found = np.zeros((count, *asked.shape[1:]), bool)
+        found[owners] = self.reveal(gates.not_(clear))
+        return found
+
+    def tell_participant(self, step: str, wire: Wires) -> bool:
+        """Open one wire of a finished circuit to the participant, by a pad of its label."""
+        if isinstance(self._gates, Evaluator):
+            self._channel.send_array(step, self._gates.pad(wire[None])[0])
+            return False
+        pad = self._channel.receive_array(step, (2,), np.uint64)
+        is_zero, is_one = (self._gates.pads(wire[None])[:, 0] == pad).all(axis=1)
+        if is_zero == is_one:
+            raise impossible()
+        return bool(is_one)
 
     def reveal(self, wires: Wires) -> Bools:
         """Open wires to the initiator. A damaged circuit gives an error, never a bit."""
@@ -138,6 +179,20 @@ class Comparer:
             self._unread = np.concatenate([self._unread, self._channel.receive_words(self._step)])
         taken, self._unread = self._unread[:count], self._unread[count:]
         return taken
+
+
+def comparer_of(session: Session) -> Comparer:
+    return session.once(_new_comparer)
+
+
+def _new_comparer(session: Session) -> Comparer:
+    return Comparer(session.once(Arithmetic))
+
+
+def _begin_pairs(owners: Ints) -> Bools:
+    """Every other place in a run of equal owners, unless it is the run's last."""
+    within = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    return np.asarray((within % 2 == 0) & (owners == np.append(owners[1:], -1)))
 
 
 def _bits(numbers: Array, width: int) -> Bools:

@@ -1,7 +1,8 @@
 """The opening of every job, and what the protocols then share."""
 
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar, cast
 
 from msgspec import Meta
 
@@ -13,6 +14,7 @@ from fedscreen.model.settings import Role
 from fedscreen.workers.pool import Workers
 
 VERSION = 3
+T = TypeVar("T")
 _HELLO_SECONDS = 40  # longer than it takes to notice an outage, which stops this clock
 
 
@@ -32,10 +34,17 @@ class Session:
     observer: Observer
     _seed: bytes
     _seeds_drawn: int = 0
+    _built: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def initiating(self) -> bool:
         return self.role == "initiator"
+
+    def once(self, build: Callable[["Session"], T]) -> T:
+        """What serves a whole job, and is set up by both sides when they first need it."""
+        if build not in self._built:
+            self._built[build] = build(self)
+        return cast(T, self._built[build])
 
     def next_seed(self, purpose: str) -> bytes:
         """A public seed that both sides derive alike, different at every call."""

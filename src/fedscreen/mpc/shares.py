@@ -138,7 +138,7 @@ class Arithmetic:
     def __init__(self, session: Session) -> None:
         self.session = session
         # An extension each way lets either party's number scale a whole vector in one message.
-        self._multipliers = {
+        self._multipliers: dict[Role, Multiplier] = {
             owner: Multiplier(session, holder=owner == session.role)
             for owner in ("initiator", "participant")
         }
@@ -173,6 +173,15 @@ class Arithmetic:
         if factor.ours is not None:
             cross += own * factor.ours[..., None]
         return Shared(residues.reduce(cross), x.bits + factor.bits).reshape(*x.shape)
+
+    def times(self, x: Shared, numbers: Shared) -> Shared:
+        """Each row of x times its own shared number, of which each party's share is a factor."""
+        parts = []
+        for owner in self._multipliers:
+            ours = numbers._residues if owner == self.session.role else None
+            committed = self._multipliers[owner].commit(ours, numbers.shape[0])
+            parts.append(self.scale(x, Factor(owner, committed, ours, numbers.bits)))
+        return self.truncate(parts[0] + parts[1])
 
     def transfers(self, holder: Role) -> Correlated:
         return self._multipliers[holder].transfers

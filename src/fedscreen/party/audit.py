@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from fedscreen.jobs.steps.context import Ledger
 from fedscreen.model.errors import FedscreenError, RefusedError
 from fedscreen.model.records import Traffic
 from fedscreen.model.settings import Role
@@ -24,7 +25,7 @@ def check_writable(path: str | None) -> None:
 
 
 @dataclass
-class Audit:
+class Audit(Ledger):
     """The trail of one job."""
 
     path: str | None

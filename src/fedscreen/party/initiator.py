@@ -33,8 +33,8 @@ def run(
     job = screen if name == "screen" else stability
     uses_dates = name == "screen" or settings.job.baseline == "same-period"
     if name == "screen":
-        counts_bins = bool(settings.data.label or settings.data.time)
-        plan = ScreenDisclosure(settings.job.method, counts_bins, settings.job.tell_kept)
+        asked, counts_bins = settings.job, bool(settings.data.label or settings.data.time)
+        plan = ScreenDisclosure(asked.method, asked.match_kind, counts_bins, asked.tell_kept)
         guards.require_permitted(plan, settings.policy)
     audit.check_writable(settings.audit_log)
     with pool.start(settings.compute) as workers:

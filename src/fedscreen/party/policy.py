@@ -51,6 +51,10 @@ def _check_screening(request: InitiatorScreen, side: OwnSide) -> None:
             f"Refused a job that would test {request.rows:,} IDs; max_ids is {policy.max_ids:,}.",
             Cause.MANY_IDS,
         )
+    if (request.match == "cover") != bool(request.cover and request.cover.part < request.key_parts):
+        raise ProtocolError("the cover does not fit the match")
+    if request.match != "shared" and request.method != "sealed":
+        raise ProtocolError("the method needs a shared match")
     slots = padded_slots(MAX_PERIODS if request.period else 0, request.rows)
     if request.groups > slots * (1 + request.has_label):
         raise ProtocolError("the request counts more groups than its rows could fill")

@@ -88,6 +88,11 @@ def tell_match(session: Session, lineup: Lineup) -> Lineup:
     return Lineup.of(session.workers.scratch, [rows])
 
 
+def places(initiator_ids: int, participant_ids: int) -> int:
+    plan = _Plan.of(b"", initiator_ids, participant_ids, Path())
+    return plan.partitions * plan.participant_ids
+
+
 def traffic(initiator_ids: int, participant_ids: int) -> int:
     plan = _Plan.of(b"", initiator_ids, participant_ids, Path())
     return plan.partitions * (8 * CODE_WORDS * plan.table_rows + plan.packed_bytes)

@@ -23,7 +23,7 @@ from fedscreen.protocols.sweep import SharedSweep
 from fedscreen.stats import digits as ladder
 from fedscreen.stats.lone_rows import LoneRows
 from fedscreen.stats.selection import TIE, VifRules
-from fedscreen.stats.vif import COMPANION_STEP, MAX_VIF, is_collinear
+from fedscreen.stats.vif import COMPANION_STEP, DEPENDENT, MAX_VIF, is_collinear
 
 LEAST_ROUNDS = 8
 _ROUNDS_PER_BLOCK = 4  # at most; fewer would make every round as dear as the widest text feature
@@ -56,6 +56,16 @@ class Schedule:
         return rounds >= LEAST_ROUNDS and rounds.bit_count() == 1
 
 
+@dataclass(frozen=True)
+class Limits:
+    """All but `highest` are the initiator's own."""
+
+    ceiling: float  # a VIF above it opens only as over
+    highest: float  # that the ceiling could be
+    dependent: float = DEPENDENT
+    columns: Bools | None = None  # of the matrix, those that belong to a feature; by default all
+
+
 @dataclass
 class _Drop:
     place: int
@@ -75,11 +85,11 @@ class SealedVifs:
         comparer: Comparer,
         matrix: Shared,
         blocks: Mapping[int, Sequence[int]],
-        rows: int,
+        limits: Limits,
         lone: LoneRows | None = None,
     ) -> None:
         """`blocks` are in sweep order. In `matrix`, the initiator's columns come first."""
-        self._arithmetic, self._comparer, self._rows = arithmetic, comparer, rows
+        self._arithmetic, self._comparer, self._limits = arithmetic, comparer, limits
         self._features, self._widths = list(blocks), [len(block) for block in blocks.values()]
         self._order = np.array([column for block in blocks.values() for column in block])
         self.own_stood_in: set[int] = set()
@@ -173,15 +183,23 @@ class SealedVifs:
     def _start(self, rules: VifRules, likely_removals: int) -> None:
         self._is_wanted = np.isin(self._features, list(rules.passed))
         self._sweep = SharedSweep(
-            self._arithmetic, self._comparer, self._matrix, self._widths, likely_removals
+            self._arithmetic,
+            self._comparer,
+            self._matrix,
+            self._widths,
+            likely_removals,
+            self._limits.dependent,
         )
         wanted = np.repeat(self._is_wanted, self._widths)
+        if self._limits.columns is not None:
+            wanted &= self._limits.columns[self._order]
+        widths = [max(wanted[block].sum(), 1) for block in self._sweep.blocks]
         if self._lone:
             follows_theirs = np.logical_or.accumulate(self._order >= len(self._lone.gram))
             wanted &= ~(follows_theirs & np.isin(self._order, self._lone.nearly_dependent()))
         self._sweep.add_all(wanted)
         self._df = np.array([self._sweep.live[block].sum() for block in self._sweep.blocks])
-        self._is_sound = ~np.array(list(map(is_collinear, self._df, self._widths)))
+        self._is_sound = ~np.array(list(map(is_collinear, self._df, widths)))
         self._roots = self._arithmetic.factor("initiator", 1 / np.maximum(self._df, 1))
 
     def _log_determinants(self, is_wanted: bool) -> Shared:
@@ -239,10 +257,9 @@ class SealedVifs:
                 return self._comparer.reveal(self._comparer.negative(shifted, _LOGS))
 
         allowed = np.array([digits.get(feature, 1) for feature in self._features])[places]
-        ceiling = ladder.ceiling(self._rows)
-        is_over = ~is_under(np.full(len(places), ceiling), places >= 0)
+        is_over = ~is_under(np.full(len(places), self._limits.ceiling), places >= 0)
         rung = np.zeros(len(places), np.int64)
-        for bit in reversed(range(ladder.rungs(ceiling).bit_length())):
+        for bit in reversed(range(ladder.rungs(self._limits.highest).bit_length())):
             higher = rung + (1 << bit)
             is_below = is_under(ladder.lower_edge(higher, allowed), (places >= 0) & ~is_over)
             rung = np.where(is_below, rung, higher)

@@ -43,6 +43,9 @@ class Lineup:
     def rows(self) -> Ints:
         return fetch(self.path, np.int64)
 
+    def emptied(self) -> "Lineup":
+        return Lineup.of(self.path.parent, [np.full(self.places, -1)])
+
     def spread(self, values: Array, blank: float) -> Array:
         """From a value for each row to one for each place."""
         if self.count == self.places:
@@ -92,4 +95,5 @@ class Scattered:
             values = np.pad(self.matrix[: wanted.max() + 1, rows], ((0, 1), (0, 0)))[wanted]
         if filled.all():
             return values
-        return np.take(np.pad(values, ((0, 0), (1, 0))), filled.cumsum() * filled, axis=1)
+        scattered: Array = np.pad(values, ((0, 0), (1, 0))).take(filled.cumsum() * filled, axis=1)
+        return scattered

@@ -14,8 +14,9 @@ import numpy as np
 from fedscreen.crypto.garbling import Wires
 from fedscreen.crypto.randomness import Stream
 from fedscreen.model.arrays import Bools, Floats
-from fedscreen.mpc.comparison import Comparer
-from fedscreen.mpc.shares import FRACTION_BITS, Arithmetic, Shared, impossible
+from fedscreen.mpc.comparison import Comparer, comparer_of
+from fedscreen.mpc.session import Session
+from fedscreen.mpc.shares import FRACTION_BITS, Arithmetic, Factor, Shared, impossible
 
 BLIND_BITS = 8  # ρ lies in [1, 2^8)
 _OPENED_BITS = 30
@@ -31,8 +32,8 @@ class Blinded:
         self._factor = arithmetic.factor("participant", self._blinds)
 
     def load(self, columns_and_pivots: Shared) -> None:
-        once = self._times_blind(columns_and_pivots)
-        self._columns, self._pivots = once[:, :-1], self._times_blind(once[:, -1])
+        once = self._times(columns_and_pivots, [self._factor])
+        self._columns, self._pivots = once[:, :-1], self._times(once[:, -1], [self._factor])
 
     def open(self, comparer: Comparer, wanted: Wires, are_wanted: Bools, sign: int = 1) -> Floats:
         """The magnitudes of the wanted blinded pivots, which must have this sign; else NaN."""
@@ -56,20 +57,35 @@ class Blinded:
         return Shared.of(-2 * np.log(self._blinds))
 
     def unit_columns(self, are_large: bool) -> Shared:
-        """column / √|p| where the pivot opened, and zero elsewhere.
+        """column / √|p| where the pivot opened, and zero elsewhere."""
+        return self._times(self._columns, self._scales(are_large))
 
-        A pivot of the inverse can be huge; a second factor gives the digits that the first lacks.
-        """
-        arithmetic, scales = self._arithmetic, np.nan_to_num(self._opened**-0.5)
+    def _scales(self, are_large: bool) -> list[Factor]:
+        """A pivot of the inverse can be huge; a second factor gives the digits that one lacks."""
+        scales = np.nan_to_num(self._opened**-0.5)
         first = np.rint(scales * 2**_SCALE_BITS) / 2**_SCALE_BITS
         parts = [first, scales / np.where(first > 0, first, 1)] if are_large else [first]
-        columns = self._columns
-        for factor in [arithmetic.factor("initiator", part, _SCALE_BITS) for part in parts]:
-            columns = arithmetic.truncate(arithmetic.scale(columns, factor))
-        return columns
+        return [self._arithmetic.factor("initiator", part, _SCALE_BITS) for part in parts]
 
-    def _times_blind(self, x: Shared) -> Shared:
-        return self._arithmetic.truncate(self._arithmetic.scale(x, self._factor))
+    def _times(self, x: Shared, factors: list[Factor]) -> Shared:
+        for factor in factors:
+            x = self._arithmetic.truncate(self._arithmetic.scale(x, factor))
+        return x
+
+
+class Roots(Blinded):
+    """Divides rows by the square roots of positive numbers, or makes them zero if not wanted."""
+
+    def __init__(self, session: Session, step: str, numbers: Shared, are_wanted: Bools) -> None:
+        super().__init__(session.once(Arithmetic), numbers.shape[0])
+        self.load(numbers.reshape(-1, 1))
+        comparer = comparer_of(session)
+        with comparer.circuit(step):
+            self.open(comparer, comparer.private(are_wanted), are_wanted)
+        self._factors = [self._factor, *self._scales(are_large=False)]
+
+    def divide(self, rows: Shared) -> Shared:
+        return self._times(rows, self._factors)
 
 
 def fresh_blinds(count: int) -> Floats:

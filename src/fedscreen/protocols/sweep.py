@@ -42,6 +42,7 @@ class SharedSweep:
         matrix: Shared,
         widths: Sequence[int],
         likely_removals: int = 0,
+        dependent: float = DEPENDENT,
     ) -> None:
         self._arithmetic, self._comparer, size = arithmetic, comparer, matrix.shape[0]
         self._matrix = matrix - Shared.zeros(size, size)  # a copy
@@ -59,6 +60,7 @@ class SharedSweep:
             for width in sorted(set(widths), reverse=True)
         ]
         self._steps_watched = 0
+        self._strictness = arithmetic.factor("initiator", round(1 / dependent), bits=0)
 
     def add_all(self, wanted: Bools) -> None:
         """Sweep in the wanted columns, but for the dependent ones."""
@@ -132,9 +134,8 @@ class SharedSweep:
         # 2. Test p/τ > 1 + ‖β‖². A skipped column's entry is too small to tip that.
         squares = arithmetic.outer_squares([column[:k].reshape(k, 1)])[0].reshape(k)
         self._squared_weights[self._owners[k], :k] += squares
-        shortfall = arithmetic.truncate(squares.sum(0).reshape(1)) + (
-            one - pivot * round(1 / DEPENDENT)
-        ).reshape(1)
+        shortfall = arithmetic.truncate(squares.sum(0).reshape(1)) + one.reshape(1)
+        shortfall -= arithmetic.scale(pivot.reshape(1), self._strictness)
         offsets = [0 if is_wanted else _LARGEST_MARGIN, _LARGEST_MARGIN, -_LARGEST_MARGIN]
         tests = shortfall + arithmetic.private(offsets)
         with comparer.circuit("dependence and blinded pivot"):

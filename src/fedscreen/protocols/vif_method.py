@@ -28,6 +28,8 @@ class Spread:
     supports: list[float]  # each feature's effective support
     heavy_rows: Floats  # columns × the rows of highest leverage
     leverages: Floats  # of those rows
+    residuals: Floats  # column k combines them into what the others leave of k, at unit length
+    residual_supports: Floats
 
 
 class Columns(Protocol):
@@ -39,6 +41,9 @@ class Columns(Protocol):
     @property
     def gram(self) -> Floats:
         """Their correlations."""
+
+    @property
+    def widths(self) -> list[int]: ...
 
     def spread(self, heavy_rows: int) -> Spread:
         """Takes a pass over the rows, and keeps so many of the highest leverage."""
@@ -57,6 +62,12 @@ class Layout:
 
     def width(self, role: Role) -> int:
         return sum(self.side(role).values())
+
+    def widths_of(self, features: Collection[int]) -> tuple[int, int]:
+        ours, theirs = (
+            sum(side.get(f, 0) for f in features) for side in (self.initiator, self.participant)
+        )
+        return ours, theirs
 
     def side(self, role: Role) -> Mapping[int, int]:
         return self.initiator if role == "initiator" else self.participant
@@ -97,13 +108,19 @@ class Terms:
     """What both sides know of the job."""
 
     ridge: float
-    passing_is_secret: bool  # which features passed follows from labels or dates
+    counts_bins: bool
+    hides_match: bool
+
+    @property
+    def passing_is_secret(self) -> bool:
+        """Which features passed follows from the labels, the dates or the match."""
+        return self.counts_bins or self.hides_match
 
 
 class VifMethod(ABC):
     assesses_text = True
     takes_label = False  # as one more column after the initiator's features
-    takes_cover = True  # the whole offer, of which the initiator leaves some out in private
+    chooses_in_private = True  # from the whole offer
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
@@ -115,11 +132,19 @@ class VifMethod(ABC):
 
     @property
     def takes_whole_offer(self) -> bool:
-        return self.takes_cover and self.terms.passing_is_secret
+        return self.chooses_in_private and self.terms.passing_is_secret
 
-    def capacity(self, room: Room, offered: Layout) -> Callable[[int, list[int]], bool]:
-        """Whether so many of the initiator's columns fit beside these of the offered features."""
-        return lambda ours, theirs: room.holds(ours, sum(offered.participant[f] for f in theirs))
+    def capacity(self, room: Room, offered: Layout) -> Callable[[list[int]], bool]:
+        """Whether these of both sides' features fit."""
+        return lambda chosen: room.holds(*offered.widths_of(chosen))
+
+    def announced(self, layout: Layout) -> Mapping[int, int]:
+        """The initiator's blocks, as the participant will see them."""
+        return layout.initiator
+
+    @abstractmethod
+    def traffic(self, offered: Layout, rows: int) -> tuple[int, int]:
+        """About the least and the most bytes, in both directions."""
 
     def support(self, owner: Role, their_columns: int, is_kept: bool) -> int:
         """The rows off its commonest value that a column needs."""
@@ -142,6 +167,12 @@ class VifMethod(ABC):
 
 def ranges(widths: Iterable[int]) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(accumulate(widths, initial=0))]
+
+
+def whole_offer(widths: Mapping[int, int]) -> dict[int, int]:
+    """As much of it, from the first feature, as one side may bring."""
+    totals = zip(widths.items(), accumulate(widths.values()), strict=True)
+    return dict(item for item, total in totals if total <= MAX_COLUMNS)
 
 
 def receive_local_vifs(channel: Channel, layout: Layout) -> dict[int, float]:

@@ -21,6 +21,11 @@ _STAGE = "Encrypted product"
 class Open(VifMethod):
     takes_label = True
 
+    def traffic(self, offered: Layout, rows: int) -> tuple[int, int]:
+        ours, theirs = offered.width("initiator"), offered.width("participant")
+        total = product.traffic(min(ours, theirs), max(ours, theirs), rows) + 8 * theirs**2
+        return total, total
+
     def initiate(
         self,
         session: Session,

@@ -40,7 +40,7 @@ class Regression(VifMethod):
     """Both sides learn everything, so the guards bind both, and nothing is private."""
 
     assesses_text = False
-    takes_cover = False
+    chooses_in_private = False
 
     def room(self, rows: int) -> Room:
         each = super().room(rows).initiator
@@ -48,6 +48,11 @@ class Regression(VifMethod):
 
     def support(self, owner: Role, their_columns: int, is_kept: bool) -> int:
         return guards.support_against(their_columns)
+
+    def traffic(self, offered: Layout, rows: int) -> tuple[int, int]:
+        ours, theirs = offered.width("initiator"), offered.width("participant")
+        each = sum(product.traffic(ours + theirs, width, rows) for width in (ours, theirs))
+        return 10 * each, 2 * max_rounds(ours + theirs) * each
 
     def initiate(
         self,

@@ -1,7 +1,6 @@
 """The `sealed` method: select exactly on shares, and open only the digits that nobody moves."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Annotated
@@ -15,12 +14,12 @@ from fedscreen.model.errors import ProtocolError
 from fedscreen.model.limits import MAX_SEALED_COLUMNS
 from fedscreen.model.measurements import Collinearity
 from fedscreen.model.settings import Role
-from fedscreen.mpc.comparison import Comparer
+from fedscreen.mpc.comparison import comparer_of
 from fedscreen.mpc.session import Session
-from fedscreen.mpc.shares import Arithmetic
-from fedscreen.protocols import elimination, joint_matrix, slots, vif_open
-from fedscreen.protocols.elimination import SealedVifs
-from fedscreen.protocols.slots import Kind
+from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.protocols import elimination, hidden_matrix, shared_matrix, slots, vif_open
+from fedscreen.protocols.elimination import Limits, SealedVifs
+from fedscreen.protocols.slots import Kind, Slots
 from fedscreen.protocols.vif_method import (
     Columns,
     Layout,
@@ -62,9 +61,35 @@ class Sealed(VifMethod):
         """A kept column is swept first, so every one of the initiator's pivots bears on it."""
         return super().support(owner, their_columns, is_kept) if is_kept else guards.SUPPORT
 
-    def capacity(self, room: Room, offered: Layout) -> Callable[[int, list[int]], bool]:
+    def capacity(self, room: Room, offered: Layout) -> Callable[[list[int]], bool]:
+        def fits(chosen: list[int]) -> bool:
+            ours, theirs = (
+                offered.widths_of(chosen)[0],
+                [f for f in chosen if f in offered.participant],
+            )
+            return ours <= room.initiator and allot(ours, theirs) is not None
+
         allot = self._allotter(offered)
-        return lambda ours, theirs: ours <= room.initiator and allot(ours, theirs) is not None
+        return fits
+
+    def traffic(self, offered: Layout, rows: int) -> tuple[int, int]:
+        def total(narrow: int, rounds: int) -> int:
+            layout = _likely(offered, narrow)
+            ours, theirs = list(layout.initiator.values()), list(layout.participant.values())
+            if not theirs:
+                return 0
+            local = elimination.traffic(theirs, 0) if self.terms.passing_is_secret and ours else 0
+            matrix = shared_matrix.traffic(offered, layout, rows)
+            if self.terms.hides_match:
+                matrix = hidden_matrix.traffic(
+                    offered, layout, rows, rounds > elimination.LEAST_ROUNDS
+                )
+            return matrix + elimination.traffic([*ours, *theirs], rounds) + local
+
+        fewest = slots.LEAST_NARROW if self.terms.counts_bins else MAX_SEALED_COLUMNS
+        return total(fewest, elimination.LEAST_ROUNDS), total(
+            MAX_SEALED_COLUMNS, MAX_SEALED_COLUMNS
+        )
 
     def initiate(
         self,
@@ -76,14 +101,11 @@ class Sealed(VifMethod):
     ) -> Collinearity:
         if not layout.participant:
             return vif_open.in_the_clear(ours.gram, layout, rules)
-        channel, rows, own = session.channel, ours.matrix.shape[1], layout.initiator
-        chosen = [f for f in layout.participant if f in rules.passed]
-        counts = self._allotter(layout)(len(ours.gram), chosen) or {}
-        keep = tuple(f in layout.keep for f in own)
-        channel.send(InitiatorBlocks(tuple(own.values()), keep, tuple(counts.values())))
+        channel, rows = session.channel, ours.matrix.shape[1]
+        counts, ceiling = self._send_blocks(session, layout, rules), ladder.ceiling(rows)
         spread = ours.spread(lone_rows.ROWS_PER_COLUMN * len(ours.gram))
-        digits = _digits(spread, own, rows)
-        local = _rounded_local(ours, layout, "initiator", digits)
+        digits = digits_of(spread, layout.initiator, rows)
+        local = rounded_local(ours, layout, "initiator", digits, ceiling)
         told = channel.receive(ParticipantDigits)
         if len(told.digits) != len(layout.participant) or max(told.digits) > ladder.MOST_DIGITS:
             raise ProtocolError("the digits do not fit the features")
@@ -91,116 +113,136 @@ class Sealed(VifMethod):
         if not self.terms.passing_is_secret:
             sent = receive_local_vifs(channel, layout)
             local |= {f: math.inf if vif == _OVER else vif for f, vif in sent.items()}
-        blocks, their_columns = (
-            layout.blocks("initiator"),
-            sum(layout.participant[f] for f in chosen),
-        )
+        blocks, their_columns = layout.blocks("initiator"), layout.widths_of(rules.passed)[1]
         lone = LoneRows(ours.gram, blocks, spread.heavy_rows, told.reach, their_columns, rows)
-        found = self._in_shares(session, ours, layout, counts, rules, digits, lone)
-        ceiling = math.floor(ladder.ceiling(rows))
-        return replace(found, local={**local, **found.local}, digits=digits, ceiling=ceiling)
+        filled = slotted(layout, counts, rules.passed)
+        matrix = shared_matrix.share(session.once(Arithmetic), ours, layout, filled, rules.passed)
+        found = self._select(session, matrix, filled, rules, digits, lone, Limits(ceiling, ceiling))
+        return replace(found, local={**local, **found.local}, digits=digits)
 
     def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
         if not layout.participant:
             return
         channel, (columns, rows) = session.channel, ours.matrix.shape
-        blocks = channel.receive(InitiatorBlocks)
-        kinds = slots.kinds(layout.participant, layout.keep)
-        counts = dict(zip(kinds, blocks.slots, strict=False))
-        size = sum(blocks.widths) + sum(width * count for (_, width), count in counts.items())
+        layout, counts = self._receive_blocks(session, layout)
+        if 2 * columns < rows:
+            spread = ours.spread(guards.SUPPORT)
+            digits = digits_of(spread, layout.participant, rows)
+            reach = lone_rows.reach(spread.leverages.min() - columns / rows)
+        else:  # residuals on so many columns say nothing, so assume rare flags
+            digits = dict.fromkeys(layout.participant, 1)
+            reach = lone_rows.reach(1 / guards.SUPPORT)
+        channel.send(ParticipantDigits(tuple(digits.values()), reach))
+        if not self.terms.passing_is_secret:
+            local = rounded_local(ours, layout, "participant", digits, ladder.ceiling(rows))
+            channel.send_array("local VIFs", np.minimum(list(local.values()), _OVER))
+        filled = slotted(layout, counts, ())
+        matrix = shared_matrix.share(session.once(Arithmetic), ours, layout, filled, ())
+        self._select_blindly(session, matrix, filled, rows)
+
+    def _their_slots(self, offered: Layout) -> Slots:
+        theirs = Slots(offered.participant, offered.keep)
+        return theirs.fix_wide(MAX_SEALED_COLUMNS // 2) if self.takes_whole_offer else theirs
+
+    def _allotter(self, offered: Layout) -> Callable[[int, list[int]], dict[Kind, int] | None]:
+        """From the initiator's column count and the chosen features to the slots, if they fit."""
+        theirs = self._their_slots(offered)
+
+        def allot(ours: int, chosen: list[int]) -> dict[Kind, int] | None:
+            # One column stays for the participant, so that its part of the matrix is never empty.
+            room = MAX_SEALED_COLUMNS - ours
+            return None if theirs.kinds and not room else theirs.allot(chosen, room)
+
+        return allot
+
+    def _send_blocks(self, session: Session, offered: Layout, rules: VifRules) -> dict[Kind, int]:
+        chosen = [f for f in offered.participant if f in rules.passed]
+        counts = self._allotter(offered)(offered.width("initiator"), chosen) or {}
+        widths, keep = offered.initiator.values(), (f in offered.keep for f in offered.initiator)
+        session.channel.send(InitiatorBlocks(tuple(widths), tuple(keep), tuple(counts.values())))
+        return counts
+
+    def _receive_blocks(self, session: Session, layout: Layout) -> tuple[Layout, dict[Kind, int]]:
+        blocks = session.channel.receive(InitiatorBlocks)
+        kinds = Slots(layout.participant, layout.keep).kinds
+        counts, split = dict(zip(kinds, blocks.slots, strict=False)), sum(blocks.widths)
         if (
-            sum(blocks.widths) != layout.width("initiator")
+            split != layout.width("initiator")
             or (len(blocks.keep), len(blocks.slots)) != (len(blocks.widths), len(kinds))
-            or not sum(blocks.widths) < size <= MAX_SEALED_COLUMNS
+            or not 0 < slots.columns(counts) <= MAX_SEALED_COLUMNS - split
         ):
             raise ProtocolError("the initiator's columns are not as announced")
         theirs = dict(zip(layout.initiator, blocks.widths, strict=False))
         kept = (f for f, is_kept in zip(theirs, blocks.keep, strict=True) if is_kept)
-        layout = Layout(theirs, layout.participant, {*layout.keep, *kept})
-        if 2 * columns < rows:
-            spread = ours.spread(guards.SUPPORT)
-            digits = _digits(spread, layout.participant, rows)
-            reach = lone_rows.reach(spread.leverages.min() - columns / rows)
-        else:  # residuals on so many columns say nothing, so assume rare flags
-            digits, reach = (
-                dict.fromkeys(layout.participant, 1),
-                lone_rows.reach(1 / guards.SUPPORT),
-            )
-        channel.send(ParticipantDigits(tuple(digits.values()), reach))
-        if not self.terms.passing_is_secret:
-            local = _rounded_local(ours, layout, "participant", digits)
-            channel.send_array("local VIFs", np.minimum(list(local.values()), _OVER))
-        void = VifRules(1, None, frozenset(), frozenset(), range(max(layout.participant) + 1))
-        self._in_shares(session, ours, layout, counts, void, {}, None)
+        return Layout(theirs, layout.participant, {*layout.keep, *kept}), counts
 
-    def _allotter(self, offered: Layout) -> Callable[[int, list[int]], dict[Kind, int] | None]:
-        """From the initiator's column count and the chosen features to the slots, if they fit."""
-        kinds = slots.kinds(offered.participant, offered.keep)
-        wide = slots.for_wide(kinds, MAX_SEALED_COLUMNS // 2)
-
-        def allot(ours: int, theirs: list[int]) -> dict[Kind, int] | None:
-            chosen = Counter((f in offered.keep, offered.participant[f]) for f in theirs)
-            # One column stays for the participant, so that its part of the matrix is never empty.
-            room = MAX_SEALED_COLUMNS - ours
-            if kinds and not room:
-                return None
-            return slots.allot(kinds, wide if self.takes_whole_offer else chosen, chosen, room)
-
-        return allot
-
-    def _in_shares(
+    def _select(
         self,
         session: Session,
-        ours: Columns,
-        offered: Layout,
-        counts: Mapping[Kind, int],
+        matrix: Shared,
+        layout: Layout,
         rules: VifRules,
         digits: dict[int, int],
         lone: LoneRows | None,
+        limits: Limits,
     ) -> Collinearity:
-        layout = joint_matrix.slotted(offered, counts, rules.passed)
-        rows, split = ours.matrix.shape[1], layout.width("initiator")
-        least, most = (
-            self._traffic(offered, layout, rows, rounds) / 1e6
-            for rounds in (elimination.LEAST_ROUNDS, MAX_SEALED_COLUMNS)
-        )
-        session.observer.note(
-            f"Sealed VIF on {split + layout.width('participant')} columns: expect about "
-            f"{least:,.0f} MB of traffic, or up to {most:,.0f} MB if most are dropped."
-        )
-        arithmetic = Arithmetic(session)
-        comparer = Comparer(arithmetic)
-        matrix = joint_matrix.share(arithmetic, ours, offered, layout, rules.passed)
-        joint = SealedVifs(arithmetic, comparer, matrix, layout.blocks(), rows, lone)
-        found = joint.eliminate(rules, digits)
+        arithmetic, comparer = session.once(Arithmetic), comparer_of(session)
+        joint = SealedVifs(arithmetic, comparer, matrix, layout.blocks(), limits, lone)
+        found, split = joint.eliminate(rules, digits), layout.width("initiator")
         local: dict[int, float] = {}
         if self.terms.passing_is_secret and not split:
             local = dict(found.first)
         elif self.terms.passing_is_secret:  # so the participant cannot work out its own
             corner, blocks = matrix[split:, split:], layout.blocks("participant")
-            local = SealedVifs(arithmetic, comparer, corner, blocks, rows).first_vifs(rules, digits)
-        return Collinearity(found, local, own_stood_in=frozenset(joint.own_stood_in))
+            limits = replace(
+                limits, columns=None if limits.columns is None else limits.columns[split:]
+            )
+            local = SealedVifs(arithmetic, comparer, corner, blocks, limits).first_vifs(
+                rules, digits
+            )
+        ceiling, stood_in = math.floor(limits.ceiling), frozenset(joint.own_stood_in)
+        return Collinearity(found, local, ceiling=ceiling, own_stood_in=stood_in)
 
-    def _traffic(self, offered: Layout, layout: Layout, rows: int, rounds: int) -> int:
-        """Bytes in both directions, about."""
-        theirs = list(layout.participant.values())
-        total = joint_matrix.traffic(offered, layout, rows)
-        total += elimination.traffic([*layout.initiator.values(), *theirs], rounds)
-        if self.terms.passing_is_secret and layout.initiator:
-            total += elimination.traffic(theirs, 0)
-        return total
+    def _select_blindly(self, session: Session, matrix: Shared, layout: Layout, rows: int) -> None:
+        void = VifRules(1, None, frozenset(), frozenset(), range(max(layout.participant) + 1))
+        ceiling = ladder.ceiling(rows)
+        self._select(session, matrix, layout, void, {}, None, Limits(ceiling, ceiling))
 
 
-def _digits(spread: Spread, features: Iterable[int], rows: int) -> dict[int, int]:
+def slotted(offered: Layout, counts: Mapping[Kind, int], chosen: Collection[int]) -> Layout:
+    """The matrix's layout."""
+    theirs = Slots(offered.participant, offered.keep).filled(counts, chosen)
+    return offered if theirs is offered.participant else replace(offered, participant=theirs)
+
+
+def digits_of(spread: Spread, features: Iterable[int], rows: int) -> dict[int, int]:
     supports = zip(features, spread.supports, strict=True)
     return {feature: ladder.allowed(support, rows) for feature, support in supports}
 
 
-def _rounded_local(
-    ours: Columns, layout: Layout, role: Role, digits: dict[int, int]
+def rounded_local(
+    ours: Columns, layout: Layout, role: Role, digits: dict[int, int], ceiling: float
 ) -> dict[int, float]:
     """The initiator rounds its own too, so that local and joint VIFs can be compared."""
     return {
-        f: vif if vif == MAX_VIF else ladder.rounded(vif, digits[f], ours.matrix.shape[1])
+        f: vif if vif == MAX_VIF else ladder.rounded(vif, digits[f], ceiling)
         for f, vif in layout.local_vifs(role, ours).items()
     }
+
+
+def _likely(offered: Layout, narrow: int) -> Layout:
+    """The layout if so many of each side's single columns pass, as far as there is room."""
+
+    def filled(widths: Mapping[int, int], others: int) -> Mapping[int, int]:
+        room = max(MAX_SEALED_COLUMNS // 2, MAX_SEALED_COLUMNS - others)
+        side, singles = (
+            Slots(widths, ()).fix_all_but_narrow(room),
+            [f for f in widths if widths[f] == 1],
+        )
+        counts = next(
+            c for n in range(narrow, -1, -1) if (c := side.allot(singles[:n], room)) is not None
+        )
+        return side.filled(counts, ())
+
+    ours = filled(offered.initiator, offered.width("participant"))
+    return Layout(ours, filled(offered.participant, sum(ours.values())))

@@ -144,9 +144,7 @@ def learn(column: Values, count: int, special: tuple[float, ...], cells_a_bin: i
         common = frequent(column.level_counts(), SMALL_CELL)
         levels = tuple(names[i] for i in common if len(names[i]) <= MAX_LEVEL)
         return Bins("levels", levels=levels, special=special)
-    ordered = np.sort(column.present())
-    ordered.clip(-_INFINITY, _INFINITY, out=ordered)
-    starts = [0]
+    ordered, starts = in_order(column), [0]
     while starts[-1] < len(ordered) and len(starts) <= count:
         starts.append(int(np.searchsorted(ordered, ordered[starts[-1]], "right")))
     if starts[-1] == len(ordered):
@@ -157,6 +155,11 @@ def learn(column: Values, count: int, special: tuple[float, ...], cells_a_bin: i
     second_largest = ordered[np.searchsorted(ordered, ordered[-1]) - 1]
     cuts = np.unique(np.minimum(ordered[ranks], second_largest))
     return Bins("cuts", tuple(cuts.tolist()), special=special)
+
+
+def in_order(column: Values) -> Floats:
+    ordered = np.sort(column.present())
+    return ordered.clip(-_INFINITY, _INFINITY, out=ordered)
 
 
 def described(

@@ -8,6 +8,8 @@ from fedscreen.model.arrays import Floats, Ints
 
 MOST_DIGITS = 3
 ROWS_PER_UNIT = 30  # two columns that differ in one row have a VIF of about the row count
+SUPPORTS = (100, 10_000)  # for two digits, and for three
+RESIDUAL_ALLOWANCE = 3  # ordinary heavy tails are thinner still in a residual
 _FEW_ROWS = 3_000
 # Boundaries lie this much below the halves, so that a VIF of exactly 1.5 rounds up in every run.
 _BIAS = 1 - 1e-7
@@ -15,7 +17,7 @@ _BIAS = 1 - 1e-7
 
 def allowed(support: float, rows: int) -> int:
     """For a column of this effective support."""
-    return 1 if rows < _FEW_ROWS or support < 100 else 2 if support < 10_000 else MOST_DIGITS
+    return 1 if rows < _FEW_ROWS else 1 + sum(bool(support >= least) for least in SUPPORTS)
 
 
 def ceiling(rows: int) -> float:
@@ -41,6 +43,6 @@ def lower_edge(rung: Ints, digits: Ints) -> Floats:
     return (value(rung - 1, digits) + value(rung, digits)) / 2 * _BIAS
 
 
-def rounded(vif: float, digits: int, rows: int) -> float:
-    """What opens of a VIF; infinity if it is over the ceiling."""
-    return math.inf if vif > ceiling(rows) else float(f"{vif / _BIAS:.{digits}g}")
+def rounded(vif: float, digits: int, highest: float) -> float:
+    """What opens of a VIF; infinity if it is over the highest."""
+    return math.inf if vif > highest else float(f"{vif / _BIAS:.{digits}g}")

@@ -37,6 +37,7 @@ class LoneRows:
     their_reach: int  # of its 30th highest leverage, above the mean
     their_columns: int
     rows: int
+    dependent: float = DEPENDENT
     singled_out: set[int] = field(default_factory=set)  # among the heavy rows, so far
 
     def bounds(self, live: Bools) -> dict[int, tuple[float, float]]:
@@ -62,5 +63,5 @@ class LoneRows:
 
     def nearly_dependent(self) -> list[int]:
         """Own columns so near to dependence that one person could tip them."""
-        sweep = PlainSweep(self.gram, 2 * DEPENDENT)
+        sweep = PlainSweep(self.gram, 2 * self.dependent)
         return [k for block in self.blocks.values() for k in block if not sweep.add(k)]

@@ -12,7 +12,7 @@ from fedscreen.model.errors import InputError
 from fedscreen.model.records import Kind, Omission
 from fedscreen.model.settings import Data
 from fedscreen.stats import identifiers
-from fedscreen.stats.bins import Values, as_number
+from fedscreen.stats.bins import MAX_LEVELS, Values, as_number
 from fedscreen.tables import dates, numbers
 from fedscreen.tables.source import MISSING, Source, double, literal
 
@@ -31,6 +31,12 @@ class Column:
     expression: str
     special: tuple[float, ...] = ()
     infinities: int = 0
+    spellings: int = MAX_LEVELS + 1  # of a text
+
+    @property
+    def width(self) -> int:
+        """About how many columns it has in the VIF step."""
+        return 1 if self.kind == "number" else min(self.spellings - 1, MAX_LEVELS)
 
     def read(self) -> Values:
         if self.kind == "number":
@@ -206,7 +212,9 @@ def _classify_spellings(
     is_identifier = distinct > filled / 2 or (
         distinct >= identifiers.HUNDREDS and most < filled / 100
     )
-    return "identifier" if is_identifier and not named else text
+    return (
+        "identifier" if is_identifier and not named else replace(text, spellings=max(distinct, 2))
+    )
 
 
 def _words_among_numbers(text: Column, cell: str, numeric: int, filled: int) -> InputError:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -14,18 +14,39 @@ from cryptography.hazmat.primitives import hashes
 from fedscreen.model.arrays import KEY_RECORD, Ints
 from fedscreen.model.errors import InputError
 from fedscreen.model.settings import Data
-from fedscreen.tables import dates
+from fedscreen.tables import dates, months
+from fedscreen.tables.months import MonthForm
 from fedscreen.tables.source import POSITION, Source, literal, trimmed
 from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import fetch, store
 
-Alphabet = Literal["digits", "hex", "text", "date"]
+Alphabet = Literal["digits", "hex", "text", "date", MonthForm]
+Shape = tuple[int, Alphabet]  # a part's usual length and alphabet
 CHUNK_ROWS = 1 << 18
 _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
 _BLANKS = ("", "NULL", "null", "\\N", "#N/A", "N/A")  # but NA may be someone's ID
+_PLAIN = ("digits", "hex", "text")
+_MOST_MONTHS = 2000
 _QUOTE = '"'
 _HEX_DIGEST = "(?i)[0-9a-f]{32}([0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}"
 _DAMAGED = r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,2}|\d{16,}\.0"
+
+
+@dataclass(frozen=True)
+class _Part:
+    name: str
+    text: str  # SQL
+    date_order: dates.Order | None = None
+    months: dict[str, int] | None = None  # under `--key-month`, that of each spelling
+    month_form: MonthForm = "month-start"
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    source: Source
+    parts: list[_Part]
+    data: Data
+    wanted: str  # SQL
 
 
 @dataclass(frozen=True)
@@ -34,41 +55,80 @@ class Keys:
     count: int
     blank: int
     repeated: int
-    shapes: list[tuple[int, Alphabet]]  # each part's usual length and alphabet
+    shapes: list[Shape]
+    _recipe: _Recipe
+
+    @property
+    def names(self) -> list[str]:
+        return [part.name for part in self._recipe.parts]
+
+    @property
+    def month_part(self) -> int | None:
+        """The one that `--key-month` cuts."""
+        return next((i for i, p in enumerate(self._recipe.parts) if p.months is not None), None)
 
     def rows(self) -> Ints:
         return np.concatenate([fetch(path, KEY_RECORD)["row"] for path in self.files])
 
+    def with_months_as(self, form: MonthForm, workers: Workers) -> "Keys":
+        parts = [replace(part, month_form=form) for part in self._recipe.parts]
+        return _read(replace(self._recipe, parts=parts), workers)
 
-@dataclass(frozen=True)
-class _Part:
-    name: str
-    text: str  # SQL
-    date_order: dates.Order | None
+    def person_part(self) -> int:
+        """The part with the most distinct values, dates aside."""
+        if len(self.shapes) == 1:
+            return 0
+        source, parts = self._recipe.source, self._recipe.parts
+        counts = ", ".join(f"count(DISTINCT {part.text})" for part in parts)
+        distinct = source.rows(f"SELECT {counts} FROM {source.scan}")[0]
+        return max(range(len(parts)), key=lambda i: (self.shapes[i][1] in _PLAIN, distinct[i]))
+
+    def people(self, part: int, workers: Workers) -> list[Path]:
+        """For each file, a word for each record that follows from that part of its key alone."""
+        alone = self.files
+        if len(self.shapes) > 1:
+            recipe = replace(self._recipe, parts=[self._recipe.parts[part]])
+            tasks = ((recipe, *chunk) for chunk in _chunks(recipe.source))
+            alone = [path for path, _ in workers.map(_digest_chunk, tasks)]
+        return list(workers.map(_first_words, zip(alone, self.files, strict=True)))
 
 
 def read_keys(source: Source, data: Data, wanted: str, workers: Workers) -> Keys:
     """The keys of the rows that meet the SQL condition `wanted`."""
-    parts = [_part(source, source.find(name, "the ID"), data) for name in data.id]
-    tasks = ((source, parts, data, wanted, *chunk) for chunk in _chunks(source))
+    cut = months.setting(source, data)
+    parts = [
+        _month_part(source, *cut, data) if cut and cut[0] == index else _part(source, index, data)
+        for index in (source.find(name, "the ID") for name in data.id)
+    ]
+    return _read(_Recipe(source, parts, data, wanted), workers)
+
+
+def _read(recipe: _Recipe, workers: Workers) -> Keys:
+    source, parts, data = recipe.source, recipe.parts, recipe.data
+    tasks = ((recipe, *chunk) for chunk in _chunks(source))
     results = list(workers.map(_digest_chunk, tasks))
     files = [path for path, _ in results]
     repeats = workers.run(_repeats, files, data.duplicates == "last")
     if len(repeats) and data.duplicates == "refuse":
-        row = int(repeats[0])
+        row, in_months = int(repeats[0]), ", once dates are cut to months" * bool(data.key_month)
         key = source.rows(
             f"SELECT {', '.join(p.text for p in parts)} FROM {source.scan} OFFSET {row} LIMIT 1"
         )
         raise InputError(
             f"{source.title} has a repeated ID in {len(repeats):,} row(s), such as "
-            f"{', '.join(map(repr, key[0]))} on {source.place(row)}. Add a column to the ID, or "
-            "choose a row with --duplicates first or last."
+            f"{', '.join(map(repr, key[0]))} on {source.place(row)}{in_months}. Add a column to "
+            "the ID, or choose a row with --duplicates first or last."
         )
     if len(repeats):
         files = list(workers.map(_without, ((path, repeats) for path in files)))
     count = sum(path.stat().st_size for path in files) // KEY_RECORD.itemsize
     shapes = [_shape(source, part, data) for part in parts]
-    return Keys(files, count, sum(blank for _, blank in results), len(repeats), shapes)
+    return Keys(files, count, sum(blank for _, blank in results), len(repeats), shapes, recipe)
+
+
+def _month_part(source: Source, index: int, lag: int, data: Data) -> _Part:
+    counted = months.counted(source, index, lag, data)
+    return _Part(source.names[index], dates.day_text(source, index), months=counted)
 
 
 def _part(source: Source, index: int, data: Data) -> _Part:
@@ -85,7 +145,7 @@ def _part(source: Source, index: int, data: Data) -> _Part:
     text = f"(CASE WHEN {text} NOT IN ({blanks}) THEN {text} END)"
     sample = source.sample(text)
     if len(data.id) == 1 or not dates.are_dates(sample):
-        return _Part(name, text, None)
+        return _Part(name, text)
     # A date's key is its eight digits, so IDs that only look like such dates stay as they are.
     is_compact = all(re.fullmatch(r"\d{8}", value) for value in sample)
     return _Part(name, text, "dmy" if is_compact else dates.read_days(source, index, data)[1])
@@ -111,9 +171,8 @@ def _chunks(source: Source) -> Iterator[tuple[str, int]]:
         first += rows
 
 
-def _digest_chunk(
-    source: Source, parts: list[_Part], data: Data, wanted: str, where: str, first_row: int
-) -> tuple[Path, int]:
+def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> tuple[Path, int]:
+    source, parts, data, wanted = recipe.source, recipe.parts, recipe.data, recipe.wanted
     texts = ", ".join(f"{part.text} AS k{i}" for i, part in enumerate(parts))
     inner = f"SELECT {wanted} AS wanted, {texts}, {POSITION} FROM {source.scan} WHERE {where}"
     selection = ", ".join(
@@ -146,6 +205,9 @@ def _digest_chunk(
 
 
 def _conversion(part: _Part, data: Data) -> Callable[[str], str] | None:
+    if part.months is not None:
+        spelt = {text: months.spelt(month, part.month_form) for text, month in part.months.items()}
+        return spelt.__getitem__
     if order := part.date_order:
         return lambda text: dates.as_key(text, order)
     if data.id_hash is None:
@@ -179,10 +241,23 @@ def _without(path: Path, rows: Ints) -> Path:
     return store(path.parent, records[~np.isin(records["row"], rows)])
 
 
-def _shape(source: Source, part: _Part, data: Data) -> tuple[int, Alphabet]:
+def _first_words(digests: Path, records: Path) -> Path:
+    known = fetch(digests, KEY_RECORD)
+    places = np.searchsorted(known["row"], fetch(records, KEY_RECORD)["row"])
+    return store(records.parent, known["digest"][places, 0])
+
+
+def _shape(source: Source, part: _Part, data: Data) -> Shape:
+    if part.months is not None:
+        return len(months.spelt(12 * 2000, part.month_form)), part.month_form
+    convert = _conversion(part, data) or str
     if part.date_order:
-        return 8, "date"
-    sample = list(map(_conversion(part, data) or str, source.sample(part.text))) or [""]
+        distinct = f"SELECT DISTINCT {part.text} AS v FROM {source.scan} WHERE v IS NOT NULL"
+        days = [convert(day) for (day,) in source.rows(f"{distinct} LIMIT {_MOST_MONTHS}")]
+        return 8, months.form_of(days) or "date"
+    sample = list(map(convert, source.sample(part.text))) or [""]
+    if len(data.id) > 1 and months.form_of(sample) == "month":
+        return 6, "month"
     alphabets: list[Alphabet] = [
         "digits" if text.isdigit() else "hex" if re.fullmatch("[0-9a-fA-F]{16,}", text) else "text"
         for text in sample

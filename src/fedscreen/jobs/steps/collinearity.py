@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 
 from fedscreen.jobs.steps.feature_matrix import FeatureMatrix
 from fedscreen.jobs.steps.messages import (
@@ -19,7 +18,8 @@ from fedscreen.model.limits import MAX_COLUMNS, MAX_ROWS
 from fedscreen.model.measurements import Collinearity, Measured
 from fedscreen.model.records import Unassessed
 from fedscreen.mpc.session import Session
-from fedscreen.protocols.vif_method import Layout, Terms, VifMethod
+from fedscreen.protocols.vif_hidden import Hidden
+from fedscreen.protocols.vif_method import Layout, Terms, VifMethod, whole_offer
 from fedscreen.protocols.vif_open import Open
 from fedscreen.protocols.vif_regression import Regression
 from fedscreen.protocols.vif_sealed import Sealed
@@ -30,7 +30,7 @@ _METHODS: dict[Method, type[VifMethod]] = {"sealed": Sealed, "open": Open, "regr
 
 @dataclass(frozen=True)
 class OwnColumns:
-    """One side's features over the matched rows, as a method would take them."""
+    """One side's features over its rows, as a method would take them."""
 
     method: VifMethod
     encoded: Sequence[Numbers | Levels]
@@ -48,7 +48,9 @@ class OwnColumns:
 
 
 def method_of(request: InitiatorScreen) -> VifMethod:
-    return _METHODS[request.method](Terms(request.ridge, request.bins is not None))
+    return _METHODS[request.method](
+        Terms(request.ridge, request.bins is not None, request.match != "shared")
+    )
 
 
 def require_room(method: VifMethod, rows: int, ours: int, theirs: int, where: str) -> None:
@@ -77,35 +79,27 @@ def initiate(
 
     # Learn which of the participant's features have the support to enter.
     own = {f: ours.width(f, guards.SUPPORT) for f in range(split) if f in rules.passed}
-    their_keeps = tuple(sorted(f - split for f in rules.keep if f >= split))
-    channel.send(InitiatorColumns(min(sum(own.values()), room.initiator) + extra, their_keeps))
-    theirs = channel.receive(ParticipantBlocks).widths
-    texts = {f for f, feature in enumerate(features) if feature.kind == "text"}
-    if len(theirs) != len(features) - split or any(
-        width > (1 if f not in texts else width * method.assesses_text)
-        for f, width in enumerate(theirs, split)
-    ):
-        raise ProtocolError("the participant's columns do not fit its features")
+    own = {f: width for f, width in own.items() if width}
+    most, texts = min(sum(own.values()), room.initiator) + extra, _texts(features)
+    theirs, unfit = _their_widths(session, method, features[split:], most, _shifted(rules, split))
+    widths = own | {split + f: width for f, width in enumerate(theirs) if width}
+    unfit = {split + f: why for f, why in unfit.items()}
 
     # Choose the strongest that fit. Which those are must not show in what the participant is told.
-    widths = {f: width for f, width in (*own.items(), *enumerate(theirs, split)) if width}
     offered = {f: width for f, width in widths.items() if f >= split}
-    if method.takes_whole_offer:
-        totals = zip(offered.items(), accumulate(offered.values()), strict=True)
-        offered = dict(item for item, total in totals if total <= MAX_COLUMNS)
-    holds = method.capacity(room, Layout({}, offered, rules.keep))
-
-    def fits(some: list[int]) -> bool:
-        return holds(sum(own[f] for f in some if f < split), [f for f in some if f >= split])
-
-    candidates = (f for f in rules.passed if own.get(f) or f in offered)
+    offered = whole_offer(offered) if method.takes_whole_offer else offered
+    candidates = (f for f in rules.passed - unfit.keys() if f in own or f in offered)
     ranking = sorted(candidates, key=lambda f: (f not in rules.keep, rules.precedence[f]))
-    chosen = sorted(strongest_that_fit(ranking, fits))
+    chosen = sorted(
+        strongest_that_fit(ranking, method.capacity(room, Layout(own, offered, rules.keep)))
+    )
     listed = list(offered) if method.takes_whole_offer else [f for f in chosen if f >= split]
     support = method.support("initiator", sum(widths[f] for f in listed), False)
     own = {f: width for f in chosen if f < split and (width := ours.width(f, support))}
     layout = Layout(own, {f: widths[f] for f in listed}, rules.keep)
-    channel.send(InitiatorEntering(tuple(f - split for f in listed), sum(own.values()) + extra))
+    their_keeps = tuple(sorted(_shifted(rules, split).keep))
+    columns = sum(method.announced(layout).values()) + extra
+    channel.send(InitiatorEntering(tuple(f - split for f in listed), their_keeps, columns))
 
     assessed = frozenset(f for f in chosen if f >= split or f in own)
     matrix = ours.matrix(session, dict.fromkeys(own, support))
@@ -113,32 +107,68 @@ def initiate(
     no_room = widths.keys() - chosen
     of_text: Unassessed = "levels" if method.assesses_text else "text"
     return found, {
-        f: "width" if f in no_room else of_text if f in texts else "support"
+        f: unfit.get(f) or ("width" if f in no_room else of_text if f in texts else "support")
         for f in rules.passed - assessed
     }
 
 
 def participate(session: Session, ours: OwnColumns) -> None:
     channel, method = session.channel, ours.method
-    theirs = channel.receive(InitiatorColumns)
-    guards.require_size(ours.rows, theirs.most, "the match")
-    keep = set(theirs.keep)
-    supports = [
-        method.support("participant", theirs.most, f in keep) for f in range(len(ours.encoded))
-    ]
-    widths = [ours.width(f, support) for f, support in enumerate(supports)]
-    channel.send(ParticipantBlocks(tuple(widths)))
+    if isinstance(method, Hidden):
+        supports = dict.fromkeys(
+            whole_offer({f: w for f, w in enumerate(method.widths) if w}), guards.SUPPORT
+        )
+        widths, most, matrix = method.widths, MAX_COLUMNS, ours.matrix(session, supports)
+        method.vet(session, matrix, {})
+    else:
+        told = channel.receive(InitiatorColumns)
+        most, features = told.most, range(len(ours.encoded))
+        guards.require_size(ours.rows, most, "the match")
+        supports = {f: method.support("participant", most, f in told.keep) for f in features}
+        widths = [ours.width(f, support) for f, support in supports.items()]
+        channel.send(ParticipantBlocks(tuple(widths)))
 
     asked = channel.receive(InitiatorEntering)
     split = asked.columns
-    own = {split + f: widths[f] for f in asked.features if f < len(widths) and widths[f]}
+    own = {split + f: widths[f] for f in asked.features if f in supports and widths[f]}
     room, columns = method.room(ours.rows), sum(own.values())
-    fits = split <= theirs.most and (
+    fits = split <= most and (
         columns <= MAX_COLUMNS if method.takes_whole_offer else room.holds(split, columns)
     )
     if len(own) != len(asked.features) or not fits:
         raise ProtocolError("the features to assess are not as announced")
-    layout = Layout(dict.fromkeys(range(split), 1), own, {split + f for f in keep})
-    method.participate(
-        session, ours.matrix(session, {f: supports[f] for f in asked.features}), layout
+    if not isinstance(method, Hidden):
+        matrix = ours.matrix(session, {f: supports[f] for f in asked.features})
+    elif list(asked.features) != list(supports):
+        raise ProtocolError("the features to assess are not the whole offer")
+    layout = Layout(dict.fromkeys(range(split), 1), own, {split + f for f in asked.keep})
+    method.participate(session, matrix, layout)
+
+
+def _their_widths(
+    session: Session, method: VifMethod, features: Sequence[Measured], most: int, rules: VifRules
+) -> tuple[Sequence[int], dict[int, Unassessed]]:
+    """The participant applies its support guard if it knows the match; else that is on shares."""
+    if isinstance(method, Hidden):
+        least = {f: method.support("participant", most, f in rules.keep) for f in rules.passed}
+        return method.widths, method.vet(session, None, least)
+    session.channel.send(InitiatorColumns(most, tuple(sorted(rules.keep))))
+    widths, texts = session.channel.receive(ParticipantBlocks).widths, _texts(features)
+    if len(widths) != len(features) or any(
+        width > (1 if f not in texts else width * method.assesses_text)
+        for f, width in enumerate(widths)
+    ):
+        raise ProtocolError("the participant's columns do not fit its features")
+    return widths, {}
+
+
+def _shifted(rules: VifRules, split: int) -> VifRules:
+    """For the participant's features, by their place in its offer."""
+    keep, passed = (
+        frozenset(f - split for f in some if f >= split) for some in (rules.keep, rules.passed)
     )
+    return replace(rules, keep=keep, passed=passed)
+
+
+def _texts(features: Sequence[Measured]) -> set[int]:
+    return {f for f, feature in enumerate(features) if feature.kind == "text"}

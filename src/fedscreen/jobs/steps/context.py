@@ -11,7 +11,9 @@ from fedscreen.tables.features import Column
 from fedscreen.workers.pool import Workers
 
 
-class Ledger(Protocol):
+class Ledger:
+    """This base class records nothing."""
+
     def disclose(self, *outputs: str) -> None:
         """Call before the step that discloses them."""
 

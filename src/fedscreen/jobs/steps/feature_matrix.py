@@ -3,44 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from pathlib import Path
 
 import numpy as np
 
 from fedscreen.jobs.steps.profile import Levels, Numbers
 from fedscreen.model.arrays import Floats
 from fedscreen.mpc.product import Matrix
+from fedscreen.protocols.stored import Stored
 from fedscreen.protocols.vif_method import Spread, ranges
 from fedscreen.stats import encoding
+from fedscreen.stats.digits import RESIDUAL_ALLOWANCE
 from fedscreen.workers.pool import Workers
-from fedscreen.workers.scratch import fetch, fetch_into
 
 _TASK_CELLS = 1 << 23
 _READ_CELLS = 1 << 20
-_RESIDUAL_ALLOWANCE = 3  # ordinary heavy tails are thinner still in a residual
-
-
-@dataclass(frozen=True)
-class Stored:
-    """Columns in scratch. A text feature is stored as codes, with a table of its dummies."""
-
-    parts: list[tuple[range, Path, Floats | None]]
-    shape: tuple[int, int]
-
-    def __getitem__(self, at: tuple[slice, slice]) -> Floats:
-        wanted, rows = range(self.shape[0])[at[0]], range(self.shape[1])[at[1]]
-        out = np.empty((len(wanted), len(rows)))
-        for span, path, dummies in self.parts:
-            first, last = max(span.start, wanted.start), min(span.stop, wanted.stop)
-            if first >= last:
-                continue
-            if dummies is None:
-                fetch_into(path, rows.start, out[first - wanted.start])
-            else:
-                codes = fetch(path, np.uint8, rows.start, len(rows))
-                table = dummies[first - span.start : last - span.start]
-                table.take(codes, axis=1, out=out[first - wanted.start : last - wanted.start])
-        return out
 
 
 class FeatureMatrix:
@@ -50,12 +26,12 @@ class FeatureMatrix:
         self, features: Sequence[tuple[Numbers | Levels, int]], rows: int, workers: Workers
     ) -> None:
         self._features, self._workers = features, workers
-        self._spans = ranges(part.width(least) for part, least in features)
+        self.widths = [part.width(least) for part, least in features]
+        self._spans = ranges(self.widths)
         parts = [
-            (span, part.path, part.dummies(least) if isinstance(part, Levels) else None)
-            for span, (part, least) in zip(self._spans, features, strict=True)
+            (p.path, p.dummies(least) if isinstance(p, Levels) else None) for p, least in features
         ]
-        self.matrix = Stored(parts, (sum(map(len, self._spans)), rows))
+        self.matrix = Stored.of(parts, rows)
         parts_of_gram = workers.map(_partial_gram, ((self.matrix, r) for r in _tasks(self.matrix)))
         self.gram = sum(parts_of_gram, np.zeros((self.matrix.shape[0],) * 2))
 
@@ -71,10 +47,11 @@ class FeatureMatrix:
             found = found.joined(part).trimmed(heavy_rows)
         residual_supports = inverse.diagonal() ** 2 / found.fourth_powers
         supports = [
-            min(part.effective_support(least), _RESIDUAL_ALLOWANCE * residual_supports[span].min())
+            min(part.effective_support(least), RESIDUAL_ALLOWANCE * residual_supports[span].min())
             for span, (part, least) in zip(self._spans, self._features, strict=True)
         ]
-        return Spread(supports, found.heavy_rows, found.leverages)
+        residuals = inverse / np.sqrt(inverse.diagonal())
+        return Spread(supports, found.heavy_rows, found.leverages, residuals, residual_supports)
 
 
 @dataclass(frozen=True)

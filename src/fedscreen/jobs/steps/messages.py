@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from fedscreen.link.channel import Message
-from fedscreen.model.disclosure import Method, ScreenDisclosure
+from fedscreen.model.disclosure import MatchKind, Method, ScreenDisclosure
 from fedscreen.model.limits import (
     MAX_COLUMNS,
     MAX_FEATURES,
@@ -15,7 +15,8 @@ from fedscreen.model.limits import (
     MAX_ROWS,
 )
 from fedscreen.model.records import Kind, Omission
-from fedscreen.model.settings import BinCount, Period, Ridge
+from fedscreen.model.settings import BinCount, CoverRatio, Period, Ridge
+from fedscreen.protocols import cover
 from fedscreen.stats.bins import MAX_LEVELS
 from fedscreen.tables.keys import Alphabet
 
@@ -24,13 +25,28 @@ Rows = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
 Position = Annotated[int, Meta(ge=0, le=MAX_FEATURES)]
 Positions = Annotated[tuple[Position, ...], Meta(max_length=MAX_FEATURES)]
 Width = Annotated[int, Meta(ge=0, le=MAX_COLUMNS)]
+Widths = Annotated[
+    tuple[Annotated[int, Meta(ge=0, le=MAX_LEVELS)], ...], Meta(max_length=MAX_FEATURES)
+]
+Shapes = Annotated[
+    tuple[tuple[Annotated[int, Meta(ge=0)], Alphabet], ...], Meta(max_length=MAX_KEY_PARTS)
+]
+
+
+class Covering(Message, frozen=True):
+    ratio: CoverRatio
+    part: Annotated[int, Meta(ge=0, lt=MAX_KEY_PARTS)]  # of the key, that names the person
+    people: Rows
 
 
 class InitiatorScreen(Message, frozen=True):
     method: Method
+    match: MatchKind
+    cover: Covering | None
     ridge: Ridge
     bins: BinCount | None  # None if no bins are counted
     rows: Rows
+    widths: Widths  # about the columns that each feature would have
     key_parts: Annotated[int, Meta(ge=1, le=MAX_KEY_PARTS)]
     has_label: bool
     period: Period | None
@@ -38,13 +54,24 @@ class InitiatorScreen(Message, frozen=True):
     tells_kept: bool
 
     def disclosure(self, names_bins: bool = False) -> ScreenDisclosure:
-        return ScreenDisclosure(self.method, self.bins is not None, self.tells_kept, names_bins)
+        counts_bins = self.bins is not None
+        return ScreenDisclosure(self.method, self.match, counts_bins, self.tells_kept, names_bins)
+
+    def bucket_bits(self, offer: "ParticipantOffer") -> int:
+        return (
+            cover.bucket_bits(self.cover.people, offer.people, self.cover.ratio)
+            if self.cover
+            else 0
+        )
 
 
 class ParticipantOffer(Message, frozen=True):
     rows: Rows
+    people: Rows  # counted only under `cover`; otherwise the rows
+    key_shapes: Shapes
     min_rows: Rows
     features: Annotated[tuple[tuple[Name, Kind], ...], Meta(max_length=MAX_FEATURES)]
+    widths: Widths
     left_out: Annotated[tuple[tuple[Name, Omission], ...], Meta(max_length=MAX_FEATURES)]
     bin_edges: bool
     allows_repeat: bool
@@ -54,10 +81,10 @@ class InitiatorStart(Message, frozen=True):
     """From here on data is used."""
 
 
-class KeyShapes(Message, frozen=True):
-    """Sent by both, and only when no ID matches."""
+class InitiatorKeys(Message, frozen=True):
+    """Sent only when too few IDs match."""
 
-    parts: Annotated[tuple[tuple[int, Alphabet], ...], Meta(max_length=MAX_KEY_PARTS)]
+    shapes: Shapes
 
 
 class ParticipantCoverage(Message, frozen=True):
@@ -75,13 +102,14 @@ class InitiatorColumns(Message, frozen=True):
 class ParticipantBlocks(Message, frozen=True):
     """For every offered feature; 0 if it cannot be assessed."""
 
-    widths: tuple[Annotated[int, Meta(ge=0, le=MAX_LEVELS)], ...]
+    widths: Widths
 
 
 class InitiatorEntering(Message, frozen=True):
     """The participant's features that it must bring: with a label or periods, usually all."""
 
     features: Positions
+    keep: Positions
     columns: Width  # the initiator's
 
 

@@ -6,10 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from fedscreen.model.arrays import Floats, Ints
+from fedscreen.model.arrays import Array, Bytes, Floats, Ints
 from fedscreen.model.guards import SMALL_CELL
 from fedscreen.protocols.counts import BinShape
 from fedscreen.protocols.lineup import Lineup
+from fedscreen.protocols.stored import PADDING
 from fedscreen.stats import bins, encoding
 from fedscreen.stats.bins import Values
 from fedscreen.workers.scratch import store
@@ -24,9 +25,18 @@ class Readable(Protocol):
 
 @dataclass(frozen=True)
 class Preparation:
-    matched: Lineup
+    lineup: Lineup
     bins: int | None  # None if the job counts no bins
     scratch: Path
+    is_by_place: bool = False  # whether to store a value for each place, or only for each row
+
+    def store(self, values: Array, blank: float = 0) -> Path:
+        return store(
+            self.scratch, self.lineup.spread(values, blank) if self.is_by_place else values
+        )
+
+    def store_codes(self, codes: Bytes) -> Path:
+        return self.store(codes, PADDING)
 
 
 @dataclass(frozen=True)
@@ -75,7 +85,7 @@ class Profile:
 
 
 def profile(column: Readable, preparation: Preparation) -> Profile:
-    raw = column.read().take(preparation.matched.rows())
+    raw = column.read().take(preparation.lineup.rows())
     values, rows = raw.as_missing(column.special), len(raw.numbers)
     present, finite = values.present(), values.finite()
     constant = _is_constant(raw.numbers)
@@ -87,10 +97,10 @@ def profile(column: Readable, preparation: Preparation) -> Profile:
         len(present) / rows,
         bins.blurred_coverage(len(present) + unseen, rows),
         encoding.likely_codes(finite.present()) if raw.levels is None else [],
-        _binned(raw, preparation.bins, column.special, preparation.scratch)
+        _binned(raw, preparation.bins, column.special, preparation)
         if preparation.bins and not constant
         else None,
-        _encode(finite, preparation.scratch),
+        encode(finite, preparation),
     )
 
 
@@ -102,32 +112,33 @@ def _is_constant(values: Floats) -> bool:
     )
 
 
-def _binned(raw: Values, count: int, special: tuple[float, ...], scratch: Path) -> Binned:
+def _binned(
+    raw: Values, count: int, special: tuple[float, ...], preparation: Preparation
+) -> Binned:
     definition = bins.learn(raw, count, special)
     assigned = definition.assign(raw)
     counts = np.bincount(assigned, minlength=definition.size)
     remaining, target = bins.merge_small(counts)
-    rows = np.bincount(target, counts).astype(np.int64)
     merged = counts[:-1][counts[:-1] < SMALL_CELL].sum()  # values that lost their own bin
     kinds, extents = definition.kinds(), definition.extents()
     shape = BinShape(
-        tuple(rows.tolist()),
+        "final",
         tuple(kinds[i] for i in remaining),
-        definition.is_coarse(counts) or bool(merged > counts[:-1].sum() / 2),
         tuple(extents[i] for i in remaining),
+        definition.is_coarse(counts) or bool(merged > counts[:-1].sum() / 2),
     )
-    return Binned(store(scratch, target.take(assigned)), shape)
+    return Binned(preparation.store_codes(target.take(assigned)), shape)
 
 
-def _encode(values: Values, scratch: Path) -> Numbers | Levels:
+def encode(values: Values, preparation: Preparation) -> Numbers | Levels:
     if values.levels is None:
         column = encoding.standardise(values.numbers)
         support = encoding.support(values.present())
-        return Numbers(store(scratch, column), support, encoding.effective_support(column))
+        return Numbers(preparation.store(column), support, encoding.effective_support(column))
     codes = (np.nan_to_num(values.numbers, nan=-1) + 1).astype(np.intp)  # blank is the first level
     counts = np.bincount(codes, minlength=len(values.levels) + 1)
     common = bins.frequent(counts, 1)
     rank = np.full(len(counts), len(common), np.uint8)
     rank[common] = range(len(common))
     pooled = int(counts.sum() - counts[common].sum())
-    return Levels(store(scratch, rank[codes]), counts[common], pooled)
+    return Levels(preparation.store_codes(rank[codes]), counts[common], pooled)

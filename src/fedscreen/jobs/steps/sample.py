@@ -1,6 +1,7 @@
 """The initiator's label and periods over some of its rows: their groups, and its match rates."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,9 @@ from fedscreen.jobs.steps.profile import Binned
 from fedscreen.model.arrays import Ints
 from fedscreen.model.measurements import Measured
 from fedscreen.model.records import Match, MatchRate
-from fedscreen.protocols.counts import BinShape
+from fedscreen.protocols.counts import BinShape, Counted
 from fedscreen.protocols.lineup import Lineup
-from fedscreen.stats import bins, groups, measures
+from fedscreen.stats import bins, fine_bins, groups, measures
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
 from fedscreen.tables.label import Label
@@ -45,17 +46,16 @@ class Sample:
     def period_rows(self) -> dict[str, int]:
         return dict(zip(self.period_names, self.sizes.sum(axis=1).tolist(), strict=False))
 
-    def count(self, binned: Binned) -> Ints:
+    def count(self, binned: Binned) -> Counted:
         """Rows of each group in each bin, for a feature on the initiator's own side."""
-        assigned, size = fetch(binned.path, np.uint8), len(binned.shape.rows)
-        return bins.cross_count(assigned, size, fetch(self.groups, "<u2"), self.sizes.size)
+        assigned, size = fetch(binned.path, np.uint8), len(binned.shape.kinds)
+        table = bins.cross_count(assigned, size, fetch(self.groups, "<u2"), self.sizes.size)
+        return Counted(binned.shape, [range(place, place + 1) for place in range(size)], table)
 
-    def measure(self, feature: Measured, shape: BinShape, counts: Ints) -> Measured:
-        feature = replace(
-            feature,
-            bins=bins.described(shape.kinds, shape.extents, shape.rows),
-            is_coarse=shape.coarse,
-        )
+    def measure(self, feature: Measured, counted: Counted, bin_count: int) -> Measured:
+        shape, counts = _merged(counted, bin_count)
+        described = bins.described(shape.kinds, shape.extents, counts.sum(axis=0).tolist())
+        feature = replace(feature, bins=described, is_coarse=shape.coarse)
         counts = counts.reshape(*self.sizes.shape, -1)
         if self.sizes.shape[1] == 2:
             goods, bads = counts.sum(axis=0)
@@ -63,6 +63,30 @@ class Sample:
         if names := self.period_names:
             feature = measures.over_time(feature, names, counts[: len(names)].sum(axis=1))
         return feature
+
+
+def _merged(counted: Counted, count: int) -> tuple[BinShape, Ints]:
+    """Fine bins in order of value become about `count` equal ones."""
+    shape, spans, rows = counted.shape, counted.spans, counted.table.sum(axis=0)
+    ordered = sum(span.start < shape.ordered for span in spans)
+    starts = fine_bins.quantile_starts(rows[:ordered], count, shape.rule == "values")
+    starts += range(ordered, len(spans))
+    runs = [slice(spans[a].start, spans[b - 1].stop) for a, b in pairwise([*starts, len(spans)])]
+    kinds = tuple(shape.kinds[run.start] for run in runs)
+    table = np.add.reduceat(counted.table, starts, axis=1)
+    if shape.rule == "final":
+        return BinShape(
+            "final", kinds, tuple(shape.extents[run.start] for run in runs), shape.coarse
+        ), table
+    filled = [
+        (kind, n)
+        for kind, n in zip(kinds, table.sum(axis=0), strict=True)
+        if kind in ("value", "other")
+    ]
+    wide = [n for kind, n in filled if kind == "other" or shape.rule == "cuts"]
+    is_coarse = max(wide, default=0) > bins.COARSE_SHARE * sum(n for _, n in filled)
+    extents = tuple(fine_bins.joined(shape.extents[run]) for run in runs)
+    return BinShape("final", kinds, extents, bool(is_coarse)), table
 
 
 def every_row(keys: Keys, scratch: Path) -> Lineup:

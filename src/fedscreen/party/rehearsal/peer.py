@@ -58,7 +58,7 @@ class Peer:
         for line in events:
             with suppress(msgspec.DecodeError), self._lock:
                 event = msgspec.json.decode(line, type=Event)
-                if event.note and not event.note.startswith(("Matched", "Sealed", "Answered")):
+                if event.note and not event.note.startswith(("Matched", "With a ", "Answered")):
                     tell = self._observer.note if self._held is None else self._held.append
                     tell(f"Peer: {event.note}")
                 self._failure = event if event.error else self._failure

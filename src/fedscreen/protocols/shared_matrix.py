@@ -4,32 +4,19 @@ Each side knows its own corner, and the encrypted product gives the rest. If the
 more features than it has slots, the chosen rows and columns are then moved into those in private.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import numpy as np
 
 from fedscreen.model.arrays import Words
-from fedscreen.mpc import compaction, product
+from fedscreen.mpc import product
 from fedscreen.mpc.oblivious import TRANSFERS
 from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.protocols import slots
-from fedscreen.protocols.slots import Kind
-from fedscreen.protocols.vif_method import Columns, Layout
+from fedscreen.protocols.vif_method import Columns, Layout, ranges
 
 _FIXED = product.CORRELATIONS
 _BITS = _FIXED.x_bits + _FIXED.y_bits
-
-
-def slotted(offered: Layout, counts: Mapping[Kind, int], chosen: Collection[int]) -> Layout:
-    """The matrix's layout. A slot that no chosen feature fills takes the number of another."""
-    theirs: dict[int, int] = {}
-    for kind, features in slots.kinds(offered.participant, offered.keep).items():
-        if counts[kind] < len(features):
-            features = sorted(features, key=lambda f: f not in chosen)[: counts[kind]]
-        theirs |= dict.fromkeys(features, kind[1])
-    if len(theirs) == len(offered.participant):
-        return offered
-    return Layout(offered.initiator, theirs, offered.keep)
 
 
 def share(
@@ -48,7 +35,7 @@ def share(
         cross = found.for_arithmetic().T if session.initiating else found.for_arithmetic()
     if session.initiating:
         matrix[:split, :split] = Shared.of(ours.gram)
-    if layout is offered:
+    if layout.participant is offered.participant:
         if not session.initiating:
             matrix[split:, split:] = Shared.of(ours.gram)
         matrix[split:, :split] = arithmetic.lift(cross, _BITS)
@@ -65,28 +52,16 @@ def share(
 
 
 def traffic(offered: Layout, layout: Layout, rows: int) -> int:
-    split, wide, slot_columns = (
-        layout.width("initiator"),
-        offered.width("participant"),
-        layout.width("participant"),
-    )
+    split, wide = layout.width("initiator"), offered.width("participant")
+    columns = layout.width("participant")
     total = product.traffic(min(split, wide), max(split, wide), rows) if split else 0
-    lifted = split + slot_columns * (layout is not offered)
-    for (_, width), features in slots.kinds(offered.participant, offered.keep).items():
-        if not layout.participant.keys() >= set(features):
-            total += compaction.traffic(len(features), width * (split + wide + slot_columns))
-    return total + slot_columns * lifted * 17 * TRANSFERS // 8
+    total += slots.traffic(offered, layout, 0, split + wide + columns)
+    return total + columns * (split + columns * (columns < wide)) * 17 * TRANSFERS // 8
 
 
 def _fill(
     arithmetic: Arithmetic, table: Words, offered: Layout, layout: Layout, chosen: Collection[int]
 ) -> Words:
-    """From a row for each offered column to a row for each column of a slot."""
-    blocks, parts = offered.blocks("participant"), []
-    for features in slots.kinds(offered.participant, offered.keep).values():
-        count = sum(feature in layout.participant for feature in features)
-        rows = table[[column for f in features for column in blocks[f]]].reshape(len(features), -1)
-        if 0 < count < len(features):
-            rows = compaction.compact(arithmetic, rows, np.isin(features, list(chosen)), count)
-        parts.append(rows[:count].reshape(-1, table.shape[1]))
-    return np.vstack(parts)
+    spans = zip(offered.participant, ranges(offered.participant.values()), strict=True)
+    blocks = {feature: table[span.start : span.stop] for feature, span in spans}
+    return slots.fill(arithmetic, blocks, offered, layout, chosen)

@@ -1,0 +1,80 @@
+"""The traffic that a job will take, from what both sides know before any data is used."""
+
+from dataclasses import replace
+
+from fedscreen.jobs.steps import collinearity
+from fedscreen.jobs.steps.messages import InitiatorScreen, ParticipantOffer
+from fedscreen.model.disclosure import MatchKind
+from fedscreen.model.errors import Cause, RefusedError
+from fedscreen.model.settings import COVER, Policy
+from fedscreen.mpc import product
+from fedscreen.protocols import alignment, counts, cover
+from fedscreen.protocols.vif_method import Layout, whole_offer
+
+MOST_UNASKED = 20e9  # bytes, under a hidden match that nobody named
+_FINE_BINS = 30
+
+
+def traffic(request: InitiatorScreen, offer: ParticipantOffer, match: MatchKind) -> tuple[int, int]:
+    """About the least and the most bytes. Blanks, common values and drops make the difference."""
+    theirs = offer.rows
+    if match == "cover":
+        people = request.cover.people if request.cover else request.rows
+        ratio = request.cover.ratio if request.cover else COVER
+        theirs = (
+            int(
+                theirs * cover.covered_share(people, cover.bucket_bits(people, offer.people, ratio))
+            )
+            + 1
+        )
+    places = alignment.places(request.rows, theirs)
+    rows = min(request.rows, theirs) if match == "shared" else places
+    before = alignment.traffic(request.rows, theirs) + product.traffic(1, 1, places)
+    if request.bins:
+        each = request.bins if match == "shared" else max(_FINE_BINS, request.bins)
+        bins = sum(
+            each if kind == "number" else width + 2
+            for (_, kind), width in zip(offer.features, offer.widths, strict=True)
+        )
+        before += counts.traffic(request.groups, bins, rows)
+    method = collinearity.method_of(request)
+    method.terms = replace(method.terms, hides_match=match != "shared")
+    ours = {f: width for f, width in enumerate(request.widths) if width}
+    offered = {f: width for f, width in enumerate(offer.widths, len(request.widths)) if width}
+    least, most = method.traffic(Layout(ours, whole_offer(offered)), rows)
+    return before + least, before + most
+
+
+def sentence(request: InitiatorScreen, offer: ParticipantOffer) -> str:
+    least, most = traffic(request, offer, request.match)
+    more = f", or up to {_spelt(most)}" if most > 1.2 * least else ""
+    return f"With a {request.match} match, expect about {_spelt(least)} of traffic{more}."
+
+
+def require_affordable(request: InitiatorScreen, offer: ParticipantOffer, policy: Policy) -> None:
+    """The other kinds of match tell the participant more, so neither is ever chosen silently."""
+    if traffic(request, offer, "hidden")[0] <= MOST_UNASKED:
+        return
+    learns: dict[MatchKind, str] = {
+        "hidden": "nothing of who matched",
+        "cover": f"a list of {COVER} or more of its people for each of this side's",
+        "shared": "exactly who matched",
+    }
+    choices = [
+        f"  --match {match}: about {_spelt(traffic(request, offer, match)[0])}; it learns {what}"
+        + " (this side's policy forbids it)" * (match in policy.never)
+        for match, what in learns.items()
+    ]
+    raise RefusedError(
+        "\n".join(
+            [
+                f"Hiding the match from a participant of {offer.rows:,} rows is costly. Choose:",
+                *choices,
+            ]
+        ),
+        Cause.TRAFFIC,
+    )
+
+
+def _spelt(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 1):,.0f} MB"

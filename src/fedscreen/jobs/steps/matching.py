@@ -1,0 +1,137 @@
+"""From both sides' keys to a common order of rows, under each kind of match."""
+
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import numpy as np
+
+from fedscreen.jobs.steps import mismatch
+from fedscreen.jobs.steps.context import OwnSide
+from fedscreen.jobs.steps.messages import InitiatorKeys, InitiatorScreen, ParticipantOffer
+from fedscreen.model import guards
+from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
+from fedscreen.model.records import Cover
+from fedscreen.mpc import product, tallies
+from fedscreen.mpc.comparison import comparer_of
+from fedscreen.mpc.session import Session
+from fedscreen.protocols import alignment, cover
+from fedscreen.protocols.cover import People
+from fedscreen.protocols.lineup import Lineup, Mask
+from fedscreen.tables.keys import Keys
+from fedscreen.tables.months import MonthForm
+
+_POOR_RATE = 0.5
+
+
+@dataclass(frozen=True)
+class Persons:
+    """The people in a side's keys, for `cover`."""
+
+    part: int
+    people: People
+    count: int
+
+
+def keys_of(side: OwnSide) -> Keys:
+    if side.data.keys is None:
+        raise InputError("Screening needs an ID column. Set --id, or id under [data].", Cause.NO_ID)
+    return side.data.keys
+
+
+def persons(side: OwnSide, part: int | None = None) -> Persons:
+    keys = keys_of(side)
+    part = keys.person_part() if part is None else part
+    people = People(keys.files, keys.people(part, side.workers))
+    is_alone = len(keys.shapes) == 1
+    return Persons(part, people, keys.count if is_alone else side.workers.run(cover.count, people))
+
+
+def with_their_months(side: OwnSide, offer: ParticipantOffer) -> OwnSide:
+    """Under `--key-month`, this side spells its months as the participant does."""
+    keys = keys_of(side)
+    if len(offer.key_shapes) != len(keys.shapes):
+        raise ProtocolError("the participant's key is not as announced")
+    if (part := keys.month_part) is None or offer.key_shapes[part] == keys.shapes[part]:
+        return side
+    for form in get_args(MonthForm):
+        if form == offer.key_shapes[part][1]:
+            return replace(
+                side, data=replace(side.data, keys=keys.with_months_as(form, side.workers))
+            )
+    raise InputError(
+        f"--key-month would match few rows. {mismatch.explain(keys, offer.key_shapes)}",
+        Cause.KEY_MONTH,
+    )
+
+
+def initiate(
+    session: Session,
+    side: OwnSide,
+    request: InitiatorScreen,
+    offer: ParticipantOffer,
+    ours: Persons | None,
+) -> tuple[Lineup, Cover | None]:
+    keys, their_rows, policy = keys_of(side), offer.rows, side.settings.policy
+    if ours:
+        told = cover.initiate(session, ours.people, request.bucket_bits(offer))
+        if told.rows > offer.rows:
+            raise ProtocolError("more rows are covered than were offered")
+        their_rows = told.rows
+    lineup = alignment.align(session, keys.files, keys.count, max(their_rows, 1))
+    side.observer.note(f"Matched {lineup.count:,} of this side's {keys.count:,} IDs.")
+    theirs, least = (max(rows, guards.SIZE_ROWS) for rows in (offer.min_rows, policy.min_rows))
+    _has_enough(session, lineup, max(least - theirs, 0))
+    if lineup.count < max(least, theirs):
+        session.channel.send(InitiatorKeys(tuple(keys.shapes)))
+        found = f"Only {lineup.count:,} of {keys.count:,} IDs" if lineup.count else "No ID"
+        raise _too_few(
+            f"{found} matched", max(least, theirs), mismatch.explain(keys, offer.key_shapes)
+        )
+    is_poor = len(keys.shapes) > 1 and lineup.count < _POOR_RATE * keys.count
+    if is_poor and (why := mismatch.difference(keys, offer.key_shapes)):
+        side.observer.note(f"Few rows matched. {why}")
+    covered = None
+    if ours:
+        matched = side.workers.run(cover.count, ours.people, lineup)
+        covered = Cover(offer.people, told.people, ours.count, matched, told.people / ours.count)
+    return alignment.tell_match(session, lineup) if request.match == "shared" else lineup, covered
+
+
+def participate(
+    session: Session,
+    side: OwnSide,
+    request: InitiatorScreen,
+    offer: ParticipantOffer,
+    ours: Persons | None,
+) -> Lineup:
+    keys = keys_of(side)
+    files, rows = list(keys.files), keys.count
+    if ours:
+        inside, told = cover.participate(session, ours.people, request.bucket_bits(offer))
+        files, rows = list(inside.records), told.rows
+        side.observer.note(f"Covered {told.people:,} of this side's {ours.count:,} people.")
+    lineup = alignment.align(session, files, max(rows, 1), request.rows)
+    least = max(side.settings.policy.min_rows, guards.SIZE_ROWS)
+    if not _has_enough(session, lineup, least):
+        why = mismatch.explain(keys, session.channel.receive(InitiatorKeys).shapes)
+        raise _too_few("Too few IDs matched", least, why)
+    if request.match == "shared":
+        lineup = alignment.tell_match(session, lineup)
+        guards.require_sample(lineup.count, side.settings.policy, "the match")
+        side.observer.note(f"Matched {lineup.count:,} of this side's {keys.count:,} IDs.")
+    return lineup
+
+
+def _has_enough(session: Session, lineup: Lineup, part: int) -> bool:
+    """Tells the participant one bit: whether the match has as many rows as both parts add up to."""
+    multiply = product.encrypt if session.initiating else product.evaluate
+    matched = multiply(session, Mask(lineup), 1, product.COUNTS).for_arithmetic()[0]
+    comparer = comparer_of(session)
+    with comparer.circuit("match size"):
+        (is_short,) = tallies.under(session, matched - tallies.of(np.array([part])), 0)
+    return not comparer.tell_participant("enough rows", is_short)
+
+
+def _too_few(found: str, least: int, why: str) -> RefusedError:
+    rule = "min_rows" if least > guards.SIZE_ROWS else "the size guard (or a min_rows above it)"
+    return RefusedError(f"{found}, and {rule} asks for {least:,}. {why}", Cause.FEW_MATCHES)

@@ -1,0 +1,135 @@
+"""The request and the offer of a `screen` job, and what can be checked before any data is used."""
+
+import math
+from collections.abc import Sequence
+
+from fedscreen.jobs.steps import collinearity, estimate, matching, sample
+from fedscreen.jobs.steps.collinearity import OwnColumns
+from fedscreen.jobs.steps.context import OwnSide
+from fedscreen.jobs.steps.matching import Persons
+from fedscreen.jobs.steps.messages import Covering, InitiatorScreen, ParticipantOffer
+from fedscreen.jobs.steps.profile import Preparation, profile
+from fedscreen.jobs.steps.sample import Grouping
+from fedscreen.model import guards
+from fedscreen.model.errors import Cause, InputError, ProtocolError
+from fedscreen.model.measurements import Rules
+from fedscreen.model.settings import COVER, Role
+from fedscreen.stats.bins import MAX_LEVELS
+from fedscreen.tables.dates import Periods
+from fedscreen.tables.label import looks_like_label
+from fedscreen.tables.source import find_name
+
+_OWN = "this side's sample"
+
+
+def check(side: OwnSide, periods: Periods | None) -> None:
+    """What the initiator can tell before it connects."""
+    asked = request(side, periods, None)
+    guards.require_sample(asked.rows, side.settings.policy, _OWN)
+    _require_room(side, asked, asked.rows, 0, _OWN)
+    if side.data.label:
+        groups = grouping(side, periods)
+        everyone = sample.every_row(groups.keys, side.workers.scratch)
+        goods, bads = side.workers.run(sample.divide, groups, everyone, 0).sizes.sum(axis=0)
+        guards.require_classes(bads, goods, _OWN)
+    own: list[tuple[str, Role]] = [(column.name, "initiator") for column in side.data.features]
+    _find_keeps(own, [name for name in side.settings.job.keep if name.startswith("initiator:")])
+    for column in side.data.features if side.data.label is None else ():
+        if looks_like_label(column):
+            side.observer.note(
+                f"{column.name!r} has two values and is named like a label, yet it is screened as "
+                "a feature. If it is the label, name it with --label, or --exclude it."
+            )
+
+
+def grouping(side: OwnSide, periods: Periods | None) -> Grouping:
+    return Grouping(side.data.label, periods, matching.keys_of(side))
+
+
+def request(side: OwnSide, periods: Periods | None, persons: Persons | None) -> InitiatorScreen:
+    job, label, keys = side.settings.job, side.data.label, matching.keys_of(side)
+    return InitiatorScreen(
+        job.method,
+        job.match_kind,
+        Covering(job.cover or COVER, persons.part, persons.count) if persons else None,
+        job.ridge,
+        job.bins if label or periods else None,
+        keys.count,
+        tuple(column.width for column in side.data.features),
+        len(keys.shapes),
+        label is not None,
+        job.period if periods else None,
+        math.prod(grouping(side, periods).shape),
+        job.tell_kept,
+    )
+
+
+def offer(side: OwnSide, asked: InitiatorScreen) -> tuple[ParticipantOffer, Persons | None]:
+    keys, policy, columns = matching.keys_of(side), side.settings.policy, side.data.features
+    if asked.key_parts != len(keys.shapes):
+        raise InputError(
+            f"The other side's key has {asked.key_parts} column(s) and this side's "
+            f"{len(keys.shapes)}. Agree on the ID columns and their order.",
+            Cause.KEY_PARTS,
+        )
+    persons = matching.persons(side, asked.cover.part) if asked.cover else None
+    return ParticipantOffer(
+        keys.count,
+        persons.count if persons else keys.count,
+        tuple(keys.shapes),
+        policy.min_rows,
+        tuple((column.name, column.kind) for column in columns),
+        tuple(column.width for column in columns),
+        tuple(side.data.left_out),
+        "bin-edges" in policy.allow,
+        policy.allow_repeat,
+    ), persons
+
+
+def rules(side: OwnSide, asked: InitiatorScreen, offered: ParticipantOffer) -> Rules:
+    """The initiator's, once it has checked that the job can go ahead with this offer."""
+    job, method = side.settings.job, collinearity.method_of(asked)
+    if len(offered.widths) != len(offered.features):
+        raise ProtocolError("the widths do not fit the features")
+    named: list[tuple[str, Role]] = [(column.name, "initiator") for column in side.data.features]
+    named += [(name, "participant") for name, _ in offered.features]
+    keep = _find_keeps(named, job.keep)
+    their_columns = sum(kind == "number" or method.assesses_text for _, kind in offered.features)
+    _require_room(side, asked, min(asked.rows, offered.rows), their_columns, "the smaller sample")
+    if job.match is None and asked.match == "hidden":
+        estimate.require_affordable(asked, offered, side.settings.policy)
+    return Rules(job.min_iv, job.max_psi, job.max_vif, job.max_correlation, keep)
+
+
+def _require_room(
+    side: OwnSide, asked: InitiatorScreen, rows: int, theirs: int, where: str
+) -> None:
+    """Without a label or periods, nothing will narrow the features."""
+    method, columns = collinearity.method_of(asked), side.data.features
+    ours = sum(MAX_LEVELS if column.kind == "text" else 1 for column in columns)
+    if asked.bins or method.room(rows).holds(ours, theirs):
+        return
+    everyone = sample.every_row(matching.keys_of(side), side.workers.scratch)
+    whole = Preparation(everyone, None, side.workers.scratch)
+    encoded = [p.encoded for p in side.workers.map(profile, ((c, whole) for c in columns))]
+    own = OwnColumns(method, encoded, rows)
+    ours = sum(own.width(f, guards.SUPPORT) for f in range(len(columns)))
+    for part in encoded:
+        part.path.unlink()
+    collinearity.require_room(method, rows, ours, theirs, where)
+
+
+def _find_keeps(features: Sequence[tuple[str, Role]], names: Sequence[str]) -> frozenset[int]:
+    def find(name: str) -> int:
+        party, colon, bare = name.partition(":")
+        is_qualified = bool(colon) and party in ("initiator", "participant")
+        places: dict[str, int] = {}  # a bare name that both sides use is the initiator's
+        for place, (known, owner) in enumerate(features):
+            if owner == party or not is_qualified:
+                places.setdefault(known, place)
+        name = bare if is_qualified else name
+        if (index := find_name(list(places), name)) is None:
+            raise InputError(f"--keep names {name!r}, which is not among the features. Check it.")
+        return list(places.values())[index]
+
+    return frozenset(map(find, names))

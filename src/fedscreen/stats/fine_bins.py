@@ -1,0 +1,67 @@
+"""Bins for a match that their owner cannot see: fine ones, which the initiator then merges.
+
+Plain deciles would lose half of a feature's IV where the customers are its top fifth.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from fedscreen.model.arrays import Ints
+from fedscreen.model.guards import SMALL_CELL
+from fedscreen.model.records import Extent
+from fedscreen.stats import bins
+from fedscreen.stats.bins import Bins, Values
+
+_STEPS, _FEW_VALUES = 20, 30
+_TAILS = 0.05 / 2 ** np.arange(1, 6)
+
+
+def learn(
+    column: Values, count: int, special: tuple[float, ...]
+) -> tuple[Bins, list[float | None]]:
+    """Cuts that leave 10 rows in each bin. For few values, also each bin's only one, if any."""
+    ordered = bins.in_order(column.as_missing(special))
+    ends = np.flatnonzero(ordered[:-1] < ordered[1:]) + 1  # the rows up to each possible cut
+    has_few = len(ends) < max(_FEW_VALUES, count)
+    if not has_few:
+        steps = count * math.ceil(_STEPS / count)
+        tails = _TAILS[1 / steps > _TAILS]
+        shares = np.sort([*tails, *np.arange(1, steps) / steps, *1 - tails])
+        ranks = np.ceil((shares * len(ordered)).round(6))
+        ends = ends[np.minimum(np.searchsorted(ends, ranks), len(ends) - 1)]
+    edges = [0]
+    for end in ends.tolist():
+        if min(end - edges[-1], len(ordered) - end) >= SMALL_CELL:
+            edges.append(end)
+    cuts = tuple(float(ordered[edge - 1]) for edge in edges[1:])
+    only = [
+        float(ordered[start])
+        if stop - start >= SMALL_CELL and ordered[start] == ordered[stop - 1]
+        else None
+        for start, stop in pairwise([*edges, len(ordered)])
+    ]
+    return Bins("cuts", cuts, special=special), only * has_few
+
+
+def quantile_starts(rows: Ints, count: int, are_values: bool) -> list[int]:
+    """Where each of about `count` equal runs of these bins starts.
+
+    Single values are cut as in the clear, at the first to reach each rank; others at the nearest.
+    """
+    if len(rows) <= count:
+        return list(range(len(rows)))
+    ends, ranks = rows.cumsum()[:-1], np.arange(1, count) * rows.sum() / count
+    cuts = np.searchsorted(ends, ranks) if are_values else abs(ends - ranks[:, None]).argmin(axis=1)
+    return [0, *(np.unique(np.minimum(cuts, len(ends) - 1)) + 1).tolist()]
+
+
+def joined(extents: Sequence[Extent | None]) -> Extent | None:
+    first, last = extents[0], extents[-1]
+    if first is None or last is None:
+        return None
+    if len(extents) == 1 and (first.value, first.level) != (None, None):
+        return Extent(value=first.value, level=first.level)
+    return Extent(first.low, last.high)
