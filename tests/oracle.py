@@ -126,3 +126,40 @@ def ring_product(a, b):
     full = [int(v) for v in (a * b).coeffs()] + [0] * 2 * size
     reduced = [(full[i] - full[i + size]) % 2**64 for i in range(size)]
     return np.array(reduced, np.uint64).reshape(2, -1).T.ravel()
+
+
+def pooled(values, least=30):
+    """A text's levels as they enter VIF: the rare ones together, or else with the commonest."""
+    if pd.api.types.is_numeric_dtype(values):
+        return values
+    values = values.fillna("")
+    counts = values.map(values.value_counts())
+    is_rare = counts < least
+    return values.mask(is_rare, "(rare)" if is_rare.sum() >= least else values.mode()[0])
+
+
+def in_bin(values, cell):
+    """Which of a column's values a bin's definition names."""
+    if cell.kind == "missing":
+        return values.isna()
+    extent = cell.definition
+    if extent.level is not None or extent.value is not None:
+        return values == (extent.value if extent.level is None else extent.level)
+    low, high = (
+        sign * np.inf if x is None else x for sign, x in ((-1, extent.low), (1, extent.high))
+    )
+    return (values > low) & (values <= high)
+
+
+def assert_counts(feature, values, label):
+    """Each bin holds the rows that it names. The few that none names are in one bin."""
+    named = [(cell, in_bin(values, cell)) for cell in feature.bins if cell.kind != "other"]
+    rest = ~np.any([rows for _, rows in named], axis=0)
+    if other := [cell for cell in feature.bins if cell.kind == "other"]:
+        named.append((other[0], rest & values.notna()))
+        rest = rest & values.isna()
+    spare = [(c.rows - rows.sum(), c.bads - label[rows].sum()) for c, rows in named]
+    assert [pair for pair in spare if pair != (0, 0)] == [(rest.sum(), label[rest].sum())] * int(
+        rest.any()
+    )
+    assert min(cell.rows for cell in feature.bins) >= 10 and rest.sum() < 20

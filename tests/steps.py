@@ -2,38 +2,45 @@
 
 from parties import attempt, normal
 
-_TRANSFERS = "base offer, code corrections", "base replies, tags"
-_SCREEN = (
-    f"Hello, InitiatorScreen, InitiatorStart, {_TRANSFERS[0]}, matched rows, InitiatorColumns, "
-    "InitiatorEntering, InitiatorKept",
-    f"Hello, ParticipantOffer, {_TRANSFERS[1]}, ParticipantCoverage, "
-    "ParticipantBlocks, ParticipantDone",
-)
 _PRODUCT = "ciphertexts, reply polynomials, masked sums"
-_SHARES = f"{_PRODUCT}, base offer, base replies, masked choices, pad corrections, masked values"
-_CIRCUITS = (
-    "dependence and blinded pivot, blinded pivots, lone rows, worst feature, companions, "
-    "rounded VIFs"
+_TRANSFERS = "base offer, base replies, masked choices"
+_ALIGNMENT = (
+    f"Hello, InitiatorScreen, InitiatorStart, {_TRANSFERS}, code corrections, ciphertexts, "
+    f"enough rows",
+    "Hello, ParticipantOffer, base offer, base replies, tags, reply polynomials, masked sums, "
+    "match size",
+)
+_ENDING = "InitiatorEntering, InitiatorKept", "ParticipantDone"
+_SCREEN = (
+    f"{_ALIGNMENT[0]}, matched rows, InitiatorColumns, {_ENDING[0]}",
+    f"{_ALIGNMENT[1]}, ParticipantCoverage, ParticipantBlocks, {_ENDING[1]}",
+)
+_SHARES = f"{_PRODUCT}, {_TRANSFERS}, pad corrections, masked values"
+_SWEEP = (
+    f"{_SHARES}, InitiatorBlocks",
+    f"{_SHARES}, padded rows, dependence and blinded pivot, blinded pivots, lone rows, "
+    "worst feature, companions, rounded VIFs",
+)
+_HIDDEN = (
+    f"{_ALIGNMENT[0]}, {_SWEEP[0]}, {_ENDING[0]}",
+    f"{_ALIGNMENT[1]}, {_SWEEP[1]}, {_ENDING[1]}, ParticipantCells, constant features, coverage, "
+    "moved rows, support, blinded counts, ParticipantSpread, effective supports, precision, "
+    "ParticipantPatterns, masked rows, blinded variances",
 )
 _TRAINING = f"{_PRODUCT}, prediction lengths, masked gradient, loss and step scalars"
 _LISTS = {
     "open": (
         f"{_SCREEN[0]}, {_PRODUCT}",
-        f"{_SCREEN[1]}, BinShape, {_PRODUCT}, rounded counts, "
-        "rounded correlations, own correlations",
+        f"{_SCREEN[1]}, BinShape, {_PRODUCT}, small bins, largest bins, moved rows, "
+        "rounded counts, rounded correlations, own correlations",
     ),
-    "sealed": (
-        f"{_SCREEN[0]}, {_SHARES}, InitiatorBlocks, InitiatorGoesOn",
-        f"{_SCREEN[1]}, {_SHARES}, ParticipantDigits, local VIFs, padded rows, {_CIRCUITS}",
-    ),
+    "sealed": (f"{_HIDDEN[0]}, InitiatorGoesOn", f"{_HIDDEN[1]}, small levels"),
+    "cover": (f"{_HIDDEN[0]}, covered buckets", f"{_HIDDEN[1]}, ParticipantCovered"),
     "alone": (
-        f"{_SCREEN[0]}, {_SHARES}, InitiatorBlocks",
-        f"{_SCREEN[1]}, {_SHARES}, ParticipantDigits, local VIFs, padded rows, {_CIRCUITS}",
+        f"{_SCREEN[0]}, {_SWEEP[0]}",
+        f"{_SCREEN[1]}, {_SWEEP[1]}, ParticipantDigits, local VIFs",
     ),
-    "mismatch": (
-        f"Hello, InitiatorScreen, InitiatorStart, {_TRANSFERS[0]}, matched rows, KeyShapes",
-        f"Hello, ParticipantOffer, {_TRANSFERS[1]}, KeyShapes",
-    ),
+    "mismatch": (f"{_ALIGNMENT[0]}, InitiatorKeys", _ALIGNMENT[1]),
     "regression": (
         f"{_SCREEN[0]}, {_TRAINING}, InitiatorDrop",
         f"{_SCREEN[1]}, {_TRAINING}, local VIFs, cross term",
@@ -65,9 +72,11 @@ def small_job(method, tamper=None):
             "screen", ours | days, theirs, method=method, label="y", time="day", tamper=tamper
         )
     if method == "alone":
-        return attempt("screen", ours, theirs, exclude=["a", "b"], tamper=tamper)
+        return attempt("screen", ours, theirs, exclude=["a", "b"], match="shared", tamper=tamper)
+    if method == "cover":
+        return attempt("screen", ours, theirs, match="cover", tamper=tamper)
     if method == "mismatch":
         return attempt("screen", ours | {"id": range(600)}, theirs, tamper=tamper)
     if method == "sealed":  # with enough features for the rounds to be able to end early
-        theirs |= normal("d e f g h")
+        theirs |= normal("d e f g") | {"t": ["x", "y", "z"] * 200}
     return attempt("screen", ours, theirs, method=method, tamper=tamper)

@@ -28,15 +28,15 @@ SOME = [
     ("interrupted", "stability", "participant", "rounded PSI"),
     ("frozen", "open", "initiator", "ciphertexts"),
     ("frozen", "sealed", "participant", "blinded pivots"),
-    ("killed", "mismatch", "participant", "KeyShapes"),
+    ("killed", "mismatch", "initiator", "InitiatorKeys"),
+    ("killed", "cover", "participant", "masked rows"),
 ]
-EVERY_STEP = [*STEPS, ("long offer", "participant", "moved rows")]
-ALL = [(fault, *step) for step in EVERY_STEP for fault in ("killed", "frozen", "interrupted")]
+ALL = [(fault, *step) for step in STEPS for fault in ("killed", "frozen", "interrupted")]
 CUTS = [
     ("sealed", "participant", "worst feature"),
     ("open", "initiator", "Hello"),
     ("stability", "participant", "ParticipantDone"),
-    ("mismatch", "initiator", "KeyShapes"),
+    ("mismatch", "initiator", "InitiatorKeys"),
 ]
 VERSIONS = [
     ("version", m, role, "Hello")
@@ -56,9 +56,11 @@ BEFORE_DATA = {
 
 def prepare(pair, method):
     path = pair.vendor.folder / "data.csv"
-    more = {"sealed": 5, "long offer": 65}.get(method, 0)
+    more = 4 * (method == "sealed")
     data = pd.read_csv(path)[["id", "day", "a", "c"]]
     data = data.assign(**normal(" ".join(f"x{i}" for i in range(more)), 700))
+    if method == "sealed":
+        data["t"] = ["x", "y", "z", "z"] * 175
     data.assign(id=data["id"] + "?" * (method == "mismatch")).to_csv(path, index=False)
 
 
@@ -67,8 +69,8 @@ def arguments(pair, method):
         "stability": ("stability", "data.csv", "--time", "day", "--out", "out"),
         "open": (*pair.SCREEN, "--method", "open", "--label", "y", "--time", "day"),
         "regression": (*pair.SCREEN, "--method", "regression", "--exclude", "y"),
-        "alone": (*pair.SCREEN, "--exclude", "a,b,y"),
-        "long offer": (*pair.SCREEN, "--label", "y"),
+        "alone": (*pair.SCREEN, "--exclude", "a,b,y", "--match", "shared"),
+        "cover": (*pair.SCREEN, "--exclude", "y", "--match", "cover"),
     }.get(method, (*pair.SCREEN, "--exclude", "y"))
 
 
@@ -142,7 +144,7 @@ def test_the_other_side_ends_cleanly(fault, method, sender, step, pair):
     assert [path.read_text() for path in earlier.parent.iterdir()] == ["an earlier result"]
 
 
-@pytest.mark.parametrize(("method", "sender", "step"), EVERY_STEP if IS_THOROUGH else CUTS)
+@pytest.mark.parametrize(("method", "sender", "step"), STEPS if IS_THOROUGH else CUTS)
 def test_a_cut_link_changes_nothing(method, sender, step, pair, uninterrupted):
     with Relay(pair.port) as relay:
         pair.configure(bank=f'connect = "127.0.0.1:{relay.port}"\nwait = 90')

@@ -104,10 +104,9 @@ def test_no_match_is_explained_by_shapes_and_nothing_finer():
         normal("a") | {"id": [f"{n:08}" for n in range(600)]},
         normal("b") | {"id": range(1000, 1600)},
     )
-    assert "No ID matched" in str(job.answered)
+    assert "No ID matched" in str(job.result) and "Too few IDs" in str(job.answered)
     assert "8 digits, and the other side's 4 digits" in str(job.result)
-    assert {"type": "KeyShapes", "parts": [[4, "digits"]]} in job.transcript.messages("participant")
-    assert "KeyShapes" not in screen(normal("a"), normal("b")).transcript.kinds("participant")
+    assert {"type": "InitiatorKeys", "shapes": [[8, "digits"]]} in job.transcript.messages()
 
 
 @pytest.mark.parametrize(
@@ -147,3 +146,92 @@ def test_the_parts_of_a_key_do_not_run_together():
     assert all(
         isinstance(e, InputError) and "ID columns" in str(e) for e in (job.result, job.answered)
     )
+
+
+def applications_and_snapshots(spell, people=1000):
+    days = pd.Timestamp("2024-02-01") + pd.to_timedelta(np.arange(people) * 7 % 90, "D")
+    ours = pd.DataFrame({"who": range(people), "applied": days.strftime("%d/%m/%Y")})
+    months = pd.period_range("2024-01", periods=4, freq="M")
+    theirs = pd.DataFrame(
+        [(who, spell(month), who % 7 + month.month) for who in range(people) for month in months],
+        columns=["who", "snapshot", "x"],
+    )
+    return ours.assign(copy=np.arange(people) % 7 + days.month), theirs
+
+
+MONTHLY = {"id": ["who", "applied"], "peer": {"id": ["who", "snapshot"]}}
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        str,
+        lambda m: m.start_time.date(),
+        lambda m: m.end_time.date(),
+        lambda m: 100 * m.year + m.month,
+    ],
+    ids=["month", "first day", "last day", "202401"],
+)
+def test_daily_dates_meet_monthly_snapshots(spell):
+    ours, theirs = applications_and_snapshots(spell)
+    job = attempt("screen", ours, theirs, **MONTHLY)
+    assert isinstance(job.result, RefusedError)
+    assert "'applied'" in str(job.result) and "--key-month applied" in str(job.result)
+    assert "'snapshot'" in str(job.answered)
+    job = screen(ours, theirs, key_month="applied", **MONTHLY)
+    assert (job.result.matched_rows, job["x"].marks) == (1000, ["exactly-collinear"])
+
+
+def test_a_lag_takes_an_earlier_snapshot():
+    ours, theirs = applications_and_snapshots(str)
+    rows = [
+        screen(ours, theirs, key_month=f"Applied:{lag}", **MONTHLY).result.matched_rows
+        for lag in (1, 2)
+    ]
+    assert rows == [1000, 1000 - ours["applied"].str.contains("/02/").sum()]
+
+
+def test_a_poor_match_that_goes_ahead_names_the_part_to_the_initiator_alone():
+    job = screen(*applications_and_snapshots(str, 10_000), **MONTHLY)
+    assert 300 < job.result.matched_rows < 400
+    assert any("--key-month applied" in note for note in job.notes)
+    assert "InitiatorKeys" not in job.transcript.kinds("initiator")
+
+
+def test_snapshots_on_other_days_are_cut_by_their_owner():
+    data = applications_and_snapshots(lambda month: f"{month}-15")
+    job = attempt("screen", *data, key_month="applied", **MONTHLY)
+    assert all(
+        isinstance(e, InputError) and "key_month" in str(e) for e in (job.result, job.answered)
+    )
+    peer = MONTHLY["peer"] | {"key_month": "snapshot"}
+    assert (
+        screen(*data, key_month="applied", id=MONTHLY["id"], peer=peer).result.matched_rows == 1000
+    )
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("copy", "must be the date in a key"),
+        ("applied:-1", "0 to 120"),
+        ("who", "not a date"),
+        ("day", "no column"),
+    ],
+)
+def test_a_key_month_that_cannot_be_used(setting, words):
+    job = attempt("screen", *applications_and_snapshots(str), key_month=setting, **MONTHLY)
+    assert isinstance(job.result, InputError) and words in str(job.result)
+
+
+def test_two_applications_in_a_month_are_a_repeated_key():
+    ours, theirs = applications_and_snapshots(str)
+    ours.loc[1, "who"] = 0
+    job = attempt("screen", ours, theirs, key_month="applied", **MONTHLY)
+    assert isinstance(job.result, InputError) and "cut to months" in str(job.result)
+
+
+def test_the_hint_on_the_ids_form_goes_with_any_refusal_for_too_few():
+    ids = [*map(str, range(100)), *(f"{n:08}" for n in range(100, 600))]
+    job = attempt("screen", normal("a") | {"id": ids}, normal("b") | {"id": range(600)})
+    assert "Only 100 of 600" in str(job.result) and "8 digits" in str(job.answered)

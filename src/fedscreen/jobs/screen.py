@@ -78,7 +78,7 @@ def initiate(
                 f"no rows."
             )
             _measure(
-                session, side, request, offer, rules, offered, matched, Ledger(), is_pretence=True
+                session, side, request, offer, rules, offered, matched, ledger, is_pretence=True
             )
             channel.close()
         raise

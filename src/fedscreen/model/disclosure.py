@@ -18,20 +18,25 @@ METHOD_OUTPUT: dict[Method, Output] = {
     "open": "correlation",
     "regression": "regression",
 }
+MATCH_OUTPUT: dict[MatchKind, str] = {
+    "hidden": "hidden-match",
+    "cover": "covered-ids",
+    "shared": "matched-ids",
+}
 GIVES_ROWS_AWAY: frozenset[str] = frozenset({"correlation", "regression"})
 POOLING_ONLY = (
     "Exact correlations can give people's rows away, so the open and regression methods are only "
     "for rehearsals, and for parties that could lawfully pool their rows."
 )
-_NOTHING = "Nothing more."
+NOTHING = "Nothing more."
 _OF_THE_OFFER = (
     "Which of its own IDs matched. The participant's row count, min_rows and form of ID. The "
     "names, types and level counts of its offered columns, which are constant, and their "
     "coverage to 0.1%. Why a column was left out."
 )
 _OF_THE_REQUEST = (
-    "The method, the bin count and the period. The initiator's row and column counts. Which of its "
-    "own features --keep names."
+    "The method, the bin count and the period. The initiator's row, column and level counts. "
+    "Which of its own features --keep names."
 )
 
 
@@ -44,12 +49,12 @@ class Learnt:
 LEARNT: dict[str, Learnt] = {
     "hidden-match": Learnt(
         _OF_THE_OFFER,
-        "Not who the initiator's people are, nor how many matched: only whether enough did. "
-        + _OF_THE_REQUEST,
+        "Nothing of who is in the initiator's sample, nor how many matched: only whether enough "
+        "did. " + _OF_THE_REQUEST,
     ),
     "covered-ids": Learnt(
         f"{_OF_THE_OFFER} How many people the participant has, and how many were covered.",
-        "A list of its own people that holds all who matched, and at least --cover for each of the "
+        "A list of its own people that holds all who matched, and --cover or more for each of the "
         "initiator's if it has so many. Not who on that list matched, nor how many: only whether "
         f"enough did. How many people the initiator has. {_OF_THE_REQUEST}",
     ),
@@ -63,7 +68,7 @@ LEARNT: dict[str, Learnt] = {
         "together. Of the match, with no count: which levels and codes are rare, which level is "
         "commonest, whether an extreme value is in it, and whether it holds unusually little of a "
         "feature's variation.",
-        _NOTHING,
+        NOTHING,
     ),
     "vif": Learnt(
         "Each feature's joint, local and final VIF, rounded to 1 to 3 digits. Which columns are "
@@ -78,7 +83,7 @@ LEARNT: dict[str, Learnt] = {
     "correlation": Learnt(
         "Every correlation to nine digits, those of dummies and of the label included. People's "
         "rows can be worked out from these.",
-        _NOTHING,
+        NOTHING,
     ),
     "regression": Learnt(
         "Every correlation and VIF, to nine digits. People's rows can be worked out from these.",
@@ -86,16 +91,16 @@ LEARNT: dict[str, Learnt] = {
     ),
     "bin-counts": Learnt(
         "Rows per bin of each participant feature, in groups of 30 or more by label and period. "
-        "Which bins hold missing values, codes or other levels.",
+        "Which bins hold missing values, codes or other levels, and which had under 10 rows.",
         "Whether there is a label, and the padded number of groups. No label, date or WOE.",
     ),
     "bin-edges": Learnt(
         "The participant's cut points, which are real values at known ranks, special codes and "
-        "level names.",
-        _NOTHING,
+        "level names. Unless the match is shared, they are of all its rows, with about 30 cuts.",
+        NOTHING,
     ),
-    "entering-list": Learnt(_NOTHING, "Which of its features passed the IV and PSI tests."),
-    "kept-list": Learnt(_NOTHING, "Which of its features were kept."),
+    "entering-list": Learnt(NOTHING, "Which of its features passed the IV and PSI tests."),
+    "kept-list": Learnt(NOTHING, "Which of its features were kept."),
     "stability": Learnt(
         "The names of the participant's offered columns. One PSI per feature and period. Which "
         "periods were answered, and which samples are under 300 rows.",
@@ -110,7 +115,7 @@ LEARNT: dict[str, Learnt] = {
         "Under release 0.1: which of its features entered each step, were dropped and were kept.",
     ),
     "stability-0.1": Learnt(
-        _NOTHING, "Under release 0.1: the same for the columns that it did not offer."
+        NOTHING, "Under release 0.1: the same for the columns that it did not offer."
     ),
 }
 
@@ -131,9 +136,7 @@ class ScreenDisclosure:
 
     @property
     def by_alignment(self) -> list[str]:
-        if self.match == "shared":
-            return ["matched-ids"]
-        return ["hidden-match" if self.match == "hidden" else "covered-ids", "hidden-guards"]
+        return [MATCH_OUTPUT[self.match], *["hidden-guards"] * (self.match != "shared")]
 
     @property
     def by_counting(self) -> list[str]:

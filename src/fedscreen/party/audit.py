@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from fedscreen.jobs.steps.context import Ledger
+from fedscreen.model.disclosure import LEARNT, NOTHING
 from fedscreen.model.errors import FedscreenError, RefusedError
 from fedscreen.model.records import Traffic
 from fedscreen.model.settings import Role
@@ -25,7 +25,7 @@ def check_writable(path: str | None) -> None:
 
 
 @dataclass
-class Audit(Ledger):
+class Audit:
     """The trail of one job."""
 
     path: str | None
@@ -60,6 +60,9 @@ class Audit(Ledger):
             "input_sha256": self.input_sha256,
             "settings": self.settings,
             "disclosed": self.disclosed,
+            "participant_learnt": [
+                told for name in self.disclosed if (told := LEARNT[name].participant) != NOTHING
+            ],
         }
         append(self.path, msgspec.json.encode(entry | more) + b"\n")
 

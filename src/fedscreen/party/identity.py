@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from fedscreen.link import certificates
-from fedscreen.model.disclosure import GIVES_ROWS_AWAY, LEARNT, POOLING_ONLY, Output
+from fedscreen.model.disclosure import GIVES_ROWS_AWAY, LEARNT, MATCH_OUTPUT, POOLING_ONLY, Output
 from fedscreen.model.errors import InputError
 
 _TEMPLATE = """\
@@ -38,9 +38,12 @@ allow = []
 min_rows = 100
 # finest_period = "month"  # in screen and in stability
 # max_ids = 1000000  # how many IDs one job may test
+
+# What a participant learns of this side's people, under each kind of match:
+{matches}
 # What this side's own analysts may never do, as initiator, whatever their flags. Also
-# "tell-kept", "entering-list", and "shared", which forbids screen altogether.
-never = ["regression"]
+# "cover", "tell-kept" and "entering-list". The exact methods need "shared".
+never = ["regression", "shared"]
 """
 
 
@@ -52,7 +55,7 @@ def create(stem: Path) -> tuple[list[Path], str]:
     contents = {
         ".key": key,
         ".crt": certificate,
-        ".toml": _TEMPLATE.format(name=stem.name, outputs=_outputs()).encode(),
+        ".toml": _TEMPLATE.format(name=stem.name, outputs=_outputs(), matches=_matches()).encode(),
     }
     paths = [stem.with_name(stem.name + suffix) for suffix in contents]
     for path in filter(os.path.lexists, paths):
@@ -66,13 +69,20 @@ def create(stem: Path) -> tuple[list[Path], str]:
 
 
 def _outputs() -> str:
-    def comment(text: str, start: str) -> str:
-        return textwrap.fill(
-            text, 96, initial_indent=start, subsequent_indent="#".ljust(len(start))
-        )
-
     def listed(gives_rows_away: bool) -> list[str]:
         names = (name for name in get_args(Output) if (name in GIVES_ROWS_AWAY) == gives_rows_away)
-        return [comment(LEARNT[name].initiator, f'#   "{name}"'.ljust(19)) for name in names]
+        return [_entry(name, LEARNT[name].initiator) for name in names]
 
-    return "\n".join([*listed(False), comment(POOLING_ONLY, "# "), *listed(True)])
+    return "\n".join([*listed(False), _comment(POOLING_ONLY, "# "), *listed(True)])
+
+
+def _matches() -> str:
+    return "\n".join(_entry(kind, LEARNT[name].participant) for kind, name in MATCH_OUTPUT.items())
+
+
+def _entry(name: str, text: str) -> str:
+    return _comment(text, f'#   "{name}"'.ljust(19))
+
+
+def _comment(text: str, start: str) -> str:
+    return textwrap.fill(text, 96, initial_indent=start, subsequent_indent="#".ljust(len(start)))

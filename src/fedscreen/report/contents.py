@@ -271,6 +271,8 @@ def _settings(record: Screening | Stability) -> list[tuple[str, str]]:
         (Word("Bytes sent and received"), f"{record.traffic.sent:,} / {record.traffic.received:,}"),
     ]
     given = {key: value for section in record.settings.values() for key, value in section.items()}
+    if isinstance(record, Screening) and record.match:
+        given["match"] = record.match.kind
     idle = {"path", "lang", "allow", "finest_period", "max_ids", "allow_repeat"}
     idle |= {
         key

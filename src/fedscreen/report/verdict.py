@@ -4,7 +4,7 @@ from collections import Counter
 from functools import partial
 
 from fedscreen.model.disclosure import GIVES_ROWS_AWAY, POOLING_ONLY
-from fedscreen.model.records import NO_PERIODS, Screening, Stability
+from fedscreen.model.records import NO_PERIODS, Match, Screening, Stability
 from fedscreen.model.settings import Language
 from fedscreen.report.words import say
 
@@ -42,6 +42,7 @@ def _screening(record: Screening, lang: Language) -> list[str]:
                     unmatched=match.bad_rate_unmatched,
                 )
             )
+        lines.append(_who_matched(match, lang))
     if uplift := record.adjusted_r2:
         lines.append(
             tell(
@@ -67,6 +68,24 @@ def _screening(record: Screening, lang: Language) -> list[str]:
             tell("Extreme rows or values counted as missing for VIF: {count}.", count=count)
         )
     return lines
+
+
+def _who_matched(match: Match, lang: Language) -> str:
+    tell = partial(say, lang=lang)
+    if cover := match.cover:
+        return tell(
+            "The participant learnt that those who matched are among {covered:,} of its {people:,} "
+            "people, {ratio:.1f} for each of the initiator's. To it, each of those is a customer "
+            "with a chance of {after:.2%}, up from {before:.2%}.",
+            covered=cover.covered,
+            people=cover.participant,
+            ratio=cover.ratio,
+            after=cover.matched / max(cover.covered, 1),
+            before=cover.matched / cover.participant,
+        )
+    if match.kind == "hidden":
+        return tell("The participant did not learn who matched.")
+    return tell("The participant learnt exactly who matched.")
 
 
 def _stability(record: Stability, lang: Language) -> list[str]:

@@ -11,9 +11,7 @@ from fedscreen.tables.features import Column
 from fedscreen.workers.pool import Workers
 
 
-class Ledger:
-    """This base class records nothing."""
-
+class Ledger(Protocol):
     def disclose(self, *outputs: str) -> None:
         """Call before the step that discloses them."""
 
