@@ -89,7 +89,7 @@ def test_serve_outlives_a_refusal_before_alignment_but_not_one_after(pair):
     data.loc[:99, "id"] += "x"
     data.to_csv(pair.bank.folder / "data.csv", index=False)
     assert (pair.screen(), pair.vendor.finish()) == (3, 3)
-    assert "min_rows" in pair.bank.output and "the match has 600" in pair.vendor.output
+    assert "min_rows" in pair.bank.output and "Too few IDs matched" in pair.vendor.output
     assert no_result(pair.bank)
 
 

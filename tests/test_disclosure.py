@@ -10,7 +10,9 @@ from parties import attempt, normal, repeated, screen, stability
 
 from fedscreen.jobs import stability as stability_job
 from fedscreen.jobs.steps import histograms
+from fedscreen.model import settings
 from fedscreen.model.errors import RefusedError
+from fedscreen.protocols import vif_hidden
 from fedscreen.stats import digits, groups, identifiers, lone_rows
 
 protected = pytest.mark.parametrize("is_protected", [True, False])
@@ -20,7 +22,15 @@ def show_every_digit(monkeypatch):
     monkeypatch.setattr(digits, "MOST_DIGITS", 7)
     monkeypatch.setattr(digits, "allowed", lambda support, rows: 7)
     monkeypatch.setattr(digits, "ceiling", lambda rows: 999_999)
+    monkeypatch.setattr(vif_hidden, "_VIF_ERROR", 1)
     let_one_row_decide(monkeypatch)
+
+
+@pytest.fixture(params=["hidden", "shared", "hidden, rule off"])
+def is_guarded(request, monkeypatch):
+    """Both kinds of match have their own way to the digits."""
+    monkeypatch.setattr(settings.Job, "match_kind", request.param.split(",")[0])
+    return "off" not in request.param
 
 
 def let_one_row_decide(monkeypatch):
@@ -51,14 +61,13 @@ def rare_flags(rng, rows, count=24):
     return flags
 
 
-@protected
 @pytest.mark.parametrize("rows", [1000, 10_000])
-def test_a_shared_column_with_one_blank(rows, is_protected, monkeypatch):
+def test_a_shared_column_with_one_blank(rows, is_guarded, monkeypatch):
     """Dropping the twin lowers the VIF of each flag that the blank's owner has."""
-    if not is_protected:
+    if not is_guarded:
         show_every_digit(monkeypatch)
     readings, truth = [], []
-    for seed in range(4 if is_protected else 1):
+    for seed in range(4 if is_guarded else 1):
         flags, ours = rare_flags(np.random.default_rng(seed), rows), normal("age b", rows, seed)
         theirs = flags | {"twin": ours["age"].copy()}
         theirs["twin"][0], ours["age"][0] = 2, np.nan
@@ -66,22 +75,21 @@ def test_a_shared_column_with_one_blank(rows, is_protected, monkeypatch):
         assert len(job.steps) == 1
         readings += [job[name].vif / job[name].vif_final for name in flags]
         truth += [flag[0] for flag in flags.values()]
-    assert_advantage(readings, truth, is_protected)
+    assert_advantage(readings, truth, is_guarded)
 
 
-@protected
 @pytest.mark.parametrize("leverage", [0.15, 0.45, 0.99])
-def test_one_row_with_leverage(leverage, is_protected, monkeypatch):
-    if not is_protected:
+def test_one_row_with_leverage(leverage, is_guarded, monkeypatch):
+    if not is_guarded:
         show_every_digit(monkeypatch)
     readings, truth, rows = [], [], 20_000
-    for seed in range(3 if is_protected else 1):
+    for seed in range(3 if is_guarded else 1):
         flags, ours = rare_flags(np.random.default_rng(seed), rows), normal("a b", rows, seed)
         ours["a"][0] = (rows * leverage / (1 - leverage)) ** 0.5
         job = screen(ours, flags)
         readings += [job[name].vif / job[name].vif_local for name in flags]
         truth += [flag[0] for flag in flags.values()]
-    assert_advantage(readings, truth, is_protected)
+    assert_advantage(readings, truth, is_guarded)
 
 
 @protected
@@ -195,17 +203,16 @@ def spiked(seed, vif, people=12, rows=3000):
     return ours, {"flag": flag}, flag[:people]
 
 
-@protected
 @pytest.mark.parametrize("vif", [50_000, 42])
-def test_near_collinear_columns_that_magnify_the_last_digits(vif, is_protected, monkeypatch):
-    if not is_protected:
+def test_near_collinear_columns_that_magnify_the_last_digits(vif, is_guarded, monkeypatch):
+    if not is_guarded:
         show_every_digit(monkeypatch)
     ours, theirs, truth = spiked(0, vif)
     job = screen(ours, theirs)
     people = range(len(truth))
-    assert_advantage([job[f"b{i}"].vif for i in people], truth, is_protected)
+    assert_advantage([job[f"b{i}"].vif for i in people], truth, is_guarded)
     at_drop = {int(step.name[1:]): step.vif for step in job.result.steps}
-    assert_advantage([at_drop[i] for i in people], truth, is_protected)
+    assert_advantage([at_drop[i] for i in people], truth, is_guarded)
 
 
 def drop_order(job, i):
@@ -322,10 +329,10 @@ def test_only_regression_shows_a_list_and_a_policy_can_forbid_that():
     assert isinstance(job.result, RefusedError) and "'entering-list' under never" in str(job.result)
 
 
-@protected
-def test_own_vifs_set_at_a_boundary_with_the_help_of_a_shared_column(is_protected, monkeypatch):
-    if not is_protected:
+def test_own_vifs_set_at_a_boundary_with_the_help_of_a_shared_column(is_guarded, monkeypatch):
+    if not is_guarded:
         monkeypatch.setattr(lone_rows, "_LARGE_SHARE", 1)
+        monkeypatch.setattr(vif_hidden, "_reach", lambda reaches, ratio: reaches[0])
     rng, rows, people = np.random.default_rng(0), 3000, 12
     age, flag = rng.standard_normal(rows), rng.random(rows) < 0.05
     age[:people], flag[:people] = 0, np.arange(people) % 2
@@ -337,8 +344,8 @@ def test_own_vifs_set_at_a_boundary_with_the_help_of_a_shared_column(is_protecte
     size = min(np.linspace(0.8, 0.83, 301), key=lambda size: abs(vif(size) - 2.494))
     ours = {f"b{i}": age + size * spike for i, spike in enumerate(spikes)}
     job = screen(ours, {"age": age, "flag": flag}, max_vif=50)
-    assert_advantage([job[name].vif for name in ours], flag[:people], is_protected)
-    assert {job[name].own_vif_stood_in for name in ours} == {is_protected}
+    assert_advantage([job[name].vif for name in ours], flag[:people], is_guarded)
+    assert {job[name].own_vif_stood_in for name in ours} == {is_guarded}
 
 
 @protected

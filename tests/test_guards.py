@@ -90,7 +90,13 @@ def test_a_label_with_too_few_bads_is_refused_before_connecting():
 
 @pytest.mark.parametrize(
     ("never", "options"),
-    [("regression", {"method": "regression"}), ("tell-kept", {"tell_kept": True}), ("shared", {})],
+    [
+        ("regression", {"method": "regression"}),
+        ("tell-kept", {"tell_kept": True}),
+        ("shared", {"match": "shared"}),
+        ("shared", {"method": "open"}),
+        ("cover", {"match": "cover"}),
+    ],
 )
 def test_the_initiators_own_policy_binds_its_flags(never, options):
     job = attempt("screen", normal("a"), normal("b"), own_policy={"never": [never]}, **options)
@@ -106,15 +112,15 @@ def test_finest_period_binds_screen():
     assert screen(ours, normal("x"), period="week", policy=monthly).result.matched_rows == 600
 
 
+@pytest.mark.parametrize("match", ["hidden", "shared"])
 @pytest.mark.parametrize(("blanks", "shown"), [(9, 1), (10, 0.983), (590, 0.017), (591, 0)])
-def test_the_participants_coverage_never_shows_a_count_under_ten(blanks, shown):
+def test_the_participants_coverage_never_shows_a_count_under_ten(blanks, shown, match):
     x = np.where(np.arange(600) < blanks, np.nan, normal("x")["x"])
     coded = np.where(np.arange(600) < 3, -999, np.where(np.arange(600) < 63, np.nan, x * 0 + 1))
-    job = screen({"own": x}, {"x": x, "coded": coded}, special=-999)
-    (sent,) = (m for m in job.transcript.messages() if m["type"] == "ParticipantCoverage")
-    assert sent["coverage"][0] == job["x"].coverage == shown
+    job = screen({"own": x}, {"x": x, "coded": coded}, special=-999, match=match)
+    assert job["x"].coverage == shown
     assert job["own"].coverage == (600 - blanks) / 600
-    assert blanks > 10 or sent["coverage"][1] == 0.9
+    assert blanks > 10 or job["coded"].coverage == 0.9
 
 
 @every_method
@@ -223,7 +229,13 @@ def test_the_audit_logs(tmp_path):
             "done",
             "refused",
         ]
-        assert done["disclosed"] == ["matched-ids", "bin-counts", "bin-edges", "vif"]
+        assert done["disclosed"] == [
+            "hidden-match",
+            "hidden-guards",
+            "bin-counts",
+            "bin-edges",
+            "vif",
+        ]
         assert (refused["disclosed"], refused["cause"]) == ([], "withheld")
         assert {"when", "peer_fingerprint", "settings", "input_sha256"} <= done.keys()
         assert "person-" not in log.read_text()

@@ -163,20 +163,20 @@ def test_a_label_needs_thirty_matched_rows_of_each_class(is_guarded, monkeypatch
     if not is_guarded:
         monkeypatch.setattr(guards, "GROUP_ROWS", 1)
     ours = {"y": [0] * 571 + [1] * 129}
-    job = attempt("screen", ours, normal("x"), label="y")
+    job = attempt("screen", ours, normal("x"), label="y", match="shared")
     assert ("rounded counts" not in job.transcript.kinds("participant")) == is_guarded
     if is_guarded:
         assert "29 bad" in str(job.result) and "30" in str(job.answered)
 
 
 @pytest.mark.parametrize("is_guarded", [True, False])
-def test_no_bin_under_ten_rows_is_counted_alone(is_guarded, monkeypatch):
+def test_no_level_under_ten_rows_is_named(is_guarded, monkeypatch):
     if not is_guarded:
         monkeypatch.setattr(bins, "SMALL_CELL", 1)
     theirs = {"x": repeated(("a", 400), ("b", 191), ("rare", 6), (None, 3))}
-    transcript = attempt("screen", {"y": [0, 1] * 300}, theirs, label="y").transcript
-    (shape,) = (m for m in transcript.messages() if m["type"] == "BinShape")
-    assert (shape["rows"] == [409, 191] and "rare" not in str(shape["extents"])) == is_guarded
+    job = screen({"y": [0, 1] * 300}, theirs, label="y")
+    assert [cell.rows for cell in job["x"].bins] == [409, 191]
+    assert (b"rare" not in job.transcript.everything()) == is_guarded
 
 
 @pytest.mark.parametrize(("undated", "rest"), [(1, 0), (99, 0), (100, 100)])
@@ -243,7 +243,7 @@ def test_results_hold_each_bins_definition():
 
 def test_a_feature_whose_bins_mostly_merge_is_marked():
     x = np.where(np.arange(600) < 90, np.arange(600), np.nan)
-    assert screen({"y": [0, 1] * 300}, {"x": x}, label="y")["x"].marks == ["coarse"]
+    assert screen({"y": [0, 1] * 300}, {"x": x}, label="y", match="shared")["x"].marks == ["coarse"]
 
 
 def test_a_period_also_needs_the_participants_min_rows():

@@ -81,7 +81,7 @@ def test_ciphertexts_do_not_show_their_cells(is_protected, monkeypatch):
         zeroed(monkeypatch, "ternary", float)
     ours = {"a": np.random.default_rng(0).exponential(size=600)}
     wire = screen(ours, normal("b c"), method="open").transcript.payload("ciphertexts")
-    cells = np.frombuffer(wire, np.int64)[N : N + 600] / 2**32
+    cells = np.frombuffer(wire, np.int64)[3 * N :][:600] / 2**32
     standardised = (ours["a"] - ours["a"].mean()) / ours["a"].std() / 600**0.5
     assert np.allclose(np.sort(cells), np.sort(standardised), atol=1e-6) != is_protected
 
@@ -188,7 +188,7 @@ def test_garbled_gates_hide_the_participants_bits(is_protected, monkeypatch):
     if not is_protected:
         monkeypatch.setattr(garbling.Gates, "_hash", lambda self, labels: labels * np.uint64(0))
     transcript = attempt("screen", normal("a b"), normal("c d")).transcript
-    assert looks_uniform(transcript.payload("dependence and blinded pivot")) == is_protected
+    assert looks_uniform(transcript.payload("match size")) == is_protected
 
 
 def test_errors_cross_the_link_as_a_bare_code():

@@ -6,6 +6,8 @@ import pytest
 from oracle import assert_vifs
 from parties import screen, stability
 
+QUANTILES = {"match": "shared"}
+
 
 def expected(folder, job=None):
     answers = json.loads((folder / "expected.json").read_text())
@@ -37,20 +39,24 @@ def test_taiwan(real_data, method, output):
 
 def test_taiwan_iv(real_data):
     folder = real_data / "taiwan"
-    job = screen(folder / "bank.csv", folder / "vendor.csv", label="default")
+    job = screen(folder / "bank.csv", folder / "vendor.csv", label="default", **QUANTILES)
     assert job.values("iv") == pytest.approx(expected(folder)["iv"], abs=1e-12)
 
 
 def test_german(real_data):
     folder = real_data / "german"
-    job = screen(folder / "bank.csv", folder / "vendor.csv", label="creditability", bad="bad")
+    job = screen(
+        folder / "bank.csv", folder / "vendor.csv", label="creditability", bad="bad", **QUANTILES
+    )
     assert_screening(job, expected(folder))
     assert job.values("iv") == pytest.approx(expected(folder)["iv"], abs=1e-12)
 
 
 def test_lending_club_screening(real_data):
     folder = real_data / "lendingclub"
-    job = screen(folder / "bank.csv", folder / "vendor.csv", label="loan_status", time="issue_d")
+    job = screen(
+        folder / "bank.csv", folder / "vendor.csv", label="loan_status", time="issue_d", **QUANTILES
+    )
     assert_screening(job, expected(folder, "screen"))
     for key in ("iv", "psi"):
         assert job.values(key) == pytest.approx(expected(folder, "screen")[key], abs=1e-12)

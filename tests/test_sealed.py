@@ -146,14 +146,6 @@ def test_vif_alone_allows_sealed_and_refuses_the_others():
         assert job.transcript.kinds("participant") == {"Hello", "Abort"}
 
 
-def test_the_traffic_is_announced_before_it_flows():
-    job = screen(normal("a b c d e f g h i j k l"), normal("m n o p q r s t u v w x"))
-    announced = next(re.search(r"about (\d+) MB", note) for note in job.notes if "Sealed" in note)
-    alignment = sum(len(job.transcript.payload(step)) for step in ("code corrections", "tags"))
-    actual = (len(job.transcript.everything()) - alignment) / 1e6
-    assert int(announced[1]) == pytest.approx(actual, rel=0.05)
-
-
 def test_over_500_columns_are_refused_before_alignment():
     wide = normal(" ".join(f"x{i}" for i in range(500)), 300)
     job = attempt("screen", normal("a", 300), wide)
@@ -167,9 +159,12 @@ def test_over_500_columns_are_refused_before_alignment():
     "step", ["masked values", "pad corrections", "masked sums", "masked choices"]
 )
 def test_a_corrupted_share_ends_in_an_error(step, sender):
+    steps = []
+
     def tamper(who, number, frame):
         turn, message = msgspec.msgpack.decode(frame)
-        if (who, message.get("step")) == (sender, step):
+        steps.append(message.get("step"))
+        if (who, steps[-1]) == (sender, step) and "precision" in steps:
             message["data"] = bytes(byte ^ 5 for byte in message["data"])
         return [msgspec.msgpack.encode((turn, message))]
 
@@ -218,11 +213,11 @@ def test_what_each_side_can_decode_is_what_the_docs_list(opened):
         "participant"
     )
 
-    # Of nine columns, eight are added and one of those is removed. The pivots of the inverse open
-    # at the start and after that drop, and never in a round that drops nothing.
+    # The participant's five numbers and two dummies are centred and scaled. Of nine columns, eight
+    # are added and one of those is removed. The pivots of the inverse open at the start and after
+    # that drop, and never in a round that drops nothing. Last come the local VIFs.
     assert job.steps[0] == "twin" and len(job.steps) == 2
-    assert len(opened) == (8 + 1) + (8 + 7)
-    assert set(np.frombuffer(job.transcript.payload("local VIFs"))) == {1}
+    assert len(opened) == (5 + 7 + 7) + (8 + 1) + (8 + 7) + (7 + 7)
 
 
 def carriers(correlations, own, count):
@@ -283,7 +278,7 @@ def test_an_exact_pivot_is_a_subset_sum_so_sealed_blinds_it(is_blinded, opened, 
     assert recovered(1 - (unit(own) @ unit(flag)) ** 2)
     if not is_blinded:
         monkeypatch.setattr(pivots, "fresh_blinds", np.ones)
-    job = screen({"own": own}, {"flag": flag})
+    job = screen({"own": own}, {"flag": flag}, match="shared")
     exact, seen = 1 - (unit(own) @ unit(flag)) ** 2, opened[1]
     assert (abs(seen - exact) > 1e-6) == is_blinded
     assert exact - 1e-8 <= seen <= exact * 2**16

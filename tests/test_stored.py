@@ -48,7 +48,7 @@ def test_a_job_appends_to_an_earlier_audit_log(tmp_path):
     screen(normal("a"), normal("b"), audit_log=log)
     assert log.read_text().startswith(earlier)
     lines = [json.loads(line) for line in log.read_text().splitlines()]
-    assert [line["format"] for line in lines] == [1] * 4 and lines[1].keys() == lines[3].keys()
+    assert [line["format"] for line in lines] == [1] * 4 and lines[1].keys() <= lines[3].keys()
 
 
 def test_stored_sketches_still_catch_a_near_repeat(tmp_path):

@@ -50,7 +50,7 @@ def test_text_features_of_one_width_compete_for_its_slots(monkeypatch):
         name: np.char.mod("L%d", np.digitize(scores[name], [0, 1] if i % 2 else [0, 0.6, 1.2]))
         for i, name in enumerate(["t7", "t6", "t1", "t0", "t3", "t5", "t4", "t2"])
     } | graded("x", 2, label)
-    job = screen({"y": label}, theirs, label="y", keep="t7")
+    job = screen({"y": label}, theirs, label="y", keep="t7", match="shared")
     assert set(job.values("vif")) == {"t7", "t0", "t1", "t2", "x0", "x1"}
     oracle.assert_vifs(job, "vif", oracle.vifs({name: theirs[name] for name in job.values("vif")}))
 
@@ -64,7 +64,7 @@ def test_dummies_count_and_a_kept_feature_goes_in_first(monkeypatch):
         {"x": 1, "v": 5},
         {"t": "width", "u": "width"},
     )
-    job = screen(normal("x"), theirs, keep=["u", "v", "t"])
+    job = screen(normal("x"), theirs, keep=["u", "v", "t"], match="shared")
     assert (job["v"].kept, job["v"].not_assessed_code, job["x"].reason) == (True, "width", "width")
 
 

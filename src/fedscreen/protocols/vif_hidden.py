@@ -42,7 +42,6 @@ from fedscreen.stats.vif import DEPENDENT
 _RANKS = guards.SUPPORT * 2 ** np.arange(8)
 _DEPENDENT_ERRORS = 20
 _VIF_ERROR = 3e-4  # relative; a VIF errs by about its own size times a correlation's error
-_THREE_DIGITS_ERROR = 1e-7
 
 
 class ParticipantSpread(Message, frozen=True):
@@ -163,12 +162,11 @@ class Hidden(Sealed):
         offered = replace(layout, initiator=self.announced(layout))
         chosen = [f - first for f in layout.participant if f in rules.passed]
         counts = self._send_blocks(session, offered, rules)
-        limits, most_digits = self._limits(chosen)
+        limits = self._limits(chosen)
 
         spread = ours.spread(lone_rows.ROWS_PER_COLUMN * len(ours.gram))
         digits = vif_sealed.digits_of(spread, layout.initiator, rows)
         digits |= {f + first: ladder.allowed(self._vetted.supports[f], rows) for f in chosen}
-        digits = {f: min(count, most_digits) for f, count in digits.items()}
         local = vif_sealed.rounded_local(ours, layout, "initiator", digits, limits.ceiling)
 
         # The initiator's columns stand first in their slots, and the rest of a slot is zero.
@@ -244,8 +242,8 @@ class Hidden(Sealed):
         room = self.room(0).together - self._own_room(offered)
         return Slots(offered.participant, offered.keep).fix_all_but_narrow(room)
 
-    def _limits(self, chosen: Sequence[int]) -> tuple[Limits, int]:
-        """What the matrix's error allows. Also the most digits."""
+    def _limits(self, chosen: Sequence[int]) -> Limits:
+        """What the matrix's error allows."""
         vetted, rows, places = self._vetted, self._census.rows, self._lineup.places
         numbers, texts = (
             [f for f in chosen if (f in vetted.choices.poolings) == t] for t in (False, True)
@@ -257,8 +255,7 @@ class Hidden(Sealed):
         shares = [[vetted.shares[f] for f in some] for some in (numbers, texts)]
         error = hidden_matrix.error(shares[0], shares[1], level_rows, places)
         ceiling = min(ladder.ceiling(rows), _VIF_ERROR / error if error else math.inf)
-        limits = Limits(ceiling, ladder.ceiling(places), max(DEPENDENT, _DEPENDENT_ERRORS * error))
-        return limits, ladder.MOST_DIGITS if error <= _THREE_DIGITS_ERROR else 2
+        return Limits(ceiling, ladder.ceiling(places), max(DEPENDENT, _DEPENDENT_ERRORS * error))
 
     def _share(
         self,
