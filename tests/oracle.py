@@ -31,7 +31,7 @@ def _block(values):
     return block / np.linalg.norm(block, axis=0)
 
 
-def stepwise(columns, limit=5, keep=()):
+def stepwise(columns, limit=5, keep=(), ivs=None):
     """The names dropped, in order, and the VIFs of the rest. Number columns, initiator's first."""
     live, steps = {}, []
     for name in sorted(columns, key=lambda name: name not in keep):
@@ -45,8 +45,15 @@ def stepwise(columns, limit=5, keep=()):
         if not over:
             return steps, current
         tied = [n for n in columns if n in over and max(over.values()) <= over[n] * 1.0001]
-        steps.append(tied[-1])
-        del live[tied[-1]]
+        worst = min(reversed(tied), key=lambda name: (ivs or {}).get(name, 0))
+        if ivs:
+            after = vifs({name: column for name, column in live.items() if name != worst})
+            df = {name: _block(live[name]).shape[1] for name in after}
+            partner = max(after, key=lambda name: (current[name] / after[name]) ** df[name])
+            if partner in over and ivs[partner] < ivs[worst] and over[worst] < 1.1 * over[partner]:
+                worst = partner
+        steps.append(worst)
+        del live[worst]
 
 
 def vif_sum_rise(columns, new):

@@ -31,11 +31,16 @@ _TRAINING = f"{_PRODUCT}, prediction lengths, masked gradient, loss and step sca
 _LISTS = {
     "open": (
         f"{_SCREEN[0]}, {_PRODUCT}",
-        f"{_SCREEN[1]}, BinShape, {_PRODUCT}, small bins, largest bins, moved rows, "
-        "rounded counts, rounded correlations, own correlations",
+        f"{_SCREEN[1]}, BinShape, {_PRODUCT}, constant features, small bins, largest bins, moved "
+        "rows, rounded counts, rounded correlations, own correlations",
     ),
     "sealed": (f"{_HIDDEN[0]}, InitiatorGoesOn", f"{_HIDDEN[1]}, small levels"),
     "cover": (f"{_HIDDEN[0]}, covered buckets", f"{_HIDDEN[1]}, ParticipantCovered"),
+    "woe": (
+        f"{_ALIGNMENT[0]}, {_SWEEP[0]}, {_ENDING[0]}, table ciphertexts",
+        f"{_ALIGNMENT[1]}, {_SWEEP[1]}, {_ENDING[1]}, BinShape, constant features, small bins, "
+        "largest bins, moved rows, rounded counts, masked lookups, weaker companion",
+    ),
     "alone": (
         f"{_SCREEN[0]}, {_SWEEP[0]}",
         f"{_SCREEN[1]}, {_SWEEP[1]}, ParticipantDigits, local VIFs",
@@ -66,8 +71,11 @@ def small_job(method, tamper=None):
     days = {"day": ["2024-01-09", "2024-02-09"] * 300}
     if method == "stability":
         return attempt("stability", ours | days, theirs | days, time="day", tamper=tamper)
+    label = {"y": (ours["a"] + ours["b"] + theirs["c"] > 0.5).astype(int)}
+    if method == "woe":
+        return attempt("screen", {"a": ours["a"]} | label, theirs, label="y", tamper=tamper)
     if method == "open":
-        ours["y"] = (ours["a"] + ours["b"] + theirs["c"] > 0.5).astype(int)
+        ours |= label
         return attempt(
             "screen", ours | days, theirs, method=method, label="y", time="day", tamper=tamper
         )

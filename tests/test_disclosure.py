@@ -12,7 +12,7 @@ from fedscreen.jobs import stability as stability_job
 from fedscreen.jobs.steps import histograms
 from fedscreen.model import settings
 from fedscreen.model.errors import RefusedError
-from fedscreen.protocols import vif_hidden
+from fedscreen.protocols import vif_hidden, vif_slotted
 from fedscreen.stats import digits, groups, identifiers, lone_rows
 
 protected = pytest.mark.parametrize("is_protected", [True, False])
@@ -22,7 +22,8 @@ def show_every_digit(monkeypatch):
     monkeypatch.setattr(digits, "MOST_DIGITS", 7)
     monkeypatch.setattr(digits, "allowed", lambda support, rows: 7)
     monkeypatch.setattr(digits, "ceiling", lambda rows: 999_999)
-    monkeypatch.setattr(vif_hidden, "_VIF_ERROR", 1)
+    monkeypatch.setattr(vif_slotted, "_VIF_ERROR", 1)
+    monkeypatch.setattr(digits, "edges", lambda support, trusted: [1e9, 1e9])
     let_one_row_decide(monkeypatch)
 
 

@@ -35,6 +35,7 @@ ALL = [(fault, *step) for step in STEPS for fault in ("killed", "frozen", "inter
 CUTS = [
     ("sealed", "participant", "worst feature"),
     ("open", "initiator", "Hello"),
+    ("woe", "participant", "masked lookups"),
     ("stability", "participant", "ParticipantDone"),
     ("mismatch", "initiator", "InitiatorKeys"),
 ]
@@ -70,6 +71,7 @@ def arguments(pair, method):
         "open": (*pair.SCREEN, "--method", "open", "--label", "y", "--time", "day"),
         "regression": (*pair.SCREEN, "--method", "regression", "--exclude", "y"),
         "alone": (*pair.SCREEN, "--exclude", "a,b,y", "--match", "shared"),
+        "woe": (*pair.SCREEN, "--label", "y", "--exclude", "b"),
         "cover": (*pair.SCREEN, "--exclude", "y", "--match", "cover"),
     }.get(method, (*pair.SCREEN, "--exclude", "y"))
 

@@ -12,6 +12,8 @@ from fedscreen.model.errors import InputError, RefusedError
 from fedscreen.mpc import masked_gram
 from fedscreen.protocols import alignment, vif_sealed
 
+RAW = {"binning": "quantile", "values": "raw"}
+
 
 def assert_as_in_the_clear(job, matched, label=None):
     assert job.result.matched_rows == len(matched)
@@ -19,7 +21,7 @@ def assert_as_in_the_clear(job, matched, label=None):
         if feature.party == "participant" and label is not None:
             oracle.assert_counts(feature, matched[feature.name], label)
     columns = {name: oracle.pooled(matched[name]) for name in job.values("vif")}
-    steps, final = oracle.stepwise(columns)
+    steps, final = oracle.stepwise(columns, ivs=job.values("iv"))
     assert job.steps == steps
     assert_vifs(job, "vif", oracle.vifs(columns))
     assert_vifs(job, "vif_final", final)
@@ -51,7 +53,7 @@ def test_public_data(name, options, top_fifth_of, real_data):
     )
     if top_fifth_of:
         bank = bank[bank["id"].isin(vendor.nlargest(len(vendor) // 5, top_fifth_of)["id"])]
-    job, matched = screen(bank, vendor, **options), bank.merge(vendor, on="id")
+    job, matched = screen(bank, vendor, **RAW | options), bank.merge(vendor, on="id")
     assert_as_in_the_clear(job, matched, matched[options["label"]] == options.get("bad", 1))
     assert "precision" not in job.values("not_assessed_code").values()
     assert len(job.values("vif")) > len(job.result.features) / 2
@@ -68,7 +70,7 @@ def test_german_with_the_vendors_largest_loans_as_customers(real_data):
     )
     bank = bank[bank["id"].isin(vendor.nlargest(600, "credit_amount")["id"])]
     job, matched = (
-        screen(bank, vendor, label="creditability", bad="bad"),
+        screen(bank, vendor, label="creditability", bad="bad", **RAW),
         bank.merge(vendor, on="id"),
     )
     assert_as_in_the_clear(job, matched, matched["creditability"] == "bad")
@@ -90,7 +92,10 @@ def population(rows, seed=0):
 
 
 def run(bank, vendor, **options):
-    job, matched = screen(bank, vendor, label="y", min_iv=0, **options), bank.merge(vendor, on="id")
+    job, matched = (
+        screen(bank, vendor, label="y", min_iv=0, **RAW | options),
+        bank.merge(vendor, on="id"),
+    )
     return job, matched, matched["y"]
 
 
@@ -210,7 +215,7 @@ def test_a_small_bin_joins_a_neighbour_or_the_largest():
             *np.array(list("abcd"))[rest % 4],
         ],
     }
-    job = screen({"y": label}, theirs, label="y")
+    job = screen({"y": label}, theirs, label="y", **RAW)
     assert [(b.label, b.rows) for b in job["n"].bins] == [
         ("(-inf, 1]", 200),
         ("(1, 3]", 19),
@@ -219,13 +224,30 @@ def test_a_small_bin_joins_a_neighbour_or_the_largest():
     assert {b.label: b.rows for b in job["t"].bins} == {"a": 90, "d": 500, "other": 10}
 
 
+def test_a_sparse_feature_keeps_its_iv():
+    z = normal("x noise", 20_000)
+    theirs = {"x": np.where(np.arange(20_000) % 17 == 0, z["x"], np.nan)}
+    ours = {"y": (z["x"] + z["noise"] > 0.5)[:2000]}
+    hidden, shared = (
+        screen(ours, theirs, label="y", match=m, **RAW)["x"] for m in ("hidden", "shared")
+    )
+    assert len(hidden.bins) > 5 and hidden.iv > shared.iv / 2
+
+
+def test_columns_that_are_awkward_without_their_extremes():
+    sparse = repeated((0, 1968), *((value, 4) for value in range(1, 8)), (8, 1), (1e9, 3))
+    largest = [*normal("x", 1999)["x"], np.finfo(float).max]
+    job = screen(normal("a", 1990), {"sparse": sparse, "largest": largest})
+    assert job.values("not_assessed_code") == {"sparse": "support"} and job["largest"].vif == 1
+
+
 def test_the_top_fifth_keeps_its_iv_and_a_single_fine_bin_is_coarse():
     z = normal("x noise", 50_000)
     order = np.argsort(-z["x"])
     vendor = pd.DataFrame({"x": z["x"][order], "id": range(50_000)})
     bank = pd.DataFrame({"y": vendor["x"] + z["noise"] > 2.5, "id": range(50_000)})
     hidden, shared = (
-        screen(bank[:10_000], vendor, label="y", match=m)["x"] for m in ("hidden", "shared")
+        screen(bank[:10_000], vendor, label="y", match=m, **RAW)["x"] for m in ("hidden", "shared")
     )
     assert hidden.iv == pytest.approx(shared.iv, rel=0.1) and "coarse" not in hidden.marks
     middle = bank[25_100:25_700].assign(y=[True, False] * 300)
@@ -244,6 +266,7 @@ def test_both_sides_columns_go_into_slots(monkeypatch):
         pd.DataFrame(ours | {"y": label, "id": range(3000)})[:2000],
         theirs | {"id": range(3000)},
         label="y",
+        **RAW,
     )
     for side in (ours, theirs):
         strongest = sorted(side, key=lambda name: -job[name].iv)[:8]

@@ -11,7 +11,7 @@ from parties import ROLES, attempt, normal, repeated, screen
 
 from fedscreen.jobs.steps import matching
 from fedscreen.model.errors import RefusedError
-from fedscreen.mpc import comparison, masked_gram, product
+from fedscreen.mpc import comparison, product, row_transfers
 from fedscreen.protocols import counts, elimination
 from fedscreen.report.verdict import sentences
 from fedscreen.workers.scratch import fetch
@@ -85,15 +85,24 @@ def send_the_bitmap(monkeypatch):
     monkeypatch.setattr(matching, "_has_enough", leaky)
 
 
-@pytest.mark.parametrize("leak", [None, "bitmap", "drop count", "kept list"])
-def test_the_participants_view_is_the_same_whoever_the_customers_are(leak, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("values", "leak"),
+    [("raw", None), ("woe", None), ("woe", "bitmap"), ("raw", "drop count"), ("woe", "kept list")],
+)
+def test_the_participants_view_is_the_same_whoever_the_customers_are(
+    values, leak, tmp_path, monkeypatch
+):
     if leak == "bitmap":
         send_the_bitmap(monkeypatch)
     if leak == "drop count":
         monkeypatch.setattr(elimination.Schedule, "may_end_after", lambda self, rounds: rounds > 0)
     banks = BANKS[:2] if leak else BANKS
     jobs, views = zip(
-        *(participants_view(b, tmp_path, tell_kept=leak == "kept list") for b in banks), strict=True
+        *(
+            participants_view(b, tmp_path, values=values, tell_kept=leak == "kept list")
+            for b in banks
+        ),
+        strict=True,
     )
     for trait in (
         lambda job: job.result.matched_rows,
@@ -101,7 +110,7 @@ def test_the_participants_view_is_the_same_whoever_the_customers_are(leak, tmp_p
         lambda job: str(job.values("df")),
     ):
         assert len(set(map(trait, jobs))) == len(jobs)
-    assert [bool(job.steps) for job in jobs[:2]] == [True, False]
+    assert len(jobs[0].steps) > len(jobs[1].steps)
     assert all(view == views[0] for view in views) == (leak is None)
     assert all(
         looks_uniform(jobs[0].transcript.payload(step, "initiator"))
@@ -173,6 +182,45 @@ def test_a_guarded_count_is_absent_from_what_opens(is_protected, opened, monkeyp
     assert (seen[0] == seen[1]) == is_protected
 
 
+@pytest.mark.parametrize("match", ["hidden", "shared"])
+def test_the_coverage_less_the_blanks_shows_no_small_count(match):
+    theirs = {
+        "coded": repeated((np.nan, 400), (-9, 3), (1, 200), (2, 197)),
+        "text": repeated((None, 400), ("rare", 7), ("a", 200), ("b", 193)),
+    }
+    job = screen(
+        {"y": [0, 1] * 400},
+        theirs,
+        label="y",
+        special=-9,
+        match=match,
+        binning="quantile",
+        values="raw",
+    )
+    for name in theirs:
+        assert job[name].bins[-1].rows == round(800 * (1 - job[name].coverage)) == 400
+
+
+def test_the_size_guard_does_not_show_how_many_matched():
+    ours, theirs = normal(" ".join(f"x{i}" for i in range(66)), 1400), normal("b", 1400)
+    told = []
+    for matched in (300, 1400):
+        ids = [*range(matched), *range(-1400, -matched)]
+        job = screen(ours | {"id": ids}, theirs | {"id": range(1400)})
+        told += [m for m in job.transcript.messages() if m["type"] == "InitiatorEntering"]
+    assert told[0] == told[1]
+
+
+@pytest.mark.parametrize("options", [{}, {"label": "y", "min_iv": 0}], ids=["raw", "woe"])
+def test_flags_that_are_alike_only_in_the_match_get_one_digit(options):
+    rng, place = np.random.default_rng(0), np.arange(12_000)
+    f, g = (
+        np.where(place < 6000, place < count, rng.random(12_000) < 0.02) for count in (126, 127)
+    )
+    job = screen({"y": (place[:6000] < 100) | (place[:6000] % 9 == 0)}, {"f": f, "g": g}, **options)
+    assert job["f"].vif_digits == job["g"].vif_digits == 1
+
+
 def test_without_bin_counts_no_count_opens(opened):
     seen = []
     for carriers in (29, 12):
@@ -190,11 +238,8 @@ def test_without_bin_counts_no_count_opens(opened):
 @protected
 def test_masked_rows_do_not_show_the_participants_values(is_protected, monkeypatch):
     if not is_protected:
-        monkeypatch.setattr(
-            masked_gram._Plan,
-            "pads",
-            lambda self, keys, _: np.zeros((len(keys), self.width), np.uint64),
-        )
+        pads = row_transfers.RowKeys.pads
+        monkeypatch.setattr(row_transfers.RowKeys, "pads", lambda *a: [p & 0 for p in pads(*a)])
     theirs = normal("b")
     wire = screen(normal("a"), theirs).transcript.payload("masked rows")
     cells = np.frombuffer(wire, np.int64).reshape(-1, 2)[:600, 0] / 2**34
@@ -206,14 +251,13 @@ def test_masked_rows_do_not_show_the_participants_values(is_protected, monkeypat
 @protected
 def test_the_choices_of_rows_do_not_show_the_mask(is_protected, monkeypatch):
     if not is_protected:
-        choose = masked_gram._choose
-        monkeypatch.setattr(
-            masked_gram,
-            "_choose",
-            lambda plan, keys, mask, blocks: (
-                choose(plan, keys, mask, blocks) ^ keys.rows(blocks.start, 4096)[1]
-            ),
-        )
+        choose = row_transfers._choose
+
+        def bare(keys, mask, rows):
+            chosen, choices = choose(keys, mask, rows)
+            return chosen, choices ^ keys.rows(rows.start, len(rows))[1]
+
+        monkeypatch.setattr(row_transfers, "_choose", bare)
     messages = attempt("screen", normal("a", 400), normal("b")).transcript.messages("initiator")
     (choices,) = (m["data"] for m in messages if m.get("shape") == [4096, 2])
     assert looks_uniform(choices) == is_protected

@@ -6,7 +6,7 @@ import pytest
 from oracle import assert_vifs
 from parties import screen, stability
 
-QUANTILES = {"match": "shared"}
+QUANTILES = {"match": "shared", "binning": "quantile", "values": "raw"}
 
 
 def expected(folder, job=None):

@@ -1,6 +1,6 @@
 """Screen credit-risk features between two organisations without either handing over a row."""
 
-from fedscreen.api import screen, serve, stability
+from fedscreen.api import screen, select, serve, stability
 from fedscreen.model.errors import FedscreenError, InputError, LinkError, RefusedError
 from fedscreen.model.observer import Observer
 from fedscreen.report.result import Result
@@ -13,6 +13,7 @@ __all__ = [
     "RefusedError",
     "Result",
     "screen",
+    "select",
     "serve",
     "stability",
 ]

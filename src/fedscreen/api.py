@@ -56,6 +56,29 @@ def stability(
 
 
 @explaining()
+def select(
+    result: PathLike | Result,
+    *,
+    out: PathLike | None = None,
+    min_iv: float | None = None,
+    max_psi: float | None = None,
+    max_vif: float | None = None,
+    keep: str | Sequence[str] | None = None,
+    binning: settings.Binning | None = None,
+    bins: int | None = None,
+    cuts: PathLike | settings.Cuts | None = None,
+    good_weight: float | None = None,
+    lang: settings.Language | None = None,
+) -> Result:
+    """`Result.select` on a saved result. With `out`, the new one and its reports are written."""
+    options = {name: value for name, value in locals().items() if name not in ("result", "out")}
+    selected = (result if isinstance(result, Result) else Result.load(result)).select(**options)
+    if out is not None:
+        selected.save(out)
+    return selected
+
+
+@explaining()
 def serve(
     config: PathLike,
     *,

@@ -56,6 +56,15 @@ def _options(*options: Decorator) -> Decorator:
     return decorate
 
 
+_LANG = _choice("--lang", get_args(settings.Language), "Language of the reports. Default: en.")
+_RULES = _options(
+    click.option("--min-iv", type=float, help="Default: 0.02."),
+    click.option("--max-psi", type=float, help="Default: 0.25."),
+    click.option("--max-vif", type=float, help="Default: 5."),
+    _listed("--keep", "Features that are never dropped; participant:NAME where names clash."),
+    _choice("--binning", get_args(settings.Binning), "Default: optimal, with a label."),
+    click.option("--good-weight", type=float, metavar="W", help="Goods were sampled one in W."),
+)
 _JOB = _options(
     click.argument("data"),
     click.option(
@@ -73,8 +82,9 @@ _JOB = _options(
     ),
     click.option("--time", metavar="COL", help="Date column to group by period."),
     _choice("--period", get_args(settings.Period), "Default: month."),
-    click.option("--bins", type=int, help="Default: 10."),
-    _choice("--lang", get_args(settings.Language), "Language of the reports. Default: en."),
+    click.option("--bins", type=int, help="The most bins of values. Default: 10."),
+    click.option("--cuts", metavar="FILE", help="Cut points or level groups for own columns."),
+    _LANG,
 )
 _READING = _options(
     click.option("--encoding", help="Where the file does not settle it, such as gbk."),
@@ -119,12 +129,10 @@ def commands() -> None:
 @click.option(
     "--cover", type=int, help="Its people beside each of ours, under --match cover. Default: 20."
 )
-@click.option("--max-vif", type=float, help="Default: 5.")
-@_listed("--keep", "Features that are never dropped; participant:NAME where names clash.")
 @click.option("--label", metavar="COL", help="Turns on IV.")
 @click.option("--bad", metavar="VALUE", help="The label's bad value. Default: 1.")
-@click.option("--min-iv", type=float, help="Default: 0.02.")
-@click.option("--max-psi", type=float, help="Default: 0.25.")
+@_RULES
+@_choice("--values", get_args(settings.ValueKind), "What VIF is on. Default: woe, with a label.")
 @click.option("--max-correlation", type=float, help="Off by default; needs --method open.")
 @click.option(
     "--tell-kept",
@@ -144,6 +152,18 @@ def commands() -> None:
 def screen(peer_id: list[str] | None, **options: Any) -> None:
     """Which features are worth keeping? Same people, different columns."""
     _job(api.screen, peer_id=peer_id or (), **options)
+
+
+@commands.command()
+@click.argument("result", metavar="RESULT.json")
+@click.option("--out", required=True, metavar="DIR", help="For result.json and the reports.")
+@_RULES
+@click.option("--bins", type=int, help="The most bins of values.")
+@click.option("--cuts", metavar="FILE", help="Cut points or groups, among any feature's fine bins.")
+@_LANG
+def select(**options: Any) -> None:
+    """Other limits or bins for a saved result, with no partner. The defaults are the result's."""
+    _finish(api.select(**options), options["out"])
 
 
 @commands.command()
@@ -199,8 +219,12 @@ def demo(out: str) -> None:
 def _job(function: Callable[..., Result], **options: Any) -> None:
     with terminal.live() as observer:
         result = function(observer=observer, **options)
+    _finish(result, options["out"])
+
+
+def _finish(result: Result, out: str) -> None:
     terminal.show(result.record)
-    terminal.say(f"Wrote result.json, report.html and report.xlsx in {options['out']}")
+    terminal.say(f"Wrote result.json, report.html and report.xlsx in {out}")
 
 
 def main() -> None:

@@ -55,6 +55,10 @@ class Encryptor:
             noisy += plain
             np.add(ring.from_limbs(a * self._spectra[tile], 32), noisy, out=out[tile])
 
+    def decrypt(self, r: Words, c: Words) -> Words:
+        """c - r·s, for polynomials under the only column's secret."""
+        return c - ring.from_limbs(ring.forward(ring.signed_limbs(r, 32)) * self._spectra, 32)
+
     def share(self, r: Words, b: Words) -> Words:
         return b - ring.inner_products(r, self._secrets, 32).T
 

@@ -28,6 +28,7 @@ from fedscreen.model.errors import RefusedError
 from fedscreen.model.measurements import Rules
 from fedscreen.model.records import LeftOut, Screening
 from fedscreen.mpc.session import Session
+from fedscreen.protocols.lineup import Lineup
 from fedscreen.stats import selection
 from fedscreen.stats.selection import VifRules
 from fedscreen.tables.dates import Periods
@@ -55,27 +56,27 @@ def initiate(
         if not offer.allows_repeat:
             repeats.require_distance(sketches[scope], memory.recall(scope))
 
-    offered = workers.run(
-        sample.divide, grouping, sample.every_row(grouping.keys, workers.scratch), min_rows
-    )
+    def divide(rows: Lineup) -> Sample:
+        return workers.run(sample.divide, grouping, rows, min_rows)
+
+    offered = divide(sample.every_row(grouping.keys, workers.scratch))
     require_distance("offered", offered)
     side.observer.note(estimate.sentence(request, offer))
     ledger.disclose(*plan.by_alignment)
     channel.send(InitiatorStart())
 
     # Find the common rows, and divide them into groups.
-    lineup, cover = matching.initiate(session, side, request, offer, persons)
-    matched = workers.run(sample.divide, grouping, lineup, min_rows)
+    matched, cover = matching.initiate(session, side, request, offer, persons, divide)
     try:
         require_distance("matched", matched)
         if request.has_label:
-            goods, bads = matched.sizes.sum(axis=0)
+            goods, bads = matched.sizes.sum(axis=0)[:2]
             guards.require_classes(bads, goods, "the match")
     except RefusedError as refusal:
         if request.match != "shared":
             side.observer.note(
-                f"{refusal} So that the participant cannot tell, the job now runs to its end on "
-                f"no rows."
+                f"{refusal} So that the participant sees no refusal, the job now runs to its end "
+                f"on no rows."
             )
             _measure(
                 session, side, request, offer, rules, offered, matched, ledger, is_pretence=True
@@ -85,12 +86,13 @@ def initiate(
     memory.remember(sketches)
 
     result = _measure(session, side, request, offer, rules, offered, matched, ledger)
-    match = sample.match_rates(grouping, offered, matched, offer.rows)
+    match = sample.match_rates(offered, matched, offer.rows, job.good_weight)
     return msgspec.structs.replace(
         result,
         match=msgspec.structs.replace(match, kind=request.match, cover=cover),
         base_period=next(iter(matched.period_names), None),
         period_rows=matched.period_rows if periods else None,
+        unmatched_periods=sample.unmatched_periods(offered, matched),
         left_out=[LeftOut(name, "participant", why) for name, why in offer.left_out],
         disclosed=plan.outputs,
         learnt=plan.learnt,
@@ -110,10 +112,9 @@ def _measure(
 ) -> Screening:
     """A pretence sends the same frames, but with a mask of zeros, and so learns nothing."""
     channel, plan = session.channel, request.disclosure(offer.bin_edges)
-    lineup = matched.rows.emptied() if is_pretence else matched.rows
 
     # Look at each feature alone, with its bins counted by group for IV and PSI.
-    looking = alone.Initiator(session, side, request, offer, matched, lineup)
+    looking = alone.Initiator(session, side, request, offer, offered, matched, is_pretence)
     features = looking.describe()
     if request.bins:
         ledger.disclose(*plan.by_counting)
@@ -123,13 +124,18 @@ def _measure(
     # Look at the remaining features together.
     ledger.disclose(*plan.by_vif)
     together = VifRules(
-        rules.max_vif, rules.max_correlation, rules.keep, passed, selection.precedence(features)
+        rules.max_vif,
+        rules.max_correlation,
+        rules.keep,
+        passed,
+        selection.precedence(features),
+        request.has_label,
     )
     together = replace(together, passed=frozenset()) if is_pretence else together
     found, unassessed = collinearity.initiate(
-        session, looking.columns(offered.rows), features, together
+        session, looking.columns(features), features, together
     )
-    result = verdicts.screening(features, rules, found, unassessed, matched.rows.count)
+    result = verdicts.screening(features, rules, found, unassessed, matched.labelled.count)
 
     ledger.disclose(*plan.by_ending)
     theirs = result.features[len(side.data.features) :]

@@ -6,7 +6,10 @@ All of it is immutable, so that selection can be a pure function of the two.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from fedscreen.model.records import Bin, Kind, Reason, Uplift
+import numpy as np
+
+from fedscreen.model.arrays import Bools, Ints
+from fedscreen.model.records import Bin, BinKind, BinRule, Extent, Kind, Reason, Uplift
 from fedscreen.model.settings import Role
 
 
@@ -19,6 +22,26 @@ class Power:
     ks: float
     auc: float
     lift: float
+
+
+@dataclass(frozen=True, eq=False)
+class Fine:
+    """A feature's counts as they opened, before the initiator merges any bins."""
+
+    rule: BinRule
+    kinds: tuple[BinKind, ...]
+    extents: tuple[Extent | None, ...]
+    counts: Ints  # periods, and then the undated × good, bad and unlabelled, or all rows × bins
+    periods: Sequence[str]
+    is_coarse: bool
+
+    @property
+    def has_label(self) -> bool:
+        return len(self.counts[0]) > 1
+
+    @property
+    def is_value(self) -> Bools:
+        return np.isin(self.kinds, ("value", "other"))
 
 
 @dataclass(frozen=True)
@@ -35,6 +58,13 @@ class Measured:
     power: Power | None = None
     psi_by_period: Mapping[str, float] | None = None
     coverage_by_period: Mapping[str, float] | None = None
+    fine: Fine | None = None
+    homes: Ints | None = None  # each fine bin's place among the bins
+    noise_p: float | None = None
+    iv_by_period: Mapping[str, float] | None = None
+    reversal: float | None = None  # the lowest of those, if it is surely negative
+    filled_by_period: Mapping[str, float] | None = None
+    coverage_fall: float | None = None  # of those, as a ratio, if it is surely by half
 
     @property
     def iv(self) -> float | None:
@@ -67,6 +97,7 @@ class VifStep:
     feature: int
     vif: float
     companion: int | None  # the feature that explains most of it
+    instead_of: int | None = None  # the worst, if this one went for its lower IV
 
 
 @dataclass(frozen=True)

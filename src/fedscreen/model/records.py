@@ -11,12 +11,16 @@ from fedscreen.model.settings import Baseline, Role
 
 FORMAT = 1
 Kind = Literal["number", "text"]
-Reason = Literal["constant", "iv", "psi", "width", "correlation", "vif"]
+Reason = Literal[
+    "constant", "iv", "noise", "psi", "coverage", "reversed", "width", "correlation", "vif"
+]
 BinKind = Literal["value", "other", "special", "missing"]
+BinRule = Literal["final", "cuts", "values", "levels"]  # all but the first are for merging
 Band = Literal["stable", "watch", "shifted", "small-sample"]
-Mark = Literal["keep", "exactly-collinear", "possible-leak", "coarse", "vif-over"]
+Mark = Literal["keep", "exactly-collinear", "possible-leak", "coarse", "vif-over", "needs-new-job"]
+Figure = Literal["vif", "vif_local", "vif_final"]
 Omission = Literal["date", "identifier", "unnamed", "unsupported"]
-Unassessed = Literal["support", "levels", "text", "width", "precision"]
+Unassessed = Literal["support", "levels", "text", "width", "precision", "new-job"]
 Unanswered = Literal["absent", "other-type"]
 
 OMISSIONS: dict[Omission, str] = {
@@ -30,6 +34,7 @@ UNASSESSED: dict[Unassessed, str] = {
     "levels": "fewer than two of its levels have enough rows (support guard)",
     "width": "the VIF step has no room for it",
     "precision": "the matched rows hold too little of its variation for fixed point to measure",
+    "new-job": "it did not enter the VIF step of the job",
     "text": "the regression method does not assess text",
 }
 UNANSWERED: dict[Unanswered, str] = {
@@ -58,12 +63,13 @@ class LeftOut(Record):
 
 
 class Extent(Record):
-    """What a bin holds: the numbers in (low, high], one number or code, or one level."""
+    """What a bin holds: the numbers in (low, high], one number or code, or some levels."""
 
     low: float | None = None
     high: float | None = None
     value: float | None = None
     level: Annotated[str, msgspec.Meta(max_length=MAX_LEVEL)] | None = None
+    levels: list[Annotated[str, msgspec.Meta(max_length=MAX_LEVEL)]] | None = None
 
 
 class Bin(Record):
@@ -78,6 +84,16 @@ class Bin(Record):
     lift: float | None = None
     definition: Extent | None = None
     rows_by_period: list[int] | None = None  # in the order of `period_rows`
+    fine: list[int] | None = None  # its parts, by their places among the feature's fine bins
+
+
+class FineBin(Record):
+    label: str
+    kind: BinKind
+    definition: Extent | None
+    counts: list[
+        list[int]
+    ]  # for each period and then the undated: good, bad and unlabelled, or all
 
 
 class Feature(Record):
@@ -109,12 +125,20 @@ class Feature(Record):
     own_vif_stood_in: bool = False
     collinear_with: str | None = None
     not_assessed_code: Unassessed | None = None
+    noise_p: float | None = None
+    iv_by_period: dict[str, float] | None = None
+    filled_by_period: dict[str, float] | None = None
+    coverage_fall: float | None = None
+    is_constant: bool = False
+    fine_rule: BinRule | None = None
+    fine_bins: list[FineBin] | None = None
 
 
 class Step(Record):
     name: str
     party: Role
     vif: float
+    instead_of: str | None = None
 
 
 class MatchRate(Record):
@@ -179,6 +203,8 @@ class Run(Record, kw_only=True):
     version: str = ""
     finished: str = ""
     peer_fingerprint: str = ""
+    peer_name: str | None = None
+    is_rehearsal: bool = False
     settings: dict[str, Any] = {}
     input: Input | None = None
     disclosed: list[Output] = []
@@ -199,6 +225,15 @@ class Screening(Run, tag_field="job", tag="screen", kw_only=True):
     adjusted_r2: Uplift | None = None
     vif_ceiling: int | None = None
     loss_history: list[list[float]] | None = None  # one list of rounds for each fit
+    unmatched_periods: list[str] = []
+    reselection: "Reselection | None" = None
+
+
+class Reselection(Record):
+    """Of a result that `select` made."""
+
+    holds: list[Figure]  # the job's VIFs that are still those of this selection
+    job: Screening  # as it ended, less its fine bins
 
 
 class Drift(Record):

@@ -15,12 +15,15 @@ from msgspec import Meta
 
 from fedscreen.model.disclosure import Forbidden, MatchKind, Method, Output
 from fedscreen.model.errors import InputError
-from fedscreen.model.limits import MAX_KEY_PARTS, MAX_ROWS
+from fedscreen.model.limits import MAX_KEY_PARTS, MAX_NAME, MAX_ROWS
 
 PATIENCE = 300.0  # seconds for which a job outlives a lost link
 Role = Literal["initiator", "participant"]
 Period = Literal["day", "week", "month", "quarter", "year"]
 Baseline = Literal["fixed", "same-period"]
+Binning = Literal["optimal", "quantile"]
+ValueKind = Literal["woe", "raw"]
+Cuts = dict[str, list[float | list[str | float]]]
 Language = Literal["en", "zh"]
 BinCount = Annotated[int, Meta(ge=2, le=100)]
 COVER = 20
@@ -42,6 +45,7 @@ class Link(Section, frozen=True):
     connect: Address | None = None
     proxy: Annotated[str, Meta(pattern=r"^http://\S+$")] | None = None
     wait: Annotated[float, Meta(gt=0)] | None = None
+    peer_name: Annotated[str, Meta(min_length=1, max_length=MAX_NAME)] | None = None
     patience: Annotated[float, Meta(ge=0, le=86_400)] = PATIENCE
 
     def __post_init__(self) -> None:
@@ -58,6 +62,7 @@ class Data(Section, frozen=True):
     columns: tuple[str, ...] | Literal["all"] | None = None
     exclude: tuple[str, ...] = ()
     special: tuple[float | str, ...] = ()  # a code for every column, or COLUMN=CODE
+    cuts: str | Cuts | None = None  # a file, or what it would hold
     time: str | None = None
     label: str | None = None
     bad: str | int | float | bool = "1"
@@ -101,6 +106,9 @@ class Job(Section, frozen=True):
     tell_kept: bool = False
     match: MatchKind | None = None
     cover: CoverRatio | None = None
+    binning: Binning | None = None  # optimal wherever there is a label
+    values: ValueKind | None = None
+    good_weight: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
 
     @property
     def match_kind(self) -> MatchKind:
@@ -109,6 +117,8 @@ class Job(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.method != "sealed" and self.match_kind != "shared":
             raise ValueError(f"--method {self.method} works only with --match shared")
+        if self.method != "sealed" and self.values == "woe":
+            raise ValueError(f"--method {self.method} works only with --values raw")
         if self.cover and self.match != "cover":
             raise ValueError("--cover applies only to --match cover")
         if self.max_correlation is not None and self.method != "open":
@@ -144,6 +154,19 @@ class Party(Section, frozen=True):
     policy: Policy = Policy()
     compute: Compute = Compute()
 
+    @property
+    def is_on_woe(self) -> bool:
+        return bool(self.data.label) and self.job.method == "sealed" and self.job.values != "raw"
+
+    @property
+    def defaults_chosen(self) -> dict[str, str]:
+        """The settings of a screening whose defaults depend on others."""
+        return {
+            "match": self.job.match_kind,
+            "binning": self.job.binning or ("optimal" if self.data.label else "quantile"),
+            "values": "woe" if self.is_on_woe else "raw",
+        }
+
 
 _OPTION_SECTIONS: dict[str, type[Section]] = {"data": Data, "job": Job, "compute": Compute}
 _LISTS = {
@@ -160,7 +183,7 @@ _LISTS = {
     "never",
 }
 _PATHS = {
-    *("audit_log", "key", "certificate", "peer_certificate", "path", "scratch"),
+    *("audit_log", "key", "certificate", "peer_certificate", "path", "scratch", "cuts"),
     *("scheduler_ca", "scheduler_certificate", "scheduler_key"),
 }
 

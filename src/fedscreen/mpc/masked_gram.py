@@ -1,6 +1,6 @@
 """Shares of Wᵀ·diag(m)·W, for the participant's columns W and the initiator's 0/1 mask m.
 
-The participant rounds W to whole numbers w. One oblivious transfer a row then shares m·w:
+The participant rounds W to whole numbers w. One transfer a row (`row_transfers`) then shares m·w:
 
     participant   has pads P₀ and P₁, sends c = P₀ - P₁ + w, and keeps b = -P₀
     initiator     has the pad of its bit, and keeps a = P_m + m·c
@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from fedscreen.crypto import ring
-from fedscreen.crypto.extension import Permutation, ReceiverKeys, SenderKeys
 from fedscreen.crypto.randomness import Stream, fresh_key
 from fedscreen.crypto.ring import N
 from fedscreen.model.arrays import Array, Words
-from fedscreen.mpc import product, transfers
+from fedscreen.mpc import product, row_transfers
 from fedscreen.mpc.product import Matrix
+from fedscreen.mpc.row_transfers import RowKeys
 from fedscreen.mpc.session import Session
 from fedscreen.workers.scratch import fetch, store
 
@@ -36,7 +36,7 @@ _STAGE = "Masking rows"
 
 @dataclass(frozen=True)
 class _Plan:
-    seed: bytes
+    keys: RowKeys
     width: int
     rows: int
     scratch: Path
@@ -56,13 +56,6 @@ class _Plan:
         if short := len(blocks) * N - values.shape[1]:
             values = np.pad(values, ((0, 0), (0, short)))
         return values.reshape(len(values), len(blocks), N).swapaxes(0, 1)
-
-    def pads(self, keys: Words, block: int) -> Words:
-        """N × columns, under tweaks that no other row has."""
-        each = -(-self.width // 2)
-        tweaks = np.arange(block * N * each, (block + 1) * N * each, dtype=np.uint64)
-        hashed = Permutation(self.seed).hash(keys, tweaks.reshape(N, each))
-        return hashed.reshape(N, -1)[:, : self.width]
 
 
 @dataclass(frozen=True)
@@ -91,7 +84,9 @@ class _Blocks:
 
 def share(session: Session, ours: Matrix, width: int, stage: str) -> Words:
     """`ours` is the mask, or W with no column longer than 1. The scale is 2^BITS."""
-    plan = _Plan(session.next_seed("masked rows"), width, ours.shape[1], session.workers.scratch)
+    plan = _Plan(
+        row_transfers.transfer(session, ours), width, ours.shape[1], session.workers.scratch
+    )
     found = (_initiate if session.initiating else _participate)(session, plan, ours, stage)
     # An entry's noise follows the length of its later column.
     return np.triu(found) + np.triu(found, 1).T
@@ -103,15 +98,12 @@ def traffic(width: int, rows: int) -> int:
 
 def _initiate(session: Session, plan: _Plan, mask: Matrix, stage: str) -> Words:
     channel, workers = session.channel, session.workers
-    keys = transfers.start_receiver(session, transfers.WIDTH)
-    for choices in workers.map(_choose, ((plan, keys, mask, blocks) for blocks in plan.chunks)):
-        channel.send_array("masked choices", choices)
 
     def corrections(blocks: range) -> Words:
         return channel.receive_array("masked rows", (len(blocks), N, plan.width), np.uint64)
 
     files: list[Path] = []
-    for path in workers.map(_unmask, ((plan, keys, mask, b, corrections(b)) for b in plan.chunks)):
+    for path in workers.map(_unmask, ((plan, mask, b, corrections(b)) for b in plan.chunks)):
         files.append(path)
         session.observer.progress(_STAGE, len(files), len(plan.chunks))
     found = product.encrypt(session, _Blocks(plan, files, "<u8"), plan.width, _WHOLE, stage)
@@ -122,14 +114,7 @@ def _initiate(session: Session, plan: _Plan, mask: Matrix, stage: str) -> Words:
 
 def _participate(session: Session, plan: _Plan, columns: Matrix, stage: str) -> Words:
     channel, dither = session.channel, fresh_key()
-    keys = transfers.start_sender(session, transfers.WIDTH)
-    choices = [
-        store(plan.scratch, channel.receive_array("masked choices", (len(blocks) * N, 2), "<u8"))
-        for blocks in plan.chunks
-    ]
-    tasks = (
-        (plan, keys, dither, columns, *chunk) for chunk in zip(plan.chunks, choices, strict=True)
-    )
+    tasks = ((plan, dither, columns, blocks) for blocks in plan.chunks)
     files: list[Path] = []
     own = np.zeros((plan.width, plan.width), np.uint64)
     for corrections, path, part in session.workers.map(_mask, tasks):
@@ -141,36 +126,22 @@ def _participate(session: Session, plan: _Plan, columns: Matrix, stage: str) -> 
     return found.for_arithmetic().T + own
 
 
-def _choose(plan: _Plan, keys: ReceiverKeys, mask: Matrix, blocks: range) -> Words:
-    bits = plan.read(mask, blocks).reshape(-1, 1).astype(np.uint64)
-    return keys.rows(blocks.start, len(bits))[1] ^ -bits
-
-
-def _mask(
-    plan: _Plan, keys: SenderKeys, dither: bytes, columns: Matrix, blocks: range, choices: Path
-) -> tuple[Words, Path, Words]:
-    zeros = keys.rows(blocks.start, len(blocks) * N)
-    zeros ^= fetch(choices, "<u8").reshape(-1, 2) & keys.secret
+def _mask(plan: _Plan, dither: bytes, columns: Matrix, blocks: range) -> tuple[Words, Path, Words]:
     whole = np.empty((len(blocks), plan.width, N), np.int32)
     corrections = np.empty((len(blocks), N, plan.width), np.uint64)
     own = np.zeros((plan.width, plan.width), np.uint64)
     for i, (block, values) in enumerate(zip(blocks, plan.read(columns, blocks), strict=True)):
         whole[i] = rounded = Stream(dither, block).round(values, 2.0**_ROUNDED_BITS)
-        pads = plan.pads(zeros[i * N : (i + 1) * N], block)
-        np.subtract(
-            pads, plan.pads(zeros[i * N : (i + 1) * N] ^ keys.secret, block), corrections[i]
-        )
+        zeros, ones = plan.keys.pads(range(block * N, (block + 1) * N), range(plan.width))
+        np.subtract(zeros, ones, out=corrections[i])
         corrections[i] += whole[i].T.astype(np.uint64) << _SHIFT
-        own -= ring.inner_products(pads.T, rounded, 16)
+        own -= ring.inner_products(zeros.T, rounded, 16)
     return corrections, store(plan.scratch, whole), own
 
 
-def _unmask(
-    plan: _Plan, keys: ReceiverKeys, mask: Matrix, blocks: range, corrections: Words
-) -> Path:
-    chosen, bits = keys.rows(blocks.start, len(blocks) * N)[0], plan.read(mask, blocks)
-    shares = np.empty((len(blocks), plan.width, N), np.uint64)
+def _unmask(plan: _Plan, mask: Matrix, blocks: range, corrections: Words) -> Path:
+    shares, bits = np.empty((len(blocks), plan.width, N), np.uint64), plan.read(mask, blocks)
     for i, block in enumerate(blocks):
-        pads = plan.pads(chosen[i * N : (i + 1) * N], block)
-        shares[i] = (pads + corrections[i] * bits[i].T).T
+        (chosen,) = plan.keys.pads(range(block * N, (block + 1) * N), range(plan.width))
+        shares[i] = (chosen + corrections[i] * bits[i].T).T
     return store(plan.scratch, shares)

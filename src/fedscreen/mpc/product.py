@@ -124,8 +124,14 @@ def encrypt(
 
 
 def evaluate(
-    session: Session, y: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
+    session: Session,
+    y: Matrix,
+    their_width: int,
+    fixed: FixedPoint,
+    stage: str = "",
+    addend: Matrix | None = None,
 ) -> Share:
+    """With an `addend` of words, the product is of the encrypted columns plus those."""
     channel, width = session.channel, y.shape[0]
     seed, key = session.next_seed("product"), fresh_key()
     chunks, groups = _chunks(their_width, y.shape[1]), _groups(width)
@@ -134,6 +140,8 @@ def evaluate(
         for done, blocks in enumerate(chunks, 1):
             shape = (len(blocks), their_width, N)
             ciphertexts = channel.receive_array("ciphertexts", shape, np.uint64)
+            for batch, words in _blocks(addend, range(their_width), blocks) if addend else ():
+                ciphertexts[batch.start - blocks.start :][: len(batch)] += words
             for group in groups:
                 yield (
                     seed,

@@ -19,6 +19,7 @@ audit_log = "{name}.audit.jsonl"
 key = "{name}.key"  # never leaves this machine
 certificate = "{name}.crt"  # hand this to the other side
 peer_certificate = "peer.crt"  # the other side's; compare fingerprints by phone
+# peer_name = "Acme"  # for the reports
 # Set exactly one of these two. Either role may listen.
 # listen = "0.0.0.0:7443"
 # connect = "partner.example.com:7443"

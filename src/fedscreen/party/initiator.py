@@ -53,11 +53,13 @@ def run(
             )
             trail = meeting.start_audit(side, "initiator", route.peer_fingerprint)
             trail.job = name
+            trail.settings["job"] |= settings.defaults_chosen if name == "screen" else {}
             with meeting.meet(side, route, trail) as session:
                 result: Screening | Stability = job.initiate(session, side, periods, trail, memory)
     result.version, result.finished = version("fedscreen"), audit.now()
     result.settings, result.input = trail.settings, ours.summary
-    result.peer_fingerprint = route.peer_fingerprint
+    result.peer_fingerprint, result.is_rehearsal = route.peer_fingerprint, route.is_rehearsal
+    result.peer_name = settings.link.peer_name if settings.link else None
     result.left_out[:0] = [LeftOut(column, "initiator", why) for column, why in ours.left_out]
     result.traffic = Traffic(session.channel.sent, session.channel.received)
     return result

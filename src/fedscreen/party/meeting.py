@@ -24,7 +24,7 @@ def announce(own: OwnSide) -> None:
     summary, note = own.data.summary, own.observer.note
     note(" ".join([f"{summary.name}: {summary.rows:,} rows.", *summary.notes]))
     for count, what in (
-        (summary.blank_labels, "Rows left out for a blank label"),
+        (summary.blank_labels, "Rows with a blank label, which count only in PSI and match rates"),
         (summary.blank_ids, "Rows with a blank ID, which matches nothing"),
         (summary.repeated_ids, "Rows left out for a repeated ID"),
     ):

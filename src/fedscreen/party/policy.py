@@ -53,10 +53,12 @@ def _check_screening(request: InitiatorScreen, side: OwnSide) -> None:
         )
     if (request.match == "cover") != bool(request.cover and request.cover.part < request.key_parts):
         raise ProtocolError("the cover does not fit the match")
-    if request.match != "shared" and request.method != "sealed":
-        raise ProtocolError("the method needs a shared match")
+    if request.method != "sealed" and (request.match != "shared" or request.is_on_woe):
+        raise ProtocolError("the method needs a shared match and raw values")
+    if request.is_on_woe and not request.bins:
+        raise ProtocolError("there is no WOE without bins")
     slots = padded_slots(MAX_PERIODS if request.period else 0, request.rows)
-    if request.groups > slots * (1 + request.has_label):
+    if request.groups > slots * (3 if request.has_label else 1):
         raise ProtocolError("the request counts more groups than its rows could fill")
 
 

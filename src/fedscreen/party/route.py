@@ -25,6 +25,7 @@ class Route:
     partner_key: bytes | None = field(
         default=None, repr=False
     )  # ours alone, and fixed for this peer
+    is_rehearsal: bool = False
 
 
 @contextmanager
@@ -41,10 +42,10 @@ def over_network(
     if link.listen:
         with closing(Listener(link.listen, credentials, link.patience, observer)) as listener:
             observer.note(f"Listening on {listener.address} for the certificate {theirs}")
-            yield Route(partial(listener.pipe, wait), theirs, listener.address, key)
+            yield Route(partial(listener.pipe, wait), theirs, listener.address, key, not link.key)
     else:
         connector = Connector(link.connect or "", credentials, link.proxy, link.patience, observer)
         observer.note(
             f"Connecting to {connector.address}, which must show the certificate {theirs}"
         )
-        yield Route(partial(connector.pipe, wait), theirs, connector.address, key)
+        yield Route(partial(connector.pipe, wait), theirs, connector.address, key, not link.key)

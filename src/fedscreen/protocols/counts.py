@@ -4,16 +4,22 @@ The initiator's groups are one partition of the matched rows, padded with empty 
 in its request. It encrypts their 0/1 columns, and the participant evaluates with those of its bins.
 While the counts are shares, each bin of under 10 matched rows joins another:
 
-1. Small levels join the bin of other levels. So do numbers' bins, in their first, if all are small.
-2. Any small bin that has no neighbour in value to join goes to the feature's largest.
-3. Running totals open, to the initiator alone, only at the end of a bin of 10 rows or more.
+1. Small levels join the bin of other levels.
+2. Bins in order of value are tested singly, in pairs, in fours and so on, for the shortest
+stretches
+   that have 10 rows. A bin between those joins the next, or else the last.
+3. Any other small bin goes to the feature's largest bin of values. Its coverage counts such rows as
+   filled, so beside the blanks they could be told from the difference.
+4. Running totals open, to the initiator alone, only at the ends of the stretches.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
+import msgspec
 import numpy as np
 from msgspec import Meta
 
@@ -22,8 +28,9 @@ from fedscreen.model.arrays import Bools, Ints, Words
 from fedscreen.model.errors import ProtocolError
 from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.limits import MAX_BINS
-from fedscreen.model.records import BinKind, Extent
+from fedscreen.model.records import BinKind, BinRule, Extent
 from fedscreen.mpc import product, tallies
+from fedscreen.mpc.comparison import comparer_of
 from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.tallies import Runs
@@ -31,47 +38,65 @@ from fedscreen.protocols.stored import Indicators
 
 _STAGE = "Counting bins"
 _CELLS_PER_PRODUCT = 8192  # the evaluator holds 32 KB for each
-_GUARD_BYTES = 9000  # for each bin
+_GUARD_BYTES = 10_000  # for each bin
 
 
 class BinShape(Message, frozen=True):
     """One feature's bins. The participant sends their extents only under `bin-edges`."""
 
-    rule: Literal["final", "cuts", "values", "levels"]  # all but the first are for merging
+    rule: BinRule
     kinds: Annotated[tuple[BinKind, ...], Meta(min_length=1, max_length=MAX_BINS)]
     extents: tuple[Extent | None, ...]
+    singles: tuple[bool, ...]  # whether each holds one value, level or code, or the blanks
     coarse: bool = False
 
     def unnamed(self) -> "BinShape":
-        return BinShape(self.rule, self.kinds, (None,) * len(self.kinds), self.coarse)
+        return msgspec.structs.replace(self, extents=(None,) * len(self.kinds))
 
     @property
     def ordered(self) -> int:
         """How many bins, from the first, lie in order of value."""
         return self.kinds.count("value") if self.rule in ("cuts", "values") else 0
 
+    @property
+    def stretches(self) -> list[range]:
+        """Each bin, and then the ordered ones in pairs, fours and so on."""
+        sizes, ordered = (
+            (2 << i for i in range((self.ordered - 1).bit_length())),
+            range(self.ordered),
+        )
+        longer = (ordered[at : at + size] for size in sizes for at in ordered[: -size // 2 : size])
+        return [*(range(place, place + 1) for place in range(len(self.kinds))), *longer]
+
+    @property
+    def other(self) -> Bools:
+        return np.isin(self.kinds, ["other"] * (self.rule == "levels"))
+
+    def rare_levels(self, small: Bools) -> Bools:
+        return small & np.isin(self.kinds, ["value"] * bool(self.other.any()))
+
 
 @dataclass(frozen=True)
 class Counted:
     shape: BinShape
-    spans: list[range]  # the bins that each column of the table stands for
+    spans: list[range]  # the bins that each column of the table is named for
+    homes: Ints  # the column that each bin counts in
     table: Ints  # groups × spans
+    is_constant: bool = False
 
 
 def initiate(session: Session, groups: Matrix, sizes: Ints, features: int) -> list[Counted]:
     shapes = [session.channel.receive(BinShape) for _ in range(features)]
-    if any(len(shape.kinds) != len(shape.extents) for shape in shapes):
+    if not all(
+        len(s.kinds) == len(s.extents) == len(s.singles) and _is_in_order(s) for s in shapes
+    ):
         raise ProtocolError("a feature's bins do not add up")
     if not shapes:
         return []
     runs = Runs([len(shape.kinds) for shape in shapes])
-    spans, totals = _release(session, shapes, tally(session, groups, runs, sizes))
-    counted = []
-    for shape, kept, running in zip(shapes, spans, runs.split(totals), strict=True):
-        table = np.diff(running[[span[-1] for span in kept]], axis=0, prepend=0).T
-        if np.any(table < 0) or not np.array_equal(table.sum(axis=1), sizes):
-            raise ProtocolError("the bin counts are impossible")
-        counted.append(Counted(shape, kept, table))
+    counted = _release(session, shapes, tally(session, groups, runs, sizes), int(sizes.sum()))
+    if any(np.any(c.table < 0) or not np.array_equal(c.table.sum(axis=1), sizes) for c in counted):
+        raise ProtocolError("the bin counts are impossible")
     return counted
 
 
@@ -83,7 +108,17 @@ def participate(
     if shapes := [shape for shape, _ in features]:
         runs = Runs([len(shape.kinds) for shape in shapes])
         cells = all_but_last([path for _, path in features], runs, places)
-        _release(session, shapes, tally(session, cells, runs, np.zeros(groups, np.int64)))
+        _release(session, shapes, tally(session, cells, runs, np.zeros(groups, np.int64)), 0)
+
+
+def in_the_clear(shape: BinShape, table: Ints) -> Counted:
+    """The same for one of the initiator's own features. Final bins lose only the empty ones."""
+    rows, least = table.sum(axis=0), 1 if shape.rule == "final" else SMALL_CELL
+    rare = shape.rare_levels(rows < least)
+    rows = np.where(rare, 0, rows) + shape.other * rows[rare].sum()
+    spans = _spans(shape, np.array([rows[stretch].sum() < least for stretch in shape.stretches]))
+    homes = _homes(shape, spans, rare, int((rows * _hosts(shape, spans)).argmax()))
+    return Counted(shape, spans, homes, table @ (homes[:, None] == np.arange(len(spans))))
 
 
 def all_but_last(codes: Sequence[Path], runs: Runs, places: int) -> Indicators:
@@ -116,44 +151,88 @@ def traffic(groups: int, bins: int, places: int) -> int:
 
 
 def _release(
-    session: Session, shapes: Sequence[BinShape], table: Words
-) -> tuple[list[list[range]], Ints]:
-    runs = Runs([len(shape.kinds) for shape in shapes])
+    session: Session, shapes: Sequence[BinShape], table: Words, rows: int
+) -> list[Counted]:
+    runs, comparer = Runs([len(shape.kinds) for shape in shapes]), comparer_of(session)
+    with comparer.circuit("constant features"):
+        is_all = comparer.not_(tallies.under(session, table.sum(axis=1), rows))
+        singles = np.concatenate([shape.singles for shape in shapes])
+        are_constant = comparer.any(is_all, singles, runs.owners, len(shapes)).tolist()
 
-    def small_bins() -> list[Bools]:
-        return runs.split(tallies.are_under(session, "small bins", table.sum(axis=1), SMALL_CELL))
+    rare = np.zeros(len(table), bool)
+    if (is_text := np.array([shape.other.any() for shape in shapes])[runs.owners]).any():
+        rare[is_text] = tallies.are_under(
+            session, "small bins", table[is_text].sum(axis=1), SMALL_CELL
+        )
+        rare = np.concatenate(list(map(BinShape.rare_levels, shapes, runs.split(rare))))
+        table = tallies.move(session, table, runs, rare, np.concatenate([s.other for s in shapes]))
 
-    leaving, into = map(np.concatenate, zip(*map(_pooling, shapes, small_bins()), strict=True))
-    table = tallies.move(session, table, runs, leaving, into)
+    totals, stretches = table.sum(axis=1), [shape.stretches for shape in shapes]
+    running = np.concatenate([np.zeros(1, np.uint64), totals.cumsum()])
+    edges = np.array(
+        [
+            (at + s.start, at + s.stop)
+            for at, some in zip(runs.starts, stretches, strict=True)
+            for s in some
+        ]
+    )
+    small = tallies.are_under(session, "small bins", np.diff(running[edges])[:, 0], SMALL_CELL)
+    spans = list(map(_spans, shapes, Runs(list(map(len, stretches))).split(small)))
 
-    small = small_bins()
-    spans = list(map(_spans, shapes, small))
-    strays = np.ones(len(table), bool)
-    for start, kept in zip(runs.starts, spans, strict=True):
-        strays[[start + place for span in kept for place in span]] = False
-    among = ~np.concatenate(small) & np.isin(runs.owners, runs.owners[strays])
-    largest = tallies.largest(session, "largest bins", table.sum(axis=1), runs, among)
+    strays, ends = np.ones(len(table), bool), np.zeros(len(table), bool)
+    for at, some in zip(runs.starts, spans, strict=True):
+        for span in some:
+            strays[at + span.start : at + span.stop], ends[at + span.stop - 1] = False, True
+    among = np.concatenate(list(map(_hosts, shapes, spans))) & np.isin(
+        runs.owners, runs.owners[strays]
+    )
+    largest = tallies.largest(session, "largest bins", totals, runs, among)
     table = tallies.move(session, table, runs, strays, largest)
 
-    ends = np.zeros(len(table), bool)
-    ends[
-        [start + span[-1] for start, kept in zip(runs.starts, spans, strict=True) for span in kept]
-    ] = True
-    return spans, tallies.release(session, "rounded counts", runs.running(table), ends)
-
-
-def _pooling(shape: BinShape, small: Bools) -> tuple[Bools, Bools]:
-    """Which bins leave, and which they join."""
-    places, kinds = np.arange(len(small)), np.array(shape.kinds)
-    if shape.rule == "levels" and "other" in shape.kinds:
-        return small & (kinds == "value"), places == shape.kinds.index("other")
-    return (places < shape.ordered) & small[: shape.ordered].all(), places == 0
+    opened = runs.split(tallies.release(session, "rounded counts", runs.running(table), ends))
+    parts = zip(
+        shapes, spans, runs.split(rare), runs.split(largest), opened, are_constant, strict=True
+    )
+    return [
+        Counted(
+            shape,
+            some,
+            _homes(shape, some, pooled, int(host.argmax())),
+            np.diff(sums[[span[-1] for span in some]], axis=0, prepend=0).T,
+            is_constant,
+        )
+        for shape, some, pooled, host, sums, is_constant in parts
+    ]
 
 
 def _spans(shape: BinShape, small: Bools) -> list[range]:
-    """A small bin in order of value joins the next large one, or else the last."""
-    large = np.flatnonzero(~small).tolist()
-    stops = [place + 1 for place in large if place < shape.ordered]
-    stops[-1:] = [shape.ordered] * bool(stops)
-    spans = [range(start, stop) for start, stop in zip([0, *stops], stops, strict=False)]
-    return spans + [range(place, place + 1) for place in large if place >= shape.ordered]
+    """From which of its stretches are small."""
+    is_taken, stops = np.zeros(len(shape.kinds), bool), []
+    for stretch in (s for s, is_small in zip(shape.stretches, small, strict=True) if not is_small):
+        if not is_taken[stretch].any():
+            is_taken[stretch] = True
+            stops.append(stretch.stop)
+    ordered = sorted(stop for stop in stops if stop <= shape.ordered)
+    ordered[-1:] = [shape.ordered] * bool(ordered)
+    spans = [range(start, stop) for start, stop in pairwise([0, *ordered])]
+    return spans + [range(stop - 1, stop) for stop in stops if stop > shape.ordered]
+
+
+def _hosts(shape: BinShape, spans: list[range]) -> Bools:
+    """The bins of which the largest takes the strays."""
+    stands = np.isin(range(len(shape.kinds)), [place for span in spans for place in span])
+    of_values = stands & np.isin(shape.kinds, ("value", "other"))
+    return of_values if of_values.any() else stands
+
+
+def _homes(shape: BinShape, spans: list[range], rare: Bools, host: int) -> Ints:
+    homes = np.full(len(shape.kinds), -1)
+    for column, span in enumerate(spans):
+        homes[span] = column
+    homes[rare] = homes[shape.other.argmax()]
+    return np.where(homes < 0, homes[host], homes)
+
+
+def _is_in_order(shape: BinShape) -> bool:
+    values = shape.kinds.count("value")
+    return shape.kinds[:values] == ("value",) * values

@@ -2,13 +2,14 @@
 
 The VIFs exist only as shares of their logarithms. In each round the initiator alone learns which
 is worst, and that feature's columns are swept out in private. A round with nothing to drop looks
-the same, and the participant learns only the number of rounds, a power of two. At the end the
+the same, and the participant learns only the number of rounds, a power of two. The companion shows
+only once the worst has gone, so where that is to go instead, the removal is undone. At the end the
 initiator finds each VIF's digits by bisection: every answer on the way follows from the digits.
 """
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from fedscreen.protocols import sweep
 from fedscreen.protocols.sweep import SharedSweep
 from fedscreen.stats import digits as ladder
 from fedscreen.stats.lone_rows import LoneRows
-from fedscreen.stats.selection import TIE, VifRules
+from fedscreen.stats.selection import NEAR, TIE, VifRules
 from fedscreen.stats.vif import COMPANION_STEP, DEPENDENT, MAX_VIF, is_collinear
 
 LEAST_ROUNDS = 8
@@ -47,9 +48,9 @@ class Schedule:
     likely_removals: int
 
     @classmethod
-    def of(cls, widths: Sequence[int]) -> "Schedule":
+    def of(cls, widths: Sequence[int], may_undo: bool = False) -> "Schedule":
         slots = -(-max(widths) // _ROUNDS_PER_BLOCK)
-        most = sum(-(-width // slots) for width in widths)
+        most = sum(-(-width // slots) + may_undo * -(-max(widths) // slots) for width in widths)
         return cls(slots, most, max(min(LEAST_ROUNDS, most) * slots, sum(widths) // 4))
 
     def may_end_after(self, rounds: int) -> bool:
@@ -58,12 +59,15 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Limits:
-    """All but `highest` are the initiator's own."""
+    """All but `highest`, and whether there are edges, are the initiator's own."""
 
     ceiling: float  # a VIF above it opens only as over
     highest: float  # that the ceiling could be
     dependent: float = DEPENDENT
     columns: Bools | None = None  # of the matrix, those that belong to a feature; by default all
+    edges: Mapping[int, Sequence[float]] | None = (
+        None  # of a local VIF, for two digits and for three
+    )
 
 
 @dataclass
@@ -72,8 +76,8 @@ class _Drop:
     is_collinear: bool
     columns: list[int]  # yet to be removed
     first_round: int
-    last_round: int = 0
-    rivals: Bools = field(default_factory=lambda: np.zeros(0, bool))  # who may be its companion
+    instead_of: int | None = None
+    companion: int | None = None
 
 
 class SealedVifs:
@@ -95,15 +99,22 @@ class SealedVifs:
         self.own_stood_in: set[int] = set()
         self._matrix, self._lone = matrix[np.ix_(self._order, self._order)], lone
 
-    def first_vifs(self, rules: VifRules, digits: Mapping[int, int]) -> dict[int, float]:
-        """The rounded VIFs, with nothing dropped."""
+    def first_vifs(self, rules: VifRules, digits: dict[int, int]) -> dict[int, float]:
+        """The rounded VIFs, with nothing dropped. One that passes an edge loses digits for good."""
         self._start(rules, 0)
         logs = self._per_column(self._sweep.log_determinants())
         places = np.where(self._is_sound, np.arange(len(self._features)), -1)
+        for fewer in range(1, len(ladder.SUPPORTS) + 1) if self._limits.edges is not None else ():
+            edges = np.array(
+                [(self._limits.edges or {}).get(f, (1, 1))[fewer - 1] for f in self._features]
+            )
+            is_asked = self._is_sound & [digits.get(f, 0) > fewer for f in self._features]
+            for place in np.flatnonzero(is_asked & ~self._is_under(logs, edges, is_asked)):
+                digits[self._features[place]] = fewer
         return self._by_feature(self._round(logs, places, digits), self._is_sound, self._is_wanted)
 
     def eliminate(self, rules: VifRules, digits: Mapping[int, int]) -> Elimination:
-        arithmetic, schedule = self._arithmetic, Schedule.of(self._widths)
+        arithmetic, schedule = self._arithmetic, Schedule.of(self._widths, rules.weighs_iv)
         self._start(rules, schedule.likely_removals)
         everyone, weights = np.arange(len(self._features)), self._sweep.squared_weights()
         is_kept = np.isin(self._features, list(rules.keep))
@@ -113,23 +124,27 @@ class SealedVifs:
         determinants = self._log_determinants(True)
         first = logs = self._per_column(determinants)
         drops: list[_Drop] = []
-        worst_logs, shares = [], []
+        worst_logs, weaker = [], None
+        if rules.weighs_iv:
+            self._sweep.mark()
         for number in range(schedule.most):
             # 1. Find the worst. While a drop is under way or waiting, none is a candidate.
             is_busy = bool(drops and drops[-1].columns)
-            is_free = self._is_live() & ~is_kept & (not is_busy and not collinear)
+            is_free = self._is_live() & ~is_kept & (not is_busy and not collinear and not weaker)
             excess = logs - arithmetic.private(np.where(is_free, math.log(rules.limit) + TIE, _FAR))
             with self._comparer.circuit("worst feature"):
                 worst = self._comparer.highest(excess, _EXCESS, TIE, precedence)
             if collinear and not is_busy:
                 drops.append(self._begin(collinear.pop(0), True, number))
+            elif weaker:
+                drops.append(replace(self._begin(weaker[0], False, number), instead_of=weaker[1]))
             elif worst is not None:
                 drops.append(self._begin(worst, False, number))
             drop = drops[-1] if is_busy or (drops and drops[-1].first_round == number) else None
             if schedule.may_end_after(number) and not self._agree(drop is not None):
                 break
 
-            # 2. Keep its VIF, and if it is dependent its weights, for the end.
+            # 2. Keep its VIF for the end, and if it is dependent take its weights.
             choice = Choice(arithmetic, drop.place if drop else 0, len(everyone))
             picked = choice.pick(Shared.concatenate([weights, logs.reshape(-1, 1)]))
             worst_logs.append(picked[-1:])
@@ -138,25 +153,22 @@ class SealedVifs:
             has_columns = bool(drop and drop.columns)
             for _ in range(schedule.slots):
                 self._sweep.remove(drop.columns.pop() if drop and drop.columns else None)
-            is_done = drop is not None and not drop.columns
-            if drop is not None and is_done:
-                drop.last_round, drop.rivals = number, self._is_live()
-                if drop.is_collinear:
-                    drop.rivals = self._is_sound & (everyone < drop.place)
-            is_fresh = is_done and has_columns
+            done = drop if drop and not drop.columns else None
+            is_fresh = bool(done) and has_columns
             falls = determinants - self._log_determinants(is_fresh)
-            by_weight = drop is not None and drop.is_collinear
-            sources = Shared.concatenate([falls, falls, picked[:-1]]).reshape(3, -1)
-            used = arithmetic.scale(
-                sources, arithmetic.flags(np.array([is_fresh, not by_weight, by_weight]))
-            )
-            determinants -= used[0]
+
+            # 4. Open its companion, and whether that should go instead.
+            self._find_companion(done, falls, picked[:-1])
+            weaker = self._weaker(done, logs, picked[-1:], rules) if rules.weighs_iv else None
+            if rules.weighs_iv:
+                self._sweep.settle(bool(weaker), bool(done) and not weaker)
+            if weaker:
+                drops.pop()
+            determinants -= arithmetic.scale(falls, arithmetic.flags(is_fresh and not weaker))
             logs = self._per_column(determinants)
-            shares.append(used[1] + used[2])
             arithmetic.session.observer.progress("Dropping in shares", number + 1, None)
 
-        # 4. Open each drop's companion, and the digits of the first, final and worst VIFs.
-        companions = self._companions(shares, drops)
+        # 5. Open the digits of the first, final and worst VIFs.
         is_final = self._is_sound & self._is_live()
         worst_places = np.full(len(worst_logs), -1)
         for drop in drops:
@@ -169,7 +181,10 @@ class SealedVifs:
             VifStep(
                 self._features[drop.place],
                 MAX_VIF if drop.is_collinear else float(worsts[drop.first_round]),
-                self._features[companions[drop.last_round]] if drop.rivals.any() else None,
+                *(
+                    None if at is None else self._features[at]
+                    for at in (drop.companion, drop.instead_of)
+                ),
             )
             for drop in drops
         ]
@@ -237,31 +252,61 @@ class SealedVifs:
             return goes_on
         return session.channel.receive(InitiatorGoesOn).goes_on
 
-    def _companions(self, shares: list[Shared], drops: list[_Drop]) -> Ints:
-        """A handicap shuts out the others, and in a round that ended no drop fixes the answer."""
-        handicaps = np.full((len(shares), len(self._features)), 2.0**31)
-        handicaps[:, 0] = 0
-        for drop in drops:
-            steps = COMPANION_STEP * np.cumsum(drop.rivals)
-            handicaps[drop.last_round] = np.where(drop.rivals, steps, 2.0**31)
-        scores = Shared.concatenate(shares).reshape(*handicaps.shape)
+    def _find_companion(self, drop: _Drop | None, falls: Shared, weights: Shared) -> None:
+        """A handicap shuts out the others, and in a round that ends no drop fixes the answer."""
+        arithmetic, rivals = self._arithmetic, self._is_live() & bool(drop)
+        by_weight = bool(drop and drop.is_collinear)
+        if drop and by_weight:
+            rivals = self._is_sound & (np.arange(len(rivals)) < drop.place)
+        handicaps = np.where(rivals, COMPANION_STEP * np.cumsum(rivals), 2.0**31)
+        handicaps[0] *= rivals.any()
+        sources = Shared.concatenate([falls, weights]).reshape(2, -1)
+        scores = arithmetic.scale(
+            sources, arithmetic.flags(np.array([not by_weight, by_weight]))
+        ).sum(0)
         with self._comparer.circuit("companions"):
-            return self._comparer.argmax(scores - self._arithmetic.private(handicaps), _SHARES)
+            (place,) = self._comparer.argmax(
+                (scores - arithmetic.private(handicaps)).reshape(1, -1), _SHARES
+            )
+        if drop and rivals.any():
+            drop.companion = int(place)
+
+    def _weaker(
+        self, drop: _Drop | None, logs: Shared, worst: Shared, rules: VifRules
+    ) -> tuple[int, int] | None:
+        """The companion and the worst, if the first has the lower IV and nearly as high a VIF."""
+        pair = None
+        if (
+            drop
+            and drop.companion is not None
+            and not drop.is_collinear
+            and drop.instead_of is None
+        ):
+            is_weaker = rules.is_weaker(self._features[drop.companion], self._features[drop.place])
+            pair = (drop.companion, drop.place) if is_weaker else None
+        arithmetic, comparer = self._arithmetic, self._comparer
+        other = Choice(arithmetic, pair[0] if pair else 0, logs.shape[0]).pick(logs.reshape(-1, 1))
+        edges = [math.log(rules.limit) + TIE, -NEAR] if pair else [_FAR, _FAR]
+        margins = Shared.concatenate([other * -1, worst - other]) + arithmetic.private(edges)
+        with comparer.circuit("weaker companion"):
+            wires = comparer.negative(margins, _LOGS)
+            return pair if comparer.reveal(comparer.and_(wires[:1], wires[1:]))[0] else None
+
+    def _is_under(self, logs: Shared, edges: Floats, is_asked: Bools) -> Bools:
+        shifted = logs - self._arithmetic.private(np.where(is_asked, np.log(edges), _FAR))
+        with self._comparer.circuit("rounded VIFs"):
+            return self._comparer.reveal(self._comparer.negative(shifted, _LOGS))
 
     def _round(self, logs: Shared, places: Ints, digits: Mapping[int, int]) -> Floats:
         """Each VIF rounded to its feature's digits, or infinity. Where a place is -1, nothing."""
-
-        def is_under(edges: Floats, is_asked: Bools) -> Bools:
-            shifted = logs - self._arithmetic.private(np.where(is_asked, np.log(edges), _FAR))
-            with self._comparer.circuit("rounded VIFs"):
-                return self._comparer.reveal(self._comparer.negative(shifted, _LOGS))
-
         allowed = np.array([digits.get(feature, 1) for feature in self._features])[places]
-        is_over = ~is_under(np.full(len(places), self._limits.ceiling), places >= 0)
+        is_over = ~self._is_under(logs, np.full(len(places), self._limits.ceiling), places >= 0)
         rung = np.zeros(len(places), np.int64)
         for bit in reversed(range(ladder.rungs(self._limits.highest).bit_length())):
             higher = rung + (1 << bit)
-            is_below = is_under(ladder.lower_edge(higher, allowed), (places >= 0) & ~is_over)
+            is_below = self._is_under(
+                logs, ladder.lower_edge(higher, allowed), (places >= 0) & ~is_over
+            )
             rung = np.where(is_below, rung, higher)
         return np.where(is_over, np.inf, ladder.value(rung, allowed))
 

@@ -105,7 +105,7 @@ class HiddenMatrix:
         corner = self._values_and_presences(rows[:, split:].T, offered, layout, choices)
         cross_part = arithmetic.lift(rows[:, :split], masked_gram.BITS - _GROWN_BITS)
         gram = arithmetic.lift(corner, masked_gram.BITS - 2 * _GROWN_BITS)
-        wanted, size = wanted_columns(layout, choices), layout.width("participant")
+        wanted, size = _wanted_columns(layout, choices), layout.width("participant")
         each = np.arange(size)
 
         rows_present = Roots(session, "blinded counts", gram[size + each, size + each], wanted)
@@ -192,7 +192,7 @@ class HiddenMatrix:
         return np.vstack([rows[has_column], presences[has_column]])
 
 
-def wanted_columns(layout: Layout, choices: Choices) -> Bools:
+def _wanted_columns(layout: Layout, choices: Choices) -> Bools:
     return np.concatenate(
         [choices.columns.get(f, np.zeros(width, bool)) for f, width in layout.participant.items()]
     )

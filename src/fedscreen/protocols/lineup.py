@@ -43,6 +43,12 @@ class Lineup:
     def rows(self) -> Ints:
         return fetch(self.path, np.int64)
 
+    def subset(self, is_kept: Bools) -> "Lineup":
+        """Some of its rows, in the same places."""
+        if is_kept.all():
+            return self
+        return Lineup.of(self.path.parent, [self.spread(np.where(is_kept, self.rows(), -1), -1)])
+
     def emptied(self) -> "Lineup":
         return Lineup.of(self.path.parent, [np.full(self.places, -1)])
 

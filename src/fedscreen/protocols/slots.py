@@ -40,7 +40,9 @@ class Slots:
         room = self._deal([kind for kind in self.kinds if kind[0]], room)
         return self.fix_wide(room - min(len(self.kinds.get(_NARROW, ())), room // 2))
 
-    def allot(self, chosen: Collection[int], room: int) -> dict[Kind, int] | None:
+    def allot(
+        self, chosen: Collection[int], room: int, passed: Collection[int] = ()
+    ) -> dict[Kind, int] | None:
         """The slots of each kind, or None if the chosen features do not fit.
 
         Those for single columns are padded to a power of two, as far as there are features and
@@ -52,7 +54,8 @@ class Slots:
         if spare < 0 or any(count > slots[kind] for kind, count in wanted.items()):
             return None
         if _NARROW in slots:
-            padded = max(1 << (slots[_NARROW] - 1).bit_length(), LEAST_NARROW)
+            count = max(slots[_NARROW], len(set(passed).intersection(self.kinds[_NARROW])))
+            padded = max(1 << (count - 1).bit_length(), LEAST_NARROW)
             slots[_NARROW] = min(padded, len(self.kinds[_NARROW]), slots[_NARROW] + spare)
         return slots
 

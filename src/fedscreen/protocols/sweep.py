@@ -60,6 +60,7 @@ class SharedSweep:
             for width in sorted(set(widths), reverse=True)
         ]
         self._steps_watched = 0
+        self._is_undone: list[bool] | None = None  # for each removal, once `mark` has been called
         self._strictness = arithmetic.factor("initiator", round(1 / dependent), bits=0)
 
     def add_all(self, wanted: Bools) -> None:
@@ -88,6 +89,27 @@ class SharedSweep:
         blinded.open_of_inverse(self._comparer, np.array([k is not None]), -1)
         self._record(blinded.unit_columns(are_large=True)[0], -1)
         self.live &= np.arange(size) != k
+        if self._is_undone is not None:
+            self._is_undone.append(False)
+
+    def mark(self) -> None:
+        """From here on removals can be undone. Like `settle`, it follows `log_determinants`."""
+        self._is_undone, self._marked = [], (list(self._watched), self.live.copy(), 0)
+
+    def settle(self, is_undone: bool, is_final: bool) -> None:
+        """Go back to the last mark, or move the mark here, or neither, in private."""
+        watched, live, removals = self._marked
+        flags = self._arithmetic.flags(np.array([not is_undone, is_final]))
+        for i, before in enumerate(watched):
+            change = (self._watched[i] - before).reshape(-1)
+            kept = self._arithmetic.scale(Shared.concatenate([change, change]), flags)
+            kept = kept.reshape(2, *before.shape)
+            self._watched[i], watched[i] = before + kept[0], before + kept[1]
+        undone = self._is_undone or []
+        if is_undone:
+            self.live, undone[removals:] = live.copy(), [True] * (len(undone) - removals)
+        if is_final:
+            self._marked = watched, self.live.copy(), len(undone)
 
     def log_determinants(self, is_wanted: bool = True) -> Shared:
         """Shares of each live feature's log GVIF: the sum of its inverse block's log pivots."""
@@ -153,6 +175,11 @@ class SharedSweep:
 
     def _rebuilt(self, original: Shared, entries: Shared) -> Shared:
         """A column as it now stands, from its start and its entry in each v."""
+        if self._is_undone:
+            added, counts = len(self.live), self._arithmetic.flags(~np.array(self._is_undone))
+            entries = Shared.concatenate(
+                [entries[:added], self._arithmetic.scale(entries[added:], counts)]
+            )
         update = self._history.times(entries * np.array(self._signs, np.int64))
         return original - self._arithmetic.truncate(update)
 

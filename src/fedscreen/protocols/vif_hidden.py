@@ -1,13 +1,12 @@
-"""The `sealed` method where the participant does not know the match.
+"""The `sealed` method on raw values, where the participant does not know the match.
 
 What it would work out alone comes from shares: the support guard (`cells`), its digits (`tails`)
-and its corner of the matrix (`hidden_matrix`). Which of the initiator's own columns enter also
-depends on the match, so those go into slots too.
+and its corner of the matrix (`hidden_matrix`).
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -18,38 +17,31 @@ from fedscreen.model import guards
 from fedscreen.model.arrays import Floats
 from fedscreen.model.errors import ProtocolError
 from fedscreen.model.limits import MAX_FEATURES
-from fedscreen.model.measurements import Collinearity
 from fedscreen.model.records import Unassessed
-from fedscreen.mpc.product import Combined
+from fedscreen.mpc.product import Combined, Matrix
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Shared
-from fedscreen.protocols import hidden_matrix, slots, vif_open, vif_sealed
+from fedscreen.protocols import hidden_matrix
 from fedscreen.protocols.cells import Census
-from fedscreen.protocols.elimination import Limits
 from fedscreen.protocols.hidden_matrix import Choices, HiddenMatrix
-from fedscreen.protocols.lineup import Lineup, Scattered
-from fedscreen.protocols.slots import Kind, Slots
+from fedscreen.protocols.lineup import Lineup
 from fedscreen.protocols.tails import Tails
-from fedscreen.protocols.vif_method import Columns, Layout, Room, Terms, whole_offer
-from fedscreen.protocols.vif_sealed import Sealed
+from fedscreen.protocols.vif_method import Columns, Layout, Terms
+from fedscreen.protocols.vif_slotted import Chosen, Slotted
 from fedscreen.stats import digits as ladder
 from fedscreen.stats import lone_rows
 from fedscreen.stats.bins import MAX_LEVELS
-from fedscreen.stats.lone_rows import LoneRows
-from fedscreen.stats.selection import VifRules
-from fedscreen.stats.vif import DEPENDENT
 
 _RANKS = guards.SUPPORT * 2 ** np.arange(8)
-_DEPENDENT_ERRORS = 20
-_VIF_ERROR = 3e-4  # relative; a VIF errs by about its own size times a correlation's error
 
 
 class ParticipantSpread(Message, frozen=True):
-    """Of all its rows: each feature's columns there, and the 30th, 60th ... highest leverage."""
+    """Of all its rows: each feature's columns and VIF, and the 30th, 60th ... highest leverage."""
 
     columns: Annotated[
         tuple[Annotated[int, Meta(ge=1, le=MAX_LEVELS)], ...], Meta(max_length=MAX_FEATURES)
     ]
+    vif_bits: tuple[Annotated[int, Meta(ge=0, le=40)], ...]  # rounded up to a power of two
     reaches: tuple[Annotated[int, Meta(ge=0, le=40)], ...]
 
 
@@ -60,29 +52,27 @@ class _Vetted:
     choices: Choices
     supports: Mapping[int, int]
     shares: Mapping[int, float]
+    trusted: Mapping[int, float]
     reach: int
 
 
-class Hidden(Sealed):
-    """Features go by their place in the participant's offer, plus `first`."""
-
+class Hidden(Slotted):
     def __init__(
-        self, terms: Terms, lineup: Lineup, census: Census, own_widths: Mapping[int, int]
+        self,
+        terms: Terms,
+        lineup: Lineup,
+        census: Census,
+        own_widths: Mapping[int, int],
+        columns: Callable[[Iterable[int]], Columns] | None = None,
     ) -> None:
-        """`own_widths` are the initiator's over its whole sample, which no match can exceed."""
-        super().__init__(terms)
-        self._lineup, self._census, self._own_widths = lineup, census, own_widths
-        self.widths = [shape.width for shape in census.shapes]
-        self._offered = whole_offer({f: width for f, width in enumerate(self.widths) if width})
+        """The participant passes a way to get some features' columns, over all its rows."""
+        super().__init__(
+            terms, lineup, census.rows, own_widths, [shape.width for shape in census.shapes]
+        )
+        self._census, self._columns = census, columns
 
-    def vet(
-        self, session: Session, ours: Columns | None, least: Mapping[int, int]
-    ) -> dict[int, Unassessed]:
-        """Why some of the offered features cannot enter. Those asked for come with their support.
-
-        Only the participant passes columns: those of the whole offer, over all its rows.
-        """
-        census, rows, offered = self._census, self._census.rows, list(self._offered)
+    def vet(self, session: Session, least: Mapping[int, int]) -> dict[int, Unassessed]:
+        census, rows, offered = self._census, self._rows, list(self.offered)
         if not offered:
             return {}
         numbers, texts = (
@@ -113,7 +103,7 @@ class Hidden(Sealed):
         owners = np.repeat(np.array(texts, np.int64), [len(p.into) for p in poolings])
         standing = np.concatenate([np.empty(0, bool), *(p.standing for p in poolings)])
         of_levels = summing.of_levels(level_rows, owners, standing & np.isin(owners, list(columns)))
-        told, residuals, supports = self._spread(session, ours)
+        told, residuals, supports = self._spread(session)
         owners = np.repeat(offered, told.columns)
         of_residuals = summing.of_residuals(
             residuals, supports, owners, np.isin(owners, list(columns))
@@ -124,6 +114,7 @@ class Hidden(Sealed):
             choices,
             {f: int(reached[f]) * (2 * sum(told.columns) < rows) for f in columns},
             {f: float(shares[f]) for f in columns},
+            {f: 2.0**bits for f, bits in zip(offered, told.vif_bits, strict=True)},
             _reach(told.reaches, self._lineup.places / rows),
         )
         return {
@@ -132,149 +123,64 @@ class Hidden(Sealed):
             if f in least and not (f in columns and shares[f])
         }
 
-    def capacity(self, room: Room, offered: Layout) -> Callable[[list[int]], bool]:
-        def fits(chosen: list[int]) -> bool:
-            own = [f for f in chosen if f in offered.initiator]
-            if sum(offered.initiator[f] for f in own) > room.initiator:
-                return False
-            counts = self._own_counts(own, offered)
-            theirs = [f for f in chosen if f in offered.participant]
-            return counts is not None and allot(slots.columns(counts), theirs) is not None
-
-        allot = self._allotter(offered)
-        return fits
-
-    def announced(self, layout: Layout) -> Mapping[int, int]:
-        counts = self._own_counts(layout.initiator, layout) or {}
-        return Slots(self._own_widths, layout.keep).filled(counts, layout.initiator)
-
-    def initiate(
-        self,
-        session: Session,
-        ours: Columns,
-        layout: Layout,
-        rules: VifRules,
-        texts: Collection[int],
-    ) -> Collinearity:
-        if not layout.participant:
-            return vif_open.in_the_clear(ours.gram, layout, rules)
-        rows, first = self._census.rows, min(layout.participant) - min(self._offered)
-        offered = replace(layout, initiator=self.announced(layout))
-        chosen = [f - first for f in layout.participant if f in rules.passed]
-        counts = self._send_blocks(session, offered, rules)
-        limits = self._limits(chosen)
-
-        spread = ours.spread(lone_rows.ROWS_PER_COLUMN * len(ours.gram))
-        digits = vif_sealed.digits_of(spread, layout.initiator, rows)
-        digits |= {f + first: ladder.allowed(self._vetted.supports[f], rows) for f in chosen}
-        local = vif_sealed.rounded_local(ours, layout, "initiator", digits, limits.ceiling)
-
-        # The initiator's columns stand first in their slots, and the rest of a slot is zero.
-        sources = np.full(offered.width("initiator"), -1)
-        blocks = {
-            f: slot[: layout.initiator[f]]
-            for f, slot in offered.blocks("initiator").items()
-            if f in layout.initiator
-        }
-        for f, block in layout.blocks("initiator").items():
-            sources[blocks[f]] = block
-        gram = np.pad(ours.gram, (0, 1))[np.ix_(sources, sources)]
-        heavy_rows = np.pad(spread.heavy_rows, ((0, 1), (0, 0)))[sources]
-        found = self._vetted.choices
-        choices = Choices(
-            frozenset(f + first for f in found.tamed),
-            {f + first: found.poolings[f] for f in chosen if f in found.poolings},
-            {f + first: found.columns[f] for f in chosen},
-        )
-        their_columns = sum(int(wanted.sum()) for wanted in choices.columns.values())
-        lone = LoneRows(
-            gram, blocks, heavy_rows, self._vetted.reach, their_columns, rows, limits.dependent
-        )
-
-        slotted = vif_sealed.slotted(offered, counts, rules.passed)
-        own = Scattered(ours.matrix, self._lineup, sources.tolist())
-        matrix = self._share(session, own, gram, offered, slotted, choices)
-        wanted = np.concatenate([sources >= 0, hidden_matrix.wanted_columns(slotted, choices)])
-        result = self._select(
-            session, matrix, slotted, rules, digits, lone, replace(limits, columns=wanted)
-        )
-        return replace(result, local={**local, **result.local}, digits=digits)
-
-    def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
-        if layout.participant:
-            offered, counts = self._receive_blocks(session, layout)
-            slotted, gram = (
-                vif_sealed.slotted(offered, counts, ()),
-                np.zeros((offered.width("initiator"),) * 2),
-            )
-            matrix = self._share(
-                session, None, gram, offered, slotted, Choices(frozenset(), {}, {})
-            )
-            self._select_blindly(session, matrix, slotted, self._lineup.places)
-
-    def _spread(
-        self, session: Session, ours: Columns | None
-    ) -> tuple[ParticipantSpread, Combined | None, Floats]:
-        if ours is None:
+    def _spread(self, session: Session) -> tuple[ParticipantSpread, Combined | None, Floats]:
+        if self._columns is None:
             told = session.channel.receive(ParticipantSpread)
-            if (len(told.columns), len(told.reaches)) != (len(self._offered), len(_RANKS)):
+            if not len(told.columns) == len(told.vif_bits) == len(self.offered) or len(
+                told.reaches
+            ) != len(_RANKS):
                 raise ProtocolError("the spread does not fit the features")
             return told, None, np.ones(sum(told.columns))
+        ours = self._columns(self.offered)
         spread, mean = ours.spread(int(_RANKS[-1])), len(ours.gram) / self._lineup.count
+        vifs = np.maximum.reduceat(
+            spread.residuals.diagonal() ** 2, np.cumsum([0, *ours.widths[:-1]])
+        )
+        bits = np.ceil(np.log2(vifs)).clip(0, 40).astype(int).tolist()
         highest = np.sort(spread.leverages)[::-1].take(_RANKS - 1, mode="clip")
         told = ParticipantSpread(
-            tuple(ours.widths), tuple(lone_rows.reach(h - mean) for h in highest)
+            tuple(ours.widths), tuple(bits), tuple(lone_rows.reach(h - mean) for h in highest)
         )
         session.channel.send(told)
         return told, Combined(ours.matrix, spread.residuals), spread.residual_supports
 
-    def _own_counts(self, chosen: Collection[int], offered: Layout) -> dict[Kind, int] | None:
-        room = self._own_room(offered)
-        return Slots(self._own_widths, offered.keep).fix_all_but_narrow(room).allot(chosen, room)
-
-    def _own_room(self, offered: Layout) -> int:
-        most = self.room(0).together
-        return min(
-            sum(self._own_widths.values()), max(most // 2, most - offered.width("participant"))
-        )
-
-    def _their_slots(self, offered: Layout) -> Slots:
-        room = self.room(0).together - self._own_room(offered)
-        return Slots(offered.participant, offered.keep).fix_all_but_narrow(room)
-
-    def _limits(self, chosen: Sequence[int]) -> Limits:
-        """What the matrix's error allows."""
-        vetted, rows, places = self._vetted, self._census.rows, self._lineup.places
+    def _chosen(self, features: Sequence[int]) -> Chosen:
+        vetted, rows = self._vetted, self._rows
         numbers, texts = (
-            [f for f in chosen if (f in vetted.choices.poolings) == t] for t in (False, True)
+            [f for f in features if (f in vetted.choices.poolings) == t] for t in (False, True)
         )
         is_tested = ladder.allowed(ladder.SUPPORTS[0], rows) > ladder.allowed(0, rows)
         level_rows = max(
             min((vetted.supports[f] for f in texts), default=0) * is_tested, guards.SUPPORT
         )
         shares = [[vetted.shares[f] for f in some] for some in (numbers, texts)]
-        error = hidden_matrix.error(shares[0], shares[1], level_rows, places)
-        ceiling = min(ladder.ceiling(rows), _VIF_ERROR / error if error else math.inf)
-        return Limits(ceiling, ladder.ceiling(places), max(DEPENDENT, _DEPENDENT_ERRORS * error))
+        error = hidden_matrix.error(shares[0], shares[1], level_rows, self._lineup.places)
+        return Chosen(
+            {f: vetted.choices.columns[f] for f in features},
+            vetted.supports,
+            vetted.trusted,
+            error,
+            vetted.reach,
+        )
 
-    def _share(
+    def _their_rows(
         self,
         session: Session,
-        own: Scattered | None,
-        gram: Floats,
+        own: Matrix | None,
         offered: Layout,
         layout: Layout,
-        choices: Choices,
-    ) -> Shared:
-        census, named = self._census, dict(zip(offered.participant, self._offered, strict=True))
-        shapes = {f: census.shapes[place] for f, place in named.items()}
-        cells = {f: census.ours[place] for f, place in named.items() if census.ours}
-        cross, corner = HiddenMatrix(session, self._lineup, shapes, cells).share(
-            own, offered, layout, choices
+        chosen: Sequence[int],
+    ) -> tuple[Shared, Shared]:
+        census, named, found = self._census, self._named(offered), self._vetted.choices
+        choices = Choices(
+            frozenset(named[f] for f in chosen if f in found.tamed),
+            {named[f]: found.poolings[f] for f in chosen if f in found.poolings},
+            {named[f]: found.columns[f] for f in chosen},
         )
-        top = Shared.concatenate([Shared.of(gram), cross.transpose()])
-        return Shared.concatenate(
-            [top.transpose(), Shared.concatenate([cross, corner]).transpose()]
+        shapes = {f: census.shapes[place] for place, f in named.items()}
+        cells = {f: census.ours[place] for place, f in named.items() if census.ours}
+        return HiddenMatrix(session, self._lineup, shapes, cells).share(
+            own, offered, layout, choices
         )
 
 

@@ -110,6 +110,8 @@ class Terms:
     ridge: float
     counts_bins: bool
     hides_match: bool
+    has_label: bool
+    woe_bins: int = 0  # for an estimate on WOE: about how many bins an offered feature has
 
     @property
     def passing_is_secret(self) -> bool:

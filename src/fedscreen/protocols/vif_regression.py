@@ -34,6 +34,7 @@ _LARGEST_SCALAR = 1e100
 
 class InitiatorDrop(Message, frozen=True):
     column: int | None  # None ends the elimination
+    is_undone: bool = False
 
 
 class Regression(VifMethod):
@@ -73,9 +74,12 @@ class Regression(VifMethod):
         session.channel.send_array("local VIFs", np.array(list(local.values())))
         regressions = Regressions(session, ours, layout, self.terms.ridge)
         regressions.vifs()
-        while (column := session.channel.receive(InitiatorDrop).column) is not None:
-            regressions.drop_column(column)
-            regressions.vifs()
+        while (told := session.channel.receive(InitiatorDrop)).column is not None:
+            if told.is_undone:
+                regressions.restore_column(told.column)
+            else:
+                regressions.drop_column(told.column)
+                regressions.vifs()
 
 
 class Regressions:
@@ -106,6 +110,16 @@ class Regressions:
     def drop(self, feature: int) -> None:
         self._session.channel.send(InitiatorDrop(self._features.index(feature)))
         self.drop_column(self._features.index(feature))
+
+    def restore(self, feature: int) -> None:
+        self._session.channel.send(InitiatorDrop(self._features.index(feature), True))
+        self.restore_column(self._features.index(feature))
+
+    def restore_column(self, column: int) -> None:
+        if column in self._live or not 0 <= column < len(self._features):
+            raise ProtocolError("the feature to restore was not dropped")
+        self._live = sorted([*self._live, column])
+        self._weights[self._own == column, column] = -1
 
     def drop_column(self, column: int) -> None:
         if column not in self._live:

@@ -17,7 +17,14 @@ from fedscreen.model.settings import Role
 from fedscreen.mpc.comparison import comparer_of
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
-from fedscreen.protocols import elimination, hidden_matrix, shared_matrix, slots, vif_open
+from fedscreen.protocols import (
+    elimination,
+    hidden_matrix,
+    shared_matrix,
+    slots,
+    vif_open,
+    woe_matrix,
+)
 from fedscreen.protocols.elimination import Limits, SealedVifs
 from fedscreen.protocols.slots import Kind, Slots
 from fedscreen.protocols.vif_method import (
@@ -78,9 +85,11 @@ class Sealed(VifMethod):
             ours, theirs = list(layout.initiator.values()), list(layout.participant.values())
             if not theirs:
                 return 0
-            local = elimination.traffic(theirs, 0) if self.terms.passing_is_secret and ours else 0
+            local = elimination.traffic(theirs, 0) * self.terms.passing_is_secret
             matrix = shared_matrix.traffic(offered, layout, rows)
-            if self.terms.hides_match:
+            if self.terms.woe_bins:
+                matrix = woe_matrix.traffic(offered, layout, rows, self.terms.woe_bins)
+            elif self.terms.hides_match:
                 matrix = hidden_matrix.traffic(
                     offered, layout, rows, rounds > elimination.LEAST_ROUNDS
                 )
@@ -138,7 +147,7 @@ class Sealed(VifMethod):
             channel.send_array("local VIFs", np.minimum(list(local.values()), _OVER))
         filled = slotted(layout, counts, ())
         matrix = shared_matrix.share(session.once(Arithmetic), ours, layout, filled, ())
-        self._select_blindly(session, matrix, filled, rows)
+        self._select_blindly(session, matrix, filled, Limits(1, ladder.ceiling(rows)))
 
     def _their_slots(self, offered: Layout) -> Slots:
         theirs = Slots(offered.participant, offered.keep)
@@ -187,26 +196,32 @@ class Sealed(VifMethod):
         limits: Limits,
     ) -> Collinearity:
         arithmetic, comparer = session.once(Arithmetic), comparer_of(session)
-        joint = SealedVifs(arithmetic, comparer, matrix, layout.blocks(), limits, lone)
-        found, split = joint.eliminate(rules, digits), layout.width("initiator")
-        local: dict[int, float] = {}
-        if self.terms.passing_is_secret and not split:
-            local = dict(found.first)
-        elif self.terms.passing_is_secret:  # so the participant cannot work out its own
+        local, split = dict[int, float](), layout.width("initiator")
+        if self.terms.passing_is_secret:  # so the participant cannot work out its own
             corner, blocks = matrix[split:, split:], layout.blocks("participant")
-            limits = replace(
+            theirs = replace(
                 limits, columns=None if limits.columns is None else limits.columns[split:]
             )
-            local = SealedVifs(arithmetic, comparer, corner, blocks, limits).first_vifs(
+            local = SealedVifs(arithmetic, comparer, corner, blocks, theirs).first_vifs(
                 rules, digits
             )
+        joint = SealedVifs(arithmetic, comparer, matrix, layout.blocks(), limits, lone)
+        found = joint.eliminate(rules, digits)
         ceiling, stood_in = math.floor(limits.ceiling), frozenset(joint.own_stood_in)
         return Collinearity(found, local, ceiling=ceiling, own_stood_in=stood_in)
 
-    def _select_blindly(self, session: Session, matrix: Shared, layout: Layout, rows: int) -> None:
-        void = VifRules(1, None, frozenset(), frozenset(), range(max(layout.participant) + 1))
-        ceiling = ladder.ceiling(rows)
-        self._select(session, matrix, layout, void, {}, None, Limits(ceiling, ceiling))
+    def _select_blindly(
+        self, session: Session, matrix: Shared, layout: Layout, limits: Limits
+    ) -> None:
+        void = VifRules(
+            1,
+            None,
+            frozenset(),
+            frozenset(),
+            range(max(layout.participant) + 1),
+            self.terms.has_label,
+        )
+        self._select(session, matrix, layout, void, {}, None, limits)
 
 
 def slotted(offered: Layout, counts: Mapping[Kind, int], chosen: Collection[int]) -> Layout:

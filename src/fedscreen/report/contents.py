@@ -16,7 +16,7 @@ from fedscreen.model.records import (
     Stability,
 )
 from fedscreen.report.table import Field, Rounded, Style, Table, field
-from fedscreen.report.words import Word, Words
+from fedscreen.report.words import Notes, Word, Words
 
 NAME, PARTY = field("name", "Feature"), field("party", "Party")
 _FEATURE_FIELDS = [
@@ -42,6 +42,7 @@ _FEATURE_FIELDS = [
     field("marks", "Notes"),
     field("vif_digits", "VIF digits", "count"),
     field("collinear_with", "Collinear with"),
+    field("noise_p", "p-value of no relation", "4"),
 ]
 _DRIFT_FIELDS = [
     NAME,
@@ -153,6 +154,10 @@ def _screening(record: Screening) -> dict[str, Table]:
         "match": _match(record.match),
         "bins": Table("Bins", [NAME, PARTY, *BIN_FIELDS], bins),
         "psi_by_period": _by_period("PSI by period", features, lambda f: f.periods, "3"),
+        "iv_by_period": _by_period("IV by period", features, lambda f: f.iv_by_period, "3"),
+        "filled_by_period": _by_period(
+            "Own rows with a value", features, lambda f: f.filled_by_period, "percent"
+        ),
         "coverage_by_period": _by_period(
             "Coverage by period", features, lambda f: f.coverage_by_period, "percent"
         ),
@@ -233,8 +238,8 @@ def _by_period(
 ) -> Table:
     known = [(feature, values) for feature in features if (values := series(feature))]
     heads = [NAME, PARTY] if known and isinstance(known[0][0], Feature) else [NAME]
-    periods = list(known[0][1]) if known else []
-    rows = [[*_cells(feature, heads), *values.values()] for feature, values in known]
+    periods = list(max((values for _, values in known), key=len, default=()))
+    rows = [[*_cells(feature, heads), *map(values.get, periods)] for feature, values in known]
     return Table(title, [*heads, *(Field(period, period, style) for period in periods)], rows)
 
 
@@ -262,7 +267,7 @@ def _settings(record: Screening | Stability) -> list[tuple[str, str]]:
             (Word("Rows with a blank ID"), record.input.blank_ids),
             (Word("Rows with a blank label"), record.input.blank_labels),
             (Word("Rows with a repeated ID"), record.input.repeated_ids),
-            (Word("How it was read"), " ".join(record.input.notes)),
+            (Word("How it was read"), Notes(Notes.SEPARATOR.join(record.input.notes))),
         ]
     rows += [
         (Word("Finished"), record.finished),
@@ -271,8 +276,6 @@ def _settings(record: Screening | Stability) -> list[tuple[str, str]]:
         (Word("Bytes sent and received"), f"{record.traffic.sent:,} / {record.traffic.received:,}"),
     ]
     given = {key: value for section in record.settings.values() for key, value in section.items()}
-    if isinstance(record, Screening) and record.match:
-        given["match"] = record.match.kind
     idle = {"path", "lang", "allow", "finest_period", "max_ids", "allow_repeat"}
     idle |= {
         key
@@ -283,7 +286,8 @@ def _settings(record: Screening | Stability) -> list[tuple[str, str]]:
         )
         if given.get(key) == default
     }
-    idle |= set() if given.get("label") else {"bad", "min_iv"}
+    idle |= set() if given.get("label") else {"bad", "min_iv", "binning"}
+    idle |= {"good_weight"} if given.get("good_weight") == 1 else set()
     idle |= set() if given.get("time") else {"period", "max_psi", "baseline"}
     idle |= {"baseline"} if isinstance(record, Screening) else {"method", "max_vif", "max_psi"}
     rows += [
@@ -291,4 +295,6 @@ def _settings(record: Screening | Stability) -> list[tuple[str, str]]:
         for key, value in given.items()
         if key not in idle
     ]
-    return [(name, str(value)) for name, value in rows if value]
+    return [
+        (name, value if isinstance(value, str) else str(value)) for name, value in rows if value
+    ]

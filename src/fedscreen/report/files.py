@@ -12,6 +12,7 @@ import msgspec
 from fedscreen.model.errors import InputError
 from fedscreen.model.records import Screening, Stability
 from fedscreen.model.settings import Language
+from fedscreen.report.words import Voice
 
 NAMES = ("result.json", "report.html", "report.xlsx")
 
@@ -34,7 +35,8 @@ def write(folder: Path, record: Screening | Stability, lang: Language) -> None:
     from fedscreen.report import page, workbook
 
     document = msgspec.json.format(msgspec.json.encode(record)) + b"\n"
-    contents = (document, page.render(record, lang).encode(), workbook.render(record, lang))
+    voice = Voice(lang, record.peer_name)
+    contents = (document, page.render(record, voice).encode(), workbook.render(record, voice))
     drafts = {folder / name: folder / f".{name}.{secrets.token_hex(4)}" for name in NAMES}
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -10,16 +10,15 @@ from typing import Any
 import jinja2
 
 from fedscreen.model.records import UNASSESSED, Correlations, Screening, Stability
-from fedscreen.model.settings import Language
 from fedscreen.report import charts, contents, verdict
 from fedscreen.report.table import Table, field, show
-from fedscreen.report.words import printable, say
+from fedscreen.report.words import Voice, printable, say
 from fedscreen.stats.divergence import band
 
 _STRONGEST_PAIRS = 15
 
 
-def render(record: Screening | Stability, lang: Language) -> str:
+def render(record: Screening | Stability, voice: Voice) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fedscreen.report"),
         autoescape=True,
@@ -28,13 +27,14 @@ def render(record: Screening | Stability, lang: Language) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "show": partial(show, lang=lang),
+        "show": partial(show, voice=voice),
         "printable": printable,
         "brief": _brief,
     }
     environment.globals |= {
-        "t": partial(say, lang=lang),
-        "lang": lang,
+        "t": partial(say, voice=voice),
+        "lang": voice.lang,
+        "voice": voice,
         "charts": charts,
         "band": band,
         "zip": zip,
@@ -48,7 +48,7 @@ def render(record: Screening | Stability, lang: Language) -> str:
         "screen.html" if isinstance(record, Screening) else "stability.html"
     )
     return template.render(
-        record=record, tables=contents.of(record), verdict=verdict.sentences(record, lang)
+        record=record, tables=contents.of(record), verdict=verdict.sentences(record, voice.lang)
     )
 
 

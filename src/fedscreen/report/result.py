@@ -2,15 +2,16 @@
 
 import html
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from fedscreen.model.errors import InputError, explaining
 from fedscreen.model.records import FORMAT, Screening, Stability, qualified_names
-from fedscreen.model.settings import Language
+from fedscreen.model.settings import Binning, Cuts, Language, Role
 from fedscreen.report import contents, files, verdict
 from fedscreen.report.table import Table
 from fedscreen.report.upgrade import upgrade
@@ -51,6 +52,39 @@ class Result:
         features = self.record.features
         names = qualified_names([(f.name, f.party) for f in features])
         return [name for name, f in zip(names, features, strict=True) if f.kept]
+
+    @property
+    def selected_by_party(self) -> dict[Role, list[str]]:
+        """The kept features of `screen`, each under its owner's own name for it."""
+        kept = [feature for feature in self._screening.features if feature.kept]
+        return {role: [f.name for f in kept if f.party == role] for role in get_args(Role)}
+
+    @explaining()
+    def select(
+        self,
+        *,
+        min_iv: float | None = None,
+        max_psi: float | None = None,
+        max_vif: float | None = None,
+        keep: str | Sequence[str] | None = None,
+        binning: Binning | None = None,
+        bins: int | None = None,
+        cuts: str | os.PathLike[str] | Cuts | None = None,
+        good_weight: float | None = None,
+        lang: Language | None = None,
+    ) -> "Result":
+        """A new result under other limits or bins, with no partner. The defaults are this one's."""
+        options = {name: value for name, value in locals().items() if name != "self"}
+
+        from fedscreen.jobs.select import select
+
+        return Result(select(self._screening, options))
+
+    @property
+    def _screening(self) -> Screening:
+        if not isinstance(self.record, Screening):
+            raise InputError("This needs the result of a screening, not of `stability`.")
+        return self.record
 
     @cached_property
     def tables(self) -> dict[str, Table]:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal
 
-from fedscreen.model.settings import Language
-from fedscreen.report.words import Word, localise
+from fedscreen.report.words import PLAIN, Voice, Word, localise
 
 Style = Literal["text", "count", "percent", "2", "3", "4"]
 _FORMATS = {"text": "", "count": ",", "percent": ".1%", "2": ",.2f", "3": ",.3f", "4": ",.4f"}
@@ -69,12 +68,12 @@ class Table:
             [[row[i] for i in places] for row in self.rows],
         )
 
-    def headings(self, lang: Language = "en") -> list[str]:
-        return [str(localise(column.heading, lang)) for column in self.fields]
+    def headings(self, voice: Voice = PLAIN) -> list[str]:
+        return [str(localise(column.heading, voice)) for column in self.fields]
 
-    def texts(self, lang: Language = "en") -> list[list[str]]:
+    def texts(self, voice: Voice = PLAIN) -> list[list[str]]:
         return [
-            [show(cell, column.style, lang) for cell, column in zip(row, self.fields, strict=True)]
+            [show(cell, column.style, voice) for cell, column in zip(row, self.fields, strict=True)]
             for row in self.rows
         ]
 
@@ -101,8 +100,8 @@ def _plain(cell: Any) -> Any:
     )
 
 
-def show(cell: object, style: Style, lang: Language = "en") -> str:
-    cell = localise(cell, lang)
+def show(cell: object, style: Style, voice: Voice = PLAIN) -> str:
+    cell = localise(cell, voice)
     if isinstance(cell, Rounded):
         return f"{cell.prefix}{cell:,.{cell.decimals}f}"
     return "" if cell is None else cell if isinstance(cell, str) else format(cell, _FORMATS[style])

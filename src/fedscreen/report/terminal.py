@@ -18,7 +18,7 @@ from fedscreen.model.observer import Observer
 from fedscreen.model.records import Screening, Stability
 from fedscreen.report import contents, verdict
 from fedscreen.report.table import Table
-from fedscreen.report.words import printable
+from fedscreen.report.words import PLAIN, Voice, printable
 
 _COLOURS = {"watch": "yellow", "shifted": "red", "small-sample": "dim", "stable": ""}
 _UNBOUNDED = 100_000
@@ -137,7 +137,7 @@ def _show_screening(console: Console, record: Screening, found: dict[str, Table]
         "name", "party", "iv", "iv_noise", "psi", "vif_local", "vif", "vif_final", "kept", "reason"
     )
     styles = [["" if feature.kept else "dim"] * len(table.fields) for feature in record.features]
-    console.print(_grid(table, styles))
+    console.print(_grid(table, styles, Voice(peer=record.peer_name)))
     _show_remarks(console, found["features"].select("name", "not_assessed", "marks"))
     if record.steps:
         steps = ", ".join(
@@ -180,12 +180,12 @@ def _show_remarks(console: Console, table: Table) -> None:
             console.print(f"{name}: {'; '.join(said)}", soft_wrap=True)
 
 
-def _grid(table: Table, styles: list[list[str]]) -> Grid:
+def _grid(table: Table, styles: list[list[str]], voice: Voice = PLAIN) -> Grid:
     grid = Grid(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
     for column, heading in zip(table.fields, table.headings(), strict=True):
         grid.add_column(
             Text(heading), justify="left" if column.style == "text" else "right", overflow="fold"
         )
-    for texts, row_styles in zip(table.texts(), styles, strict=True):
+    for texts, row_styles in zip(table.texts(voice), styles, strict=True):
         grid.add_row(*map(Text, texts, row_styles))
     return grid

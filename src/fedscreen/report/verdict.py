@@ -6,16 +6,22 @@ from functools import partial
 from fedscreen.model.disclosure import GIVES_ROWS_AWAY, POOLING_ONLY
 from fedscreen.model.records import NO_PERIODS, Match, Screening, Stability
 from fedscreen.model.settings import Language
-from fedscreen.report.words import say
+from fedscreen.report.words import Voice, printable, say
 
 
 def sentences(record: Screening | Stability, lang: Language = "en") -> list[str]:
     """The headline first."""
-    return _screening(record, lang) if isinstance(record, Screening) else _stability(record, lang)
+    voice = Voice(lang, record.peer_name)
+    lines = (
+        _screening(record, voice) if isinstance(record, Screening) else _stability(record, voice)
+    )
+    if record.is_rehearsal:
+        lines.append(say("This is a rehearsal: both files were on one machine.", voice))
+    return lines
 
 
-def _screening(record: Screening, lang: Language) -> list[str]:
-    tell, features = partial(say, lang=lang), record.features
+def _screening(record: Screening, voice: Voice) -> list[str]:
+    tell, features = partial(say, voice=voice), record.features
     theirs = [feature for feature in features if feature.party == "participant"]
     lines = [
         tell(
@@ -27,10 +33,14 @@ def _screening(record: Screening, lang: Language) -> list[str]:
         )
     ]
     if match := record.match:
+        if match.bad_rate_matched is not None:
+            lines[0] += " " * (voice.lang == "en") + tell(
+                "The bad rate is {rate:.2%}.", rate=match.bad_rate_matched
+            )
         lines.append(
             tell(
                 "{rows:,} rows matched, {rate:.1%} of the initiator's.",
-                rows=record.matched_rows,
+                rows=match.overall.matched,
                 rate=match.overall.rate,
             )
         )
@@ -42,7 +52,7 @@ def _screening(record: Screening, lang: Language) -> list[str]:
                     unmatched=match.bad_rate_unmatched,
                 )
             )
-        lines.append(_who_matched(match, lang))
+        lines.append(_who_matched(match, voice))
     if uplift := record.adjusted_r2:
         lines.append(
             tell(
@@ -53,6 +63,14 @@ def _screening(record: Screening, lang: Language) -> list[str]:
         )
     if record.period_rows is not None and len(record.period_rows) < 2:
         lines.append(tell("There is no PSI, as fewer than two periods have enough matched rows."))
+    if names := record.unmatched_periods:
+        lines.append(
+            tell(
+                "No row of these periods was counted, so PSI and IV say nothing of them: {names}.",
+                names=", ".join(names),
+            )
+        )
+    lines += _reselection(record, voice)
     if count := sum(bool(feature.not_assessed) for feature in features):
         lines.append(tell("Kept without a VIF: {count}.", count=count))
     if count := sum(feature.reason == "width" for feature in features):
@@ -70,8 +88,35 @@ def _screening(record: Screening, lang: Language) -> list[str]:
     return lines
 
 
-def _who_matched(match: Match, lang: Language) -> str:
-    tell = partial(say, lang=lang)
+def _reselection(record: Screening, voice: Voice) -> list[str]:
+    if record.reselection is None:
+        return []
+    tell, holds = partial(say, voice=voice), record.reselection.holds
+    lines = [
+        tell("Selected again from a saved result, with no partner. Bins, IV and PSI are exact.")
+    ]
+    if "vif" in holds:
+        lines.append(
+            tell("The job's joint and local VIFs still hold, among the features that it assessed.")
+        )
+    else:
+        lines.append(
+            tell(
+                "The job's joint VIFs no longer hold, nor the local ones of a side whose "
+                "features or WOE have changed. Those of the drops are from the job."
+            )
+        )
+    if "vif_final" in holds:
+        lines.append(tell("Its final VIFs still hold."))
+    else:
+        lines.append(tell("Its final VIFs no longer hold."))
+    if names := [printable(f.name) for f in record.features if "needs-new-job" in f.marks]:
+        lines.append(tell("Only a new job can settle the VIF of: {names}.", names=", ".join(names)))
+    return lines
+
+
+def _who_matched(match: Match, voice: Voice) -> str:
+    tell = partial(say, voice=voice)
     if cover := match.cover:
         return tell(
             "The participant learnt that those who matched are among {covered:,} of its {people:,} "
@@ -88,8 +133,8 @@ def _who_matched(match: Match, lang: Language) -> str:
     return tell("The participant learnt exactly who matched.")
 
 
-def _stability(record: Stability, lang: Language) -> list[str]:
-    tell = partial(say, lang=lang)
+def _stability(record: Stability, voice: Voice) -> list[str]:
+    tell = partial(say, voice=voice)
     bands = Counter(drift.band for drift in record.features)
     if bands["small-sample"]:
         lines = [tell("No verdict: a sample has fewer than 300 rows.")]

@@ -1,7 +1,9 @@
 """The reports' own words, in English or Chinese. Users' text is never translated."""
 
+import re
 import tomllib
 import unicodedata
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
@@ -10,17 +12,34 @@ from fedscreen.model.settings import Language
 _ENGLISH = {
     "constant": "constant",
     "iv": "low IV",
+    "noise": "no better than noise",
     "psi": "unstable",
+    "coverage": "coverage fell",
+    "reversed": "reversed in a period",
+    "needs-new-job": "its VIF needs a new job",
     "correlation": "correlated",
     "vif": "collinear",
     "width": "no room in the VIF step",
     "vif-over": "the true VIF is above the number given",
     "keep": "kept on request",
     "exactly-collinear": "exactly collinear",
-    "possible-leak": "IV above 0.5: possible leak",
+    "possible-leak": "very high IV: possible leak",
     "coarse": "coarse bins",
     "small-sample": "small sample",
 }
+NOTES = (
+    "Read as {encoding}.",
+    "Read sheet {sheet}.",
+    "The table starts on line {line}; the lines above it were skipped.",
+    "Each row has a cell more than the header, read as a row name, as R writes.",
+    "Empty rows skipped: {count}.",
+    "Empty rows read as missing values: {count}.",
+    "Merged cells, read as their value in each cell: {count}.",
+    "Cells beside the table, right of column {column}, were left out: {count}.",
+    "Files that are not Parquet were left out: {names}.",
+    "Missing from some files, so blank there: {names}.",
+    "Infinities go to the end bins, and count as missing for VIF: {names}.",
+)
 
 
 class Word(str):
@@ -36,19 +55,49 @@ class Words(str):
     SEPARATOR = "; "
 
 
-def say(text: str, lang: Language = "en", **values: object) -> str:
+class Notes(str):
+    """Notes on how a file was read, one a line, as a result stores them: in English."""
+
+    __slots__ = ()
+    SEPARATOR = "\n"
+
+
+@dataclass(frozen=True)
+class Voice:
+    lang: Language = "en"
+    peer: str | None = None  # the participant's name
+
+
+PLAIN = Voice()
+
+
+def say(text: str, voice: Voice = PLAIN, **values: object) -> str:
     english = _ENGLISH.get(text, text)
-    return (_chinese()[english] if lang == "zh" else english).format(**values)
+    phrase = _chinese()[english] if voice.lang == "zh" else english
+    if voice.peer:
+        phrase = re.sub(r"([Tt]he )?[Pp]articipant|参与方", "{peer}", phrase)
+    return phrase.format(**values, peer=printable(voice.peer or ""))
 
 
-def localise(cell: object, lang: Language) -> object:
+def localise(cell: object, voice: Voice) -> object:
     if isinstance(cell, bool):
-        return say("yes" if cell else "no", lang)
+        return say("yes" if cell else "no", voice)
     if isinstance(cell, Word):
-        return say(cell, lang)
+        return say(cell, voice)
     if isinstance(cell, Words):
-        return Words.SEPARATOR.join(say(word, lang) for word in cell.split(Words.SEPARATOR) if word)
+        return Words.SEPARATOR.join(
+            say(word, voice) for word in cell.split(Words.SEPARATOR) if word
+        )
+    if isinstance(cell, Notes):
+        return " ".join(printable(_note(note, voice)) for note in cell.split(Notes.SEPARATOR))
     return printable(cell) if isinstance(cell, str) else cell
+
+
+def _note(note: str, voice: Voice) -> str:
+    for form in NOTES:
+        if found := re.fullmatch(re.sub(r"\\{(\w+)\\}", r"(?P<\1>.*)", re.escape(form)), note):
+            return say(form, voice, **found.groupdict())
+    return note
 
 
 def printable(text: str) -> str:

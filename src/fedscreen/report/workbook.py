@@ -1,15 +1,15 @@
 """report.xlsx: the verdict, then a sheet for each table."""
 
 import io
+from itertools import accumulate
 from typing import Any
 
 import xlsxwriter
 
 from fedscreen.model.records import Screening, Stability
-from fedscreen.model.settings import Language
 from fedscreen.report import contents, verdict
 from fedscreen.report.table import Rounded, Table
-from fedscreen.report.words import localise, say
+from fedscreen.report.words import Voice, localise, say
 
 _NUMBER_FORMATS = {
     "text": "General",
@@ -22,10 +22,11 @@ _NUMBER_FORMATS = {
     "3": "0.000",
     "4": "0.0000",
 }
+_CHARTS = 60
 _SHEET_ROWS = 1_048_575
 
 
-def render(record: Screening | Stability, lang: Language) -> bytes:
+def render(record: Screening | Stability, voice: Voice) -> bytes:
     buffer = io.BytesIO()
     # In memory, since the library's temporary files would outlive a crash.
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
@@ -33,21 +34,53 @@ def render(record: Screening | Stability, lang: Language) -> bytes:
             style: book.add_format({"num_format": code}) for style, code in _NUMBER_FORMATS.items()
         }
         formats["heading"] = book.add_format({"bold": True, "bg_color": "#E8EDF3", "bottom": 1})
-        summary = book.add_worksheet(say("Verdict", lang))
+        summary = book.add_worksheet(say("Verdict", voice))
         summary.set_column(0, 0, 100)
-        for row, sentence in enumerate(verdict.sentences(record, lang)):
+        for row, sentence in enumerate(verdict.sentences(record, voice.lang)):
             _write_text(summary, row, 0, sentence, formats["text" if row else "heading"])
         for table in contents.of(record).values():
-            _fill(book.add_worksheet(say(table.title, lang)), table, formats, lang)
+            _fill(book.add_worksheet(say(table.title, Voice(voice.lang))), table, formats, voice)
+        if isinstance(record, Screening) and any(f.iv is not None for f in record.features):
+            _chart_woe(book, record, voice)
     return buffer.getvalue()
 
 
-def _fill(sheet: Any, table: Table, formats: dict[str, Any], lang: Language) -> None:
-    for place, (column, heading) in enumerate(zip(table.fields, table.headings(lang), strict=True)):
+def _chart_woe(book: Any, record: Screening, voice: Voice) -> None:
+    """The kept features first. Names and labels stay in the cells of the sheet of bins."""
+    sheet, source = book.add_worksheet(say("WOE charts", voice)), say("Bins", voice)
+    keys = [column.key for column in contents.BIN_FIELDS]
+    label, woe, rate = (2 + keys.index(key) for key in ("label", "woe", "bad_rate"))
+    starts = accumulate((len(feature.bins or ()) for feature in record.features), initial=1)
+    binned = [(f, start) for f, start in zip(record.features, starts, strict=False) if f.bins]
+    binned.sort(key=lambda pair: (not pair[0].kept, -(pair[0].iv or 0)))
+    for place, (feature, first) in enumerate(binned[:_CHARTS]):
+        last = first + len(feature.bins or ()) - 1
+        chart, line = book.add_chart({"type": "column"}), book.add_chart({"type": "line"})
+        for part, column, colour in ((chart, woe, "#7A9CC6"), (line, rate, "#B23A2E")):
+            part.add_series(
+                {
+                    "name": [source, 0, column],
+                    "categories": [source, first, label, last, label],
+                    "values": [source, first, column, last, column],
+                    "fill" if part is chart else "line": {"color": colour},
+                    "y2_axis": part is line,
+                }
+            )
+        chart.combine(line)
+        chart.set_title({"name": [source, first, 0], "name_font": {"size": 11}})
+        chart.set_x_axis({"label_position": "low"})
+        chart.set_legend({"position": "bottom"})
+        sheet.insert_chart(place // 3 * 15, place % 3 * 8, chart)
+
+
+def _fill(sheet: Any, table: Table, formats: dict[str, Any], voice: Voice) -> None:
+    for place, (column, heading) in enumerate(
+        zip(table.fields, table.headings(voice), strict=True)
+    ):
         _write_text(sheet, 0, place, heading, formats["heading"])
         widest = len(heading.encode()) + 2
         for row, cells in enumerate(table.rows[:_SHEET_ROWS], 1):
-            cell = localise(cells[place], lang)
+            cell = localise(cells[place], voice)
             if isinstance(cell, str) and cell:
                 _write_text(sheet, row, place, cell, formats["text"])
                 widest = max(widest, len(cell.encode()))

@@ -60,14 +60,19 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     numbers: Annotated[tuple[float, ...], Meta(max_length=10 * MAX_BINS)] = ()
     levels: tuple[Annotated[str, Meta(max_length=MAX_LEVEL)], ...] = ()
     special: tuple[float, ...] = ()
+    groups: tuple[Annotated[int, Meta(ge=0, le=MAX_BINS)], ...] = ()  # if any, each level's bin
 
     @property
     def rest(self) -> int:
-        return len(self.numbers) + len(self.levels)
+        return max(self.groups) + 1 if self.groups else len(self.numbers) + len(self.levels)
 
     @property
     def size(self) -> int:
         return self.rest + len(self.special) + 2
+
+    @property
+    def _places(self) -> dict[str, int]:
+        return dict(zip(self.levels, self.groups or range(len(self.levels)), strict=True))
 
     def is_sound(self) -> bool:
         return (
@@ -76,6 +81,7 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             and all(map(math.isfinite, self.numbers + self.special))
             and all(low < high for low, high in pairwise(self.numbers))
             and len(set(self.levels)) == len(self.levels)
+            and len(self.groups) in (0, len(self.levels))
             and len(set(self.special)) == len(self.special)
         )
 
@@ -92,7 +98,10 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             regular = [Extent(low, high) for low, high in pairwise([None, *self.numbers, None])]
         else:
             regular = [Extent(value=number) for number in self.numbers]
-            regular += [*(Extent(level=level) for level in self.levels), None]
+            members: list[list[str]] = [[] for _ in range(self.rest - len(self.numbers))]
+            for level, place in self._places.items():
+                members[place].append(level)
+            regular += [*map(of_levels, members), None]
         return [*regular, *(Extent(value=code) for code in self.special), None]
 
     def assign(self, column: Values, is_tolerant: bool = False) -> Bytes:
@@ -100,7 +109,7 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         values, missing = column.numbers, self.size - 1
         codes = {code: self.rest + 1 + i for i, code in enumerate(self.special)}
         if column.levels is not None:
-            named = {level: i for i, level in enumerate(self.levels)}
+            named = self._places
             table = [
                 named.get(level, codes.get(as_number(level), self.rest) if codes else self.rest)
                 for level in column.levels
@@ -173,6 +182,8 @@ def described(
             return kind
         if extent is None:
             return f"{'code' if kind == 'special' else 'bin'} {number}"
+        if extent.levels:
+            return " | ".join(extent.levels)
         if extent.value is not None:
             return _spelt(extent.value)
         if (level := extent.level) is None:
@@ -186,6 +197,10 @@ def described(
         Bin(label(number, kind, extent), kind, count, definition=extent)
         for number, (kind, extent, count) in enumerate(zip(kinds, extents, rows, strict=True), 1)
     )
+
+
+def of_levels(levels: list[str]) -> Extent:
+    return Extent(level=levels[0]) if len(levels) == 1 else Extent(levels=levels)
 
 
 def blurred_coverage(present: int, rows: int) -> float:
@@ -204,9 +219,12 @@ def frequent(counts: Ints, least: int) -> list[int]:
     return [int(i) for i in np.argsort(-counts, kind="stable")[:MAX_LEVELS] if counts[i] >= least]
 
 
-def merge_small(counts: Ints) -> tuple[list[int], Bytes]:
-    """The bins that remain when each of under 10 rows joins the largest, and where each went."""
-    largest = int(counts.argmax())
+def merge_small(counts: Ints, values: int) -> tuple[list[int], Bytes]:
+    """The bins that remain when each of under 10 rows joins the largest, and where each went.
+
+    The first `values` hold values, and one of those takes them if it can: see `protocols.counts`.
+    """
+    largest = int(counts[: values if counts[:values].max() >= SMALL_CELL else None].argmax())
     remaining = [i for i, rows in enumerate(counts) if rows >= SMALL_CELL or i == largest]
     target = np.full(len(counts), remaining.index(largest), np.uint8)
     target[remaining] = range(len(remaining))

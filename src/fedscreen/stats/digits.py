@@ -20,6 +20,16 @@ def allowed(support: float, rows: int) -> int:
     return 1 if rows < _FEW_ROWS else 1 + sum(bool(support >= least) for least in SUPPORTS)
 
 
+def edges(support: float, trusted_vif: float) -> list[float]:
+    """The local VIFs past which a residual might have too little support for two and three digits.
+
+    With the same few rows behind it, a residual's support falls with the square of the VIF.
+    """
+    return [
+        trusted_vif * math.sqrt(RESIDUAL_ALLOWANCE * max(support, 1) / least) for least in SUPPORTS
+    ]
+
+
 def ceiling(rows: int) -> float:
     """A VIF above this opens only as over."""
     return rows / ROWS_PER_UNIT

@@ -6,7 +6,7 @@ from fedscreen.model.arrays import Floats, Ints
 from fedscreen.model.records import Band
 
 SMALL_SAMPLE = 300  # with no drift at all, 40% of 100-row samples pass a PSI of 0.1
-LEAK_IV = 0.5
+LEAK_IV = {"participant": 0.5, "initiator": 3.0}  # a lender's own score often passes 2
 
 
 def ratios(counts: Ints) -> Floats:

@@ -25,5 +25,5 @@ def fence(ordered: Floats, least_share: float) -> tuple[float, float] | None:
     if not is_end.any():
         return None
     scale = max(ordered[-1] / 2 - median / 2, median / 2 - ordered[0] / 2)
-    reach = 4 * scale * distances[middle + is_end.argmax()]
+    reach = scale * (4 * distances[middle + is_end.argmax()])
     return float(median - reach), float(median + reach)

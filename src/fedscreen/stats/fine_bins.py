@@ -1,4 +1,4 @@
-"""Bins for a match that their owner cannot see: fine ones, which the initiator then merges.
+"""Fine bins, which their owner learns with no label or match, and the initiator then merges.
 
 Plain deciles would lose half of a feature's IV where the customers are its top fifth.
 """
@@ -21,8 +21,8 @@ _TAILS = 0.05 / 2 ** np.arange(1, 6)
 
 def learn(
     column: Values, count: int, special: tuple[float, ...]
-) -> tuple[Bins, list[float | None]]:
-    """Cuts that leave 10 rows in each bin. For few values, also each bin's only one, if any."""
+) -> tuple[Bins, list[float | None], bool]:
+    """Cuts that leave 10 rows a bin; each bin's only value, if any; whether values are few."""
     ordered = bins.in_order(column.as_missing(special))
     ends = np.flatnonzero(ordered[:-1] < ordered[1:]) + 1  # the rows up to each possible cut
     has_few = len(ends) < max(_FEW_VALUES, count)
@@ -43,7 +43,7 @@ def learn(
         else None
         for start, stop in pairwise([*edges, len(ordered)])
     ]
-    return Bins("cuts", cuts, special=special), only * has_few
+    return Bins("cuts", cuts, special=special), only, has_few
 
 
 def quantile_starts(rows: Ints, count: int, are_values: bool) -> list[int]:
@@ -59,9 +59,16 @@ def quantile_starts(rows: Ints, count: int, are_values: bool) -> list[int]:
 
 
 def joined(extents: Sequence[Extent | None]) -> Extent | None:
+    """Of neighbours in value, or of any levels."""
     first, last = extents[0], extents[-1]
-    if first is None or last is None:
-        return None
-    if len(extents) == 1 and (first.value, first.level) != (None, None):
-        return Extent(value=first.value, level=first.level)
-    return Extent(first.low, last.high)
+    if len(extents) == 1 or first is None or last is None:
+        return first
+    if first.level is None and first.levels is None:
+        return Extent(first.low, last.high)
+    return bins.of_levels([level for e in extents if e for level in e.levels or [e.level or ""]])
+
+
+def named(extents: Sequence[Extent | None]) -> Extent | None:
+    """The same, but a bin of one value is that value and no range."""
+    extent = joined(extents)
+    return Extent(value=extent.value) if extent and extent.value is not None else extent

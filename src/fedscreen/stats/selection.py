@@ -9,9 +9,11 @@ import numpy as np
 
 from fedscreen.model.arrays import Floats
 from fedscreen.model.measurements import Drop, Elimination, Measured, Rules, VifStep
+from fedscreen.stats import chance
 from fedscreen.stats.vif import MAX_VIF, companion
 
 TIE = 1e-4  # VIFs whose logarithms are closer are equal, so that noise decides nothing
+NEAR = math.log(1.1)  # of the worst and its companion, the lower IV goes if they are this close
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,12 @@ class VifRules:
     keep: frozenset[int]
     passed: frozenset[int]  # any other feature in the matrix is there only as cover
     precedence: Sequence[int]  # in a tie, the feature with the higher number goes
+    weighs_iv: bool  # with a label, which both sides know
+
+    def is_weaker(self, feature: int, than: int) -> bool:
+        """Whether it may go in the other's place."""
+        is_free = self.weighs_iv and feature not in self.keep
+        return is_free and self.precedence[feature] > self.precedence[than]
 
 
 class Vifs(Protocol):
@@ -39,6 +47,9 @@ class Vifs(Protocol):
 
     def drop(self, feature: int) -> None: ...
 
+    def restore(self, feature: int) -> None:
+        """Undo its drop."""
+
 
 def judge_alone(features: Sequence[Measured], rules: Rules) -> dict[int, Drop]:
     """The features that fail a test by themselves, each with the first that it fails."""
@@ -48,8 +59,14 @@ def judge_alone(features: Sequence[Measured], rules: Rules) -> dict[int, Drop]:
             return Drop("constant")
         if feature.iv is not None and feature.iv < rules.min_iv:
             return Drop("iv", feature.iv, rules.min_iv)
+        if feature.noise_p is not None and feature.noise_p >= chance.NOISE_LEVEL:
+            return Drop("noise", feature.noise_p, chance.NOISE_LEVEL)
         if feature.psi is not None and feature.psi > rules.max_psi:
             return Drop("psi", feature.psi, rules.max_psi)
+        if feature.coverage_fall is not None:
+            return Drop("coverage", feature.coverage_fall, chance.HALF)
+        if feature.reversal is not None:
+            return Drop("reversed", feature.reversal, 0)
         return None
 
     return {f: d for f, d in enumerate(map(drop, features)) if d and f not in rules.keep}
@@ -83,12 +100,24 @@ def eliminate(method: Vifs, rules: VifRules) -> Elimination:
         if step.feature in vifs:
             method.drop(step.feature)
             vifs = method.vifs()
-    while (loser := _worst(vifs, rules)) is not None:
-        method.drop(loser)
-        before, vifs = vifs, method.vifs()
+
+    def drop(feature: int) -> tuple[dict[int, float], int | None]:
+        method.drop(feature)
+        after = method.vifs()
         # The fall in a log GVIF is -log(1 - r²), for its partial correlation r with the loser.
-        falls = {f: method.df[f] * math.log(before[f] / vif) for f, vif in vifs.items()}
-        steps.append(VifStep(loser, before[loser], companion(falls)))
+        return after, companion(
+            {f: method.df[f] * math.log(vifs[f] / vif) for f, vif in after.items()}
+        )
+
+    while (worst := _worst(vifs, rules)) is not None:
+        (after, partner), loser = drop(worst), worst
+        if partner is not None and rules.is_weaker(partner, worst):
+            own = math.log(vifs[partner])
+            if own > math.log(rules.limit) + TIE and math.log(vifs[worst]) - own < NEAR:
+                method.restore(worst)
+                loser, (after, partner) = partner, drop(partner)
+        steps.append(VifStep(loser, vifs[loser], partner, worst if worst != loser else None))
+        vifs = after
     final = vifs | {f: MAX_VIF for f in collinear if f in rules.keep}
     return Elimination(first | collinear, steps, final, method.df)
 

@@ -46,6 +46,7 @@ class PlainVifs:
     def __init__(self, matrix: Floats, blocks: Mapping[int, Sequence[int]]) -> None:
         self._sweep = PlainSweep(matrix)
         self._live: dict[int, list[int]] = {}
+        self._dropped: set[int] = set()
         self.collinear: dict[int, int | None] = {}
         self.df: dict[int, int] = {}
         for feature, block in blocks.items():
@@ -68,11 +69,15 @@ class PlainVifs:
         return {
             f: max(float(np.exp(np.linalg.slogdet(matrix[np.ix_(b, b)])[1] / len(b))), 1.0)
             for f, b in self._live.items()
+            if f not in self._dropped
         }
 
     def drop(self, feature: int) -> None:
-        for k in self._live.pop(feature):
+        self._dropped ^= {feature}
+        for k in self._live[feature]:
             self._sweep.toggle(k)
+
+    restore = drop  # a sweep undoes itself
 
 
 def is_collinear(independent: int, columns: int) -> bool:

@@ -11,7 +11,7 @@ from fedscreen.model.limits import MAX_FEATURES, MAX_ROWS, MAX_SPECIAL_CODES
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import Input, Omission
 from fedscreen.model.settings import Data
-from fedscreen.tables import dates, staging
+from fedscreen.tables import cuts, dates, staging
 from fedscreen.tables.faults import Faults
 from fedscreen.tables.features import Column, classify
 from fedscreen.tables.keys import Keys, read_keys
@@ -130,6 +130,8 @@ def _check(
     as_text = frozenset(find_all(data.text, "--text", is_needed=False))
     chosen = [index for index in chosen if index not in reserved]
     features, left_out = _features(source, chosen, as_text, data, workers, faults, observer)
+    with faults.gathering():
+        features = cuts.applied(features, source, data)
     if infinite := [f"{c.name} ({c.infinities:,})" for c in features if c.infinities]:
         summary.notes.append(
             f"Infinities go to the end bins, and count as missing for VIF: {', '.join(infinite)}."
@@ -139,7 +141,7 @@ def _check(
     if ids and len(ids) == len(data.id) and needs.keys:
         keys = read_keys(source, data, f"{label.text} IS NOT NULL" if label else "true", workers)
         summary.blank_ids, summary.repeated_ids = keys.blank, keys.repeated
-        summary.blank_labels = summary.rows - keys.count - keys.blank - keys.repeated
+        summary.blank_labels = keys.unwanted
     return Dataset(
         source, features, left_out, keys, label, next(iter(times), None), summary, staged.version
     )

@@ -12,7 +12,7 @@ from fedscreen.model.errors import InputError
 from fedscreen.model.records import Kind, Omission
 from fedscreen.model.settings import Data
 from fedscreen.stats import identifiers
-from fedscreen.stats.bins import MAX_LEVELS, Values, as_number
+from fedscreen.stats.bins import MAX_LEVELS, Bins, Values, as_number
 from fedscreen.tables import dates, numbers
 from fedscreen.tables.source import MISSING, Source, double, literal
 
@@ -32,6 +32,7 @@ class Column:
     special: tuple[float, ...] = ()
     infinities: int = 0
     spellings: int = MAX_LEVELS + 1  # of a text
+    cuts: Bins | None = None  # its owner's own
 
     @property
     def width(self) -> int:

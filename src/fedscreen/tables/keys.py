@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from cryptography.hazmat.primitives import hashes
 
-from fedscreen.model.arrays import KEY_RECORD, Ints
+from fedscreen.model.arrays import KEY_RECORD, Array, Ints
 from fedscreen.model.errors import InputError
 from fedscreen.model.settings import Data
 from fedscreen.tables import dates, months
@@ -50,11 +50,20 @@ class _Recipe:
 
 
 @dataclass(frozen=True)
+class _Chunk:
+    records: Path
+    spares: Path  # a flag for each
+    blank: int
+    unwanted: int
+
+
+@dataclass(frozen=True)
 class Keys:
     files: list[Path]  # of KEY_RECORD
     count: int
     blank: int
     repeated: int
+    unwanted: int  # in the file; those with a key of their own are in the count
     shapes: list[Shape]
     _recipe: _Recipe
 
@@ -89,12 +98,12 @@ class Keys:
         if len(self.shapes) > 1:
             recipe = replace(self._recipe, parts=[self._recipe.parts[part]])
             tasks = ((recipe, *chunk) for chunk in _chunks(recipe.source))
-            alone = [path for path, _ in workers.map(_digest_chunk, tasks)]
+            alone = [chunk.records for chunk in workers.map(_digest_chunk, tasks)]
         return list(workers.map(_first_words, zip(alone, self.files, strict=True)))
 
 
 def read_keys(source: Source, data: Data, wanted: str, workers: Workers) -> Keys:
-    """The keys of the rows that meet the SQL condition `wanted`."""
+    """A row that fails the SQL condition `wanted` is spare: it gives way to any with its key."""
     cut = months.setting(source, data)
     parts = [
         _month_part(source, *cut, data) if cut and cut[0] == index else _part(source, index, data)
@@ -107,8 +116,8 @@ def _read(recipe: _Recipe, workers: Workers) -> Keys:
     source, parts, data = recipe.source, recipe.parts, recipe.data
     tasks = ((recipe, *chunk) for chunk in _chunks(source))
     results = list(workers.map(_digest_chunk, tasks))
-    files = [path for path, _ in results]
-    repeats = workers.run(_repeats, files, data.duplicates == "last")
+    files = [chunk.records for chunk in results]
+    repeats, spares = workers.run(_repeats, results, data.duplicates == "last")
     if len(repeats) and data.duplicates == "refuse":
         row, in_months = int(repeats[0]), ", once dates are cut to months" * bool(data.key_month)
         key = source.rows(
@@ -119,11 +128,15 @@ def _read(recipe: _Recipe, workers: Workers) -> Keys:
             f"{', '.join(map(repr, key[0]))} on {source.place(row)}{in_months}. Add a column to "
             "the ID, or choose a row with --duplicates first or last."
         )
-    if len(repeats):
-        files = list(workers.map(_without, ((path, repeats) for path in files)))
+    if len(left_out := np.concatenate([repeats, spares])):
+        files = list(workers.map(_without, ((path, left_out) for path in files)))
     count = sum(path.stat().st_size for path in files) // KEY_RECORD.itemsize
     shapes = [_shape(source, part, data) for part in parts]
-    return Keys(files, count, sum(blank for _, blank in results), len(repeats), shapes, recipe)
+    blank, unwanted = (
+        sum(chunk.blank for chunk in results),
+        sum(chunk.unwanted for chunk in results),
+    )
+    return Keys(files, count, blank, len(repeats), unwanted, shapes, recipe)
 
 
 def _month_part(source: Source, index: int, lag: int, data: Data) -> _Part:
@@ -171,7 +184,7 @@ def _chunks(source: Source) -> Iterator[tuple[str, int]]:
         first += rows
 
 
-def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> tuple[Path, int]:
+def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> _Chunk:
     source, parts, data, wanted = recipe.source, recipe.parts, recipe.data, recipe.wanted
     texts = ", ".join(f"{part.text} AS k{i}" for i, part in enumerate(parts))
     inner = f"SELECT {wanted} AS wanted, {texts}, {POSITION} FROM {source.scan} WHERE {where}"
@@ -182,7 +195,7 @@ def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> tuple[Path, in
     )
     is_wanted, *columns = source.arrays(f"SELECT wanted, {selection}, position FROM ({inner})")
     blank = np.logical_or.reduce(columns[1::3])
-    rows = np.flatnonzero(is_wanted & ~blank)
+    rows = np.flatnonzero(~blank)
     values = []
     for part, text, damaged in zip(parts, columns[::3], columns[2::3], strict=True):
         if damaged.any():
@@ -201,7 +214,10 @@ def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> tuple[Path, in
     records = np.empty(len(rows), KEY_RECORD)
     records["digest"] = np.frombuffer(b"".join(digests), "<u8").reshape(-1, 2)
     records["row"] = first_row + rows
-    return store(source.scratch, records), int(np.count_nonzero(is_wanted & blank))
+    files = store(source.scratch, records), store(source.scratch, ~is_wanted[rows])
+    return _Chunk(
+        *files, int(np.count_nonzero(is_wanted & blank)), int(np.count_nonzero(~is_wanted))
+    )
 
 
 def _conversion(part: _Part, data: Data) -> Callable[[str], str] | None:
@@ -222,18 +238,24 @@ def _conversion(part: _Part, data: Data) -> Callable[[str], str] | None:
     return hashed
 
 
-def _repeats(files: list[Path], keep_last: bool) -> Ints:
-    """The rows whose key also stands in an earlier row, or with `keep_last` in a later one."""
-    heads = np.concatenate([fetch(path, KEY_RECORD)["digest"][:, 0].copy() for path in files])
+def _repeats(chunks: list[_Chunk], keep_last: bool) -> tuple[Ints, Ints]:
+    """The wanted rows and the spare ones whose key stands in an earlier row, or a later one."""
+    heads = np.concatenate([fetch(c.records, KEY_RECORD)["digest"][:, 0].copy() for c in chunks])
     heads.sort()
     suspects = np.unique(heads[1:][heads[1:] == heads[:-1]])
     if not len(suspects):
-        return np.empty(0, np.int64)
-    chunks = (fetch(path, KEY_RECORD) for path in files)
-    records = np.concatenate([chunk[np.isin(chunk["digest"][:, 0], suspects)] for chunk in chunks])
-    records = records[np.lexsort([records["row"], *records["digest"].T])]
-    same = (records["digest"][1:] == records["digest"][:-1]).all(axis=1)
-    return np.sort((records[:-1] if keep_last else records[1:])["row"][same])
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+
+    def suspected(chunk: _Chunk) -> tuple[Array, Array]:
+        records = fetch(chunk.records, KEY_RECORD)
+        is_suspect = np.isin(records["digest"][:, 0], suspects)
+        return records[is_suspect], fetch(chunk.spares, bool)[is_suspect]
+
+    records, spares = map(np.concatenate, zip(*map(suspected, chunks), strict=True))
+    order = np.lexsort([records["row"] * (-1 if keep_last else 1), spares, *records["digest"].T])
+    digests = records["digest"][order]
+    later = order[1:][(digests[1:] == digests[:-1]).all(axis=1)]
+    return np.sort(records["row"][later[~spares[later]]]), records["row"][later[spares[later]]]
 
 
 def _without(path: Path, rows: Ints) -> Path:

@@ -25,9 +25,10 @@ class Label:
     text: str  # SQL; NULL where the label is blank
     bad_spellings: tuple[str, ...]
     special: tuple[float, ...] = ()
+    cuts: None = None
 
     def read(self) -> Values:
-        """1 for bad, 0 for good."""
+        """1 for bad, 0 for good, and NaN where it is blank."""
         spellings = ", ".join(map(literal, self.bad_spellings))
         return self.source.numbers(f"({self.text} IN ({spellings}))::DOUBLE")
 
@@ -44,7 +45,7 @@ def read_label(source: Source, index: int, data: Data) -> Label:
         )
         raise InputError(
             f"{column} needs exactly two values, but it has {found}. Keep one good and one bad "
-            "class, and leave the label blank in rows to be ignored."
+            "class, and leave the label blank in rows that are neither."
         )
     bad = _meaning(str(data.bad).strip())
     if bad not in classes:

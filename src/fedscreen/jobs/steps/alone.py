@@ -1,16 +1,18 @@
 """Each feature by itself: whether it is constant, its coverage, and its bins by group.
 
-Where the participant knows the match, it says the first two. Otherwise they come from shares.
+On WOE the first two follow from the counts. Otherwise the participant says them if it knows the
+match, and they come from a census on shares if it does not.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
-from fedscreen.jobs.steps import collinearity, hidden_profile
+from fedscreen.jobs.steps import collinearity, hidden_profile, sample
 from fedscreen.jobs.steps.collinearity import OwnColumns
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.messages import InitiatorScreen, ParticipantCoverage, ParticipantOffer
-from fedscreen.jobs.steps.profile import Preparation, profile
+from fedscreen.jobs.steps.profile import Binned, Encoded, Preparation, Woes, profile
 from fedscreen.jobs.steps.sample import Sample
 from fedscreen.model.errors import ProtocolError
 from fedscreen.model.guards import SUPPORT
@@ -18,9 +20,13 @@ from fedscreen.model.measurements import Measured
 from fedscreen.mpc.session import Session
 from fedscreen.protocols import counts
 from fedscreen.protocols.cells import Census
+from fedscreen.protocols.counts import Counted
 from fedscreen.protocols.lineup import Lineup, Scattered
 from fedscreen.protocols.stored import Indicators
 from fedscreen.protocols.vif_hidden import Hidden
+from fedscreen.protocols.vif_method import Columns
+from fedscreen.protocols.vif_woe import Woe, WoeTable
+from fedscreen.stats import measures
 
 
 class _Found(Protocol):
@@ -38,27 +44,37 @@ class Initiator:
         side: OwnSide,
         request: InitiatorScreen,
         offer: ParticipantOffer,
+        offered: Sample,
         matched: Sample,
-        lineup: Lineup,
+        is_pretence: bool,
     ) -> None:
-        """`lineup` has the rows that the participant's features are measured on."""
         self._session, self._side, self._request, self._offer = session, side, request, offer
-        self._matched, self._lineup = matched, lineup
-        preparation = Preparation(matched.rows, request.bins, session.workers.scratch)
+        self._offered, self._matched, self._is_pretence = offered, matched, is_pretence
+        # The rows that the participant's features are counted on, and measured on.
+        self._counted, self._labelled = (
+            rows.emptied() if is_pretence else rows for rows in (matched.rows, matched.labelled)
+        )
+        preparation = replace(
+            _preparation(session, request, matched.rows), labelled=matched.labelled
+        )
         self._profiles = _each(session, side, profile, preparation)
         self._census: Census | None = None
+        self._tables: list[Counted] = []
 
     def describe(self) -> list[Measured]:
         offered = self._offer.features
-        if self._request.match == "shared":
+        constant, coverage = [False] * len(offered), [1.0] * len(offered)
+        if _takes_census(self._request):
+            texts = [kind == "text" for _, kind in offered]
+            self._census = Census(
+                self._session, self._labelled, self._matched.labelled.count, texts, ()
+            )
+            constant, coverage = self._census.constancy().tolist(), self._census.coverage().tolist()
+        elif not self._request.is_on_woe:
             told = self._session.channel.receive(ParticipantCoverage)
             constant, coverage = list(told.constant), list(told.coverage)
             if not len(constant) == len(coverage) == len(offered):
                 raise ProtocolError("the coverage does not fit the features")
-        else:
-            texts = [kind == "text" for _, kind in offered]
-            self._census = Census(self._session, self._lineup, self._matched.rows.count, texts, ())
-            constant, coverage = self._census.constancy().tolist(), self._census.coverage().tolist()
         ours = zip(self._side.data.features, self._profiles, strict=True)
         theirs = zip(offered, constant, coverage, strict=True)
         return [
@@ -70,45 +86,68 @@ class Initiator:
         ]
 
     def count(self, features: list[Measured]) -> list[Measured]:
-        session, matched, split = self._session, self._matched, len(self._profiles)
-        binned = {f: p.binned for f, p in enumerate(self._profiles) if p.binned}
-        tables = dict(
-            zip(binned, session.workers.map(matched.count, zip(binned.values())), strict=True)
+        session, matched, sizes = self._session, self._matched, self._matched.sizes.reshape(-1)
+        self._tables = list(
+            session.workers.map(matched.count, ((p.binned,) for p in self._profiles))
         )
-        theirs = [
-            f for f in range(split, len(features)) if self._census or not features[f].is_constant
-        ]
-        sizes = matched.sizes.reshape(-1)
         groups = Indicators(
             [(matched.groups, g) for g in range(len(sizes))], matched.rows.count, "<u2"
         )
-        counted = counts.initiate(session, Scattered(groups, self._lineup), sizes, len(theirs))
-        tables |= zip(theirs, counted, strict=True)
-        if not self._lineup.count:
+        self._tables += counts.initiate(
+            session, Scattered(groups, self._counted), sizes, len(self._offer.features)
+        )
+        if self._is_pretence:
             return features
-        bins = self._request.bins or 0
-        return [
-            f if f.is_constant else matched.measure(f, tables[i], bins)
-            for i, f in enumerate(features)
-        ]
+        job, reach = self._side.settings.job, sample.reach(self._offered, matched)
 
-    def columns(self, everyone: Lineup) -> OwnColumns:
-        workers, data, rows = self._session.workers, self._side.data, self._matched.rows
+        def measure(feature: Measured, counted: Counted) -> Measured:
+            fine = matched.fine(counted)
+            if self._request.is_on_woe and feature.party == "participant":
+                feature = replace(
+                    feature,
+                    is_constant=counted.is_constant,
+                    coverage=measures.coverage(feature, fine),
+                )
+            if feature.is_constant:
+                return feature
+            feature = measures.measure(feature, fine, measures.merging(fine, job), job)
+            return measures.with_reach(feature, fine, reach) if reach.names else feature
+
+        return list(map(measure, features, self._tables))
+
+    def columns(self, features: list[Measured]) -> OwnColumns:
+        workers, data, rows = self._session.workers, self._side.data, self._matched.labelled
         method, label = collinearity.method_of(self._request), None
+        encoded = [p.encoded for p in self._profiles]
         if data.label and method.takes_label:
             label = workers.run(
                 profile, data.label, Preparation(rows, None, workers.scratch)
             ).encoded
-        if self._census:
+        if self._request.is_on_woe:
+            tables = {
+                f: WoeTable(*measures.unit_woes(feature), feature.homes[counted.homes])
+                for f, (feature, counted) in enumerate(zip(features, self._tables, strict=True))
+                if feature.homes is not None
+            }
+            split = len(encoded)
+            for f, found in enumerate(self._profiles):
+                if found.binned and f in tables:
+                    encoded[f] = Woes(
+                        workers.run(self._matched.labelled_codes, found.binned), tables[f]
+                    )
+            sizes = [len(counted.homes) for counted in self._tables[split:]]
+            theirs = {f - split: table for f, table in tables.items() if f >= split}
+            method = Woe(method.terms, self._labelled, rows.count, split, sizes, theirs, ())
+        elif self._census:
             texts = {f: column for f, column in enumerate(data.features) if column.kind == "text"}
-            whole = Preparation(everyone, None, workers.scratch)
-            found = zip(
-                texts, workers.map(profile, ((c, whole) for c in texts.values())), strict=True
-            )
+            whole = Preparation(self._offered.labelled, None, workers.scratch)
+            profiles = workers.map(profile, ((column, whole) for column in texts.values()))
             widths = dict.fromkeys(range(len(data.features)), 1)
-            widths |= {f: max(p.encoded.width(SUPPORT), 1) for f, p in found}
-            method = Hidden(method.terms, self._lineup, self._census, widths)
-        return OwnColumns(method, [p.encoded for p in self._profiles], rows.count, label)
+            widths |= {
+                f: max(p.encoded.width(SUPPORT), 1) for f, p in zip(texts, profiles, strict=True)
+            }
+            method = Hidden(method.terms, self._labelled, self._census, widths)
+        return OwnColumns(method, encoded, rows.count, label)
 
 
 class Participant:
@@ -117,24 +156,46 @@ class Participant:
     ) -> None:
         self._session, self._request, self._lineup = session, request, lineup
         method = collinearity.method_of(request)
-        preparation = Preparation(lineup, request.bins, session.workers.scratch, is_by_place=True)
-        if request.match == "shared":
-            known = _each(session, side, profile, preparation)
-            coverage = tuple(p.blurred_coverage for p in known)
-            session.channel.send(ParticipantCoverage(tuple(p.constant for p in known), coverage))
-            found = [(p.binned, p.encoded) for p in known]
-        else:
+        preparation = replace(_preparation(session, request, lineup), is_by_place=True)
+        if _takes_census(request):
             blind = _each(session, side, hidden_profile.profile, preparation, request.rows)
             census = Census(session, lineup, lineup.places, (), [p.cells for p in blind])
             census.constancy(), census.coverage()
-            method = Hidden(method.terms, lineup, census, {})
-            found = [(p.binned, p.encoded) for p in blind]
+            method = Hidden(method.terms, lineup, census, {}, self._matrix)
+            found: list[tuple[Binned | None, Encoded]] = [(p.binned, p.encoded) for p in blind]
+        else:
+            known = _each(session, side, profile, preparation)
+            found = [(p.binned, p.encoded) for p in known]
+            if not request.is_on_woe:
+                coverage = tuple(p.blurred_coverage for p in known)
+                session.channel.send(
+                    ParticipantCoverage(tuple(p.constant for p in known), coverage)
+                )
         self._binned = [binned for binned, _ in found if binned]
+        if request.is_on_woe:
+            sizes, codes = (
+                [len(b.shape.kinds) for b in self._binned],
+                [b.path for b in self._binned],
+            )
+            method = Woe(method.terms, lineup, lineup.places, 0, sizes, {}, codes)
         self.columns = OwnColumns(method, [encoded for _, encoded in found], lineup.places)
 
     def count(self, names_bins: bool) -> None:
         shapes = [(b.shape if names_bins else b.shape.unnamed(), b.path) for b in self._binned]
         counts.participate(self._session, shapes, self._lineup.places, self._request.groups)
+
+    def _matrix(self, features: Iterable[int]) -> Columns:
+        return self.columns.matrix(self._session, dict.fromkeys(features, SUPPORT))
+
+
+def _takes_census(request: InitiatorScreen) -> bool:
+    return request.match != "shared" and not request.is_on_woe
+
+
+def _preparation(session: Session, request: InitiatorScreen, lineup: Lineup) -> Preparation:
+    return Preparation(
+        lineup, request.bins, session.workers.scratch, request.has_fine_bins, not request.is_on_woe
+    )
 
 
 def _each(

@@ -10,7 +10,7 @@ from fedscreen.jobs.steps.messages import (
     InitiatorScreen,
     ParticipantBlocks,
 )
-from fedscreen.jobs.steps.profile import Levels, Numbers
+from fedscreen.jobs.steps.profile import Encoded, Numbers
 from fedscreen.model import guards
 from fedscreen.model.disclosure import Method
 from fedscreen.model.errors import Cause, ProtocolError, RefusedError
@@ -18,11 +18,11 @@ from fedscreen.model.limits import MAX_COLUMNS, MAX_ROWS
 from fedscreen.model.measurements import Collinearity, Measured
 from fedscreen.model.records import Unassessed
 from fedscreen.mpc.session import Session
-from fedscreen.protocols.vif_hidden import Hidden
 from fedscreen.protocols.vif_method import Layout, Terms, VifMethod, whole_offer
 from fedscreen.protocols.vif_open import Open
 from fedscreen.protocols.vif_regression import Regression
 from fedscreen.protocols.vif_sealed import Sealed
+from fedscreen.protocols.vif_slotted import Slotted
 from fedscreen.stats.selection import VifRules, strongest_that_fit
 
 _METHODS: dict[Method, type[VifMethod]] = {"sealed": Sealed, "open": Open, "regression": Regression}
@@ -33,9 +33,9 @@ class OwnColumns:
     """One side's features over its rows, as a method would take them."""
 
     method: VifMethod
-    encoded: Sequence[Numbers | Levels]
+    encoded: Sequence[Encoded]
     rows: int
-    label: Numbers | Levels | None = None
+    label: Encoded | None = None
 
     def width(self, feature: int, support: int) -> int:
         part = self.encoded[feature]
@@ -48,9 +48,11 @@ class OwnColumns:
 
 
 def method_of(request: InitiatorScreen) -> VifMethod:
-    return _METHODS[request.method](
-        Terms(request.ridge, request.bins is not None, request.match != "shared")
+    """Where the participant lacks the match or the WOE, `alone` puts another in its place."""
+    terms = Terms(
+        request.ridge, request.bins is not None, request.match != "shared", request.has_label
     )
+    return _METHODS[request.method](terms)
 
 
 def require_room(method: VifMethod, rows: int, ours: int, theirs: int, where: str) -> None:
@@ -114,12 +116,9 @@ def initiate(
 
 def participate(session: Session, ours: OwnColumns) -> None:
     channel, method = session.channel, ours.method
-    if isinstance(method, Hidden):
-        supports = dict.fromkeys(
-            whole_offer({f: w for f, w in enumerate(method.widths) if w}), guards.SUPPORT
-        )
-        widths, most, matrix = method.widths, MAX_COLUMNS, ours.matrix(session, supports)
-        method.vet(session, matrix, {})
+    if isinstance(method, Slotted):
+        method.vet(session, {})
+        widths, most, supports = method.widths, MAX_COLUMNS, dict[int, int]()
     else:
         told = channel.receive(InitiatorColumns)
         most, features = told.most, range(len(ours.encoded))
@@ -130,17 +129,16 @@ def participate(session: Session, ours: OwnColumns) -> None:
 
     asked = channel.receive(InitiatorEntering)
     split = asked.columns
-    own = {split + f: widths[f] for f in asked.features if f in supports and widths[f]}
+    own = {split + f: widths[f] for f in asked.features if f < len(widths) and widths[f]}
     room, columns = method.room(ours.rows), sum(own.values())
     fits = split <= most and (
         columns <= MAX_COLUMNS if method.takes_whole_offer else room.holds(split, columns)
     )
     if len(own) != len(asked.features) or not fits:
         raise ProtocolError("the features to assess are not as announced")
-    if not isinstance(method, Hidden):
-        matrix = ours.matrix(session, {f: supports[f] for f in asked.features})
-    elif list(asked.features) != list(supports):
+    if isinstance(method, Slotted) and list(asked.features) != list(method.offered):
         raise ProtocolError("the features to assess are not the whole offer")
+    matrix = ours.matrix(session, {f: supports[f] for f in asked.features if supports})
     layout = Layout(dict.fromkeys(range(split), 1), own, {split + f for f in asked.keep})
     method.participate(session, matrix, layout)
 
@@ -149,9 +147,9 @@ def _their_widths(
     session: Session, method: VifMethod, features: Sequence[Measured], most: int, rules: VifRules
 ) -> tuple[Sequence[int], dict[int, Unassessed]]:
     """The participant applies its support guard if it knows the match; else that is on shares."""
-    if isinstance(method, Hidden):
+    if isinstance(method, Slotted):
         least = {f: method.support("participant", most, f in rules.keep) for f in rules.passed}
-        return method.widths, method.vet(session, None, least)
+        return method.widths, method.vet(session, least)
     session.channel.send(InitiatorColumns(most, tuple(sorted(rules.keep))))
     widths, texts = session.channel.receive(ParticipantBlocks).widths, _texts(features)
     if len(widths) != len(features) or any(

@@ -12,7 +12,6 @@ from fedscreen.protocols import alignment, counts, cover
 from fedscreen.protocols.vif_method import Layout, whole_offer
 
 MOST_UNASKED = 20e9  # bytes, under a hidden match that nobody named
-_FINE_BINS = 30
 
 
 def traffic(request: InitiatorScreen, offer: ParticipantOffer, match: MatchKind) -> tuple[int, int]:
@@ -30,17 +29,18 @@ def traffic(request: InitiatorScreen, offer: ParticipantOffer, match: MatchKind)
     places = alignment.places(request.rows, theirs)
     rows = min(request.rows, theirs) if match == "shared" else places
     before = alignment.traffic(request.rows, theirs) + product.traffic(1, 1, places)
-    if request.bins:
-        each = request.bins if match == "shared" else max(_FINE_BINS, request.bins)
-        bins = sum(
-            each if kind == "number" else width + 2
-            for (_, kind), width in zip(offer.features, offer.widths, strict=True)
-        )
-        before += counts.traffic(request.groups, bins, rows)
-    method = collinearity.method_of(request)
-    method.terms = replace(method.terms, hides_match=match != "shared")
+    features = zip(offer.features, offer.widths, strict=True)
+    bins = sum(
+        request.bins_each if kind == "number" else width + 3 for (_, kind), width in features
+    )
+    before += counts.traffic(request.groups, bins, rows) if request.bins else 0
+    method, woe_bins = collinearity.method_of(request), -(-bins // max(len(offer.features), 1))
+    method.terms = replace(
+        method.terms, hides_match=match != "shared", woe_bins=woe_bins * request.is_on_woe
+    )
+    widths = [1] * len(offer.widths) if request.is_on_woe else offer.widths
     ours = {f: width for f, width in enumerate(request.widths) if width}
-    offered = {f: width for f, width in enumerate(offer.widths, len(request.widths)) if width}
+    offered = {f: width for f, width in enumerate(widths, len(request.widths)) if width}
     least, most = method.traffic(Layout(ours, whole_offer(offered)), rows)
     return before + least, before + most
 

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from fedscreen.jobs.steps.profile import Levels, Numbers
+from fedscreen.jobs.steps.profile import Encoded
 from fedscreen.model.arrays import Floats
 from fedscreen.mpc.product import Matrix
 from fedscreen.protocols.stored import Stored
@@ -23,14 +23,12 @@ class FeatureMatrix:
     """Each feature comes with the support that its guard asks for, which it must have."""
 
     def __init__(
-        self, features: Sequence[tuple[Numbers | Levels, int]], rows: int, workers: Workers
+        self, features: Sequence[tuple[Encoded, int]], rows: int, workers: Workers
     ) -> None:
         self._features, self._workers = features, workers
         self.widths = [part.width(least) for part, least in features]
         self._spans = ranges(self.widths)
-        parts = [
-            (p.path, p.dummies(least) if isinstance(p, Levels) else None) for p, least in features
-        ]
+        parts = [(part.path, part.table(least)) for part, least in features]
         self.matrix = Stored.of(parts, rows)
         parts_of_gram = workers.map(_partial_gram, ((self.matrix, r) for r in _tasks(self.matrix)))
         self.gram = sum(parts_of_gram, np.zeros((self.matrix.shape[0],) * 2))

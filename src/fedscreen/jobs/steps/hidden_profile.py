@@ -5,14 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscreen.jobs.steps.profile import Binned, Levels, Numbers, Preparation, Readable, encode
+from fedscreen.jobs.steps.profile import (
+    Binned,
+    Levels,
+    Numbers,
+    Preparation,
+    Readable,
+    binned,
+    encode,
+)
 from fedscreen.model.arrays import Bytes, Floats, Ints
 from fedscreen.model.guards import SUPPORT
-from fedscreen.model.records import Extent
 from fedscreen.protocols import tails
 from fedscreen.protocols.cells import Cells, CellShape, Version
-from fedscreen.protocols.counts import BinShape
-from fedscreen.stats import bins, encoding, extremes, fine_bins
+from fedscreen.stats import bins, encoding, extremes
 from fedscreen.stats.bins import MAX_LEVELS, Values
 
 _COMMON_VALUES = 30
@@ -31,46 +37,24 @@ class HiddenProfile:
 def profile(column: Readable, preparation: Preparation, their_rows: int) -> HiddenProfile:
     raw = column.read().take(preparation.lineup.rows())
     values = raw.as_missing(column.special)
-    binned = (
-        _binned(raw, preparation.bins, column.special, preparation) if preparation.bins else None
-    )
+    found = binned(raw, column, preparation) if preparation.bins else None
     is_absent = np.isnan(values.numbers)
     absent = np.unique(raw.numbers[is_absent], return_inverse=True)[1]
     if raw.levels is not None:
         encoded = encode(values, preparation)
-        return HiddenProfile(
-            [], binned, encoded, _level_cells(values, absent, encoded, preparation)
-        )
+        return HiddenProfile([], found, encoded, _level_cells(values, absent, encoded, preparation))
     finite = values.finite()
     ordered = np.sort(finite.present())
     # A match of usual size could not keep the last rung of the rest.
     usual = min(their_rows / len(raw.numbers), 1)
     fence = extremes.fence(ordered, min(4.0 ** (1 - tails.RUNGS[-1]) / usual, _NEARLY_ALL))
-    forms = [finite]
+    numbers = [encode(finite, preparation)]
     if fence:
         is_inside = (finite.numbers >= fence[0]) & (finite.numbers <= fence[1])
-        forms.append(Values(np.where(is_inside, finite.numbers, np.nan)))
-    numbers = [encode(form, preparation) for form in forms]
+        tame = encode(Values(np.where(is_inside, finite.numbers, np.nan)), preparation)
+        numbers, fence = ([*numbers, tame], fence) if tame.width(SUPPORT) else (numbers, None)
     cells = _number_cells(values.numbers, ordered, fence, absent, numbers, preparation)
-    return HiddenProfile(encoding.likely_codes(ordered), binned, numbers[-1], cells)
-
-
-def _binned(
-    raw: Values, count: int, special: tuple[float, ...], preparation: Preparation
-) -> Binned:
-    if raw.levels is not None:
-        definition = bins.learn(raw, count, special)
-        shape = BinShape("levels", tuple(definition.kinds()), tuple(definition.extents()))
-    else:
-        definition, only = fine_bins.learn(raw, count, special)
-        extents = definition.extents()
-        extents[: len(only)] = [
-            Extent(span.low, span.high, value)
-            for span, value in zip(extents, only, strict=False)
-            if span
-        ]
-        shape = BinShape("values" if only else "cuts", tuple(definition.kinds()), tuple(extents))
-    return Binned(preparation.store_codes(definition.assign(raw)), shape)
+    return HiddenProfile(encoding.likely_codes(ordered), found, numbers[-1], cells)
 
 
 def _level_cells(

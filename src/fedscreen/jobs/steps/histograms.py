@@ -41,7 +41,7 @@ def learn(
     group_count: int,
 ) -> tuple[Bins, Ints, list[float]]:
     values = column.read()
-    definition = bins.learn(values, bin_count, column.special, SMALL_CELL)
+    definition = column.cuts or bins.learn(values, bin_count, column.special, SMALL_CELL)
     finite = values.as_missing(column.special).finite().present()
     codes = encoding.likely_codes(finite) if column.kind == "number" else []
     return definition, _histograms(definition, values, groups, group_count), codes

@@ -1,5 +1,6 @@
 """From both sides' keys to a common order of rows, under each kind of match."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -8,6 +9,7 @@ import numpy as np
 from fedscreen.jobs.steps import mismatch
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.messages import InitiatorKeys, InitiatorScreen, ParticipantOffer
+from fedscreen.jobs.steps.sample import Sample
 from fedscreen.model import guards
 from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
 from fedscreen.model.records import Cover
@@ -70,7 +72,8 @@ def initiate(
     request: InitiatorScreen,
     offer: ParticipantOffer,
     ours: Persons | None,
-) -> tuple[Lineup, Cover | None]:
+    divide: Callable[[Lineup], Sample],
+) -> tuple[Sample, Cover | None]:
     keys, their_rows, policy = keys_of(side), offer.rows, side.settings.policy
     if ours:
         told = cover.initiate(session, ours.people, request.bucket_bits(offer))
@@ -80,10 +83,12 @@ def initiate(
     lineup = alignment.align(session, keys.files, keys.count, max(their_rows, 1))
     side.observer.note(f"Matched {lineup.count:,} of this side's {keys.count:,} IDs.")
     theirs, least = (max(rows, guards.SIZE_ROWS) for rows in (offer.min_rows, policy.min_rows))
-    _has_enough(session, lineup, max(least - theirs, 0))
-    if lineup.count < max(least, theirs):
+    matched = divide(lineup)
+    _has_enough(session, matched.labelled, max(least - theirs, 0))
+    if (rows := matched.labelled.count) < max(least, theirs):
         session.channel.send(InitiatorKeys(tuple(keys.shapes)))
-        found = f"Only {lineup.count:,} of {keys.count:,} IDs" if lineup.count else "No ID"
+        found = f"Only {rows:,} of {keys.count:,} IDs" if rows else "No ID"
+        found += " with a label" * (rows < lineup.count)
         raise _too_few(
             f"{found} matched", max(least, theirs), mismatch.explain(keys, offer.key_shapes)
         )
@@ -92,9 +97,11 @@ def initiate(
         side.observer.note(f"Few rows matched. {why}")
     covered = None
     if ours:
-        matched = side.workers.run(cover.count, ours.people, lineup)
-        covered = Cover(offer.people, told.people, ours.count, matched, told.people / ours.count)
-    return alignment.tell_match(session, lineup) if request.match == "shared" else lineup, covered
+        people = side.workers.run(cover.count, ours.people, lineup)
+        covered = Cover(offer.people, told.people, ours.count, people, told.people / ours.count)
+    if request.match == "shared":
+        matched = side.workers.run(matched.at, alignment.tell_match(session, matched.rows))
+    return matched, covered
 
 
 def participate(

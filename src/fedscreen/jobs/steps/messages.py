@@ -45,17 +45,24 @@ class InitiatorScreen(Message, frozen=True):
     cover: Covering | None
     ridge: Ridge
     bins: BinCount | None  # None if no bins are counted
+    has_fine_bins: bool
+    is_on_woe: bool
     rows: Rows
     widths: Widths  # about the columns that each feature would have
     key_parts: Annotated[int, Meta(ge=1, le=MAX_KEY_PARTS)]
     has_label: bool
     period: Period | None
-    groups: Annotated[int, Meta(ge=1, le=2 * (MAX_PERIODS + 1))]  # counted, the empty ones too
+    groups: Annotated[int, Meta(ge=1, le=3 * (MAX_PERIODS + 1))]  # counted, the empty ones too
     tells_kept: bool
 
     def disclosure(self, names_bins: bool = False) -> ScreenDisclosure:
         counts_bins = self.bins is not None
         return ScreenDisclosure(self.method, self.match, counts_bins, self.tells_kept, names_bins)
+
+    @property
+    def bins_each(self) -> int:
+        """About how many a number feature has."""
+        return max(self.bins or 0, 29 * self.has_fine_bins) + 1
 
     def bucket_bits(self, offer: "ParticipantOffer") -> int:
         return (

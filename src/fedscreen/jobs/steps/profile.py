@@ -8,17 +8,22 @@ import numpy as np
 
 from fedscreen.model.arrays import Array, Bytes, Floats, Ints
 from fedscreen.model.guards import SMALL_CELL
+from fedscreen.model.records import BinRule, Extent
 from fedscreen.protocols.counts import BinShape
 from fedscreen.protocols.lineup import Lineup
 from fedscreen.protocols.stored import PADDING
-from fedscreen.stats import bins, encoding
-from fedscreen.stats.bins import Values
+from fedscreen.protocols.vif_woe import WoeTable
+from fedscreen.stats import bins, encoding, fine_bins
+from fedscreen.stats.bins import Bins, Values
 from fedscreen.workers.scratch import store
 
 
 class Readable(Protocol):
     @property
     def special(self) -> tuple[float, ...]: ...
+
+    @property
+    def cuts(self) -> Bins | None: ...
 
     def read(self) -> Values: ...
 
@@ -28,6 +33,9 @@ class Preparation:
     lineup: Lineup
     bins: int | None  # None if the job counts no bins
     scratch: Path
+    is_fine: bool = False
+    encodes: bool = True  # on WOE, the bins are all that is needed
+    labelled: Lineup | None = None  # if only these of its rows count for more than the bins
     is_by_place: bool = False  # whether to store a value for each place, or only for each row
 
     def store(self, values: Array, blank: float = 0) -> Path:
@@ -57,6 +65,24 @@ class Numbers:
     def effective_support(self, least: int) -> float:
         return self.effective
 
+    def table(self, least: int) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class Woes:
+    path: Path  # each row's bin
+    woes: WoeTable
+
+    def width(self, least: int) -> int:
+        return int(self.woes.support >= least)
+
+    def effective_support(self, least: int) -> float:
+        return self.woes.effective_support
+
+    def table(self, least: int) -> Floats:
+        return self.woes.entries[None]
+
 
 @dataclass(frozen=True)
 class Levels:
@@ -64,7 +90,7 @@ class Levels:
     counts: Ints
     pooled: int
 
-    def dummies(self, least: int) -> Floats:
+    def table(self, least: int) -> Floats:
         return encoding.dummies(*encoding.level_groups(self.counts, self.pooled, least))
 
     def width(self, least: int) -> int:
@@ -74,6 +100,9 @@ class Levels:
         return float(encoding.level_groups(self.counts, self.pooled, least)[1].min())
 
 
+Encoded = Numbers | Levels | Woes
+
+
 @dataclass(frozen=True)
 class Profile:
     constant: bool
@@ -81,26 +110,27 @@ class Profile:
     blurred_coverage: float  # what the other side may be told
     likely_codes: list[float]
     binned: Binned | None
-    encoded: Numbers | Levels
+    encoded: Encoded
 
 
 def profile(column: Readable, preparation: Preparation) -> Profile:
-    raw = column.read().take(preparation.lineup.rows())
+    whole = column.read()
+    raw = whole.take(preparation.lineup.rows())
+    found = binned(raw, column, preparation) if preparation.bins else None
+    if preparation.labelled and preparation.labelled.count < len(raw.numbers):
+        raw = whole.take(preparation.labelled.rows())
     values, rows = raw.as_missing(column.special), len(raw.numbers)
     present, finite = values.present(), values.finite()
-    constant = _is_constant(raw.numbers)
     # Blanks and each code are judged apart, or the coverage less a bin would show the smaller.
     _, absent = np.unique(raw.numbers[np.isnan(values.numbers)], return_counts=True)
     unseen = int(absent[absent < SMALL_CELL].sum()) if len(present) >= SMALL_CELL else 0
     return Profile(
-        constant,
+        _is_constant(raw.numbers),
         len(present) / rows,
         bins.blurred_coverage(len(present) + unseen, rows),
         encoding.likely_codes(finite.present()) if raw.levels is None else [],
-        _binned(raw, preparation.bins, column.special, preparation)
-        if preparation.bins and not constant
-        else None,
-        encode(finite, preparation),
+        found,
+        encode(finite, preparation) if preparation.encodes else Numbers(Path(), 0, 0),
     )
 
 
@@ -112,22 +142,42 @@ def _is_constant(values: Floats) -> bool:
     )
 
 
-def _binned(
-    raw: Values, count: int, special: tuple[float, ...], preparation: Preparation
-) -> Binned:
-    definition = bins.learn(raw, count, special)
-    assigned = definition.assign(raw)
-    counts = np.bincount(assigned, minlength=definition.size)
-    remaining, target = bins.merge_small(counts)
-    merged = counts[:-1][counts[:-1] < SMALL_CELL].sum()  # values that lost their own bin
-    kinds, extents = definition.kinds(), definition.extents()
+def binned(raw: Values, column: Readable, preparation: Preparation) -> Binned:
+    count, special, only = preparation.bins or 0, column.special, list[float | None]()
+    if preparation.is_fine and raw.levels is None and not column.cuts:
+        definition, only, has_few = fine_bins.learn(raw, count, special)
+        rule: BinRule = "values" if has_few else "cuts"
+    else:
+        definition = column.cuts or bins.learn(raw, count, special)
+        rule = "levels" if preparation.is_fine and not column.cuts else "final"
+    assigned, kinds, extents = definition.assign(raw), definition.kinds(), definition.extents()
+    singles = [
+        kind == "missing" or bool(e and (e.value, e.level) != (None, None))
+        for kind, e in zip(kinds, extents, strict=True)
+    ]
+    for place, (extent, value) in enumerate(zip(extents, only, strict=False)):
+        singles[place] = value is not None
+        extents[place] = (
+            Extent(extent.low, extent.high, value) if extent and rule == "values" else extent
+        )
+    remaining, is_coarse = list(range(len(kinds))), False
+    if rule == "final" and not column.cuts:
+        counts = np.bincount(assigned, minlength=definition.size)
+        remaining, target = bins.merge_small(counts, definition.rest + 1)
+        merged = counts[:-1][counts[:-1] < SMALL_CELL].sum()  # values that lost their own bin
+        is_coarse = definition.is_coarse(counts) or bool(merged > counts[:-1].sum() / 2)
+        assigned, rows = target.take(assigned), np.bincount(target, counts)
+        singles = [
+            is_single and counts[i] == rows[target[i]] for i, is_single in enumerate(singles)
+        ]
     shape = BinShape(
-        "final",
+        rule,
         tuple(kinds[i] for i in remaining),
         tuple(extents[i] for i in remaining),
-        definition.is_coarse(counts) or bool(merged > counts[:-1].sum() / 2),
+        tuple(bool(singles[i]) for i in remaining),
+        is_coarse,
     )
-    return Binned(preparation.store_codes(target.take(assigned)), shape)
+    return Binned(preparation.store_codes(assigned), shape)
 
 
 def encode(values: Values, preparation: Preparation) -> Numbers | Levels:

@@ -1,18 +1,20 @@
 """The initiator's label and periods over some of its rows: their groups, and its match rates."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from fedscreen.jobs.steps.profile import Binned
-from fedscreen.model.arrays import Ints
-from fedscreen.model.measurements import Measured
+from fedscreen.model.arrays import Bools, Ints
+from fedscreen.model.measurements import Fine
 from fedscreen.model.records import Match, MatchRate
-from fedscreen.protocols.counts import BinShape, Counted
+from fedscreen.protocols import counts
+from fedscreen.protocols.counts import Counted
 from fedscreen.protocols.lineup import Lineup
-from fedscreen.stats import bins, fine_bins, groups, measures
+from fedscreen.stats import bins, fine_bins, groups
+from fedscreen.stats.groups import UNLABELLED
+from fedscreen.stats.measures import Reach
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
 from fedscreen.tables.label import Label
@@ -26,105 +28,149 @@ class Grouping:
     label: Label | None
     periods: Periods | None
     keys: Keys
+    counts_unlabelled: bool
+
+    @property
+    def names(self) -> list[str]:
+        return self.periods.names if self.periods else []
 
     @property
     def shape(self) -> tuple[int, int]:
         """Slots for runs of periods, and classes. No match or label changes it."""
-        periods = len(self.periods.names) if self.periods else 0
-        return groups.padded_slots(periods, self.keys.count), 2 if self.label else 1
+        classes = 2 + self.counts_unlabelled if self.label else 1
+        return groups.padded_slots(len(self.names), self.keys.count), classes
 
 
 @dataclass(frozen=True)
 class Sample:
-    rows: Lineup
+    rows: Lineup  # those that are in a group
+    labelled: Lineup  # of those; with no label, all
     groups: Path  # each row's, counted along `sizes`
-    sizes: Ints  # slots × classes, good before bad
-    cells: Ints  # periods × classes, before any pooling; the undated come last
-    period_names: list[str]  # of the first slots
+    sizes: Ints  # slots × good, bad and any unlabelled
+    cells: Ints  # periods × classes, of all the rows before any pooling; the undated come last
+    runs: list[tuple[int, int]]  # the first and last period of the first slots
+    names: list[str]  # of all periods
+
+    @property
+    def period_names(self) -> list[str]:
+        return _run_names(self.names, self.runs)
 
     @property
     def period_rows(self) -> dict[str, int]:
         return dict(zip(self.period_names, self.sizes.sum(axis=1).tolist(), strict=False))
 
+    def is_labelled(self) -> Bools:
+        return np.asarray(fetch(self.groups, "<u2") % self.sizes.shape[1] < UNLABELLED)
+
+    def at(self, rows: Lineup) -> "Sample":
+        """The same rows in other places."""
+        return replace(self, rows=rows, labelled=rows.subset(self.is_labelled()))
+
     def count(self, binned: Binned) -> Counted:
         """Rows of each group in each bin, for a feature on the initiator's own side."""
         assigned, size = fetch(binned.path, np.uint8), len(binned.shape.kinds)
         table = bins.cross_count(assigned, size, fetch(self.groups, "<u2"), self.sizes.size)
-        return Counted(binned.shape, [range(place, place + 1) for place in range(size)], table)
+        return counts.in_the_clear(binned.shape, table)
 
-    def measure(self, feature: Measured, counted: Counted, bin_count: int) -> Measured:
-        shape, counts = _merged(counted, bin_count)
-        described = bins.described(shape.kinds, shape.extents, counts.sum(axis=0).tolist())
-        feature = replace(feature, bins=described, is_coarse=shape.coarse)
-        counts = counts.reshape(*self.sizes.shape, -1)
-        if self.sizes.shape[1] == 2:
-            goods, bads = counts.sum(axis=0)
-            feature = measures.against_label(feature, bads, goods)
-        if names := self.period_names:
-            feature = measures.over_time(feature, names, counts[: len(names)].sum(axis=1))
-        return feature
+    def labelled_codes(self, binned: Binned) -> Path:
+        if self.labelled.count == self.rows.count:
+            return binned.path
+        return store(binned.path.parent, fetch(binned.path, np.uint8)[self.is_labelled()])
 
-
-def _merged(counted: Counted, count: int) -> tuple[BinShape, Ints]:
-    """Fine bins in order of value become about `count` equal ones."""
-    shape, spans, rows = counted.shape, counted.spans, counted.table.sum(axis=0)
-    ordered = sum(span.start < shape.ordered for span in spans)
-    starts = fine_bins.quantile_starts(rows[:ordered], count, shape.rule == "values")
-    starts += range(ordered, len(spans))
-    runs = [slice(spans[a].start, spans[b - 1].stop) for a, b in pairwise([*starts, len(spans)])]
-    kinds = tuple(shape.kinds[run.start] for run in runs)
-    table = np.add.reduceat(counted.table, starts, axis=1)
-    if shape.rule == "final":
-        return BinShape(
-            "final", kinds, tuple(shape.extents[run.start] for run in runs), shape.coarse
-        ), table
-    filled = [
-        (kind, n)
-        for kind, n in zip(kinds, table.sum(axis=0), strict=True)
-        if kind in ("value", "other")
-    ]
-    wide = [n for kind, n in filled if kind == "other" or shape.rule == "cuts"]
-    is_coarse = max(wide, default=0) > bins.COARSE_SHARE * sum(n for _, n in filled)
-    extents = tuple(fine_bins.joined(shape.extents[run]) for run in runs)
-    return BinShape("final", kinds, extents, bool(is_coarse)), table
+    def fine(self, counted: Counted) -> Fine:
+        shape, table = counted.shape, counted.table.reshape(*self.sizes.shape, -1)
+        kinds = tuple(shape.kinds[span.start] for span in counted.spans)
+        extents = tuple(fine_bins.joined(shape.extents[s.start : s.stop]) for s in counted.spans)
+        # Change inside a bin is invisible, so one that holds nearly every value is a blind spot.
+        rows = table.sum(axis=(0, 1)) * np.isin(kinds, ("value", "other"))
+        is_wide = [len(span) > 1 or not shape.singles[span.start] for span in counted.spans]
+        is_coarse = shape.coarse or (
+            shape.rule != "final" and (rows * is_wide).max() > bins.COARSE_SHARE * rows.sum()
+        )
+        return Fine(
+            shape.rule,
+            kinds,
+            extents,
+            table[[*range(len(self.runs)), -1]],
+            self.period_names,
+            bool(is_coarse),
+        )
 
 
 def every_row(keys: Keys, scratch: Path) -> Lineup:
     return Lineup.of(scratch, [keys.rows()])
 
 
-def divide(grouping: Grouping, matched: Lineup, min_rows: int) -> Sample:
-    rows, (slots, classes) = matched.rows(), grouping.shape
-    names = grouping.periods.names if grouping.periods else []
-    cell = grouping.periods.read()[rows] * classes if grouping.periods else np.zeros_like(rows)
+def divide(grouping: Grouping, lineup: Lineup, min_rows: int) -> Sample:
+    rows, (slots, classes) = lineup.rows(), grouping.shape
+    period = grouping.periods.read()[rows] if grouping.periods else np.zeros_like(rows)
+    kind, kinds = np.zeros_like(rows), 3 if grouping.label else 1
     if grouping.label:
-        cell += grouping.label.read().numbers[rows] == 1
-    cells = np.bincount(cell, minlength=(len(names) + 1) * classes).reshape(-1, classes)
-    runs, home = groups.pool(cells, min_rows, slots)
-    group = (home * classes + np.arange(classes)).reshape(-1)[cell]
-    return Sample(
-        matched,
-        store(matched.path.parent, group.astype("<u2")),
-        np.bincount(group, minlength=slots * classes).reshape(slots, classes),
-        cells,
-        [names[first] + (f"..{names[last]}" if last > first else "") for first, last in runs],
+        kind = np.nan_to_num(grouping.label.read().numbers[rows], nan=UNLABELLED).astype(np.int64)
+    cells = np.bincount(period * kinds + kind, minlength=(len(grouping.names) + 1) * kinds).reshape(
+        -1, kinds
+    )
+    runs, home = groups.pool(cells[:, :classes], min_rows, slots)
+    slot = np.pad(home, ((0, 0), (0, kinds - classes)), constant_values=-1)[period, kind]
+    group, counted = (slot * classes + kind)[slot >= 0], lineup.subset(slot >= 0)
+    sizes = np.bincount(group, minlength=slots * classes).reshape(slots, classes)
+    path = store(lineup.path.parent, group.astype("<u2"))
+    return Sample(counted, counted, path, sizes, cells, runs, grouping.names).at(counted)
+
+
+def reach(offered: Sample, matched: Sample) -> Reach:
+    rows, found = (sample.cells[:-1].sum(axis=1) for sample in (offered, matched))
+    runs, _ = groups.pool(np.append(rows, 0)[:, None], 0, 1)
+    counted_in = np.full(len(rows), len(matched.runs))
+    for slot, (first, last) in enumerate(matched.runs):
+        counted_in[first : last + 1] = slot
+    spans = [slice(first, last + 1) for first, last in runs]
+    table = [np.bincount(counted_in[s], found[s], len(matched.runs) + 1) for s in spans]
+    return Reach(
+        _run_names(offered.names, runs),
+        np.array([rows[span].sum() for span in spans]),
+        np.array(table, np.int64).reshape(len(spans), len(matched.runs) + 1),
     )
 
 
-def match_rates(grouping: Grouping, offered: Sample, matched: Sample, their_rows: int) -> Match:
+def unmatched_periods(offered: Sample, matched: Sample) -> list[str]:
+    """Those with rows of which none is counted, so that no PSI or IV speaks of them."""
+    has_rows, has_counted = (
+        offered.cells[:-1].any(axis=1),
+        matched.cells[:-1, : matched.sizes.shape[1]].any(axis=1),
+    )
+    return [offered.names[period] for period in np.flatnonzero(has_rows & ~has_counted)]
+
+
+def match_rates(offered: Sample, matched: Sample, their_rows: int, good_weight: float) -> Match:
     def rate(at: tuple[int | slice, int | slice]) -> MatchRate:
         rows, found = int(offered.cells[at].sum()), int(matched.cells[at].sum())
         return MatchRate(rows, found, found / rows if rows else 0.0)
 
     every = slice(None)
     match = Match(rate((every, every)), their_rows)
-    if grouping.label:
-        bad, overall = rate((every, 1)), match.overall
-        match.by_label = {"bad": bad, "good": rate((every, 0))}
-        match.bad_rate_matched = bad.matched / overall.matched
-        if overall.rows > overall.matched:
-            match.bad_rate_unmatched = (bad.rows - bad.matched) / (overall.rows - overall.matched)
-    if grouping.periods:
-        rates = {name: rate((i, every)) for i, name in enumerate(grouping.periods.names)}
+    if offered.cells.shape[1] > 1:
+        rates = {
+            name: rate((every, kind))
+            for name, kind in (("bad", 1), ("good", 0), ("unlabelled", UNLABELLED))
+        }
+        match.by_label = {name: found for name, found in rates.items() if found.rows}
+        weigh_bad_rates(match, good_weight)
+    if offered.names:
+        rates = {name: rate((i, every)) for i, name in enumerate(offered.names)}
         match.by_period = {name: found for name, found in rates.items() if found.rows}
     return match
+
+
+def weigh_bad_rates(match: Match, good_weight: float) -> None:
+    def bad_rate(bads: int, goods: int) -> float | None:
+        return bads / (bads + good_weight * goods) if bads + goods else None
+
+    if match.by_label:
+        bad, good = match.by_label["bad"], match.by_label["good"]
+        match.bad_rate_matched = bad_rate(bad.matched, good.matched)
+        match.bad_rate_unmatched = bad_rate(bad.rows - bad.matched, good.rows - good.matched)
+
+
+def _run_names(names: list[str], runs: list[tuple[int, int]]) -> list[str]:
+    return [names[first] + (f"..{names[last]}" if last > first else "") for first, last in runs]

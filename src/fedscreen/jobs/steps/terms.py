@@ -1,13 +1,13 @@
 """The request and the offer of a `screen` job, and what can be checked before any data is used."""
 
 import math
-from collections.abc import Sequence
 
 from fedscreen.jobs.steps import collinearity, estimate, matching, sample
 from fedscreen.jobs.steps.collinearity import OwnColumns
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.matching import Persons
 from fedscreen.jobs.steps.messages import Covering, InitiatorScreen, ParticipantOffer
+from fedscreen.jobs.steps.names import find_features
 from fedscreen.jobs.steps.profile import Preparation, profile
 from fedscreen.jobs.steps.sample import Grouping
 from fedscreen.model import guards
@@ -17,7 +17,6 @@ from fedscreen.model.settings import COVER, Role
 from fedscreen.stats.bins import MAX_LEVELS
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.label import looks_like_label
-from fedscreen.tables.source import find_name
 
 _OWN = "this side's sample"
 
@@ -25,15 +24,22 @@ _OWN = "this side's sample"
 def check(side: OwnSide, periods: Periods | None) -> None:
     """What the initiator can tell before it connects."""
     asked = request(side, periods, None)
-    guards.require_sample(asked.rows, side.settings.policy, _OWN)
-    _require_room(side, asked, asked.rows, 0, _OWN)
+    job, rows, groups = side.settings.job, asked.rows, grouping(side, periods)
     if side.data.label:
-        groups = grouping(side, periods)
         everyone = sample.every_row(groups.keys, side.workers.scratch)
-        goods, bads = side.workers.run(sample.divide, groups, everyone, 0).sizes.sum(axis=0)
+        goods, bads = side.workers.run(sample.divide, groups, everyone, 0).sizes.sum(axis=0)[:2]
+        guards.require_sample(goods + bads, side.settings.policy, _OWN)
         guards.require_classes(bads, goods, _OWN)
+    elif job.binning == "optimal" or job.values == "woe" or job.good_weight != 1:
+        raise InputError("--binning optimal, --values woe and --good-weight need --label.")
+    guards.require_sample(rows, side.settings.policy, _OWN)
+    _require_room(side, asked, rows, 0, _OWN)
+    if periods and groups.keys.unwanted and not groups.counts_unlabelled:
+        side.observer.note(
+            "With a shared match and raw values, PSI leaves the unlabelled rows out."
+        )
     own: list[tuple[str, Role]] = [(column.name, "initiator") for column in side.data.features]
-    _find_keeps(own, [name for name in side.settings.job.keep if name.startswith("initiator:")])
+    find_features(own, [name for name in side.settings.job.keep if name.startswith("initiator:")])
     for column in side.data.features if side.data.label is None else ():
         if looks_like_label(column):
             side.observer.note(
@@ -43,7 +49,10 @@ def check(side: OwnSide, periods: Periods | None) -> None:
 
 
 def grouping(side: OwnSide, periods: Periods | None) -> Grouping:
-    return Grouping(side.data.label, periods, matching.keys_of(side))
+    """A participant that works out raw VIFs itself could not tell unlabelled rows from the rest."""
+    keys, settings = matching.keys_of(side), side.settings
+    is_told = settings.job.match_kind == "shared" and not settings.is_on_woe
+    return Grouping(side.data.label, periods, keys, bool(periods and keys.unwanted and not is_told))
 
 
 def request(side: OwnSide, periods: Periods | None, persons: Persons | None) -> InitiatorScreen:
@@ -54,8 +63,10 @@ def request(side: OwnSide, periods: Periods | None, persons: Persons | None) -> 
         Covering(job.cover or COVER, persons.part, persons.count) if persons else None,
         job.ridge,
         job.bins if label or periods else None,
+        job.match_kind != "shared" or (label is not None and job.binning != "quantile"),
+        side.settings.is_on_woe,
         keys.count,
-        tuple(column.width for column in side.data.features),
+        tuple(1 if side.settings.is_on_woe else column.width for column in side.data.features),
         len(keys.shapes),
         label is not None,
         job.period if periods else None,
@@ -93,7 +104,7 @@ def rules(side: OwnSide, asked: InitiatorScreen, offered: ParticipantOffer) -> R
         raise ProtocolError("the widths do not fit the features")
     named: list[tuple[str, Role]] = [(column.name, "initiator") for column in side.data.features]
     named += [(name, "participant") for name, _ in offered.features]
-    keep = _find_keeps(named, job.keep)
+    keep = find_features(named, job.keep)
     their_columns = sum(kind == "number" or method.assesses_text for _, kind in offered.features)
     _require_room(side, asked, min(asked.rows, offered.rows), their_columns, "the smaller sample")
     if job.match is None and asked.match == "hidden":
@@ -117,19 +128,3 @@ def _require_room(
     for part in encoded:
         part.path.unlink()
     collinearity.require_room(method, rows, ours, theirs, where)
-
-
-def _find_keeps(features: Sequence[tuple[str, Role]], names: Sequence[str]) -> frozenset[int]:
-    def find(name: str) -> int:
-        party, colon, bare = name.partition(":")
-        is_qualified = bool(colon) and party in ("initiator", "participant")
-        places: dict[str, int] = {}  # a bare name that both sides use is the initiator's
-        for place, (known, owner) in enumerate(features):
-            if owner == party or not is_qualified:
-                places.setdefault(known, place)
-        name = bare if is_qualified else name
-        if (index := find_name(list(places), name)) is None:
-            raise InputError(f"--keep names {name!r}, which is not among the features. Check it.")
-        return list(places.values())[index]
-
-    return frozenset(map(find, names))

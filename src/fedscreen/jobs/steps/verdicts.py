@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from fedscreen.jobs.steps import evidence
 from fedscreen.model.measurements import Collinearity, Drop, Measured, Rules
 from fedscreen.model.records import (
     UNASSESSED,
@@ -47,11 +48,11 @@ def screening(
         marks: list[tuple[Mark, bool]] = [
             ("keep", f in rules.keep),
             ("coarse", measured.is_coarse),
-            ("possible-leak", (measured.iv or 0) > LEAK_IV),
+            ("possible-leak", (measured.iv or 0) > LEAK_IV[measured.party]),
             ("exactly-collinear", vifs[0] is not None and shown(vifs[0]) == MAX_VIF),
             ("vif-over", math.inf in vifs),
         ]
-        feature = _alone(measured)
+        feature = evidence.recorded(measured)
         feature.marks = [mark for mark, applies in marks if applies]
         if vifs[0] is not None:
             feature.vif, feature.vif_local, feature.vif_final = (v and shown(v) for v in vifs)
@@ -72,7 +73,12 @@ def screening(
         matched_rows=rows,
         features=[judged(f, measured) for f, measured in enumerate(features)],
         steps=[
-            Step(features[s.feature].name, features[s.feature].party, shown(s.vif))
+            Step(
+                features[s.feature].name,
+                features[s.feature].party,
+                shown(s.vif),
+                None if s.instead_of is None else names[s.instead_of],
+            )
             for s in elimination.steps
         ],
         vif_ceiling=found.ceiling,
@@ -86,17 +92,3 @@ def screening(
         [m.name for m in members], [m.party for m in members], list(matrix.values())
     )
     return msgspec.structs.replace(result, correlations=correlations)
-
-
-def _alone(measured: Measured) -> Feature:
-    return Feature(
-        measured.name,
-        measured.party,
-        kind=measured.kind,
-        coverage=measured.coverage,
-        bins=list(measured.bins) or None,
-        psi=measured.psi,
-        periods=dict(measured.psi_by_period or {}) or None,
-        coverage_by_period=dict(measured.coverage_by_period or {}) or None,
-        **(vars(measured.power) if measured.power else {}),
-    )

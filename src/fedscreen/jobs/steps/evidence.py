@@ -1,0 +1,76 @@
+"""A feature's measurements as a result holds them, and back."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedscreen.model.arrays import Ints
+from fedscreen.model.measurements import Fine, Measured, Power
+from fedscreen.model.records import Feature, FineBin
+from fedscreen.stats import bins
+
+
+def recorded(measured: Measured) -> Feature:
+    fine = measured.fine
+    return Feature(
+        measured.name,
+        measured.party,
+        kind=measured.kind,
+        coverage=measured.coverage,
+        bins=list(measured.bins) or None,
+        psi=measured.psi,
+        periods=dict(measured.psi_by_period or {}) or None,
+        coverage_by_period=dict(measured.coverage_by_period or {}) or None,
+        noise_p=measured.noise_p,
+        iv_by_period=dict(measured.iv_by_period or {}) or None,
+        filled_by_period=dict(measured.filled_by_period or {}) or None,
+        coverage_fall=measured.coverage_fall,
+        is_constant=measured.is_constant,
+        fine_rule=fine.rule if fine else None,
+        fine_bins=_fine_bins(fine) if fine else None,
+        **(vars(measured.power) if measured.power else {}),
+    )
+
+
+def measured(feature: Feature, periods: Sequence[str]) -> Measured:
+    """As far as it is stored. With fine bins, `stats.measures` gives the rest again."""
+    figures = feature.iv, feature.iv_noise, feature.ks, feature.auc, feature.lift
+    return Measured(
+        feature.name,
+        feature.party,
+        feature.kind,
+        feature.is_constant or feature.reason == "constant",
+        1.0 if feature.coverage is None else feature.coverage,
+        tuple(feature.bins or ()),
+        "coarse" in feature.marks,
+        None if feature.iv is None else Power(*(figure or 0.0 for figure in figures)),
+        feature.periods,
+        feature.coverage_by_period,
+        _fine(feature, periods),
+        homes(feature),
+        filled_by_period=feature.filled_by_period,
+        coverage_fall=feature.coverage_fall,
+    )
+
+
+def homes(feature: Feature) -> Ints | None:
+    places = {
+        part: home for home, cell in enumerate(feature.bins or ()) for part in cell.fine or ()
+    }
+    return np.array([places[part] for part in sorted(places)]) if places else None
+
+
+def _fine_bins(fine: Fine) -> list[FineBin]:
+    cells = bins.described(fine.kinds, fine.extents, fine.counts.sum(axis=(0, 1)).tolist())
+    return [
+        FineBin(cell.label, cell.kind, cell.definition, counts)
+        for cell, counts in zip(cells, np.moveaxis(fine.counts, 2, 0).tolist(), strict=True)
+    ]
+
+
+def _fine(feature: Feature, periods: Sequence[str]) -> Fine | None:
+    if not (cells := feature.fine_bins) or not feature.fine_rule:
+        return None
+    kinds, extents = tuple(cell.kind for cell in cells), tuple(cell.definition for cell in cells)
+    counts = np.moveaxis(np.array([cell.counts for cell in cells]), 0, 2)
+    return Fine(feature.fine_rule, kinds, extents, counts, periods, "coarse" in feature.marks)

@@ -1,0 +1,62 @@
+"""Whether what a feature's counts show is beyond chance."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from fedscreen.model.arrays import Floats, Ints
+
+NOISE_LEVEL = 0.025
+HALF = 0.5
+_LEVEL = 0.005  # for all of a feature's periods together
+
+
+def no_relation(goods: Ints, bads: Ints) -> float:
+    """The p-value of the G-test, with Williams's correction."""
+    seen = np.array([goods, bads], np.float64)[:, goods + bads > 0]
+    rows, df = seen.sum(), seen.shape[1] - 1
+    if not df:
+        return 1.0
+    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / rows
+    statistic = 2 * (seen * np.log(np.where(seen > 0, seen, 1) / expected)).sum()
+    spreads = [(rows / seen.sum(axis=axis)).sum() - 1 for axis in (0, 1)]
+    return chi_squared_tail(statistic / (1 + math.prod(spreads) / (6 * rows * df)), df)
+
+
+def chi_squared_tail(statistic: float, df: int) -> float:
+    if (half := statistic / 2) <= 0:
+        return 1.0
+    powers = (df / 2 - k for k in range(1, df // 2 + 1))
+    terms = (math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)
+    return min(sum(terms) + math.erfc(math.sqrt(half)) * (df % 2), 1.0)
+
+
+def reversal(goods: Ints, bads: Ints, woes: Floats) -> tuple[Floats, float | None]:
+    """For periods × bins: each period's Σ (p - q)·WOE, and the lowest that is surely negative.
+
+    That sum is the bads' mean WOE less the goods'. It is NaN in a period that lacks a class.
+    """
+    sizes = np.array([goods.sum(axis=1), bads.sum(axis=1)], np.float64)
+    sizes[:, sizes.min(axis=0) == 0] = np.nan
+    sums, shares = (
+        bads @ woes / sizes[1] - goods @ woes / sizes[0],
+        (goods + bads) / sizes.sum(axis=0)[:, None],
+    )
+    variances = np.maximum(shares @ woes**2 - (shares @ woes) ** 2, 1e-12) * (1 / sizes).sum(axis=0)
+    is_sure = sums < -_critical(int(np.isfinite(sums).sum())) * np.sqrt(variances)
+    return sums, float(sums[is_sure].min()) if is_sure.any() else None
+
+
+def fall(filled: Floats, rows: Ints) -> float | None:
+    """The lowest of the periods' shares over the first's, if that is surely half or less."""
+    if len(rows) < 2 or not filled[0]:
+        return None
+    shares, pooled = filled / rows, (filled[0] + filled) / (rows[0] + rows)
+    errors = np.sqrt(np.maximum(pooled * (1 - pooled), 0) * (1 / rows[0] + 1 / rows))
+    is_sure = (shares <= HALF * shares[0]) & (shares[0] - shares > _critical(len(rows)) * errors)
+    return float(shares[is_sure].min() / shares[0]) if is_sure.any() else None
+
+
+def _critical(periods: int) -> float:
+    return -NormalDist().inv_cdf(_LEVEL / max(periods, 1))

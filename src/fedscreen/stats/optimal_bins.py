@@ -1,0 +1,81 @@
+"""Supervised bins, merged from the counts of fine ones.
+
+The runs chosen have the highest IV, less what noise adds for each: 1/bads + 1/goods. The bad rate
+rises or falls strictly from run to run, or turns once, at 16 times that cost.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from fedscreen.model.arrays import Floats, Ints
+
+LEAST_ROWS = 30
+_LEAST_SHARE, _LEAST_BADS = 0.05, 30  # either will do, so that a risky tail keeps its own bin
+_TURN_COST = 16
+# Each step leads from a phase to a phase: rising, falling, and each of those after a turn.
+_STEPS = ((0, 0, 1), (1, 1, -1), (1, 2, 1), (0, 3, -1), (2, 2, 1), (3, 3, -1))
+
+
+def homes(goods: Ints, bads: Ints, values: int, are_ordered: bool, most: int) -> Ints:
+    """Each fine bin's merged one. The first `values` form runs, and the others stand alone."""
+    rows, order = goods + bads, np.arange(values)
+    if not are_ordered:
+        order = np.argsort(bads[:values] / np.maximum(rows[:values], 1), kind="stable")
+    edges = best_edges(goods[order], bads[order], int(goods.sum()), int(bads.sum()), most)
+    found = np.arange(len(rows)) + len(edges)
+    for run, (start, stop) in enumerate(pairwise(edges)):
+        found[order[start:stop]] = run
+    sizes = np.bincount(found, rows)
+    found = np.where(sizes[found] < LEAST_ROWS, sizes.argmax(), found)
+    return np.unique(found, return_inverse=True)[1]
+
+
+def best_edges(goods: Ints, bads: Ints, all_goods: int, all_bads: int, most: int) -> list[int]:
+    """Of at most so many runs, by dynamic programming over a path's last run and phase."""
+    count, noise = len(goods), 1 / all_goods + 1 / all_bads
+    worths, rates = _runs(goods, bads, all_goods, all_bads)
+    worths -= noise
+    # [first, middle, last]: how the rate moves from one run to the next.
+    moves = np.sign(rates[None] - rates[:, :, None])
+    scores = np.full((4, count + 1, count + 1), -np.inf)
+    scores[:2, 0] = worths[0]
+    layers = [scores]
+    while len(layers) < most and np.isfinite(scores[..., :-1]).any():
+        before, scores = scores, np.full_like(scores, -np.inf)
+        for phase, after, move in _STEPS:
+            best = np.where(moves == move, before[phase][:, :, None], -np.inf).max(axis=0)
+            scores[after] = np.maximum(scores[after], best + worths - _cost(phase, after, noise))
+        layers.append(scores)
+    ends = np.array([layer[..., -1] for layer in layers])
+    if not np.isfinite(ends).any():
+        return [0, count]
+    layer, phase, start = map(int, np.unravel_index(ends.argmax(), ends.shape))
+    edges = [start, count]
+    for before in reversed(layers[:layer]):
+        options = np.full((4, count + 1), -np.inf)
+        for earlier, after, move in _STEPS:
+            if after == phase:
+                fits = moves[:, edges[0], edges[1]] == move
+                options[earlier, fits] = before[earlier, fits, edges[0]] - _cost(
+                    earlier, after, noise
+                )
+        phase, start = map(int, np.unravel_index(options.argmax(), options.shape))
+        edges.insert(0, start)
+    return edges
+
+
+def _cost(phase: int, after: int, noise: float) -> float:
+    return _TURN_COST * noise * (phase != after)
+
+
+def _runs(goods: Ints, bads: Ints, all_goods: int, all_bads: int) -> tuple[Floats, Floats]:
+    """[start, stop]: each run's part of the IV, or minus infinity if too small; its bad rate."""
+    good, bad = (
+        totals - totals[:, None] for totals in (np.cumsum([0, *goods]), np.cumsum([0, *bads]))
+    )
+    rows = good + bad
+    p, q = np.maximum(bad, 0.5) / all_bads, np.maximum(good, 0.5) / all_goods
+    is_large = (rows >= _LEAST_SHARE * (all_goods + all_bads)) | (bad >= _LEAST_BADS)
+    worths = np.where((rows >= LEAST_ROWS) & is_large, (p - q) * np.log(p / q), -np.inf)
+    return worths, bad / np.maximum(rows, 1)

@@ -1,0 +1,61 @@
+"""`--cuts`: for each column, its cut points, or its groups of levels."""
+
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import msgspec
+
+from fedscreen.model.errors import InputError
+from fedscreen.model.limits import MAX_BINS
+from fedscreen.model.settings import Cuts, Data
+from fedscreen.stats.bins import Bins
+from fedscreen.tables.features import Column
+from fedscreen.tables.source import Source
+
+
+def read(setting: str | Cuts | None) -> dict[str, Bins]:
+    if isinstance(setting, str):
+        decode = msgspec.json.decode if setting.lower().endswith(".json") else msgspec.toml.decode
+        try:
+            setting = decode(Path(setting).read_text("utf-8-sig"), type=Cuts)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InputError(
+                f"{setting} is not a file of cuts ({error}). In TOML, write age = [25, 40] or "
+                'housing = [["own"], ["rent", "other"]]. A .json file holds the same.'
+            ) from None
+    return {name: _bins(name, entries) for name, entries in dict(setting or {}).items()}
+
+
+def applied(features: list[Column], source: Source, data: Data) -> list[Column]:
+    columns = {column.name: column for column in features}
+    for name, bins in read(data.cuts).items():
+        if (column := columns.get(source.names[source.find(name, "--cuts")])) is None:
+            continue  # one file can serve jobs on different columns
+        if (column.kind == "text") != (bins.rule == "levels"):
+            wanted = "groups of levels" if column.kind == "text" else "cut points"
+            raise InputError(f"--cuts must give {wanted} for {name!r}, which holds {column.kind}.")
+        bins = msgspec.structs.replace(bins, special=column.special)
+        if not bins.is_sound():
+            raise InputError(f"--cuts gives {name!r} over {MAX_BINS} bins, with its codes.")
+        columns[column.name] = replace(column, cuts=bins)
+    return list(columns.values())
+
+
+def _bins(name: str, entries: list[float | list[str | float]]) -> Bins:
+    numbers = [entry for entry in entries if not isinstance(entry, list)]
+    groups = [entry for entry in entries if isinstance(entry, list) and entry]
+    levels = [
+        level if isinstance(level, str) else f"{level:.15g}" for group in groups for level in group
+    ]
+    if len(numbers) == len(entries) and all(
+        low < high for low, high in pairwise([-1e300, *numbers, 1e300])
+    ):
+        return Bins("cuts", tuple(numbers))
+    if len(groups) == len(entries) and len(set(levels)) == len(levels):
+        homes = tuple(home for home, group in enumerate(groups) for _ in group)
+        return Bins("levels", levels=tuple(levels), groups=homes)
+    raise InputError(
+        f"--cuts must give {name!r} finite cut points in rising order, or groups with no level "
+        f"twice."
+    )
