@@ -537,7 +537,7 @@ def test_labelled_codes_are_categories_and_the_extra_is_named(tmp_path, monkeypa
         ('{"a": 1}\n{"a": 2}\n', "JSON"),
         ("<html><table>", "HTML"),
         (pickle.dumps([1]), "pickle"),
-        (gzip.compress(b"RDX3\nX\n"), "R data"),
+        (gzip.compress(b"RDX3\nX\n", mtime=0), "R data"),
         (b"SQLite format 3\0", "SQLite"),
         (bytes(12) + b"\xc2\xea\x81\x60" + bytes(2000), "not a readable SAS"),
     ],

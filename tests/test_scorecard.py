@@ -309,6 +309,14 @@ def test_a_feed_that_died_in_october(left):
     assert ("2024-10, 2024-11" in " ".join(sentences(job.result))) != bool(left)
 
 
+def test_a_feed_that_began_late_and_then_died():
+    ours, theirs = year()
+    assert screen(ours, theirs[2000:], label="y", time="day").values("reason") == {}
+    assert screen(ours, theirs[2000:9000], label="y", time="day").values("reason") == {
+        "x": "coverage"
+    }
+
+
 def test_a_signal_that_flipped():
     ours, theirs = year()
     theirs.loc[9000:, "x"] *= -1

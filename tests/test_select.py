@@ -76,7 +76,8 @@ def test_a_feature_that_now_passes_is_kept_and_marked():
     found = job().select(min_iv=0.005)
     assert column(job(), "reason")["weak"] == "iv" and "weak" in found.selected
     assert marked(found) == {"weak"} and column(found, "not_assessed_code")["weak"] == "new-job"
-    assert_alike(found, job(), "vif", "vif_final")
+    assert_alike(found, job(), "vif")
+    assert found.record.reselection.holds == ["vif", "vif_local"]
     assert "Only a new job can settle the VIF of: weak." in repr(found)
 
 
@@ -89,7 +90,7 @@ def test_when_a_feature_goes_the_figures_that_it_bore_on_go_too():
 
 
 @pytest.mark.parametrize(
-    "options", [{"bins": 4}, {"binning": "quantile", "bins": 5}, {"good_weight": 5}]
+    "options", [{"bins": 6}, {"binning": "quantile", "bins": 5}, {"good_weight": 5}]
 )
 def test_other_merges_are_a_new_jobs(options):
     found = job().select(**options)
@@ -113,6 +114,11 @@ def test_cuts_among_the_fine_bins():
         (part.sum(), OURS["y"][part].sum()) for part in (low, ~low)
     ]
     assert len(column(found, "bins")["plan"]) == 3 and {"income", "plan"} <= marked(found)
+    assert column(found.select(bins=9), "bins")["income"] == column(found, "bins")["income"]
+
+
+def test_keeping_a_dropped_feature_puts_its_companion_in_doubt():
+    assert {"own", "score"} <= marked(job().select(keep="own"))
 
 
 @pytest.mark.parametrize(

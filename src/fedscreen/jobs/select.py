@@ -25,11 +25,14 @@ from fedscreen.stats import bins, measures, selection
 from fedscreen.stats.bins import Bins
 from fedscreen.tables import cuts
 
+_JOINT = ("width", "correlation")  # reasons that only a job can judge, besides the VIF
+
 
 def select(record: Screening, options: Mapping[str, Any]) -> Screening:
     origin = record.reselection.job if record.reselection else _without_fine_bins(record)
     given = {name: value for name, value in options.items() if value is not None}
     stored = {k: v for k, v in record.settings.get("job", {}).items() if k in Job.__struct_fields__}
+    stored |= {"cuts": record.reselection.cuts} if record.reselection else {}
     party, first = settings.load(None, stored | given), origin.settings.get("job", {})
     job, named = party.job, [(feature.name, feature.party) for feature in record.features]
     if job.max_vif < (limit := first.get("max_vif", Job().max_vif)):
@@ -49,6 +52,8 @@ def select(record: Screening, options: Mapping[str, Any]) -> Screening:
     merges = bool(given.keys() & {"binning", "bins"})
     if (merges or own_cuts or "good_weight" in given) and not any(f.fine for f in features):
         raise InputError("This result holds no fine bins, so only its limits can change.")
+    if merges and all(f.fine.rule == "final" for f in features if f.fine):
+        raise InputError("This job counted no fine bins, so only --cuts can merge its bins.")
     features = [_again(feature, job, merges, own_cuts.get(f)) for f, feature in enumerate(features)]
     judged = verdicts.screening(
         features, rules, Collinearity(Elimination(), {}), {}, record.matched_rows
@@ -66,7 +71,7 @@ def select(record: Screening, options: Mapping[str, Any]) -> Screening:
         match=match,
         adjusted_r2=origin.adjusted_r2 if "vif_final" in holds else None,
         settings=record.settings | {"job": msgspec.to_builtins(job)},
-        reselection=Reselection(holds, origin),
+        reselection=Reselection(holds, origin, cuts.entries(party.data.cuts) or None),
     )
 
 
@@ -154,10 +159,13 @@ def _carry_over(
     # A drop is in doubt if another matrix, or another order of IVs, might have spared it.
     rekept = rules.keep.intersection(order[:done]) | ((kept_before - rules.keep) & entered)
     is_other = bool(changed or rebinned or rekept)
-    doubtful = {*order[unsure:done], *rekept, *changed}
+    doubtful = {*order[unsure:done], *changed, *(entered if rekept else ())}
+    if rules.keep != kept_before and any("exactly-collinear" in f.marks for f in before):
+        changed = entered  # which of those is the dependent one follows from what is kept
 
     was_final = {f for f in entered if before[f].vif_final is not None}
     is_final_same = was_final == (entered & passing) - set(dropped) and not was_final & changed
+    is_final_same &= all(before[f].kept or before[f].reason in _JOINT for f in passing - entered)
     for f in passing:
         feature, old = features[f], before[f]
         if f in entered:
@@ -175,7 +183,7 @@ def _carry_over(
                 for m in old.marks
                 if m == "vif-over" or (m == "exactly-collinear" and not changed)
             ]
-        if f in dropped or (old.reason in ("width", "correlation") and f not in rules.keep):
+        if f in dropped or (old.reason in _JOINT and f not in rules.keep):
             feature.kept, feature.reason, feature.value = False, old.reason, old.value
             feature.limit = rules.max_vif if old.reason == "vif" else old.limit
             feature.collinear_with, feature.correlated_with = (

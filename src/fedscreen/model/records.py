@@ -7,7 +7,7 @@ import msgspec
 
 from fedscreen.model.disclosure import MatchKind, Output
 from fedscreen.model.limits import MAX_LEVEL
-from fedscreen.model.settings import Baseline, Role
+from fedscreen.model.settings import Baseline, Cuts, Role
 
 FORMAT = 1
 Kind = Literal["number", "text"]
@@ -234,6 +234,7 @@ class Reselection(Record):
 
     holds: list[Figure]  # the job's VIFs that are still those of this selection
     job: Screening  # as it ended, less its fine bins
+    cuts: Cuts | None = None
 
 
 class Drift(Record):

@@ -74,7 +74,7 @@ class Woe(Slotted):
             {f: np.ones(1, bool) for f in tables},
             {f: table.effective_support for f, table in tables.items()},
             dict.fromkeys(tables, 1),
-            woe_matrix.ERROR,
+            woe_matrix.error(self._rows),
             lone_rows.reach(max(leverage, 1 / guards.SUPPORT)),
         )
 

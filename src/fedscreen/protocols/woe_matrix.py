@@ -9,6 +9,7 @@ participant has each row's bin. It learns no WOE, and no merge.
 3. A second, small product weights those sums by the tables of the features in the slots.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,6 @@ from fedscreen.protocols.stored import Indicators
 from fedscreen.protocols.vif_method import Layout, ranges
 
 _VALUE_BITS, _WEIGHT_BITS = 35, 26
-ERROR = lookup.NOISE / 2**_VALUE_BITS
 _SUMS = product.FixedPoint(0, 0, rounded_bits=0, x_norm=0, y_norm=product.COUNTS.y_norm)
 _WEIGHTS = product.FixedPoint(0, 0, rounded_bits=0, x_norm=0, y_norm=2**30)
 _BINS_PER_PRODUCT = 8192  # the evaluator holds 32 KB for each
@@ -113,6 +113,11 @@ def share(
     corner = np.triu(corner) + np.triu(corner, 1).T
     both = arithmetic.lift(np.hstack([table[:split].T, corner]), _VALUE_BITS + _WEIGHT_BITS)
     return both[:, :split], both[:, split:]
+
+
+def error(rows: int) -> float:
+    """Of a correlation. A table entry's own noise is the same in all its rows, so it adds up."""
+    return float(math.hypot(lookup.NOISE, 3.3 * math.sqrt(rows)) / 2**_VALUE_BITS)
 
 
 def traffic(offered: Layout, layout: Layout, places: int, bins: int) -> int:

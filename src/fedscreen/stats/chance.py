@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fedscreen.model.arrays import Floats, Ints
+from fedscreen.model.arrays import Bools, Floats, Ints
 
 NOISE_LEVEL = 0.025
 HALF = 0.5
@@ -48,10 +48,15 @@ def reversal(goods: Ints, bads: Ints, woes: Floats) -> tuple[Floats, float | Non
     return sums, float(sums[is_sure].min()) if is_sure.any() else None
 
 
-def fall(filled: Floats, rows: Ints) -> float | None:
-    """The lowest of the periods' shares over the first's, if that is surely half or less."""
-    if len(rows) < 2 or not filled[0]:
+def fall(filled: Floats, rows: Ints, are_known: Bools) -> float | None:
+    """The lowest later share over the base's, if that is surely half or less.
+
+    The base is the first period, or for a feed that began late the first with half of its best.
+    """
+    if not filled[are_known].any():
         return None
+    base = int(np.argmax(are_known & (filled / rows > HALF * (filled / rows)[are_known].max())))
+    filled, rows = filled[base:], rows[base:]
     shares, pooled = filled / rows, (filled[0] + filled) / (rows[0] + rows)
     errors = np.sqrt(np.maximum(pooled * (1 - pooled), 0) * (1 / rows[0] + 1 / rows))
     is_sure = (shares <= HALF * shares[0]) & (shares[0] - shares > _critical(len(rows)) * errors)

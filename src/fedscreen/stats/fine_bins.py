@@ -15,7 +15,7 @@ from fedscreen.model.records import Extent
 from fedscreen.stats import bins
 from fedscreen.stats.bins import Bins, Values
 
-_STEPS, _FEW_VALUES = 20, 30
+STEPS, _FEW_VALUES = 20, 30
 _TAILS = 0.05 / 2 ** np.arange(1, 6)
 
 
@@ -27,7 +27,7 @@ def learn(
     ends = np.flatnonzero(ordered[:-1] < ordered[1:]) + 1  # the rows up to each possible cut
     has_few = len(ends) < max(_FEW_VALUES, count)
     if not has_few:
-        steps = count * math.ceil(_STEPS / count)
+        steps = count * math.ceil(STEPS / count)
         tails = _TAILS[1 / steps > _TAILS]
         shares = np.sort([*tails, *np.arange(1, steps) / steps, *1 - tails])
         ranks = np.ceil((shares * len(ordered)).round(6))

@@ -54,21 +54,21 @@ def measure(feature: Measured, fine: Fine, homes: Ints, job: Job) -> Measured:
 
 
 def with_reach(feature: Measured, fine: Fine, reach: Reach) -> Measured:
-    """A period that was counted with others has their share of values among its matched rows."""
-    counts = fine.counts.sum(axis=1)
-    counts[-1] = counts.sum(axis=0)
-    filled = reach.matched @ (counts @ fine.is_value / counts.sum(axis=1))
+    """A period that was counted with others has their share of values among its matched rows.
+
+    Of one that was not counted, only the matches are known. They bound it from above.
+    """
+    counts = fine.counts[:-1].sum(axis=1)
+    filled = reach.matched @ np.append(counts @ fine.is_value / counts.sum(axis=1), 1)
     rows = reach.rows if feature.party == "participant" else reach.matched.sum(axis=1)
+    is_known = (rows > 0) & (reach.matched[:, -1] == 0)
+    is_tested = is_known | (rows > 0) & (np.cumsum(is_known * filled) > 0)
     shares = {
-        name: round(n / of, 3)
-        for name, n, of in zip(reach.names, filled.tolist(), rows.tolist(), strict=True)
-        if of
+        reach.names[i]: round(float(filled[i] / rows[i]), 3)
+        for i in np.flatnonzero(is_known).tolist()
     }
-    return replace(
-        feature,
-        filled_by_period=shares,
-        coverage_fall=chance.fall(filled[rows > 0], rows[rows > 0]),
-    )
+    fall = chance.fall(filled[is_tested], rows[is_tested], is_known[is_tested])
+    return replace(feature, filled_by_period=shares, coverage_fall=fall)
 
 
 def coverage(feature: Measured, fine: Fine) -> float:

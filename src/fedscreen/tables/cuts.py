@@ -15,16 +15,20 @@ from fedscreen.tables.source import Source
 
 
 def read(setting: str | Cuts | None) -> dict[str, Bins]:
+    return {name: _bins(name, listed) for name, listed in entries(setting).items()}
+
+
+def entries(setting: str | Cuts | None) -> Cuts:
     if isinstance(setting, str):
         decode = msgspec.json.decode if setting.lower().endswith(".json") else msgspec.toml.decode
         try:
-            setting = decode(Path(setting).read_text("utf-8-sig"), type=Cuts)
+            return decode(Path(setting).read_text("utf-8-sig"), type=Cuts)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise InputError(
                 f"{setting} is not a file of cuts ({error}). In TOML, write age = [25, 40] or "
                 'housing = [["own"], ["rent", "other"]]. A .json file holds the same.'
             ) from None
-    return {name: _bins(name, entries) for name, entries in dict(setting or {}).items()}
+    return setting or {}
 
 
 def applied(features: list[Column], source: Source, data: Data) -> list[Column]:

@@ -14,6 +14,7 @@ from fedscreen.model import guards
 from fedscreen.model.errors import Cause, InputError, ProtocolError
 from fedscreen.model.measurements import Rules
 from fedscreen.model.settings import COVER, Role
+from fedscreen.stats import fine_bins
 from fedscreen.stats.bins import MAX_LEVELS
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.label import looks_like_label
@@ -57,13 +58,15 @@ def grouping(side: OwnSide, periods: Periods | None) -> Grouping:
 
 def request(side: OwnSide, periods: Periods | None, persons: Persons | None) -> InitiatorScreen:
     job, label, keys = side.settings.job, side.data.label, matching.keys_of(side)
+    is_optimal = label is not None and job.binning != "quantile"
+    bins = max(job.bins, fine_bins.STEPS) if is_optimal else job.bins
     return InitiatorScreen(
         job.method,
         job.match_kind,
         Covering(job.cover or COVER, persons.part, persons.count) if persons else None,
         job.ridge,
-        job.bins if label or periods else None,
-        job.match_kind != "shared" or (label is not None and job.binning != "quantile"),
+        bins if label or periods else None,
+        job.match_kind != "shared" or is_optimal,
         side.settings.is_on_woe,
         keys.count,
         tuple(1 if side.settings.is_on_woe else column.width for column in side.data.features),
