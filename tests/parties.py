@@ -145,7 +145,7 @@ class Job:
 def attempt(job, ours, theirs, peer=None, policy=None, own_policy=None, tamper=None, **options):
     """A whole job. The outcomes may be exceptions. Data is a path, a frame or a dict of columns."""
     transcript, notes = Transcript(tamper), (Notes(), Notes())
-    if job == "screen":
+    if job != "stability":
         options.setdefault("id", "id")
     inherited = {"id": options.get("id"), "special": options.get("special")}
     inherited["time"] = options.get("time") if job == "stability" else None
@@ -155,7 +155,7 @@ def attempt(job, ours, theirs, peer=None, policy=None, own_policy=None, tamper=N
         is_path = isinstance(data, str | Path)
         if isinstance(data, dict):
             data = pd.DataFrame(data)
-            if job == "screen" and given["id"] == "id" and "id" not in data:
+            if job != "stability" and given["id"] == "id" and "id" not in data:
                 data["id"] = [f"person-{row:07}" for row in range(len(data))]
         memory = given.pop("partner_key", None)
         party = settings.load(None, {"threads": 1, "path": data if is_path else None} | given)
@@ -195,7 +195,7 @@ def _succeeding(job):
     return run
 
 
-screen, stability = _succeeding("screen"), _succeeding("stability")
+screen, evaluate, stability = map(_succeeding, ("screen", "evaluate", "stability"))
 
 
 def normal(names, rows=600, seed=0):

@@ -95,7 +95,7 @@ def test_the_participants_view_is_the_same_whoever_the_customers_are(
     if leak == "bitmap":
         send_the_bitmap(monkeypatch)
     if leak == "drop count":
-        monkeypatch.setattr(elimination.Schedule, "may_end_after", lambda self, rounds: rounds > 0)
+        monkeypatch.setattr(elimination, "may_end_after", lambda rounds: rounds > 0)
     banks = BANKS[:2] if leak else BANKS
     jobs, views = zip(
         *(

@@ -25,13 +25,13 @@ def looked_up(codes, mask, table=TABLE):
     transcript = Transcript()
 
     def initiator(session):
-        return derive(session._seed, "lookup", 1), lookup.initiate(session, mask[None], [table])[
+        return derive(session._seed, "lookup", 1), lookup.initiate(session, mask[None], [table])[0][
             :, :
         ][0]
 
     def participant(session):
         path = store(session.workers.scratch, codes.astype(np.uint8))
-        return lookup.participate(session, mask[None], [path], [len(table)])[:, :][0]
+        return lookup.participate(session, mask[None], [path], [len(table)])[0][:, :][0]
 
     (seed, ours), theirs = protocol(initiator, participant, transcript)
     return transcript, seed, ours, theirs

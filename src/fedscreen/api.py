@@ -1,10 +1,10 @@
 """The public functions. Heavy libraries load late, so that a local peer can start meanwhile."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,9 +12,9 @@ from fedscreen.link import certificates
 from fedscreen.model import settings
 from fedscreen.model.errors import InputError, explaining
 from fedscreen.model.observer import Observer
-from fedscreen.model.records import Answered
+from fedscreen.model.records import Answered, Evaluation, JobName
 from fedscreen.party.rehearsal import peer
-from fedscreen.report import files
+from fedscreen.report import comparison, files
 from fedscreen.report.result import Result
 
 PathLike = str | os.PathLike[str]
@@ -39,6 +39,26 @@ def screen(
     or `max_vif=10`. With `out`, the result and both reports are written there.
     """
     return _run("screen", data, config, local_peer, peer_id, out, observer, options | {"id": id})
+
+
+@explaining()
+def evaluate(
+    data: Any,
+    *,
+    id: str | Sequence[str] | None = None,
+    config: PathLike | None = None,
+    local_peer: Any = None,
+    peer_id: str | Sequence[str] = (),
+    out: PathLike | None = None,
+    observer: Observer | None = None,
+    **options: Any,
+) -> Result:
+    """What the other side's features add to this side's own model, on held-out rows.
+
+    Arguments as in `screen`. It needs `label`, and takes `score`, `holdout`, `holdout_from`,
+    `holdout_where` and `sizes`.
+    """
+    return _run("evaluate", data, config, local_peer, peer_id, out, observer, options | {"id": id})
 
 
 @explaining()
@@ -79,6 +99,38 @@ def select(
 
 
 @explaining()
+def compare(
+    results: Sequence[PathLike | Result] | Mapping[str, PathLike | Result],
+    *,
+    out: PathLike | None = None,
+    lang: settings.Language | None = None,
+) -> Result:
+    """Several vendors' results of `evaluate`, side by side. A mapping gives their names."""
+    if isinstance(results, str | os.PathLike | Result) or len(results) < 2:
+        raise InputError("Give the results of `evaluate` for two or more vendors.")
+    pairs = results.items() if isinstance(results, Mapping) else [("", given) for given in results]
+    found: dict[str, Evaluation] = {}
+    for number, (name, given) in enumerate(pairs, 1):
+        record = (given if isinstance(given, Result) else Result.load(given)).record
+        path = None if isinstance(given, Result) else Path(given).resolve()
+        if not isinstance(record, Evaluation):
+            raise InputError(f"{path or f'Result {number}'} is not a result of `evaluate`.")
+        path = path.parent if path and path.name == "result.json" else path
+        if out is not None and path == Path(out).resolve():
+            raise InputError(
+                f"{out} holds one of these results, which would be lost. Choose another --out."
+            )
+        name = (
+            name or record.peer_name or (path.name.removesuffix(".json") if path else str(number))
+        )
+        found[f"{name} ({number})" if name in found else name] = record
+    result = Result(comparison.compare(found))
+    if out is not None:
+        result.save(out, lang)
+    return result
+
+
+@explaining()
 def serve(
     config: PathLike,
     *,
@@ -108,7 +160,7 @@ def serve(
 
 
 def _run(
-    job: Literal["screen", "stability"],
+    job: JobName,
     data: Any,
     config: PathLike | None,
     local_peer: Any,
@@ -123,7 +175,7 @@ def _run(
     if config is None and out is not None and not options.get("audit_log"):
         options["audit_log"] = Path(out, "audit.jsonl").absolute()
     ours = settings.load(Path(config) if config else None, options | {"path": path})
-    if job == "screen" and not ours.data.id:
+    if job != "stability" and not ours.data.id:
         raise InputError("Screening needs an ID column. Set --id, or id under [data].")
     told = observer or _default_observer()
     if out is not None:

@@ -43,6 +43,10 @@ def _code(entry: str) -> float | str:
     return entry if "=" in entry else code
 
 
+def _size(entry: str) -> int | str:
+    return "all" if entry.lower() == "all" else int(entry)
+
+
 def _choice(flag: str, choices: tuple[str, ...], text: str) -> Decorator:
     return click.option(flag, type=click.Choice(choices, case_sensitive=False), help=text)
 
@@ -108,6 +112,37 @@ _READING = _options(
 )
 _SCRATCH = click.option("--scratch", metavar="DIR", help="Where the private working folder goes.")
 _SCHEDULER = click.option("--scheduler", metavar="ADDRESS", help="This party's Dask cluster.")
+_MATCHED_JOB = _options(
+    _listed("--id", "The ID column, or the columns of a composite key.", metavar="COL[,COL]"),
+    _JOB,
+    _listed("--peer-id", "The local peer's ID; by default --id.", metavar="COL[,COL]"),
+    _choice(
+        "--match",
+        get_args(MatchKind),
+        "What the participant learns of who matched: nothing (the default), a superset, or all.",
+    ),
+    click.option(
+        "--cover",
+        type=int,
+        help="Its people beside each of ours, under --match cover. Default: 20.",
+    ),
+    click.option("--label", metavar="COL", help="The outcome. In screen, it turns on IV."),
+    click.option("--bad", metavar="VALUE", help="The label's bad value. Default: 1."),
+    _RULES,
+    click.option(
+        "--tell-kept",
+        is_flag=True,
+        default=None,
+        help="Tell the participant which of its features were kept.",
+    ),
+    click.option(
+        "--key-month", metavar="COL[:LAG]", help="Cut the key's date to its month, LAG months back."
+    ),
+    _choice("--id-hash", ("md5", "sha256", "sm3"), "Hash own IDs to match hashed ones."),
+    _choice("--duplicates", ("refuse", "first", "last"), "For a repeated ID. Default: refuse."),
+    _SCHEDULER,
+    _SCRATCH,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -117,37 +152,33 @@ def commands() -> None:
 
 
 @commands.command()
-@_listed("--id", "The ID column, or the columns of a composite key.", metavar="COL[,COL]")
-@_JOB
-@_listed("--peer-id", "The local peer's ID; by default --id.", metavar="COL[,COL]")
+@_MATCHED_JOB
+@click.option("--score", metavar="COL", help="The baseline is this score, and any --columns.")
+@click.option("--holdout", type=float, metavar="SHARE", help="Of the IDs. Default: 0.3.")
+@click.option("--holdout-from", metavar="PERIOD", help="Hold out by --time, from this period on.")
+@click.option("--holdout-where", metavar="COL=VALUE", help="Hold out by a column.")
+@_listed("--sizes", "Feature counts to measure. Default: the shortlist and all.", _size, "1,3,all")
+@_READING
+def evaluate(peer_id: list[str] | None, **options: Any) -> None:
+    """What does the partner's data add to this side's own model?"""
+    _job(api.evaluate, peer_id=peer_id or (), **options)
+
+
+@commands.command()
+@click.argument("results", nargs=-1, required=True, metavar="RESULT.json...")
+@click.option("--out", required=True, metavar="DIR", help="For result.json and the reports.")
+@_LANG
+def compare(**options: Any) -> None:
+    """Several vendors' results of evaluate side by side, with no partner."""
+    _finish(api.compare(**options), options["out"])
+
+
+@commands.command()
+@_MATCHED_JOB
 @_choice("--method", get_args(Method), "Default: sealed. The others can give rows away.")
-@_choice(
-    "--match",
-    get_args(MatchKind),
-    "What the participant learns of who matched: nothing (the default), a superset, or all.",
-)
-@click.option(
-    "--cover", type=int, help="Its people beside each of ours, under --match cover. Default: 20."
-)
-@click.option("--label", metavar="COL", help="Turns on IV.")
-@click.option("--bad", metavar="VALUE", help="The label's bad value. Default: 1.")
-@_RULES
 @_choice("--values", get_args(settings.ValueKind), "What VIF is on. Default: woe, with a label.")
 @click.option("--max-correlation", type=float, help="Off by default; needs --method open.")
-@click.option(
-    "--tell-kept",
-    is_flag=True,
-    default=None,
-    help="Tell the participant which of its features were kept.",
-)
 @click.option("--ridge", type=float, help="Penalty of --method regression. Default: 0.")
-@click.option(
-    "--key-month", metavar="COL[:LAG]", help="Cut the key's date to its month, LAG months back."
-)
-@_choice("--id-hash", ("md5", "sha256", "sm3"), "Hash own IDs to match hashed ones.")
-@_choice("--duplicates", ("refuse", "first", "last"), "For a repeated ID. Default: refuse.")
-@_SCHEDULER
-@_SCRATCH
 @_READING
 def screen(peer_id: list[str] | None, **options: Any) -> None:
     """Which features are worth keeping? Same people, different columns."""
@@ -208,7 +239,7 @@ def init(name: str) -> None:
 @commands.command()
 @click.option("--out", default="demo", metavar="DIR", help="Default: demo.")
 def demo(out: str) -> None:
-    """Generate realistic data, and run both jobs between two local processes."""
+    """Generate realistic data, and run each job between two local processes."""
     from fedscreen import demo
 
     for title, function, options in demo.jobs(Path(out)):

@@ -57,6 +57,11 @@ def jobs(out: Path) -> list[tuple[str, Callable[..., Result], dict[str, Any]]]:
     stability = {"data": development, "local_peer": partner}
     return [
         (
+            "A bank measures what a vendor's data adds",
+            api.evaluate,
+            screen | {"time": "applied", "out": out / "evaluate"},
+        ),
+        (
             "A bank screens a vendor's features",
             api.screen,
             screen | {"time": "applied", "out": out / "screen"},

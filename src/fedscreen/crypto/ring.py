@@ -14,7 +14,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from fedscreen.model.arrays import Floats, Words
+from fedscreen.model.arrays import Array, Floats, Words
 from fedscreen.model.errors import FedscreenError
 
 N = 4096
@@ -30,6 +30,20 @@ _ROUNDER = np.float64(1.5 * 2**52)
 def forward(polynomials: Floats) -> Spectrum:
     twisted = np.ascontiguousarray(polynomials).view(np.complex128) * _TWIST
     return np.fft.fft(twisted, out=twisted)
+
+
+def forward_cells(
+    codes: Array, cells: range, out: Spectrum, weights: Array | None = None
+) -> Spectrum:
+    """As `forward`, of each cell's polynomial: 1, or the weight, where `codes` holds that cell."""
+    out[:] = 0
+    for half, twist in enumerate((_TWIST, 1j * _TWIST)):
+        own = codes[half::2]
+        at = np.flatnonzero((own >= cells.start) & (own < cells.stop))
+        out[own[at] - cells.start, at] += (
+            twist[at] if weights is None else twist[at] * weights[half::2][at]
+        )
+    return np.fft.fft(out, out=out)
 
 
 def forward_by_frequency(polynomials: Floats) -> Spectrum:

@@ -31,6 +31,11 @@ def public_polynomial(seed: bytes, block: int) -> Words:
     return Stream(derive(seed, "public polynomial"), block).words(N)
 
 
+def public_spectra(seed: bytes, block: int) -> ring.Spectrum:
+    """Of its two limbs."""
+    return ring.forward(ring.signed_limbs(public_polynomial(seed, block), 32))
+
+
 class Encryptor:
     def __init__(self, seed: bytes, key: bytes, width: int) -> None:
         self._seed, self._key = seed, key
@@ -43,7 +48,7 @@ class Encryptor:
     @ring.unbuffered()
     def encrypt(self, block: int, x: Array, scale: float, out: Words) -> None:
         """Encrypt columns × N values: reals, rounded at `scale`, or words as they are."""
-        a = ring.forward(ring.signed_limbs(public_polynomial(self._seed, block), 32))[:, None]
+        a = public_spectra(self._seed, block)[:, None]
         noise = Stream(derive(self._key, "encryption noise"), block)
         dither = Stream(derive(self._key, "rounding"), block)
         for start in range(0, len(x), _TILE):
@@ -60,7 +65,7 @@ class Encryptor:
         return c - ring.from_limbs(ring.forward(ring.signed_limbs(r, 32)) * self._spectra, 32)
 
     def share(self, r: Words, b: Words) -> Words:
-        return b - ring.inner_products(r, self._secrets, 32).T
+        return b - ring.inner_products(r, self._secrets[: len(b)], 32).T
 
 
 class Evaluator:

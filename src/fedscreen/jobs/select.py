@@ -19,7 +19,15 @@ from fedscreen.model import settings
 from fedscreen.model.arrays import Ints
 from fedscreen.model.errors import InputError
 from fedscreen.model.measurements import Collinearity, Elimination, Fine, Measured, Rules
-from fedscreen.model.records import UNASSESSED, Feature, Figure, Reselection, Screening, Step
+from fedscreen.model.records import (
+    UNASSESSED,
+    Evaluation,
+    Feature,
+    Figure,
+    Reselection,
+    Screening,
+    Step,
+)
 from fedscreen.model.settings import Job
 from fedscreen.stats import bins, measures, selection
 from fedscreen.stats.bins import Bins
@@ -29,6 +37,10 @@ _JOINT = ("width", "correlation")  # reasons that only a job can judge, besides 
 
 
 def select(record: Screening, options: Mapping[str, Any]) -> Screening:
+    if isinstance(record, Evaluation):
+        raise InputError(
+            "A gain holds only for the bins and features that were measured. Run `evaluate` again."
+        )
     origin = record.reselection.job if record.reselection else _without_fine_bins(record)
     given = {name: value for name, value in options.items() if value is not None}
     stored = {k: v for k, v in record.settings.get("job", {}).items() if k in Job.__struct_fields__}

@@ -63,7 +63,7 @@ class InitiatorDone(Message, frozen=True):
     pass
 
 
-def check(side: OwnSide, periods: Periods | None) -> None:
+def prepare(side: OwnSide, periods: Periods | None) -> Periods | None:
     """What the initiator can tell before it connects."""
     require_sample(side)
     if not side.data.features:
@@ -74,6 +74,7 @@ def check(side: OwnSide, periods: Periods | None) -> None:
         side.observer.note(
             "This sample has no such time column; the participant's gives the periods."
         )
+    return periods
 
 
 def initiate(

@@ -10,7 +10,7 @@ from typing import Literal, cast, get_args
 Method = Literal["sealed", "open", "regression"]
 MatchKind = Literal["hidden", "cover", "shared"]
 # What a participant may allow, and what an initiator may forbid its own analysts.
-Output = Literal["vif", "correlation", "regression", "bin-counts", "bin-edges", "stability"]
+Output = Literal["vif", "correlation", "regression", "bin-counts", "bin-edges", "gain", "stability"]
 Forbidden = Literal["cover", "shared", "regression", "tell-kept", "entering-list"]
 
 METHOD_OUTPUT: dict[Method, Output] = {
@@ -99,6 +99,15 @@ LEARNT: dict[str, Learnt] = {
         "level names. Unless the match is shared, they are of all its rows, with about 30 cuts.",
         NOTHING,
     ),
+    "gain": Learnt(
+        "The order in which the participant's features enter, and which are too collinear to. "
+        "Each one's χ² and each model's coefficients, to two digits. Pivots under a blind of up "
+        "to 65,536 times. For each model: the held-out AUC to three decimals, its variance to "
+        "two digits, and the ROC in steps of 16 people. No score.",
+        "The number of models. The number of rounds, padded to a power of two of at least 8, and "
+        "how many of its features passed, padded to one of at least 64. No score, split or "
+        "coefficient.",
+    ),
     "entering-list": Learnt(NOTHING, "Which of its features passed the IV and PSI tests."),
     "kept-list": Learnt(NOTHING, "Which of its features were kept."),
     "stability": Learnt(
@@ -122,13 +131,14 @@ LEARNT: dict[str, Learnt] = {
 
 @dataclass(frozen=True)
 class ScreenDisclosure:
-    """What one `screen` job discloses, step by step."""
+    """What one `screen` or `evaluate` job discloses, step by step."""
 
     method: Method
     match: MatchKind
     counts_bins: bool
     tells_kept: bool
     names_bins: bool = False
+    measures_gain: bool = False
 
     @property
     def lists_entering(self) -> bool:
@@ -144,6 +154,8 @@ class ScreenDisclosure:
 
     @property
     def by_vif(self) -> list[str]:
+        if self.measures_gain:
+            return ["gain"]
         return [*["entering-list"] * self.lists_entering, METHOD_OUTPUT[self.method]]
 
     @property

@@ -10,3 +10,5 @@ MAX_PERIODS = 2_000
 MAX_NAME = 256  # characters in a column name
 MAX_LEVEL = 1_000  # characters in a named level
 MAX_KEY_PARTS = 8
+MAX_MODEL_COLUMNS = 250  # of each side, in the step from the baseline
+MAX_MODELS = 12

@@ -34,6 +34,7 @@ class Fine:
     counts: Ints  # periods, and then the undated × good, bad and unlabelled, or all rows × bins
     periods: Sequence[str]
     is_coarse: bool
+    held: Ints | None = None  # the held-out goods and bads × bins
 
     @property
     def has_label(self) -> bool:
@@ -65,6 +66,7 @@ class Measured:
     reversal: float | None = None  # the lowest of those, if it is surely negative
     filled_by_period: Mapping[str, float] | None = None
     coverage_fall: float | None = None  # of those, as a ratio, if it is surely by half
+    iv_holdout: float | None = None
 
     @property
     def iv(self) -> float | None:

@@ -10,9 +10,20 @@ from fedscreen.model.limits import MAX_LEVEL
 from fedscreen.model.settings import Baseline, Cuts, Role
 
 FORMAT = 1
+SHORTLIST = 0.9  # of the final χ²
+JobName = Literal["screen", "evaluate", "stability"]
 Kind = Literal["number", "text"]
 Reason = Literal[
-    "constant", "iv", "noise", "psi", "coverage", "reversed", "width", "correlation", "vif"
+    "constant",
+    "iv",
+    "noise",
+    "psi",
+    "coverage",
+    "reversed",
+    "width",
+    "correlation",
+    "vif",
+    "no-gain",
 ]
 BinKind = Literal["value", "other", "special", "missing"]
 BinRule = Literal["final", "cuts", "values", "levels"]  # all but the first are for merging
@@ -85,6 +96,8 @@ class Bin(Record):
     definition: Extent | None = None
     rows_by_period: list[int] | None = None  # in the order of `period_rows`
     fine: list[int] | None = None  # its parts, by their places among the feature's fine bins
+    bads_holdout: int | None = None
+    goods_holdout: int | None = None
 
 
 class FineBin(Record):
@@ -94,6 +107,14 @@ class FineBin(Record):
     counts: list[
         list[int]
     ]  # for each period and then the undated: good, bad and unlabelled, or all
+
+
+class Entered(Record):
+    """How one of the participant's features entered the model. Both figures have two digits."""
+
+    rank: int
+    chi2: float
+    coefficient: float | None  # of its WOE, in the largest model, if that has it
 
 
 class Feature(Record):
@@ -132,6 +153,8 @@ class Feature(Record):
     is_constant: bool = False
     fine_rule: BinRule | None = None
     fine_bins: list[FineBin] | None = None
+    iv_holdout: float | None = None
+    entry: Entered | None = None
 
 
 class Step(Record):
@@ -237,6 +260,46 @@ class Reselection(Record):
     cuts: Cuts | None = None
 
 
+class Performance(Record):
+    """On the held-out rows."""
+
+    auc: float
+    auc_matched: float
+    ks: float
+    roc: list[tuple[float, float]]  # the shares of goods and of bads that a cut-off refuses
+    bad_rates: list[float]  # among those approved, at 5%, 10% ... 100% approval
+
+
+class Model(Performance):
+    features: list[str]  # the participant's, in order of entry
+    gain: float
+    low: float
+    high: float
+
+    @property
+    def is_shown(self) -> bool:
+        return round(self.low, 3) > 0
+
+
+class Gain(Record):
+    baseline: Performance
+    models: list[Model]
+
+
+class Holdout(Record):
+    rule: str
+    rows: int
+    bads: int
+    fingerprint: str  # of the held-out people and their labels
+    matched: int = 0
+    matched_bads: int = 0
+
+
+class Evaluation(Screening, tag="evaluate", kw_only=True):
+    gain: Gain
+    holdout: Holdout
+
+
 class Drift(Record):
     name: str
     psi: float | None = None
@@ -259,10 +322,26 @@ class Stability(Run, tag_field="job", tag="stability", kw_only=True):
     periods_reason_code: Baseline | None = None
 
 
+class Vendor(Record):
+    name: str
+    offered: int
+    leading: Model | None  # the one in its report's headline
+    gain: Gain
+    holdout: Holdout
+    finished: str
+
+
+class Comparison(Run, tag_field="job", tag="compare", kw_only=True):
+    vendors: list[Vendor]
+
+
+Finished = Screening | Evaluation | Stability | Comparison
+
+
 class Answered(Record):
     """The participant's view of a job."""
 
-    job: Literal["screen", "stability"]
+    job: JobName
     disclosed: list[str]
     kept: list[str] | None  # its own features that the initiator kept, if it chose to tell
 

@@ -15,7 +15,7 @@ from msgspec import Meta
 
 from fedscreen.model.disclosure import Forbidden, MatchKind, Method, Output
 from fedscreen.model.errors import InputError
-from fedscreen.model.limits import MAX_KEY_PARTS, MAX_NAME, MAX_ROWS
+from fedscreen.model.limits import MAX_KEY_PARTS, MAX_MODELS, MAX_NAME, MAX_ROWS
 
 PATIENCE = 300.0  # seconds for which a job outlives a lost link
 Role = Literal["initiator", "participant"]
@@ -27,6 +27,10 @@ Cuts = dict[str, list[float | list[str | float]]]
 Language = Literal["en", "zh"]
 BinCount = Annotated[int, Meta(ge=2, le=100)]
 COVER = 20
+HOLDOUT = 0.3
+Sizes = Annotated[
+    tuple[Annotated[int, Meta(ge=1)] | Literal["all"], ...], Meta(max_length=MAX_MODELS)
+]
 CoverRatio = Annotated[int, Meta(ge=2, le=1_000_000)]
 Ridge = Annotated[float, Meta(ge=0, le=1)]
 Address = Annotated[str, Meta(pattern=r"^\S+:\d{1,5}$")]
@@ -65,6 +69,7 @@ class Data(Section, frozen=True):
     cuts: str | Cuts | None = None  # a file, or what it would hold
     time: str | None = None
     label: str | None = None
+    score: str | None = None
     bad: str | int | float | bool = "1"
     id_hash: Literal["md5", "sha256", "sm3"] | None = None
     key_month: str | None = None  # COLUMN or COLUMN:LAG
@@ -109,6 +114,14 @@ class Job(Section, frozen=True):
     binning: Binning | None = None  # optimal wherever there is a label
     values: ValueKind | None = None
     good_weight: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
+    holdout: Annotated[float, Meta(ge=0, le=1)] | None = None
+    holdout_from: str | int | None = None
+    holdout_where: str | None = None  # COLUMN=VALUE
+    sizes: Sizes = ()
+
+    @property
+    def holdout_column(self) -> str:
+        return (self.holdout_where or "").partition("=")[0].strip()
 
     @property
     def match_kind(self) -> MatchKind:
@@ -119,6 +132,15 @@ class Job(Section, frozen=True):
             raise ValueError(f"--method {self.method} works only with --match shared")
         if self.method != "sealed" and self.values == "woe":
             raise ValueError(f"--method {self.method} works only with --values raw")
+        if (
+            sum(rule is not None for rule in (self.holdout, self.holdout_from, self.holdout_where))
+            > 1
+        ):
+            raise ValueError("give only one of --holdout, --holdout-from and --holdout-where")
+        if self.holdout_where is not None and not (
+            self.holdout_column and "=" in self.holdout_where
+        ):
+            raise ValueError("--holdout-where takes COLUMN=VALUE")
         if self.cover and self.match != "cover":
             raise ValueError("--cover applies only to --match cover")
         if self.max_correlation is not None and self.method != "open":
@@ -179,6 +201,7 @@ _LISTS = {
     "text",
     "names",
     "keep",
+    "sizes",
     "allow",
     "never",
 }

@@ -96,6 +96,14 @@ class Comparer:
         both = np.concatenate([gates.garblers(places), circuits.unsigned(gates, numbers)])
         return _number(self.reveal(circuits.greatest(gates, both, len(places))[: len(places)]))
 
+    def floors(self, x: Shared, window: Window) -> Ints:
+        """Opens each number's whole part, and nothing finer."""
+        gates, words = self._gates, _bits(x.words(window.fraction), window.width)
+        whole = self.reveal(
+            circuits.add(gates, self.private(words), gates.garblers(words))[window.fraction :]
+        )
+        return np.asarray(_number(whole[:-1]) - whole[-1] * (1 << window.whole))
+
     def private(self, bits: Bools) -> Wires:
         """Wires for the initiator's bits. After any gate, that takes another round trip."""
         if self._unsent:

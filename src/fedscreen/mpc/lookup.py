@@ -2,19 +2,20 @@
 
 The participant has each row's bin. For a block of N rows, let y_b be the 0/1 polynomial of bin b.
 
-    initiator     c_b = a_b·s + e_b + table[b]        as a constant polynomial; c_0 encrypts zero
-    participant   r = Σ a_b·y_b + e'                  y_0 is secret and ternary, so r is
-    pseudorandom
-                  v = Σ c_b·y_b + P₁ - P₀             with the pads of `row_transfers`
+    initiator     c_b = a_b·s + e_b + table[b]    as a constant polynomial; c_0 encrypts zero
+    participant   r = Σ a_b·y_b + e'              y_0 is secret and ternary, so r is pseudorandom
+                  v = Σ c_b·y_b + P₁ - P₀         with the pads of `row_transfers`
     initiator     v - r·s = table[bin] + noise + P₁ - P₀
 
 It multiplies that by its bit and takes away its pad, and the participant keeps P₀. The initiator
 lacks one of the pads, so what it decrypts is uniform, noise and all. Each table has its own secret
 s and lane of pads. Shares are modulo 2^64, and the noise has a deviation of about 320.
+What it decrypts and P₀ - P₁ are shares too: of table[bin] in every row, whatever the mask.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,6 @@ from fedscreen.workers.scratch import fetch, store
 
 NOISE = 320
 _CHUNK_ROWS = 64 * N
-_BLOCKS_AT_ONCE = 4
 _STAGE = "Looking up WOE"
 
 
@@ -58,70 +58,61 @@ class Lanes:
         return out
 
 
-def initiate(session: Session, mask: Matrix, tables: Sequence[Words]) -> Lanes:
-    channel, workers, seed, key = (
-        session.channel,
-        session.workers,
-        session.next_seed("lookup"),
-        fresh_key(),
-    )
-    keys, secrets = (
-        row_transfers.transfer(session, mask),
-        [derive(key, "table", i) for i in range(len(tables))],
-    )
+def initiate(
+    session: Session, mask: Matrix, tables: Sequence[Words], keeps_values: bool = False
+) -> list[Lanes]:
+    """The masked lanes and then, if asked, the lanes with no mask."""
+    channel, workers, key = session.channel, session.workers, fresh_key()
+    seed, keys = session.next_seed("lookup"), row_transfers.transfer(session, mask)
+    secrets = [derive(key, "table", lane) for lane in range(len(tables))]
     for ciphertexts in workers.map(
         _encrypt, ((seed, *pair) for pair in zip(secrets, tables, strict=True))
     ):
         channel.send_array("table ciphertexts", ciphertexts)
+
+    def task(lane: int, rows: range) -> tuple[object, ...]:
+        reply = channel.receive_array("masked lookups", (2, len(rows) // N, N), np.uint64)
+        return rlwe.Encryptor(seed, secrets[lane], 1), keys, mask, lane, rows, reply, keeps_values
+
     pieces = _pieces(len(tables), mask.shape[1])
-    tasks = (
-        (
-            rlwe.Encryptor(seed, secrets[lane], 1),
-            keys,
-            mask,
-            lane,
-            rows,
-            channel.receive_array("masked lookups", (2, len(rows) // N, N), np.uint64),
-        )
-        for lane, rows in pieces
-    )
-    files: list[list[Path]] = [[] for _ in tables]
-    for done, ((lane, _), path) in enumerate(
-        zip(pieces, workers.map(_unmask, tasks), strict=True), 1
-    ):
-        files[lane].append(path)
-        session.observer.progress(_STAGE, done, len(pieces))
-    return Lanes(files, mask.shape[1])
+    return _lanes(session, pieces, workers.map(_unmask, starmap(task, pieces)), mask.shape[1])
 
 
 def participate(
-    session: Session, filled: Matrix, codes: Sequence[Path], sizes: Sequence[int]
-) -> Lanes:
+    session: Session,
+    filled: Matrix,
+    codes: Sequence[Path],
+    sizes: Sequence[int],
+    keeps_values: bool = False,
+) -> list[Lanes]:
     """`codes` are files of each row's bin, in which a code past the table counts as zero."""
-    channel, workers, seed, key = (
-        session.channel,
-        session.workers,
-        session.next_seed("lookup"),
-        fresh_key(),
-    )
-    keys = row_transfers.transfer(session, filled)
+    channel, workers, key = session.channel, session.workers, fresh_key()
+    seed, keys = session.next_seed("lookup"), row_transfers.transfer(session, filled)
     tables = [
         store(workers.scratch, channel.receive_array("table ciphertexts", (size + 1, N), np.uint64))
         for size in sizes
     ]
     pieces = _pieces(len(codes), filled.shape[1])
     tasks = (
-        (seed, derive(key, "table", lane), keys, tables[lane], codes[lane], lane, rows)
+        (
+            seed,
+            derive(key, "table", lane),
+            keys,
+            tables[lane],
+            codes[lane],
+            lane,
+            rows,
+            keeps_values,
+        )
         for lane, rows in pieces
     )
-    files: list[list[Path]] = [[] for _ in codes]
-    for done, ((lane, _), (reply, path)) in enumerate(
-        zip(pieces, workers.map(_answer, tasks), strict=True), 1
-    ):
-        channel.send_array("masked lookups", reply)
-        files[lane].append(path)
-        session.observer.progress(_STAGE, done, len(pieces))
-    return Lanes(files, filled.shape[1])
+
+    def answers() -> Iterator[list[Path]]:
+        for reply, paths in workers.map(_answer, tasks):
+            channel.send_array("masked lookups", reply)
+            yield paths
+
+    return _lanes(session, pieces, answers(), filled.shape[1])
 
 
 def traffic(tables: int, bins: int, rows: int) -> int:
@@ -137,6 +128,19 @@ def _pieces(lanes: int, rows: int) -> list[tuple[int, range]]:
     ]
 
 
+def _lanes(
+    session: Session, pieces: Sequence[tuple[int, range]], results: Iterable[list[Path]], rows: int
+) -> list[Lanes]:
+    files: dict[int, list[list[Path]]] = {}
+    for done, ((lane, _), paths) in enumerate(zip(pieces, results, strict=True), 1):
+        files.setdefault(lane, []).append(paths)
+        session.observer.progress(_STAGE, done, len(pieces))
+    kinds = range(len(files[0][0]))
+    return [
+        Lanes([[paths[kind] for paths in lane] for lane in files.values()], rows) for kind in kinds
+    ]
+
+
 def _encrypt(seed: bytes, key: bytes, table: Words) -> Words:
     encryptor, plain = rlwe.Encryptor(seed, key, 1), np.zeros((1, N), np.uint64)
     ciphertexts = np.empty((len(table) + 1, 1, N), np.uint64)
@@ -148,38 +152,52 @@ def _encrypt(seed: bytes, key: bytes, table: Words) -> Words:
 
 @ring.unbuffered()
 def _answer(
-    seed: bytes, key: bytes, keys: RowKeys, table: Path, codes: Path, lane: int, rows: range
-) -> tuple[Words, Path]:
+    seed: bytes,
+    key: bytes,
+    keys: RowKeys,
+    table: Path,
+    codes: Path,
+    lane: int,
+    rows: range,
+    keeps_values: bool,
+) -> tuple[Words, list[Path]]:
     ciphertexts = fetch(table, "<u8").reshape(-1, N)
     public = np.stack([rlwe.public_polynomial(seed, index) for index in range(len(ciphertexts))])
-    limbs = ring.signed_limbs(np.stack([public, ciphertexts]), 32).reshape(4, -1, N)
-    spectra, bins = (
-        ring.forward_by_frequency(limbs),
-        np.arange(len(ciphertexts) - 1, dtype=np.uint8),
+    spectra = ring.forward(ring.signed_limbs(np.stack([public, ciphertexts]), 32)).reshape(
+        4, -1, N // 2
     )
-    known = fetch(codes, np.uint8, rows.start, len(rows))
+    bins, known = range(len(ciphertexts) - 1), fetch(codes, np.uint8, rows.start, len(rows))
     blocks = np.pad(known, (0, len(rows) - len(known)), constant_values=len(bins)).reshape(-1, N)
     reply, secrets = (
         np.empty((2, *blocks.shape), np.uint64),
         Stream(derive(key, "block zero"), rows.start),
     )
-    for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
-        some = blocks[start : start + _BLOCKS_AT_ONCE]
-        y = np.empty((len(ciphertexts), *some.shape))
-        y[0], y[1:] = secrets.ternary(*some.shape), some == bins[:, None, None]
-        sums = np.moveaxis(spectra @ ring.forward_by_frequency(y), 0, -1).copy()
-        reply[:, start : start + len(some)] = ring.from_limbs(sums.reshape(2, 2, len(some), -1), 32)
+    y, work = np.empty((2, *spectra.shape[1:]), np.complex128)
+    for index, block in enumerate(blocks):
+        y[0] = ring.forward(secrets.ternary(1, N))
+        ring.forward_cells(block, bins, y[1:])
+        sums = np.stack([np.multiply(part, y, out=work).sum(axis=0) for part in spectra])
+        reply[:, index] = ring.from_limbs(sums.reshape(2, 2, -1), 32)
     zeros, ones = (pad.reshape(blocks.shape) for pad in keys.pads(rows, range(lane, lane + 1)))
     reply[0] += Stream(derive(key, "reply noise"), rows.start).noise(*blocks.shape).view(np.uint64)
     reply[1] += ones - zeros
-    return reply, store(codes.parent, zeros)
+    return reply, [
+        store(codes.parent, share) for share in (zeros, zeros - ones)[: 1 + keeps_values]
+    ]
 
 
 def _unmask(
-    encryptor: rlwe.Encryptor, keys: RowKeys, mask: Matrix, lane: int, rows: range, reply: Words
-) -> Path:
+    encryptor: rlwe.Encryptor,
+    keys: RowKeys,
+    mask: Matrix,
+    lane: int,
+    rows: range,
+    reply: Words,
+    keeps_values: bool,
+) -> list[Path]:
     padded, (chosen,) = (
         encryptor.decrypt(*reply).reshape(-1),
         keys.pads(rows, range(lane, lane + 1)),
     )
-    return store(keys.path.parent, padded * row_transfers.bits(mask, rows) - chosen[:, 0])
+    masked = padded * row_transfers.bits(mask, rows) - chosen[:, 0]
+    return [store(keys.path.parent, share) for share in (masked, padded)[: 1 + keeps_values]]

@@ -106,14 +106,8 @@ def encrypt(
 ) -> Share:
     channel, width = session.channel, x.shape[0]
     seed, key = session.next_seed("product"), fresh_key()
-    chunks, squares = _chunks(width, x.shape[1]), np.zeros(width)
-    tasks = ((seed, key, x, blocks, fixed) for blocks in chunks)
-    for done, (ciphertexts, part) in enumerate(session.workers.map(_encrypt, tasks), 1):
-        squares += part
-        rlwe.check_norms(squares, fixed.x_norm)
-        channel.send_array("ciphertexts", ciphertexts)
-        if stage:
-            session.observer.progress(stage, done, len(chunks))
+    for words in ciphertexts(session, seed, key, x, fixed, stage):
+        channel.send_array("ciphertexts", words)
 
     encryptor, shares = rlwe.Encryptor(seed, key, width), []
     for group in _groups(their_width):
@@ -123,37 +117,34 @@ def encrypt(
     return Share(np.hstack(shares), fixed)
 
 
+def ciphertexts(
+    session: Session, seed: bytes, key: bytes, x: Matrix, fixed: FixedPoint, stage: str
+) -> Iterator[Words]:
+    """Blocks × columns × N, a chunk at a time."""
+    parts, squares = chunks(*x.shape), np.zeros(x.shape[0])
+    tasks = ((seed, key, x, blocks, fixed) for blocks in parts)
+    for done, (words, part) in enumerate(session.workers.map(_encrypt, tasks), 1):
+        squares += part
+        rlwe.check_norms(squares, fixed.x_norm)
+        yield words
+        if stage:
+            session.observer.progress(stage, done, len(parts))
+
+
 def evaluate(
-    session: Session,
-    y: Matrix,
-    their_width: int,
-    fixed: FixedPoint,
-    stage: str = "",
-    addend: Matrix | None = None,
+    session: Session, y: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
 ) -> Share:
-    """With an `addend` of words, the product is of the encrypted columns plus those."""
     channel, width = session.channel, y.shape[0]
     seed, key = session.next_seed("product"), fresh_key()
-    chunks, groups = _chunks(their_width, y.shape[1]), _groups(width)
+    parts, groups = chunks(their_width, y.shape[1]), _groups(width)
 
     def tasks() -> Iterator[tuple[object, ...]]:
-        for done, blocks in enumerate(chunks, 1):
-            shape = (len(blocks), their_width, N)
-            ciphertexts = channel.receive_array("ciphertexts", shape, np.uint64)
-            for batch, words in _blocks(addend, range(their_width), blocks) if addend else ():
-                ciphertexts[batch.start - blocks.start :][: len(batch)] += words
+        for done, blocks in enumerate(parts, 1):
+            theirs = channel.receive_array("ciphertexts", (len(blocks), their_width, N), np.uint64)
             for group in groups:
-                yield (
-                    seed,
-                    derive(key, "columns", group.start),
-                    y,
-                    blocks,
-                    group,
-                    ciphertexts,
-                    fixed,
-                )
+                yield seed, derive(key, "columns", group.start), y, blocks, group, theirs, fixed
             if stage:
-                session.observer.progress(stage, done, len(chunks))
+                session.observer.progress(stage, done, len(parts))
 
     r, b = np.zeros((width, N), np.uint64), np.zeros((their_width, width), np.uint64)
     squares = np.zeros(width)
@@ -178,7 +169,7 @@ def traffic(narrow: int, wide: int, rows: int) -> int:
     return 8 * (narrow * N * (1 + -(-rows // N)) + wide * (N + narrow))
 
 
-def _chunks(width: int, rows: int) -> list[range]:
+def chunks(width: int, rows: int) -> list[range]:
     """Block 0 holds zeros, and block t the rows from (t - 1)·N."""
     blocks = range(1 + -(-rows // N))
     size = min(max(_CHUNK_POLYNOMIALS // width, 1), _CHUNK_BLOCKS)
@@ -189,7 +180,7 @@ def _groups(width: int) -> list[range]:
     return [range(width)[start : start + _GROUP] for start in range(0, width, _GROUP)]
 
 
-def _blocks(matrix: Matrix, columns: range, blocks: range) -> Iterator[tuple[range, Array]]:
+def in_blocks(matrix: Matrix, columns: range, blocks: range) -> Iterator[tuple[range, Array]]:
     """All blocks but block 0, a few at a time, as blocks × columns × N padded with zeros."""
     step = max(_READ_POLYNOMIALS // len(columns), 1)
     for first in range(max(blocks.start, 1), blocks.stop, step):
@@ -208,7 +199,7 @@ def _encrypt(
     ciphertexts = np.empty((len(blocks), width, N), np.uint64)
     if blocks.start == 0:
         encryptor.encrypt(0, np.zeros((width, N), np.uint64), scale, ciphertexts[0])
-    for batch, values in _blocks(x, range(width), blocks):
+    for batch, values in in_blocks(x, range(width), blocks):
         for block, rows in zip(batch, values, strict=True):
             encryptor.encrypt(block, rows, scale, ciphertexts[block - blocks.start])
         if values.dtype != np.uint64:  # words are meant to wrap around
@@ -228,7 +219,7 @@ def _evaluate(
     evaluator = rlwe.Evaluator(seed, key, (ciphertexts.shape[1], len(group)), fixed.y_norm)
     if blocks.start == 0:
         evaluator.rerandomise(ciphertexts[0])
-    for batch, values in _blocks(y, group, blocks):
+    for batch, values in in_blocks(y, group, blocks):
         theirs = ciphertexts[batch.start - blocks.start :][: len(batch)]
         evaluator.absorb(batch, theirs, values, 2.0**fixed.y_bits)
     return slice(group.start, group.stop), evaluator.r(), evaluator.b, evaluator.squares

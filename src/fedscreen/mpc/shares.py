@@ -209,6 +209,14 @@ class Arithmetic:
                 total += exact_product.evaluate(self.session, b, x.shape[0])
         return Shared(residues.reduce(total), x.bits + y.bits)
 
+    def gram(self, x: Shared) -> Shared:
+        """x·xᵀ, for half the cost of `inner_products`."""
+        a = x._residues
+        multiply = exact_product.encrypt if self.session.initiating else exact_product.evaluate
+        cross = multiply(self.session, a, x.shape[0])
+        own = (a.astype(np.float64) @ a.astype(np.float64).swapaxes(1, 2)).astype(np.int64)
+        return Shared(residues.reduce(own + cross + cross.swapaxes(1, 2)), 2 * x.bits)
+
     def lift(self, words: Words, bits: int) -> Shared:
         """From shares modulo 2^64 of values within ±2^62, at a scale of 2^bits."""
         initiating = self.session.initiating

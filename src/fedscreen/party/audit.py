@@ -4,13 +4,13 @@ import os
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from fedscreen.model.disclosure import LEARNT, NOTHING
 from fedscreen.model.errors import FedscreenError, RefusedError
-from fedscreen.model.records import Traffic
+from fedscreen.model.records import JobName, Traffic
 from fedscreen.model.settings import Role
 
 FORMAT = 1
@@ -33,7 +33,7 @@ class Audit:
     peer_fingerprint: str
     input_sha256: str
     settings: dict[str, Any]
-    job: Literal["screen", "stability"] | None = None
+    job: JobName | None = None
     disclosed: list[str] = field(default_factory=list)
 
     def disclose(self, *outputs: str) -> None:

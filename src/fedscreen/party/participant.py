@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import msgspec
 
-from fedscreen.jobs import screen, stability
+from fedscreen.jobs import evaluate, screen, stability
 from fedscreen.jobs.stability import InitiatorStability
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.messages import InitiatorScreen
@@ -129,7 +129,13 @@ def _answer(holding: _Holding, route: Route, trail: audit.Audit) -> Answered:
         either = cast(Any, InitiatorScreen | InitiatorStability)
         request = session.channel.receive(either, within=_REQUEST_SECONDS)
         trail.settings["request"] = msgspec.to_builtins(request)
-        trail.job = "stability" if isinstance(request, InitiatorStability) else "screen"
+        trail.job = (
+            "stability"
+            if isinstance(request, InitiatorStability)
+            else "evaluate"
+            if request.models
+            else "screen"
+        )
         with explaining():  # a file that is gone may be back for the next job
             side = holding.current()
         trail.input_sha256 = side.data.summary.sha256
@@ -138,9 +144,14 @@ def _answer(holding: _Holding, route: Route, trail: audit.Audit) -> Answered:
             stability.participate(session, side, request, trail)
             kept = None
         else:
-            kept = screen.participate(session, side, request, trail)
+            kept = (evaluate if request.models else screen).participate(
+                session, side, request, trail
+            )
     if kept is None:
-        side.observer.note(f"Answered a {trail.job} job. The results went to the initiator alone.")
+        article = "an" if trail.job == "evaluate" else "a"
+        side.observer.note(
+            f"Answered {article} {trail.job} job. The results went to the initiator alone."
+        )
     else:
         dropped = [column.name for column in side.data.features if column.name not in kept]
         side.observer.note(f"Kept by the initiator ({len(kept)}): {', '.join(kept) or 'none'}")

@@ -16,7 +16,7 @@ from fedscreen.tables import dates
 
 
 def allows_screening(policy: Policy) -> bool:
-    return bool(set(METHOD_OUTPUT.values()) & set(policy.allow))
+    return bool({*METHOD_OUTPUT.values(), "gain"} & set(policy.allow))
 
 
 def check_own_file(side: OwnSide) -> None:
@@ -57,7 +57,9 @@ def _check_screening(request: InitiatorScreen, side: OwnSide) -> None:
         raise ProtocolError("the method needs a shared match and raw values")
     if request.is_on_woe and not request.bins:
         raise ProtocolError("there is no WOE without bins")
-    slots = padded_slots(MAX_PERIODS if request.period else 0, request.rows)
+    if request.models and not (request.is_on_woe and request.has_label):
+        raise ProtocolError("a gain needs a label and WOE")
+    slots = padded_slots(MAX_PERIODS if request.period else 0, request.rows) + bool(request.models)
     if request.groups > slots * (3 if request.has_label else 1):
         raise ProtocolError("the request counts more groups than its rows could fill")
 

@@ -23,7 +23,7 @@ from fedscreen.mpc.comparison import comparer_of
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.tallies import Runs
 from fedscreen.protocols import counts
-from fedscreen.protocols.lineup import Lineup, Mask
+from fedscreen.protocols.lineup import Lineup
 from fedscreen.stats.bins import MAX_LEVELS
 
 _SINGLE, _MIXED, _EXTREME, _INFINITE, _ABSENT = range(5)
@@ -131,12 +131,7 @@ class Census:
             session.channel.send(ParticipantCells(self.shapes))
         self._runs = runs = Runs([len(shape.kinds) for shape in self.shapes])
         self._kinds = np.concatenate([np.empty(0, int), *(shape.kinds for shape in self.shapes)])
-        cells = (
-            None
-            if session.initiating
-            else counts.all_but_last([c.path for c in ours], runs, lineup.places)
-        )
-        self._counts = counts.tally(session, cells or Mask(lineup), runs, np.array([rows]))[:, 0]
+        self._counts = counts.tally(session, lineup, [cells.path for cells in ours], runs, rows)
 
     def constancy(self) -> Bools:
         """Whether one value, or the blanks, or one code, holds every matched row."""

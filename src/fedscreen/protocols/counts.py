@@ -6,8 +6,7 @@ While the counts are shares, each bin of under 10 matched rows joins another:
 
 1. Small levels join the bin of other levels.
 2. Bins in order of value are tested singly, in pairs, in fours and so on, for the shortest
-stretches
-   that have 10 rows. A bin between those joins the next, or else the last.
+   stretches that have 10 rows. A bin between those joins the next, or else the last.
 3. Any other small bin goes to the feature's largest bin of values. Its coverage counts such rows as
    filled, so beside the blanks they could be told from the difference.
 4. Running totals open, to the initiator alone, only at the ends of the stretches.
@@ -30,14 +29,14 @@ from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.limits import MAX_BINS
 from fedscreen.model.records import BinKind, BinRule, Extent
 from fedscreen.mpc import product, tallies
+from fedscreen.mpc.cell_product import Codes, Encryptor, Evaluator
 from fedscreen.mpc.comparison import comparer_of
 from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.tallies import Runs
-from fedscreen.protocols.stored import Indicators
+from fedscreen.protocols.lineup import Lineup, Mask
 
 _STAGE = "Counting bins"
-_CELLS_PER_PRODUCT = 8192  # the evaluator holds 32 KB for each
 _GUARD_BYTES = 10_000  # for each bin
 
 
@@ -85,30 +84,35 @@ class Counted:
     is_constant: bool = False
 
 
-def initiate(session: Session, groups: Matrix, sizes: Ints, features: int) -> list[Counted]:
+def initiate(
+    session: Session, groups: Matrix, sizes: Ints, features: int
+) -> tuple[list[Counted], Encryptor]:
+    """Also returns this end of the product, which can sum further columns by the same bins."""
     shapes = [session.channel.receive(BinShape) for _ in range(features)]
     if not all(
         len(s.kinds) == len(s.extents) == len(s.singles) and _is_in_order(s) for s in shapes
     ):
         raise ProtocolError("a feature's bins do not add up")
+    end = Encryptor(session, [len(shape.kinds) for shape in shapes])
     if not shapes:
-        return []
-    runs = Runs([len(shape.kinds) for shape in shapes])
-    counted = _release(session, shapes, tally(session, groups, runs, sizes), int(sizes.sum()))
+        return [], end
+    counted = _release(session, shapes, end.share(groups, product.COUNTS, _STAGE), int(sizes.sum()))
     if any(np.any(c.table < 0) or not np.array_equal(c.table.sum(axis=1), sizes) for c in counted):
         raise ProtocolError("the bin counts are impossible")
-    return counted
+    return counted, end
 
 
 def participate(
     session: Session, features: Sequence[tuple[BinShape, Path]], places: int, groups: int
-) -> None:
+) -> Evaluator:
     for shape, _ in features:
         session.channel.send(shape)
-    if shapes := [shape for shape, _ in features]:
-        runs = Runs([len(shape.kinds) for shape in shapes])
-        cells = all_but_last([path for _, path in features], runs, places)
-        _release(session, shapes, tally(session, cells, runs, np.zeros(groups, np.int64)), 0)
+    end = Evaluator(
+        session, [Codes(path, len(shape.kinds)) for shape, path in features], places, _STAGE
+    )
+    if features:
+        _release(session, [shape for shape, _ in features], end.share(groups), 0)
+    return end
 
 
 def in_the_clear(shape: BinShape, table: Ints) -> Counted:
@@ -121,33 +125,22 @@ def in_the_clear(shape: BinShape, table: Ints) -> Counted:
     return Counted(shape, spans, homes, table @ (homes[:, None] == np.arange(len(spans))))
 
 
-def all_but_last(codes: Sequence[Path], runs: Runs, places: int) -> Indicators:
-    lengths = zip(codes, runs.lengths.tolist(), strict=True)
-    return Indicators([(path, code) for path, n in lengths for code in range(n - 1)], places)
-
-
-def tally(session: Session, ours: Matrix, runs: Runs, sizes: Ints) -> Words:
-    """Shares of cells × groups. A run's last cell follows from the initiator's groups' sizes."""
-    table = np.zeros((len(runs.owners), len(sizes)), np.uint64)
+def tally(session: Session, lineup: Lineup, codes: Sequence[Path], runs: Runs, rows: int) -> Words:
+    """Shares of the matched rows in each cell. A run's last follows from the initiator's `rows`."""
+    table, lengths = np.zeros((len(runs.owners), 1), np.uint64), runs.lengths.tolist()
     is_last = runs.within == runs.lengths[runs.owners] - 1
-    counted = np.flatnonzero(~is_last)
-    for start in range(0, len(counted), _CELLS_PER_PRODUCT):
-        part = counted[start : start + _CELLS_PER_PRODUCT]
-        if isinstance(ours, Indicators):
-            some = Indicators(ours.cells[start : start + len(part)], ours.rows)
-            share = product.evaluate(session, some, len(sizes), product.COUNTS, _STAGE)
-            table[part] = share.for_arithmetic()
-        else:
-            share = product.encrypt(session, ours, len(part), product.COUNTS, _STAGE)
-            table[part] = share.for_arithmetic().T
-    table[is_last] = tallies.private(session, sizes) - runs.sums(table)
-    return table
+    if session.initiating and not is_last.all():
+        sizes = [length - 1 for length in lengths if length > 1]
+        table[~is_last] = Encryptor(session, sizes).share(Mask(lineup), product.COUNTS, _STAGE)
+    elif not is_last.all():
+        files = [Codes(path, n - 1) for path, n in zip(codes, lengths, strict=True) if n > 1]
+        table[~is_last] = Evaluator(session, files, lineup.places, _STAGE).share(1)
+    table[is_last] = tallies.private(session, np.array([rows])) - runs.sums(table)
+    return table[:, 0]
 
 
 def traffic(groups: int, bins: int, places: int) -> int:
-    products = -(-bins // _CELLS_PER_PRODUCT)
-    ciphertexts = products * product.traffic(groups, 0, places)
-    return ciphertexts + product.traffic(0, bins, 0) + bins * (56 * groups + _GUARD_BYTES)
+    return product.traffic(groups, bins, places) + bins * (48 * groups + _GUARD_BYTES)
 
 
 def _release(

@@ -18,6 +18,7 @@ from fedscreen.model.arrays import Bools, Floats, Ints
 from fedscreen.model.measurements import Elimination, VifStep
 from fedscreen.mpc.comparison import Comparer, Window
 from fedscreen.mpc.picking import Choice
+from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.protocols import sweep
 from fedscreen.protocols.sweep import SharedSweep
@@ -53,8 +54,16 @@ class Schedule:
         most = sum(-(-width // slots) + may_undo * -(-max(widths) // slots) for width in widths)
         return cls(slots, most, max(min(LEAST_ROUNDS, most) * slots, sum(widths) // 4))
 
-    def may_end_after(self, rounds: int) -> bool:
-        return rounds >= LEAST_ROUNDS and rounds.bit_count() == 1
+
+def may_end_after(rounds: int) -> bool:
+    return rounds >= LEAST_ROUNDS and rounds.bit_count() == 1
+
+
+def agree(session: Session, goes_on: bool) -> bool:
+    if session.initiating:
+        session.channel.send(InitiatorGoesOn(goes_on))
+        return goes_on
+    return session.channel.receive(InitiatorGoesOn).goes_on
 
 
 @dataclass(frozen=True)
@@ -141,7 +150,7 @@ class SealedVifs:
             elif worst is not None:
                 drops.append(self._begin(worst, False, number))
             drop = drops[-1] if is_busy or (drops and drops[-1].first_round == number) else None
-            if schedule.may_end_after(number) and not self._agree(drop is not None):
+            if may_end_after(number) and not agree(self._arithmetic.session, drop is not None):
                 break
 
             # 2. Keep its VIF for the end, and if it is dependent take its weights.
@@ -244,13 +253,6 @@ class SealedVifs:
     def _begin(self, place: int, is_collinear: bool, number: int) -> _Drop:
         columns = [k for k in self._sweep.blocks[place] if self._sweep.live[k]]
         return _Drop(place, is_collinear, columns, number)
-
-    def _agree(self, goes_on: bool) -> bool:
-        session = self._arithmetic.session
-        if session.initiating:
-            session.channel.send(InitiatorGoesOn(goes_on))
-            return goes_on
-        return session.channel.receive(InitiatorGoesOn).goes_on
 
     def _find_companion(self, drop: _Drop | None, falls: Shared, weights: Shared) -> None:
         """A handicap shuts out the others, and in a round that ends no drop fixes the answer."""

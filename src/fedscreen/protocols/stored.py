@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from fedscreen.model.arrays import Bools, Floats
+from fedscreen.mpc.product import Matrix
 from fedscreen.protocols.vif_method import ranges
+from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import fetch, fetch_into
 
 PADDING = 255  # the code of a place that holds no row
+_PIECE_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -60,3 +63,36 @@ class Indicators:
         cells, rows = self.cells[at[0]], range(self.rows)[at[1]]
         codes = {path: fetch(path, self.dtype, rows.start, len(rows)) for path in dict(cells)}
         return np.stack([codes[path] == code for path, code in cells])
+
+
+def pieces(x: Matrix) -> list[range]:
+    """Of its rows, for a task each."""
+    rows, size = range(x.shape[1]), max(_PIECE_VALUES // x.shape[0], 1)
+    return [rows[start : start + size] for start in rows[::size]]
+
+
+def gram(workers: Workers, x: Matrix) -> Floats:
+    return sum(workers.map(_gram, ((x, rows) for rows in pieces(x))), np.zeros((x.shape[0],) * 2))
+
+
+def combination(workers: Workers, x: Matrix, weights: Floats) -> Floats:
+    parts = workers.map(_combination, ((x, weights, rows) for rows in pieces(x)))
+    return np.concatenate([np.empty(0), *parts])
+
+
+def leverages(workers: Workers, x: Matrix) -> Floats:
+    """Of orthonormal columns."""
+    return np.concatenate(list(workers.map(_leverages, ((x, rows) for rows in pieces(x)))))
+
+
+def _gram(x: Matrix, rows: range) -> Floats:
+    values: Floats = x[:, rows.start : rows.stop]
+    return values @ values.T
+
+
+def _combination(x: Matrix, weights: Floats, rows: range) -> Floats:
+    return np.asarray(weights @ x[:, rows.start : rows.stop])
+
+
+def _leverages(x: Matrix, rows: range) -> Floats:
+    return np.asarray(np.square(x[:, rows.start : rows.stop]).sum(axis=0))

@@ -43,6 +43,27 @@ def log_position(value: float, highest: float) -> float:
     return round(100 * min(math.log(max(value, 1)) / math.log(highest), 1), 1)
 
 
+def line(points: Sequence[Sequence[float]], top: float) -> str:
+    """As SVG points in a box of 300 by 200, for x up to 1 and y up to `top`."""
+    return " ".join(f"{WIDTH * x:.1f},{200 * (1 - y / top):.1f}" for x, y in points)
+
+
+def column(rows: Sequence[Sequence[float]], place: int) -> list[tuple[float, float]]:
+    return [(row[0], row[place]) for row in rows]
+
+
+def round_top(values: Sequence[float]) -> float:
+    """For an axis of four round steps."""
+    steps = (step * 10.0**power for power in range(-4, 0) for step in (1, 1.5, 2, 2.5, 4, 5, 7.5))
+    return 4 * next(step for step in steps if 4 * step >= max(values))
+
+
+def interval(low: float, gain: float, high: float, ends: Sequence[float]) -> list[float]:
+    """Per cent of the way along an axis that holds all `ends` and zero: of zero, and of these."""
+    least, most = min(0, *ends), max(0.001, *ends)
+    return [round(100 * (x - least) / (most - least), 1) for x in (0, low, gain, high)]
+
+
 def loss_line(history: Sequence[Sequence[float]]) -> str:
     """The first fit's loss by round, as SVG points."""
     losses = history[0]

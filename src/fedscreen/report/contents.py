@@ -9,12 +9,16 @@ from fedscreen.model.records import (
     UNANSWERED,
     UNASSESSED,
     Bin,
+    Comparison,
     Drift,
+    Evaluation,
     Feature,
+    Finished,
     Match,
     Screening,
     Stability,
 )
+from fedscreen.report import comparison, gains
 from fedscreen.report.table import Field, Rounded, Style, Table, field
 from fedscreen.report.words import Notes, Word, Words
 
@@ -44,6 +48,15 @@ _FEATURE_FIELDS = [
     field("collinear_with", "Collinear with"),
     field("noise_p", "p-value of no relation", "4"),
 ]
+_EVALUATED_FIELDS = [
+    *(column for column in _FEATURE_FIELDS[:10] if column.key != "correlated_with"),
+    field("iv_holdout", "Held-out IV", "3"),
+    *(
+        column
+        for column in _FEATURE_FIELDS[10:]
+        if column.key in ("iv_noise", "ks", "auc", "lift", "psi", "marks", "noise_p")
+    ),
+]
 _DRIFT_FIELDS = [
     NAME,
     field("kind", "Type"),
@@ -62,13 +75,20 @@ BIN_FIELDS = [
     field("iv", "IV", "4"),
     field("lift", "Lift", "2"),
 ]
+_HELD_OUT_FIELDS = [
+    field("bads_holdout", "Held-out bad", "count"),
+    field("goods_holdout", "Held-out good", "count"),
+]
 _SENTENCES: dict[Any, str] = {**UNASSESSED, **UNANSWERED}
 _OUR_WORDS = {"party", "kind", "reason", "not_assessed", "band"}
 
 
-def of(record: Screening | Stability) -> dict[str, Table]:
+def of(record: Finished) -> dict[str, Table]:
     """By name; a table with nothing to show is left out, but for the features and steps."""
-    tables = _screening(record) if isinstance(record, Screening) else _stability(record)
+    if isinstance(record, Comparison):
+        return comparison.tables(record)
+    tables = gains.tables(record) if isinstance(record, Evaluation) else {}
+    tables |= _screening(record) if isinstance(record, Screening) else _stability(record)
     left_out = [(c.name, Word(c.party), Word(OMISSIONS[c.reason])) for c in record.left_out]
     learnt = [
         (name, Word(LEARNT[name].initiator), Word(LEARNT[name].participant))
@@ -99,8 +119,12 @@ def of(record: Screening | Stability) -> dict[str, Table]:
     }
 
 
-def bin_rows(bins: Sequence[Bin]) -> list[list[Any]]:
-    rows = [_cells(cell, BIN_FIELDS) for cell in bins]
+def bin_fields(record: Finished) -> list[Field]:
+    return BIN_FIELDS + _HELD_OUT_FIELDS * isinstance(record, Evaluation)
+
+
+def bin_rows(bins: Sequence[Bin], fields: Sequence[Field] = BIN_FIELDS) -> list[list[Any]]:
+    rows = [_cells(cell, fields) for cell in bins]
     for row, cell in zip(rows, bins, strict=True):
         row[0] = Word(cell.kind) if cell.kind in ("missing", "other") else row[0]
     return rows
@@ -130,7 +154,11 @@ def _screening(record: Screening) -> dict[str, Table]:
         (number, f.name, Word(f.party), shown_vif(record, f, vif), f.collinear_with)
         for number, (vif, f) in enumerate(dropped, 1)
     ]
-    bins = [(f.name, Word(f.party), *row) for f in features for row in bin_rows(f.bins or ())]
+    bins = [
+        (f.name, Word(f.party), *row)
+        for f in features
+        for row in bin_rows(f.bins or (), bin_fields(record))
+    ]
     losses = [
         (fit, number, loss)
         for fit, history in enumerate(record.loss_history or (), 1)
@@ -152,7 +180,7 @@ def _screening(record: Screening) -> dict[str, Table]:
             steps,
         ),
         "match": _match(record.match),
-        "bins": Table("Bins", [NAME, PARTY, *BIN_FIELDS], bins),
+        "bins": Table("Bins", [NAME, PARTY, *bin_fields(record)], bins),
         "psi_by_period": _by_period("PSI by period", features, lambda f: f.periods, "3"),
         "iv_by_period": _by_period("IV by period", features, lambda f: f.iv_by_period, "3"),
         "filled_by_period": _by_period(
@@ -190,16 +218,11 @@ def _screening(record: Screening) -> dict[str, Table]:
         tables["correlations"] = Table(
             "Correlations", [NAME, PARTY, *(Field(n, n, "2") for n in names)], rows
         )
-    if uplift := record.adjusted_r2:
-        fits = [
-            (Word("The initiator's kept features"), uplift.initiator),
-            (Word("All kept features"), uplift.joint),
-        ]
-        tables["adjusted_r2"] = Table(
-            "What the participant adds",
-            [field("features", "Features"), field("adjusted_r2", "Adjusted R²", "4")],
-            fits,
+    if isinstance(record, Evaluation):
+        tables["features"] = Table(
+            "Selection", _EVALUATED_FIELDS, [_cells(f, _EVALUATED_FIELDS) for f in features]
         )
+        del tables["steps"]
     return tables
 
 
@@ -257,7 +280,7 @@ def _match(match: Match | None) -> Table:
     return Table("Match rate", fields, [(name, g.rows, g.matched, g.rate) for name, g in groups])
 
 
-def _settings(record: Screening | Stability) -> list[tuple[str, str]]:
+def _settings(record: Finished) -> list[tuple[str, str]]:
     rows: list[tuple[str, object]] = []
     if record.input:
         rows += [
@@ -287,6 +310,11 @@ def _settings(record: Screening | Stability) -> list[tuple[str, str]]:
         if given.get(key) == default
     }
     idle |= set() if given.get("label") else {"bad", "min_iv", "binning"}
+    idle |= (
+        set()
+        if isinstance(record, Evaluation)
+        else {"score", "sizes", "holdout", "holdout_from", "holdout_where"}
+    )
     idle |= {"good_weight"} if given.get("good_weight") == 1 else set()
     idle |= set() if given.get("time") else {"period", "max_psi", "baseline"}
     idle |= {"baseline"} if isinstance(record, Screening) else {"method", "max_vif", "max_psi"}

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from fedscreen.model.errors import InputError
-from fedscreen.model.records import Screening, Stability
+from fedscreen.model.records import Finished
 from fedscreen.model.settings import Language
 from fedscreen.report.words import Voice
 
@@ -31,7 +31,7 @@ def prepare(folder: Path) -> None:
         ) from None
 
 
-def write(folder: Path, record: Screening | Stability, lang: Language) -> None:
+def write(folder: Path, record: Finished, lang: Language) -> None:
     from fedscreen.report import page, workbook
 
     document = msgspec.json.format(msgspec.json.encode(record)) + b"\n"

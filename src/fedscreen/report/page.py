@@ -9,8 +9,12 @@ from typing import Any
 
 import jinja2
 
-from fedscreen.model.records import UNASSESSED, Correlations, Screening, Stability
-from fedscreen.report import charts, contents, verdict
+from fedscreen.model.records import (
+    UNASSESSED,
+    Correlations,
+    Finished,
+)
+from fedscreen.report import charts, contents, gains, verdict
 from fedscreen.report.table import Table, field, show
 from fedscreen.report.words import Voice, printable, say
 from fedscreen.stats.divergence import band
@@ -18,7 +22,8 @@ from fedscreen.stats.divergence import band
 _STRONGEST_PAIRS = 15
 
 
-def render(record: Screening | Stability, voice: Voice) -> str:
+def render(record: Finished, voice: Voice) -> str:
+    fields = contents.bin_fields(record)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fedscreen.report"),
         autoescape=True,
@@ -40,13 +45,12 @@ def render(record: Screening | Stability, voice: Voice) -> str:
         "zip": zip,
         "unassessed": UNASSESSED,
         "shown_vif": contents.shown_vif,
-        "bin_table": lambda bins: Table("Bins", contents.BIN_FIELDS, contents.bin_rows(bins)),
+        "bin_table": lambda bins: Table("Bins", fields, contents.bin_rows(bins, fields)),
+        "leading": gains.leading,
         "worst_first": _worst_first,
         "strongest_pairs": _strongest_pairs,
     }
-    template = environment.get_template(
-        "screen.html" if isinstance(record, Screening) else "stability.html"
-    )
+    template = environment.get_template(f"{record.__struct_config__.tag}.html")
     return template.render(
         record=record, tables=contents.of(record), verdict=verdict.sentences(record, voice.lang)
     )

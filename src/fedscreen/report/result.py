@@ -10,7 +10,14 @@ from typing import Any, get_args
 import msgspec
 
 from fedscreen.model.errors import InputError, explaining
-from fedscreen.model.records import FORMAT, Screening, Stability, qualified_names
+from fedscreen.model.records import (
+    FORMAT,
+    Comparison,
+    Finished,
+    Screening,
+    Stability,
+    qualified_names,
+)
 from fedscreen.model.settings import Binning, Cuts, Language, Role
 from fedscreen.report import contents, files, verdict
 from fedscreen.report.table import Table
@@ -24,7 +31,7 @@ class _Stored(msgspec.Struct):
 class Result:
     """A finished job. `record` has everything in result.json, as typed fields."""
 
-    def __init__(self, record: Screening | Stability) -> None:
+    def __init__(self, record: Finished) -> None:
         self.record = record
 
     @classmethod
@@ -38,7 +45,7 @@ class Result:
                 raise InputError(
                     f"{path} comes from a later release. Upgrade fedscreen to open it."
                 )
-            record = msgspec.json.decode(document, type=Screening | Stability)
+            record = msgspec.json.decode(document, type=Finished)
         except msgspec.DecodeError as error:
             raise InputError(f"{path} is not a result of fedscreen: {error}.") from None
         upgrade(record)
@@ -46,10 +53,10 @@ class Result:
 
     @property
     def selected(self) -> list[str]:
-        """The kept features of `screen`, or those that `stability` found stable overall."""
+        """The features that `screen` or `evaluate` kept, or that `stability` found stable."""
         if isinstance(self.record, Stability):
             return [drift.name for drift in self.record.features if drift.band == "stable"]
-        features = self.record.features
+        features = self._screening.features
         names = qualified_names([(f.name, f.party) for f in features])
         return [name for name, f in zip(names, features, strict=True) if f.kept]
 
@@ -83,7 +90,10 @@ class Result:
     @property
     def _screening(self) -> Screening:
         if not isinstance(self.record, Screening):
-            raise InputError("This needs the result of a screening, not of `stability`.")
+            raise InputError(
+                f"This needs the result of a screening, not of "
+                f"`{self.record.__struct_config__.tag}`."
+            )
         return self.record
 
     @cached_property
@@ -92,7 +102,7 @@ class Result:
 
     @property
     def features(self) -> Table:
-        return self.tables["features"]
+        return self.tables["vendors" if isinstance(self.record, Comparison) else "features"]
 
     def to_dict(self) -> dict[str, Any]:
         content: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.record))

@@ -8,8 +8,17 @@ from typing import Any, Literal
 
 from fedscreen.report.words import PLAIN, Voice, Word, localise
 
-Style = Literal["text", "count", "percent", "2", "3", "4"]
-_FORMATS = {"text": "", "count": ",", "percent": ".1%", "2": ",.2f", "3": ",.3f", "4": ",.4f"}
+Style = Literal["text", "count", "percent", "fine percent", "1", "2", "3", "4"]
+_FORMATS = {
+    "text": "",
+    "count": ",",
+    "percent": ".1%",
+    "fine percent": ".2%",
+    "1": ",.1f",
+    "2": ",.2f",
+    "3": ",.3f",
+    "4": ",.4f",
+}
 
 
 class Rounded(float):

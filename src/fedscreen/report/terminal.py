@@ -15,7 +15,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from fedscreen.model.observer import Observer
-from fedscreen.model.records import Screening, Stability
+from fedscreen.model.records import Comparison, Evaluation, Finished, Screening, Stability
 from fedscreen.report import contents, verdict
 from fedscreen.report.table import Table
 from fedscreen.report.words import PLAIN, Voice, printable
@@ -120,9 +120,18 @@ def live() -> Iterator[Observer]:
         yield _Live(bars)
 
 
-def show(record: Screening | Stability) -> None:
+def show(record: Finished) -> None:
     console, found = _console(), contents.of(record)
-    if isinstance(record, Screening):
+    if isinstance(record, Comparison):
+        _show_plain(
+            console,
+            found["vendors"].select(
+                "name", "match_rate", "baseline", "size", "gain", "low", "high"
+            ),
+        )
+    elif isinstance(record, Evaluation):
+        _show_evaluation(console, record, found)
+    elif isinstance(record, Screening):
         _show_screening(console, record, found)
     else:
         _show_stability(console, record, found)
@@ -130,6 +139,23 @@ def show(record: Screening | Stability) -> None:
     console.print(
         Text.assemble((headline, "bold"), *(f"\n{line}" for line in rest)), soft_wrap=True
     )
+
+
+def _show_plain(console: Console, table: Table) -> None:
+    console.print(_grid(table, [[""] * len(table.fields)] * len(table)))
+
+
+def _show_evaluation(console: Console, record: Evaluation, found: dict[str, Table]) -> None:
+    table = found["features"].select("name", "party", "iv", "iv_holdout", "psi", "kept", "reason")
+    styles = [["" if feature.kept else "dim"] * len(table.fields) for feature in record.features]
+    console.print(_grid(table, styles, Voice(peer=record.peer_name)))
+    _show_remarks(console, found["features"].select("name", "marks"))
+    if "entry" in found:
+        console.print(
+            f"Entered, in order: {', '.join(row[1] for row in found['entry'].texts())}",
+            soft_wrap=True,
+        )
+    _show_plain(console, found["gain"].select("size", "auc", "gain", "low", "high", "ks"))
 
 
 def _show_screening(console: Console, record: Screening, found: dict[str, Table]) -> None:

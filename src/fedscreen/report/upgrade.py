@@ -3,13 +3,20 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from fedscreen.model.records import NO_PERIODS, UNANSWERED, UNASSESSED, Screening, Stability
+from fedscreen.model.records import (
+    NO_PERIODS,
+    UNANSWERED,
+    UNASSESSED,
+    Comparison,
+    Finished,
+    Screening,
+)
 
 Code = TypeVar("Code")
 
 
-def upgrade(record: Screening | Stability) -> None:
-    if record.learnt:
+def upgrade(record: Finished) -> None:
+    if record.learnt or isinstance(record, Comparison):
         return
     if isinstance(record, Screening):
         record.learnt = ["matched-ids", *record.disclosed, "screen-0.1"]

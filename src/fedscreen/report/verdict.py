@@ -4,17 +4,34 @@ from collections import Counter
 from functools import partial
 
 from fedscreen.model.disclosure import GIVES_ROWS_AWAY, POOLING_ONLY
-from fedscreen.model.records import NO_PERIODS, Match, Screening, Stability
+from fedscreen.model.records import (
+    NO_PERIODS,
+    Comparison,
+    Evaluation,
+    Finished,
+    Match,
+    Screening,
+    Stability,
+)
 from fedscreen.model.settings import Language
+from fedscreen.report import comparison, gains
 from fedscreen.report.words import Voice, printable, say
 
 
-def sentences(record: Screening | Stability, lang: Language = "en") -> list[str]:
+def sentences(record: Finished, lang: Language = "en") -> list[str]:
     """The headline first."""
     voice = Voice(lang, record.peer_name)
-    lines = (
-        _screening(record, voice) if isinstance(record, Screening) else _stability(record, voice)
-    )
+    if isinstance(record, Comparison):
+        lines = comparison.sentences(record, voice)
+    elif isinstance(record, Evaluation):
+        lines = gains.sentences(record, voice)
+        lines += [_who_matched(record.match, voice)] if record.match else []
+    else:
+        lines = (
+            _screening(record, voice)
+            if isinstance(record, Screening)
+            else _stability(record, voice)
+        )
     if record.is_rehearsal:
         lines.append(say("This is a rehearsal: both files were on one machine.", voice))
     return lines
@@ -53,14 +70,6 @@ def _screening(record: Screening, voice: Voice) -> list[str]:
                 )
             )
         lines.append(_who_matched(match, voice))
-    if uplift := record.adjusted_r2:
-        lines.append(
-            tell(
-                "The participant's features take adjusted R² from {before:.4f} to {after:.4f}.",
-                before=uplift.initiator,
-                after=uplift.joint,
-            )
-        )
     if record.period_rows is not None and len(record.period_rows) < 2:
         lines.append(tell("There is no PSI, as fewer than two periods have enough matched rows."))
     if names := record.unmatched_periods:

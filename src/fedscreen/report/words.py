@@ -19,6 +19,7 @@ _ENGLISH = {
     "needs-new-job": "its VIF needs a new job",
     "correlation": "correlated",
     "vif": "collinear",
+    "no-gain": "adds nothing",
     "width": "no room in the VIF step",
     "vif-over": "the true VIF is above the number given",
     "keep": "kept on request",

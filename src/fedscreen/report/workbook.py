@@ -6,8 +6,8 @@ from typing import Any
 
 import xlsxwriter
 
-from fedscreen.model.records import Screening, Stability
-from fedscreen.report import contents, verdict
+from fedscreen.model.records import Evaluation, Finished, Screening
+from fedscreen.report import contents, gains, verdict
 from fedscreen.report.table import Rounded, Table
 from fedscreen.report.words import Voice, localise, say
 
@@ -15,6 +15,7 @@ _NUMBER_FORMATS = {
     "text": "General",
     "count": "#,##0",
     "percent": "0.0%",
+    "fine percent": "0.00%",
     "> ": '"> "#,##0',
     "0": "#,##0",
     "1": "0.0",
@@ -26,7 +27,7 @@ _CHARTS = 60
 _SHEET_ROWS = 1_048_575
 
 
-def render(record: Screening | Stability, voice: Voice) -> bytes:
+def render(record: Finished, voice: Voice) -> bytes:
     buffer = io.BytesIO()
     # In memory, since the library's temporary files would outlive a crash.
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
@@ -42,7 +43,38 @@ def render(record: Screening | Stability, voice: Voice) -> bytes:
             _fill(book.add_worksheet(say(table.title, Voice(voice.lang))), table, formats, voice)
         if isinstance(record, Screening) and any(f.iv is not None for f in record.features):
             _chart_woe(book, record, voice)
+        if isinstance(record, Evaluation):
+            _chart_gain(book, summary, record, voice)
     return buffer.getvalue()
+
+
+def _chart_gain(book: Any, sheet: Any, record: Evaluation, voice: Voice) -> None:
+    """Under the verdict: both ROC curves, and the bad rates."""
+    if not (model := gains.leading(record)) or not model.features:
+        return
+    tables = gains.tables(record)
+    sizes, last = [row[0] for row in tables["roc"].rows], len(tables["approval"])
+    starts = (sizes.index(size) + 1 for size in (0, len(model.features)))
+    curves = [(at, at + sizes.count(sizes[at - 1]) - 1, 1, 2) for at in starts]
+    plots = (("roc", curves), ("approval", [(1, last, 0, 1), (1, last, 0, 2)]))
+    for place, (name, lines) in enumerate(plots):
+        chart, source = (
+            book.add_chart({"type": "scatter", "subtype": "straight"}),
+            say(tables[name].title, Voice(voice.lang)),
+        )
+        for column, (first, last, x, y) in enumerate(lines, 1):
+            legend = [say(tables["approval"].title, Voice(voice.lang)), 0, column]
+            chart.add_series(
+                {
+                    "name": legend,
+                    "categories": [source, first, x, last, x],
+                    "values": [source, first, y, last, y],
+                }
+            )
+        chart.set_title({"name": source, "name_font": {"size": 11}})
+        chart.set_x_axis({"name": [source, 0, lines[0][2]], "max": 1})
+        chart.set_legend({"position": "bottom"})
+        sheet.insert_chart(8 + 15 * place, 0, chart)
 
 
 def _chart_woe(book: Any, record: Screening, voice: Voice) -> None:

@@ -53,6 +53,13 @@ def measure(feature: Measured, fine: Fine, homes: Ints, job: Job) -> Measured:
     return _against_label(replace(feature, noise_p=noise_p), fine.periods, counts, job.good_weight)
 
 
+def of_counts(feature: Measured, fine: Fine, reach: Reach, job: Job) -> Measured:
+    feature = measure(feature, fine, merging(fine, job), job)
+    if fine.held is not None:
+        feature = _held_out(feature, fine.held)
+    return with_reach(feature, fine, reach) if reach.names else feature
+
+
 def with_reach(feature: Measured, fine: Fine, reach: Reach) -> Measured:
     """A period that was counted with others has their share of values among its matched rows.
 
@@ -76,14 +83,14 @@ def coverage(feature: Measured, fine: Fine) -> float:
     return _share(feature, int(rows @ fine.is_value), int(rows.sum()))
 
 
-def unit_woes(feature: Measured) -> tuple[Floats, Ints]:
-    """Each bin's WOE, centred and of length 1 over the labelled rows, or zero; and those rows."""
+def unit_woes(feature: Measured) -> tuple[Floats, Ints, float]:
+    """Each bin's WOE, centred and of length 1 or else zero; its labelled rows; and the length."""
     woes, rows = (
         np.array([getattr(cell, key) or 0 for cell in feature.bins]) for key in ("woe", "rows")
     )
     centred = woes - woes @ rows / rows.sum()
     length = np.sqrt(centred**2 @ rows)
-    return centred / length if length > 1e-9 else centred * 0, rows
+    return centred / length if length > 1e-9 else centred * 0, rows, float(length)
 
 
 def _by_quantile(fine: Fine, count: int) -> Ints:
@@ -170,6 +177,19 @@ def _against_label(
     }
     return replace(
         feature, bins=cells, power=power, iv_by_period=by_period or None, reversal=reversal
+    )
+
+
+def _held_out(feature: Measured, counts: Ints) -> Measured:
+    """Under the bins and WOE of the training rows."""
+    goods, bads = _merged(counts, np.asarray(feature.homes))
+    woes = np.array([cell.woe for cell in feature.bins])
+    cells = tuple(
+        msgspec.structs.replace(cell, goods_holdout=good, bads_holdout=bad)
+        for cell, good, bad in zip(feature.bins, goods.tolist(), bads.tolist(), strict=True)
+    )
+    return replace(
+        feature, bins=cells, iv_holdout=float((bads / bads.sum() - goods / goods.sum()) @ woes)
     )
 
 

@@ -42,6 +42,8 @@ class Needs:
     time: bool = True
     dates: bool = True
     excluded: bool = True
+    score: bool = False
+    holdout: str | None = None  # the column that says which rows are held out
     # In a rehearsal one setting serves two files. This gives the names that the other lacks too.
     lacked_by_both: Callable[[set[str]], set[str]] = set
 
@@ -126,6 +128,10 @@ def _check(
                 f"{source.names[index]!r} is the ID, label or time column, so it cannot be a "
                 "feature too. Take it off the column list."
             )
+    if needs.score and data.score:
+        scores = find_all([data.score], "--score")
+        chosen = list(dict.fromkeys([*scores, *(chosen if data.columns else ())]))
+    reserved.update(find_all([needs.holdout], "--holdout-where"))
     reserved.update(find_all(data.exclude, "--exclude", needs.excluded))
     as_text = frozenset(find_all(data.text, "--text", is_needed=False))
     chosen = [index for index in chosen if index not in reserved]

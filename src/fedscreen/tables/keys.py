@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+import msgspec
 import numpy as np
 from cryptography.hazmat.primitives import hashes
 
@@ -92,11 +93,16 @@ class Keys:
         distinct = source.rows(f"SELECT {counts} FROM {source.scan}")[0]
         return max(range(len(parts)), key=lambda i: (self.shapes[i][1] in _PLAIN, distinct[i]))
 
-    def people(self, part: int, workers: Workers) -> list[Path]:
+    def people(self, part: int, workers: Workers, is_hashed: bool = True) -> list[Path]:
         """For each file, a word for each record that follows from that part of its key alone."""
         alone = self.files
-        if len(self.shapes) > 1:
-            recipe = replace(self._recipe, parts=[self._recipe.parts[part]])
+        data = (
+            self._recipe.data
+            if is_hashed
+            else msgspec.structs.replace(self._recipe.data, id_hash=None)
+        )
+        if len(self.shapes) > 1 or data != self._recipe.data:
+            recipe = replace(self._recipe, parts=[self._recipe.parts[part]], data=data)
             tasks = ((recipe, *chunk) for chunk in _chunks(recipe.source))
             alone = [chunk.records for chunk in workers.map(_digest_chunk, tasks)]
         return list(workers.map(_first_words, zip(alone, self.files, strict=True)))

@@ -37,7 +37,7 @@ def read_label(source: Source, index: int, data: Data) -> Label:
     text, column = source.cell(index), f"The label {source.names[index]!r}"
     distinct = f"SELECT DISTINCT {text} AS v FROM {source.scan} WHERE v IS NOT NULL"
     spellings = [row[0] for row in source.rows(f"{distinct} ORDER BY v LIMIT 1000")]
-    classes = {_meaning(spelling): spelling for spelling in spellings}
+    classes = {meaning(spelling): spelling for spelling in spellings}
     shown = ", ".join(map(repr, list(classes.values())[:5])) + (", ..." if len(classes) > 5 else "")
     if len(classes) != 2:
         found = (
@@ -47,13 +47,13 @@ def read_label(source: Source, index: int, data: Data) -> Label:
             f"{column} needs exactly two values, but it has {found}. Keep one good and one bad "
             "class, and leave the label blank in rows that are neither."
         )
-    bad = _meaning(str(data.bad).strip())
+    bad = meaning(str(data.bad).strip())
     if bad not in classes:
         raise InputError(
             f"{column} has no value equal to --bad {data.bad}; its values are {shown}. "
             "Name the bad one with --bad."
         )
-    return Label(source, text, tuple(text for text in spellings if _meaning(text) == bad))
+    return Label(source, text, tuple(text for text in spellings if meaning(text) == bad))
 
 
 def looks_like_label(column: Column) -> bool:
@@ -63,7 +63,7 @@ def looks_like_label(column: Column) -> bool:
     return len(values) > 0 and len(np.unique(values)) == 2
 
 
-def _meaning(spelling: str) -> str | float:
+def meaning(spelling: str) -> str | float:
     """1, 1.0 and true are one class, and so are Bad and bad."""
     folded = spelling.casefold()
     with suppress(ValueError):

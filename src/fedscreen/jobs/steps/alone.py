@@ -11,9 +11,9 @@ from typing import Any, Protocol, TypeVar
 from fedscreen.jobs.steps import collinearity, hidden_profile, sample
 from fedscreen.jobs.steps.collinearity import OwnColumns
 from fedscreen.jobs.steps.context import OwnSide
-from fedscreen.jobs.steps.messages import InitiatorScreen, ParticipantCoverage, ParticipantOffer
+from fedscreen.jobs.steps.messages import InitiatorScreen, ParticipantCoverage
+from fedscreen.jobs.steps.opening import Opened
 from fedscreen.jobs.steps.profile import Binned, Encoded, Preparation, Woes, profile
-from fedscreen.jobs.steps.sample import Sample
 from fedscreen.model.errors import ProtocolError
 from fedscreen.model.guards import SUPPORT
 from fedscreen.model.measurements import Measured
@@ -25,7 +25,8 @@ from fedscreen.protocols.lineup import Lineup, Scattered
 from fedscreen.protocols.stored import Indicators
 from fedscreen.protocols.vif_hidden import Hidden
 from fedscreen.protocols.vif_method import Columns
-from fedscreen.protocols.vif_woe import Woe, WoeTable
+from fedscreen.protocols.vif_woe import Woe
+from fedscreen.protocols.woe_tables import WoeFeatures, WoeTable
 from fedscreen.stats import measures
 
 
@@ -38,22 +39,13 @@ Found = TypeVar("Found", bound=_Found)
 
 
 class Initiator:
-    def __init__(
-        self,
-        session: Session,
-        side: OwnSide,
-        request: InitiatorScreen,
-        offer: ParticipantOffer,
-        offered: Sample,
-        matched: Sample,
-        is_pretence: bool,
-    ) -> None:
-        self._session, self._side, self._request, self._offer = session, side, request, offer
-        self._offered, self._matched, self._is_pretence = offered, matched, is_pretence
+    def __init__(self, job: Opened, side: OwnSide) -> None:
+        """It looks at the features of `side`, and at all of the participant's."""
+        session, request, matched = job.session, job.request, job.matched
+        self._session, self._side, self._request, self._offer = session, side, request, job.offer
+        self._offered, self._matched, self._is_pretence = job.offered, matched, job.is_pretence
         # The rows that the participant's features are counted on, and measured on.
-        self._counted, self._labelled = (
-            rows.emptied() if is_pretence else rows for rows in (matched.rows, matched.labelled)
-        )
+        self._counted, self._labelled = job.masked(matched.rows), job.masked(matched.labelled)
         preparation = replace(
             _preparation(session, request, matched.rows), labelled=matched.labelled
         )
@@ -93,9 +85,10 @@ class Initiator:
         groups = Indicators(
             [(matched.groups, g) for g in range(len(sizes))], matched.rows.count, "<u2"
         )
-        self._tables += counts.initiate(
+        theirs, self._end = counts.initiate(
             session, Scattered(groups, self._counted), sizes, len(self._offer.features)
         )
+        self._tables += theirs
         if self._is_pretence:
             return features
         job, reach = self._side.settings.job, sample.reach(self._offered, matched)
@@ -108,12 +101,13 @@ class Initiator:
                     is_constant=counted.is_constant,
                     coverage=measures.coverage(feature, fine),
                 )
-            if feature.is_constant:
-                return feature
-            feature = measures.measure(feature, fine, measures.merging(fine, job), job)
-            return measures.with_reach(feature, fine, reach) if reach.names else feature
+            return feature if feature.is_constant else measures.of_counts(feature, fine, reach, job)
 
         return list(map(measure, features, self._tables))
+
+    def woe(self, features: list[Measured]) -> WoeFeatures:
+        split = len(self._profiles)
+        return WoeFeatures(self._end, _woe_tables(features[split:], self._tables[split:]))
 
     def columns(self, features: list[Measured]) -> OwnColumns:
         workers, data, rows = self._session.workers, self._side.data, self._matched.labelled
@@ -124,20 +118,11 @@ class Initiator:
                 profile, data.label, Preparation(rows, None, workers.scratch)
             ).encoded
         if self._request.is_on_woe:
-            tables = {
-                f: WoeTable(*measures.unit_woes(feature), feature.homes[counted.homes])
-                for f, (feature, counted) in enumerate(zip(features, self._tables, strict=True))
-                if feature.homes is not None
-            }
             split = len(encoded)
-            for f, found in enumerate(self._profiles):
-                if found.binned and f in tables:
-                    encoded[f] = Woes(
-                        workers.run(self._matched.labelled_codes, found.binned), tables[f]
-                    )
-            sizes = [len(counted.homes) for counted in self._tables[split:]]
-            theirs = {f - split: table for f, table in tables.items() if f >= split}
-            method = Woe(method.terms, self._labelled, rows.count, split, sizes, theirs, ())
+            for f, table in _woe_tables(features[:split], self._tables[:split]).items():
+                if binned := self._profiles[f].binned:
+                    encoded[f] = Woes(workers.run(self._matched.labelled_codes, binned), table)
+            method = Woe(method.terms, self._labelled, rows.count, split, self.woe(features))
         elif self._census:
             texts = {f: column for f, column in enumerate(data.features) if column.kind == "text"}
             whole = Preparation(self._offered.labelled, None, workers.scratch)
@@ -172,20 +157,33 @@ class Participant:
                     ParticipantCoverage(tuple(p.constant for p in known), coverage)
                 )
         self._binned = [binned for binned, _ in found if binned]
-        if request.is_on_woe:
-            sizes, codes = (
-                [len(b.shape.kinds) for b in self._binned],
-                [b.path for b in self._binned],
-            )
-            method = Woe(method.terms, lineup, lineup.places, 0, sizes, {}, codes)
-        self.columns = OwnColumns(method, [encoded for _, encoded in found], lineup.places)
+        self._method, self._encoded = method, [encoded for _, encoded in found]
 
     def count(self, names_bins: bool) -> None:
         shapes = [(b.shape if names_bins else b.shape.unnamed(), b.path) for b in self._binned]
-        counts.participate(self._session, shapes, self._lineup.places, self._request.groups)
+        self._end = counts.participate(
+            self._session, shapes, self._lineup.places, self._request.groups
+        )
+
+    def woe(self) -> WoeFeatures:
+        return WoeFeatures(self._end, {})
+
+    def columns(self) -> OwnColumns:
+        method, lineup = self._method, self._lineup
+        if self._request.is_on_woe:
+            method = Woe(method.terms, lineup, lineup.places, 0, self.woe())
+        return OwnColumns(method, self._encoded, lineup.places)
 
     def _matrix(self, features: Iterable[int]) -> Columns:
-        return self.columns.matrix(self._session, dict.fromkeys(features, SUPPORT))
+        return self.columns().matrix(self._session, dict.fromkeys(features, SUPPORT))
+
+
+def _woe_tables(features: list[Measured], tables: list[Counted]) -> dict[int, WoeTable]:
+    return {
+        f: WoeTable(*measures.unit_woes(feature), feature.homes[counted.homes])
+        for f, (feature, counted) in enumerate(zip(features, tables, strict=True))
+        if feature.homes is not None
+    }
 
 
 def _takes_census(request: InitiatorScreen) -> bool:

@@ -6,9 +6,11 @@ from fedscreen.jobs.steps import collinearity
 from fedscreen.jobs.steps.messages import InitiatorScreen, ParticipantOffer
 from fedscreen.model.disclosure import MatchKind
 from fedscreen.model.errors import Cause, RefusedError
+from fedscreen.model.limits import MAX_MODEL_COLUMNS
 from fedscreen.model.settings import COVER, Policy
-from fedscreen.mpc import product
-from fedscreen.protocols import alignment, counts, cover
+from fedscreen.mpc import product, weighted_sum
+from fedscreen.protocols import alignment, counts, cover, forward, ranking, woe_matrix
+from fedscreen.protocols.elimination import LEAST_ROUNDS
 from fedscreen.protocols.vif_method import Layout, whole_offer
 
 MOST_UNASKED = 20e9  # bytes, under a hidden match that nobody named
@@ -41,7 +43,11 @@ def traffic(request: InitiatorScreen, offer: ParticipantOffer, match: MatchKind)
     widths = [1] * len(offer.widths) if request.is_on_woe else offer.widths
     ours = {f: width for f, width in enumerate(request.widths) if width}
     offered = {f: width for f, width in enumerate(widths, len(request.widths)) if width}
-    least, most = method.traffic(Layout(ours, whole_offer(offered)), rows)
+    least, most = (
+        _gain(request, len(offered), woe_bins, rows)
+        if request.models
+        else method.traffic(Layout(ours, whole_offer(offered)), rows)
+    )
     return before + least, before + most
 
 
@@ -74,6 +80,21 @@ def require_affordable(request: InitiatorScreen, offer: ParticipantOffer, policy
         ),
         Cause.TRAFFIC,
     )
+
+
+def _gain(request: InitiatorScreen, features: int, bins: int, places: int) -> tuple[int, int]:
+    if not features:
+        return 0, 0
+    own, slots = request.own_columns, min(features, MAX_MODEL_COLUMNS)
+    offered, layout = (Layout({-1: own + 1}, dict.fromkeys(range(n), 1)) for n in (features, slots))
+    fixed = woe_matrix.traffic(offered, layout, places, bins) + weighted_sum.traffic(
+        features, request.models, places
+    )
+    fixed += request.models * ranking.traffic(places, min(request.rows, places))
+    least, most = (
+        forward.traffic(slots, own, request.models, rounds) for rounds in (LEAST_ROUNDS, slots)
+    )
+    return fixed + least, fixed + most
 
 
 def _spelt(size: float) -> str:

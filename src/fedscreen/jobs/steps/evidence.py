@@ -25,6 +25,7 @@ def recorded(measured: Measured) -> Feature:
         iv_by_period=dict(measured.iv_by_period or {}) or None,
         filled_by_period=dict(measured.filled_by_period or {}) or None,
         coverage_fall=measured.coverage_fall,
+        iv_holdout=measured.iv_holdout,
         is_constant=measured.is_constant,
         fine_rule=fine.rule if fine else None,
         fine_bins=_fine_bins(fine) if fine else None,

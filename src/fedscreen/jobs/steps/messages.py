@@ -1,4 +1,4 @@
-"""The messages of a `screen` job, outside the protocols that it calls, in the order of sending."""
+"""The messages of `screen` and `evaluate`, outside their protocols, in the order of sending."""
 
 from typing import Annotated
 
@@ -10,6 +10,8 @@ from fedscreen.model.limits import (
     MAX_COLUMNS,
     MAX_FEATURES,
     MAX_KEY_PARTS,
+    MAX_MODEL_COLUMNS,
+    MAX_MODELS,
     MAX_NAME,
     MAX_PERIODS,
     MAX_ROWS,
@@ -17,6 +19,7 @@ from fedscreen.model.limits import (
 from fedscreen.model.records import Kind, Omission
 from fedscreen.model.settings import BinCount, CoverRatio, Period, Ridge
 from fedscreen.protocols import cover
+from fedscreen.protocols.lineup import Lineup
 from fedscreen.stats.bins import MAX_LEVELS
 from fedscreen.tables.keys import Alphabet
 
@@ -52,17 +55,28 @@ class InitiatorScreen(Message, frozen=True):
     key_parts: Annotated[int, Meta(ge=1, le=MAX_KEY_PARTS)]
     has_label: bool
     period: Period | None
-    groups: Annotated[int, Meta(ge=1, le=3 * (MAX_PERIODS + 1))]  # counted, the empty ones too
+    groups: Annotated[int, Meta(ge=1, le=3 * (MAX_PERIODS + 2))]  # counted, the empty ones too
     tells_kept: bool
+    models: Annotated[int, Meta(ge=0, le=MAX_MODELS)] = 0  # that `evaluate` measures
 
     def disclosure(self, names_bins: bool = False) -> ScreenDisclosure:
         counts_bins = self.bins is not None
-        return ScreenDisclosure(self.method, self.match, counts_bins, self.tells_kept, names_bins)
+        return ScreenDisclosure(
+            self.method, self.match, counts_bins, self.tells_kept, names_bins, bool(self.models)
+        )
 
     @property
     def bins_each(self) -> int:
         """About how many a number feature has."""
         return max(self.bins or 0, 29 * self.has_fine_bins) + 1
+
+    @property
+    def own_columns(self) -> int:
+        """Of the baseline, with its constant, that a model can adjust."""
+        return min(len(self.widths) + 1, MAX_MODEL_COLUMNS)
+
+    def most_matched(self, lineup: Lineup) -> int:
+        return min(self.rows, lineup.places)
 
     def bucket_bits(self, offer: "ParticipantOffer") -> int:
         return (

@@ -12,7 +12,7 @@ from fedscreen.model.records import BinRule, Extent
 from fedscreen.protocols.counts import BinShape
 from fedscreen.protocols.lineup import Lineup
 from fedscreen.protocols.stored import PADDING
-from fedscreen.protocols.vif_woe import WoeTable
+from fedscreen.protocols.woe_tables import WoeTable
 from fedscreen.stats import bins, encoding, fine_bins
 from fedscreen.stats.bins import Bins, Values
 from fedscreen.workers.scratch import store

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fedscreen.jobs.steps.profile import Binned
+from fedscreen.model import guards
 from fedscreen.model.arrays import Bools, Ints
 from fedscreen.model.measurements import Fine
 from fedscreen.model.records import Match, MatchRate
@@ -29,6 +30,7 @@ class Grouping:
     periods: Periods | None
     keys: Keys
     counts_unlabelled: bool
+    held_out: Path | None = None  # a flag for each row of the file
 
     @property
     def names(self) -> list[str]:
@@ -36,20 +38,28 @@ class Grouping:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Slots for runs of periods, and classes. No match or label changes it."""
+        """Slots and classes. No match or label changes it.
+
+        The slots are for runs of periods, the undated rows, and last any held-out rows.
+        """
         classes = 2 + self.counts_unlabelled if self.label else 1
-        return groups.padded_slots(len(self.names), self.keys.count), classes
+        return groups.padded_slots(len(self.names), self.keys.count) + bool(self.held_out), classes
+
+    def everyone(self, scratch: Path) -> "Sample":
+        return divide(self, every_row(self.keys, scratch), 0)
 
 
 @dataclass(frozen=True)
 class Sample:
     rows: Lineup  # those that are in a group
-    labelled: Lineup  # of those; with no label, all
+    labelled: Lineup  # of those, less any that are held out; with no label, all
     groups: Path  # each row's, counted along `sizes`
     sizes: Ints  # slots × good, bad and any unlabelled
     cells: Ints  # periods × classes, of all the rows before any pooling; the undated come last
     runs: list[tuple[int, int]]  # the first and last period of the first slots
     names: list[str]  # of all periods
+    held: Lineup  # the labelled rows that are held out, which are in none of the `cells`
+    held_cells: Ints | None = None
 
     @property
     def period_names(self) -> list[str]:
@@ -59,12 +69,30 @@ class Sample:
     def period_rows(self) -> dict[str, int]:
         return dict(zip(self.period_names, self.sizes.sum(axis=1).tolist(), strict=False))
 
+    def classes(self) -> Ints:
+        return np.asarray(fetch(self.groups, "<u2") % self.sizes.shape[1], np.int64)
+
+    def is_held(self) -> Bools:
+        last = len(self.sizes) - (self.held_cells is not None)
+        return np.asarray(fetch(self.groups, "<u2") >= last * self.sizes.shape[1])
+
     def is_labelled(self) -> Bools:
-        return np.asarray(fetch(self.groups, "<u2") % self.sizes.shape[1] < UNLABELLED)
+        return (self.classes() < UNLABELLED) & ~self.is_held()
+
+    def require_classes(self, where: str) -> None:
+        parts = {where: self.sizes}
+        if self.held_cells is not None:
+            parts = {
+                f"the training part of {where}": self.sizes[:-1],
+                f"the held-out part of {where}": self.sizes[-1:],
+            }
+        for name, sizes in parts.items() if self.sizes.shape[1] > 1 else ():
+            guards.require_classes(int(sizes[:, 1].sum()), int(sizes[:, 0].sum()), name)
 
     def at(self, rows: Lineup) -> "Sample":
         """The same rows in other places."""
-        return replace(self, rows=rows, labelled=rows.subset(self.is_labelled()))
+        held = self.held if self.held_cells is None else rows.subset(self.is_held())
+        return replace(self, rows=rows, labelled=rows.subset(self.is_labelled()), held=held)
 
     def count(self, binned: Binned) -> Counted:
         """Rows of each group in each bin, for a feature on the initiator's own side."""
@@ -87,6 +115,7 @@ class Sample:
         is_coarse = shape.coarse or (
             shape.rule != "final" and (rows * is_wide).max() > bins.COARSE_SHARE * rows.sum()
         )
+        held, table = (None, table) if self.held_cells is None else (table[-1, :2], table[:-1])
         return Fine(
             shape.rule,
             kinds,
@@ -94,6 +123,7 @@ class Sample:
             table[[*range(len(self.runs)), -1]],
             self.period_names,
             bool(is_coarse),
+            held,
         )
 
 
@@ -107,15 +137,33 @@ def divide(grouping: Grouping, lineup: Lineup, min_rows: int) -> Sample:
     kind, kinds = np.zeros_like(rows), 3 if grouping.label else 1
     if grouping.label:
         kind = np.nan_to_num(grouping.label.read().numbers[rows], nan=UNLABELLED).astype(np.int64)
-    cells = np.bincount(period * kinds + kind, minlength=(len(grouping.names) + 1) * kinds).reshape(
-        -1, kinds
+    is_held = (
+        fetch(grouping.held_out, bool)[rows] if grouping.held_out else np.zeros(len(rows), bool)
     )
-    runs, home = groups.pool(cells[:, :classes], min_rows, slots)
+    cells, held_cells = (
+        np.bincount(
+            (period * kinds + kind)[part], minlength=(len(grouping.names) + 1) * kinds
+        ).reshape(-1, kinds)
+        for part in (~is_held, is_held)
+    )
+    runs, home = groups.pool(cells[:, :classes], min_rows, slots - bool(grouping.held_out))
     slot = np.pad(home, ((0, 0), (0, kinds - classes)), constant_values=-1)[period, kind]
+    slot[is_held] = np.where(kind[is_held] < UNLABELLED, slots - 1, -1)
     group, counted = (slot * classes + kind)[slot >= 0], lineup.subset(slot >= 0)
     sizes = np.bincount(group, minlength=slots * classes).reshape(slots, classes)
-    path = store(lineup.path.parent, group.astype("<u2"))
-    return Sample(counted, counted, path, sizes, cells, runs, grouping.names).at(counted)
+    path, nobody = store(lineup.path.parent, group.astype("<u2")), Lineup.of(lineup.path.parent, [])
+    whole = Sample(
+        counted,
+        counted,
+        path,
+        sizes,
+        cells,
+        runs,
+        grouping.names,
+        nobody,
+        held_cells if grouping.held_out else None,
+    )
+    return whole.at(counted)
 
 
 def reach(offered: Sample, matched: Sample) -> Reach:
@@ -144,7 +192,14 @@ def unmatched_periods(offered: Sample, matched: Sample) -> list[str]:
 
 def match_rates(offered: Sample, matched: Sample, their_rows: int, good_weight: float) -> Match:
     def rate(at: tuple[int | slice, int | slice]) -> MatchRate:
-        rows, found = int(offered.cells[at].sum()), int(matched.cells[at].sum())
+        rows, found = (
+            sum(
+                int(cells[at].sum())
+                for cells in (sample.cells, sample.held_cells)
+                if cells is not None
+            )
+            for sample in (offered, matched)
+        )
         return MatchRate(rows, found, found / rows if rows else 0.0)
 
     every = slice(None)

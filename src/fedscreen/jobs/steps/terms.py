@@ -1,4 +1,4 @@
-"""The request and the offer of a `screen` job, and what can be checked before any data is used."""
+"""The request and the offer of a job, and what can be checked before any data is used."""
 
 import math
 
@@ -22,15 +22,15 @@ from fedscreen.tables.label import looks_like_label
 _OWN = "this side's sample"
 
 
-def check(side: OwnSide, periods: Periods | None) -> None:
+def check(side: OwnSide, groups: Grouping) -> None:
     """What the initiator can tell before it connects."""
-    asked = request(side, periods, None)
-    job, rows, groups = side.settings.job, asked.rows, grouping(side, periods)
+    asked, periods = request(side, groups, None), groups.periods
+    job, rows = side.settings.job, asked.rows
     if side.data.label:
-        everyone = sample.every_row(groups.keys, side.workers.scratch)
-        goods, bads = side.workers.run(sample.divide, groups, everyone, 0).sizes.sum(axis=0)[:2]
-        guards.require_sample(goods + bads, side.settings.policy, _OWN)
-        guards.require_classes(bads, goods, _OWN)
+        everyone = side.workers.run(groups.everyone, side.workers.scratch)
+        where = f"the training part of {_OWN}" if groups.held_out else _OWN
+        guards.require_sample(everyone.labelled.count, side.settings.policy, where)
+        everyone.require_classes(_OWN)
     elif job.binning == "optimal" or job.values == "woe" or job.good_weight != 1:
         raise InputError("--binning optimal, --values woe and --good-weight need --label.")
     guards.require_sample(rows, side.settings.policy, _OWN)
@@ -56,8 +56,8 @@ def grouping(side: OwnSide, periods: Periods | None) -> Grouping:
     return Grouping(side.data.label, periods, keys, bool(periods and keys.unwanted and not is_told))
 
 
-def request(side: OwnSide, periods: Periods | None, persons: Persons | None) -> InitiatorScreen:
-    job, label, keys = side.settings.job, side.data.label, matching.keys_of(side)
+def request(side: OwnSide, groups: Grouping, persons: Persons | None) -> InitiatorScreen:
+    job, label, keys, periods = side.settings.job, groups.label, groups.keys, groups.periods
     is_optimal = label is not None and job.binning != "quantile"
     bins = max(job.bins, fine_bins.STEPS) if is_optimal else job.bins
     return InitiatorScreen(
@@ -73,8 +73,9 @@ def request(side: OwnSide, periods: Periods | None, persons: Persons | None) -> 
         len(keys.shapes),
         label is not None,
         job.period if periods else None,
-        math.prod(grouping(side, periods).shape),
+        math.prod(groups.shape),
         job.tell_kept,
+        (len(job.sizes) or 2) if groups.held_out else 0,
     )
 
 

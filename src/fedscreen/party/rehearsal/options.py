@@ -19,7 +19,7 @@ _OF_ONE_FILE = (
 
 def for_data_file(file: Path, ours: Party, peer_id: tuple[str, ...], job: str) -> Party:
     """Every output is allowed."""
-    own, screening = ours.data, job == "screen"
+    own, screening = ours.data, job != "stability"
 
     def by_name(entries: tuple[Any, ...]) -> tuple[Any, ...]:
         """A position means nothing in another file."""
@@ -30,7 +30,7 @@ def for_data_file(file: Path, ours: Party, peer_id: tuple[str, ...], job: str) -
     data = Data(
         path=str(file),
         id=(peer_id or own.id) if screening else peer_id,
-        exclude=by_name((own.label, own.time)),
+        exclude=by_name((own.label, own.time, ours.job.holdout_column or None)),
         special=by_name(own.special),
         time=None if screening else own.time,
         missing=by_name(own.missing),

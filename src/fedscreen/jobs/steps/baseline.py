@@ -1,0 +1,160 @@
+"""The initiator's own model: logistic regression on all its training rows, matched or not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from fedscreen.jobs.steps import sample
+from fedscreen.jobs.steps.context import OwnSide
+from fedscreen.jobs.steps.profile import Preparation, profile
+from fedscreen.jobs.steps.sample import Sample
+from fedscreen.model.arrays import Bools, Floats, Ints
+from fedscreen.model.errors import InputError
+from fedscreen.model.guards import GROUP_ROWS
+from fedscreen.model.measurements import Measured
+from fedscreen.protocols import stored
+from fedscreen.protocols.lineup import Lineup
+from fedscreen.protocols.stored import PADDING, Stored
+from fedscreen.stats import fine_bins, logistic, measures
+from fedscreen.tables.features import Column
+from fedscreen.tables.source import find_name
+from fedscreen.workers.pool import Workers
+from fedscreen.workers.scratch import fetch, store
+
+Part = tuple[Path, Floats | None]
+_MOST_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Its files have a value for each row of the sample."""
+
+    features: list[Measured]
+    sample: Sample
+    parts: list[Part]  # the constant, any score, and the WOE columns by descending IV
+    odds: Path
+    bads: Path
+
+    def odds_of(self, rows: Lineup) -> Floats:
+        return fetch(self.odds, np.float64)[self._index(rows)]
+
+    def is_bad(self, rows: Lineup) -> Bools:
+        return fetch(self.bads, bool)[self._index(rows)]
+
+    def columns(self, workers: Workers, rows: Lineup, counts: Bools | None = None) -> list[Part]:
+        """Over some of its rows, and zero in those that do not count."""
+        index = store(
+            workers.scratch, np.where(True if counts is None else counts, self._index(rows), -1)
+        )
+        paths = workers.map(_gathered, ((path, table is None, index) for path, table in self.parts))
+        return [(path, table) for path, (_, table) in zip(paths, self.parts, strict=True)]
+
+    def _index(self, rows: Lineup) -> Ints:
+        return np.searchsorted(self.sample.rows.rows(), rows.rows())
+
+
+def fit(side: OwnSide, everyone: Sample) -> Baseline:
+    workers, job, rows = side.workers, side.settings.job, everyone.rows
+    columns, score = side.data.features, _score_column(side)
+    preparation = Preparation(
+        rows,
+        max(job.bins, fine_bins.STEPS) if job.binning != "quantile" else job.bins,
+        workers.scratch,
+        True,
+        False,
+        everyone.labelled,
+    )
+    reach, features, woes = sample.reach(everyone, everyone), [], list[tuple[float, int, Part]]()
+    for column, found in zip(
+        columns, workers.map(profile, ((c, preparation) for c in columns)), strict=True
+    ):
+        side.point_out_codes(column, found.likely_codes)
+        feature = Measured(column.name, "initiator", column.kind, found.constant, found.coverage)
+        if found.binned and not found.constant:
+            counted = workers.run(everyone.count, found.binned)
+            feature = measures.of_counts(feature, everyone.fine(counted), reach, job)
+            if column is not score and feature.homes is not None and len(feature.bins) > 1:
+                table = np.array([cell.woe for cell in feature.bins])[feature.homes[counted.homes]]
+                woes.append((-(feature.iv or 0), len(woes), (found.binned.path, table[None])))
+        features.append(feature)
+        side.observer.progress("Preparing features", len(features), len(columns))
+    parts: list[Part] = [(store(workers.scratch, np.zeros(rows.count, np.uint8)), np.ones((1, 1)))]
+    parts += [(workers.run(_score, score, everyone, workers.scratch), None)] if score else []
+    parts += [part for *_, part in sorted(woes)]
+    bads = store(workers.scratch, everyone.classes() == 1)
+    draft = Baseline(features, everyone, parts, bads, bads)
+    training = Stored.of(draft.columns(workers, everyone.labelled), everyone.labelled.count)
+    coefficients = _coefficients(
+        workers, training, store(workers.scratch, draft.is_bad(everyone.labelled))
+    )
+    odds = stored.combination(workers, Stored.of(parts, rows.count), coefficients)
+    return replace(draft, odds=store(workers.scratch, odds))
+
+
+def _score_column(side: OwnSide) -> Column | None:
+    if (name := side.settings.data.score) is None:
+        return None
+    source = side.data.source
+    place = find_name(
+        [c.name for c in side.data.features], source.names[source.find(name, "--score")]
+    )
+    if place is None or side.data.features[place].kind != "number":
+        raise InputError(f"--score names {name!r}, which must be a column of numbers.")
+    return side.data.features[place]
+
+
+def _score(column: Column, everyone: Sample, scratch: Path) -> Path:
+    """Clipped, so that no one stands out, and standardised. A blank is at the mean."""
+    values = column.read().as_missing(column.special).numbers
+    ordered = np.sort(values[everyone.labelled.rows()])
+    ordered = ordered[np.isfinite(ordered)]
+    if len(ordered) < 2 * GROUP_ROWS or ordered[GROUP_ROWS - 1] == ordered[-GROUP_ROWS]:
+        raise InputError(
+            f"The score {column.name!r} is constant or blank in nearly all training rows. Check "
+            "the column, or leave out --score to build the baseline from this side's features."
+        )
+    low, high = ordered[GROUP_ROWS - 1], ordered[-GROUP_ROWS]
+    values = values.clip(low, high)
+    values = np.log(values / (1 - values)) if 0 < low < high < 1 else (values - low) / (high - low)
+    training = values[everyone.labelled.rows()]
+    standard = (values[everyone.rows.rows()] - np.nanmean(training)) / np.nanstd(training)
+    return store(scratch, np.nan_to_num(standard))
+
+
+def _coefficients(workers: Workers, x: Stored, bads: Path) -> Floats:
+    """Newton's method under the penalty |β|²/2, which spares the constant. A bad step is halved."""
+    penalty = np.arange(x.shape[0]) > 0
+    best, step, highest = np.zeros(len(penalty)), np.zeros(len(penalty)), -np.inf
+    for _ in range(_MOST_STEPS):
+        trial = best + step
+        terms: Iterator[tuple[Floats, Floats, float]] = workers.map(
+            _terms, ((x, bads, trial, rows) for rows in stored.pieces(x))
+        )
+        curvature, slope, likelihood = (sum(part) for part in zip(*terms, strict=True))
+        if (objective := float(likelihood - trial**2 @ penalty / 2)) < highest - 1e-6:
+            step /= 2
+            continue
+        best, highest = trial, objective
+        step = np.linalg.solve(curvature + np.diag(penalty), slope - penalty * best)
+        if np.abs(step).max() < 1e-8:
+            break
+    return best
+
+
+def _terms(
+    x: Stored, bads: Path, coefficients: Floats, rows: range
+) -> tuple[Floats, Floats, float]:
+    return logistic.newton_terms(
+        x[:, rows.start : rows.stop], fetch(bads, bool, rows.start, len(rows)), coefficients
+    )
+
+
+def _gathered(path: Path, is_numbers: bool, index: Path) -> Path:
+    values = (
+        np.append(fetch(path, np.float64), 0.0)
+        if is_numbers
+        else np.append(fetch(path, np.uint8), np.uint8(PADDING))
+    )
+    return store(index.parent, values[fetch(index, np.int64)])

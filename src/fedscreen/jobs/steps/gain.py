@@ -1,0 +1,169 @@
+"""The participant's features enter the model one by one, and each model is measured on shares."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from fedscreen.jobs.steps import newton
+from fedscreen.jobs.steps.baseline import Baseline
+from fedscreen.jobs.steps.held_out import HeldOut, Scoring
+from fedscreen.jobs.steps.messages import InitiatorScreen
+from fedscreen.jobs.steps.opening import Opened
+from fedscreen.link.channel import Message
+from fedscreen.model import guards
+from fedscreen.model.arrays import Floats
+from fedscreen.model.errors import ProtocolError
+from fedscreen.model.limits import MAX_MODEL_COLUMNS
+from fedscreen.model.records import SHORTLIST, Entered, Model, Performance, Reason
+from fedscreen.model.settings import Sizes
+from fedscreen.mpc.session import Session
+from fedscreen.mpc.shares import Arithmetic
+from fedscreen.protocols import ranking, scores
+from fedscreen.protocols.forward import Entry, Forward
+from fedscreen.protocols.lineup import Lineup, Scattered
+from fedscreen.protocols.slots import Slots
+from fedscreen.protocols.vif_method import Layout
+from fedscreen.protocols.woe_matrix import WoeMatrix
+from fedscreen.protocols.woe_tables import WoeFeatures
+
+_LEAST_VARIANCE = 0.05  # on the curvature rows, of what their share of the rows would hold
+
+
+class InitiatorSlots(Message, frozen=True):
+    slots: Annotated[int, Meta(ge=1, le=MAX_MODEL_COLUMNS)]
+
+
+@dataclass(frozen=True)
+class Gained:
+    """The participant's features go by their place in its offer."""
+
+    entries: dict[int, Entered]
+    reasons: dict[int, Reason]
+    baseline: Performance
+    models: list[Model]
+
+
+def initiate(
+    job: Opened,
+    baseline: Baseline,
+    theirs: WoeFeatures,
+    passed: Sequence[int],
+    names: Sequence[str],
+) -> Gained:
+    """`passed` are in order of IV."""
+    session, request, settings, rows = (
+        job.session,
+        job.request,
+        job.side.settings.job,
+        job.matched.labelled,
+    )
+    held = HeldOut(job, baseline)
+    if not theirs.sizes:
+        return Gained({}, {}, held.baseline, [held.unchanged])
+    supported = [
+        f for f in passed if f in theirs.tables and theirs.tables[f].support >= guards.SUPPORT
+    ]
+    chosen, offer = supported[:MAX_MODEL_COLUMNS], _slots(len(theirs.sizes))
+    counts = offer.allot(chosen, MAX_MODEL_COLUMNS) or {}
+    in_slots = list(offer.filled(counts, chosen))
+    session.channel.send(InitiatorSlots(len(in_slots)))
+
+    # The matrix over the curvature rows, and the slope over all the training rows.
+    step = newton.prepare(session.workers, baseline, rows, request.own_columns)
+    matrix = WoeMatrix(session, job.masked(step.curved), theirs, chosen, keeps_values=True)
+    own = Scattered(step.columns, job.masked(rows))
+    forward = _forward(
+        session, request, matrix, own, in_slots, step.residual_length / math.sqrt(step.weight)
+    )
+    strength = np.argsort(
+        np.argsort(
+            [-chosen.index(f) if f in chosen else -math.inf for f in in_slots], kind="stable"
+        )
+    )
+    least = _LEAST_VARIANCE * step.curved.count / rows.count
+    added = forward.select(Entry(np.isin(in_slots, chosen), strength, settings.max_vif, least))
+    order = [in_slots[slot] for slot in forward.order]
+
+    # Coefficients open on the scale of WOE, and the initiator's own for each deviation.
+    lengths = np.array([theirs.tables[f].length if f in chosen else 1 for f in in_slots])
+    root, sizes, scorings = math.sqrt(step.weight), _sizes(settings.sizes, added), []
+    own_scales = np.where(step.basis.any(axis=0), 1 / root / math.sqrt(step.curved.count), 0)
+    for size in sizes:
+        found, changes = forward.coefficients(size, 1 / root / lengths, own_scales)
+        weights = {f: found[in_slots.index(f)] / root for f in order[:size]}
+        spread = math.sqrt(added[:size].sum() / step.weight / step.curved.count)
+        scorings.append(Scoring(step.basis @ (step.own_step + changes / root), weights, spread))
+    models = held.measure(matrix, theirs.tables, scorings, names)
+
+    largest = max(scorings, key=lambda scoring: len(scoring.weights)).weights
+    entries = {
+        f: Entered(
+            rank,
+            float(chi2),
+            round(float(largest[f]) / theirs.tables[f].length, 9) if f in largest else None,
+        )
+        for rank, (f, chi2) in enumerate(zip(order, added, strict=True), 1)
+    }
+    collinear = {in_slots[slot] for slot in np.flatnonzero(forward.is_collinear)}
+    reasons: dict[int, Reason] = {
+        f: "vif" if f in collinear else "width" if f in supported[len(chosen) :] else "no-gain"
+        for f in passed
+    }
+    return Gained(
+        entries,
+        reasons,
+        held.baseline,
+        sorted({len(m.features): m for m in models}.values(), key=lambda m: len(m.features)),
+    )
+
+
+def participate(
+    session: Session, request: InitiatorScreen, lineup: Lineup, ours: WoeFeatures
+) -> None:
+    if not ours.sizes:
+        return
+    count = session.channel.receive(InitiatorSlots).slots
+    if count > len(ours.sizes):
+        raise ProtocolError("there are more slots than features")
+    matrix = WoeMatrix(session, lineup, ours, (), keeps_values=True)
+    forward = _forward(session, request, matrix, None, range(count), 0)
+    forward.select(Entry(np.zeros(count, bool), np.arange(count), 1, 0))
+    for _ in range(request.models):
+        forward.coefficients(0, np.ones(count), np.zeros(request.own_columns))
+    for cells in scores.participate(session, matrix.values, request.models):
+        ranking.measure(session, cells, lineup.places, request.most_matched(lineup), ranking.void())
+
+
+def _slots(features: int) -> Slots:
+    return Slots(dict.fromkeys(range(features), 1), ())
+
+
+def _forward(
+    session: Session,
+    request: InitiatorScreen,
+    matrix: WoeMatrix,
+    own: Scattered | None,
+    in_slots: Sequence[int],
+    scale: float,
+) -> Forward:
+    """The last of the initiator's columns is the residual, which `scale` makes a slope."""
+    ours, arithmetic = {-1: request.own_columns + 1}, session.once(Arithmetic)
+    offered = Layout(ours, dict.fromkeys(range(matrix.features), 1))
+    cross, corner = matrix.share(own, offered, Layout(ours, dict.fromkeys(in_slots, 1)))
+    slope = arithmetic.truncate(
+        arithmetic.scale(cross[:, -1], arithmetic.factor("initiator", scale))
+    )
+    return Forward(session, corner, cross[:, :-1], slope)
+
+
+def _sizes(asked: Sizes, added: Floats) -> list[int]:
+    """By default the shortlist, and all that entered."""
+    shortlist = int(np.searchsorted(np.cumsum([0, *added]), SHORTLIST * added.sum() - 1e-9))
+    return [
+        len(added) if size == "all" else min(size, len(added))
+        for size in asked or (shortlist, "all")
+    ]

@@ -1,0 +1,196 @@
+"""The initiator measures models on its held-out rows. The unmatched keep their baseline."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedscreen.jobs.steps.baseline import Baseline
+from fedscreen.jobs.steps.opening import Opened
+from fedscreen.model.arrays import Bytes, Floats
+from fedscreen.model.records import Model, Performance
+from fedscreen.mpc.cell_product import Codes
+from fedscreen.protocols import ranking, scores, stored
+from fedscreen.protocols.ranking import CELLS, STEP, WEIGHT, Known
+from fedscreen.protocols.stored import PADDING, Stored
+from fedscreen.protocols.woe_matrix import WoeMatrix
+from fedscreen.protocols.woe_tables import WoeTable
+from fedscreen.stats import lone_scores, roc
+from fedscreen.stats.lone_scores import Outlook
+from fedscreen.workers.scratch import store
+
+_DEVIATIONS = 6  # of what a model adds to the baseline, that the cells leave room for
+_TAILS = (0.001, 0.999)
+_ROUNDING_VARIANCE = 0.001**2 / 12
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What a model adds to the baseline's log-odds."""
+
+    own: Floats  # for each of the baseline's columns
+    weights: Mapping[int, float]  # for the participant's unit WOE columns, in order of entry
+    spread: float  # the deviation of all that
+
+
+@dataclass(frozen=True)
+class _InCells:
+    own_parts: Floats  # of the matched rows
+    weights: Mapping[int, float]
+    unmatched: Floats
+    outlook: Outlook
+
+
+class HeldOut:
+    def __init__(self, job: Opened, baseline: Baseline) -> None:
+        self._job, self._weight = job, job.side.settings.job.good_weight
+        everyone, matched = baseline.sample.held, job.matched.held
+        self._odds, self._is_bad = baseline.odds_of(everyone).round(9), baseline.is_bad(everyone)
+        self._matched = np.searchsorted(everyone.rows(), matched.rows())
+        self._is_unmatched = ~np.isin(np.arange(everyone.count), self._matched)
+        self._columns = Stored.of(baseline.columns(job.session.workers, matched), matched.count)
+        places = roc.places(self._odds, self._is_bad)
+        self._auc = float(places[self._is_bad].mean())
+        self._weights = np.rint((places - 0.5) * WEIGHT)
+        rounded, classes = self._weights / WEIGHT, (~self._is_bad, self._is_bad)
+        self._variances = np.array(
+            [rounded[own].var() - (rounded - places)[own].var() for own in classes]
+        )
+        self._means = np.array([rounded[own].mean() for own in classes])
+        is_bad = self._is_bad[self._matched]
+        alone = roc.places(self._odds[self._matched], is_bad)[is_bad].sum() / max(is_bad.sum(), 1)
+        self.baseline = self._performance(self._auc, alone, roc.running(self._odds, self._is_bad))
+
+    @property
+    def unchanged(self) -> Model:
+        found = self.baseline
+        return Model(
+            found.auc, found.auc_matched, found.ks, found.roc, found.bad_rates, [], 0, 0, 0
+        )
+
+    def measure(
+        self,
+        matrix: WoeMatrix,
+        tables: Mapping[int, WoeTable],
+        scorings: Sequence[Scoring],
+        names: Sequence[str],
+    ) -> list[Model]:
+        job, rows, models = self._job, self._job.masked(self._job.matched.held), []
+        placed = [self._in_cells(scoring, tables) for scoring in scorings]
+        weights = np.array([[cells.weights.get(f, 0) for f in matrix.lanes] for cells in placed])
+        own_parts = [cells.own_parts[: rows.count] for cells in placed]
+        ours = scores.initiate(job.session, matrix.values, weights, rows, own_parts)
+        for cells, part in zip(placed, ours, strict=True):
+            known = self._known(cells, part)
+            found = ranking.measure(
+                job.session, None, rows.places, job.request.most_matched(rows), known
+            )
+            if known.is_asked:
+                models.append(self._model([names[f] for f in cells.weights], cells, known, found))
+            elif cells.weights:
+                job.side.observer.note(
+                    f"The model with {len(cells.weights)} feature(s) is not measured: its AUC "
+                    f"would rest on a few held-out people."
+                )
+            else:
+                models.append(self.unchanged)
+        return models
+
+    def _in_cells(self, scoring: Scoring, tables: Mapping[int, WoeTable]) -> _InCells:
+        """The cells span the baseline's odds, and what the model could well add to them."""
+        odds = self._odds.clip(*np.quantile(self._odds, _TAILS))
+        added = stored.combination(self._job.session.workers, self._columns, scoring.own)
+        own = odds[self._matched] + added
+        terms = [weight * tables[f].woes for f, weight in scoring.weights.items()]
+        room = _DEVIATIONS * scoring.spread + max((abs(term).max() for term in terms), default=0)
+        middle = np.append(own, odds.mean())
+        room += abs(added.mean()) if len(added) else 0
+        low = max(
+            odds.min() - room, min(odds.min(), middle.min() + sum(term.min() for term in terms))
+        )
+        high = min(
+            odds.max() + room, max(odds.max(), middle.max() + sum(term.max() for term in terms))
+        )
+        per_unit = (CELLS - 3) / max(high - low, 1e-6)
+        own_parts, unmatched = ((x - low) * per_unit + 1 for x in (own, odds[self._is_unmatched]))
+        spreads = [
+            (term * per_unit, tables[f].rows)
+            for term, f in zip(terms, scoring.weights, strict=True)
+        ]
+        outlook = lone_scores.outlook(
+            own_parts, self._is_bad[self._matched], self._by_cell(unmatched), spreads
+        )
+        return _InCells(
+            own_parts, {f: w * per_unit for f, w in scoring.weights.items()}, unmatched, outlook
+        )
+
+    def _by_cell(self, unmatched: Floats, weights: Floats | float = 1) -> Floats:
+        cells, is_bad = np.rint(unmatched).astype(np.int64), self._is_bad[self._is_unmatched]
+        return np.array(
+            [np.bincount(cells, own * weights, CELLS) for own in (~is_bad, is_bad)], np.float64
+        )
+
+    def _known(self, cells: _InCells, ours: Bytes) -> Known:
+        rows, scratch = self._job.masked(self._job.matched.held), self._job.session.workers.scratch
+        is_bad, weights = (
+            values[self._matched][: rows.count] for values in (self._is_bad, self._weights)
+        )
+        codes = [
+            store(scratch, rows.spread(np.where(own, ours, np.uint8(PADDING)), PADDING))
+            for own in (~is_bad, is_bad)
+        ]
+        weighted = store(scratch, rows.spread(weights.astype(np.int8), 0))
+        is_asked = bool(cells.weights) and cells.outlook.is_spread
+        return Known(
+            [Codes(path, CELLS, by) for by in (None, weighted) for path in codes],
+            np.vstack(
+                [
+                    self._by_cell(cells.unmatched),
+                    self._by_cell(cells.unmatched, self._weights[self._is_unmatched]),
+                ]
+            ),
+            np.bincount(is_bad, minlength=2).astype(np.float64),
+            self._auc,
+            self._variances,
+            self._means,
+            cells.outlook.are_uncertain & is_asked,
+            is_asked,
+        )
+
+    def _model(
+        self, names: list[str], cells: _InCells, known: Known, found: ranking.Ranked
+    ) -> Model:
+        matched = zip(
+            found.stairs,
+            known.stairs_asked,
+            cells.outlook.expected,
+            known.matched_rows,
+            strict=True,
+        )
+        counts = np.array([roc.from_stairs(stairs, STEP, *rest) for stairs, *rest in matched])
+        shown = self._performance(
+            self.baseline.auc + found.gain,
+            found.auc_matched,
+            counts + known.unmatched[:2].cumsum(axis=1),
+        )
+        half = _Z * math.sqrt(found.variance + _ROUNDING_VARIANCE)
+        low, high = (round(found.gain + sign * half, 4) for sign in (-1, 1))
+        return Model(
+            shown.auc,
+            shown.auc_matched,
+            shown.ks,
+            shown.roc,
+            shown.bad_rates,
+            names,
+            found.gain,
+            low,
+            high,
+        )
+
+    def _performance(self, auc: float, auc_matched: float, counts: Floats) -> Performance:
+        auc, auc_matched, ks = (round(float(x), 3) for x in (auc, auc_matched, roc.ks(counts)))
+        return Performance(
+            auc, auc_matched, ks, roc.curve(counts), roc.bad_rates(counts, self._weight)
+        )

@@ -1,0 +1,127 @@
+"""Shares of Σ weight·column, for shared columns and the initiator's private whole weights.
+
+The participant encrypts its shares under one secret, each block under a public polynomial of its
+own:
+
+    participant   c_j = a_j·s + e_j + share_j                  c_0 encrypts zero
+    initiator     r = Σ w_j·a_j + a_0·u + e'                   u is secret and ternary
+                  v = Σ w_j·c_j + c_0·u + mask
+    participant   v - r·s = Σ w_j·share_j + noise + mask
+
+The mask is uniform, and r pseudorandom, so the participant learns no weight. Shares are modulo
+2^64, and the noise is about 3.2·‖w‖. Several sets of weights use the same ciphertexts.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from fedscreen.crypto import ring, rlwe
+from fedscreen.crypto.randomness import Stream, derive, fresh_key
+from fedscreen.crypto.ring import N
+from fedscreen.model.arrays import Words
+from fedscreen.mpc.product import Matrix
+from fedscreen.mpc.session import Session
+from fedscreen.workers.scratch import fetch, store
+
+_CHUNK_POLYNOMIALS = 512
+_STAGE = "Scoring in shares"
+
+
+def initiate(session: Session, ours: Matrix, weights: Words) -> list[Path]:
+    """For each chunk of rows, a file of shares, with a row for each set of weights."""
+    channel, seed, key = session.channel, session.next_seed("weighted sum"), fresh_key()
+    zero, chunks = channel.receive_array("ciphertexts", (N,), np.uint64), _chunks(ours)
+    tasks = (
+        (
+            seed,
+            key,
+            zero,
+            ours,
+            weights,
+            blocks,
+            channel.receive_array("ciphertexts", (len(blocks), ours.shape[0], N), np.uint64),
+            session.workers.scratch,
+        )
+        for blocks in chunks
+    )
+    results = []
+    for result in session.workers.map(_combine, tasks):
+        results.append(result)
+        session.observer.progress(_STAGE, len(results), len(chunks))
+    for reply, _ in results:
+        channel.send_array("masked scores", fetch(reply, "<u8"))
+    return [shares for _, shares in results]
+
+
+def participate(session: Session, ours: Matrix, sets: int) -> list[Path]:
+    channel, workers, chunks = session.channel, session.workers, _chunks(ours)
+    encryptor = rlwe.Encryptor(session.next_seed("weighted sum"), fresh_key(), 1)
+    zero = np.zeros((1, N), np.uint64)
+    encryptor.encrypt(0, zero.copy(), 1, zero)
+    channel.send_array("ciphertexts", zero[0])
+    for done, ciphertexts in enumerate(
+        workers.map(_encrypt, ((encryptor, ours, b) for b in chunks)), 1
+    ):
+        channel.send_array("ciphertexts", ciphertexts)
+        session.observer.progress(_STAGE, done, len(chunks))
+    replies = (
+        channel.receive_array("masked scores", (2 * sets * len(blocks) * N,), np.uint64)
+        for blocks in chunks
+    )
+    return list(workers.map(_decrypt, ((encryptor, reply, workers.scratch) for reply in replies)))
+
+
+def traffic(columns: int, sets: int, rows: int) -> int:
+    return 8 * N * (1 + (columns + 2 * sets) * -(-rows // N))
+
+
+def _chunks(matrix: Matrix) -> list[range]:
+    blocks, size = range(-(-matrix.shape[1] // N)), max(_CHUNK_POLYNOMIALS // matrix.shape[0], 1)
+    return [blocks[start : start + size] for start in blocks[::size]]
+
+
+def _read(matrix: Matrix, block: int) -> Words:
+    words: Words = matrix[:, block * N : (block + 1) * N]
+    return np.pad(words, ((0, 0), (0, N - words.shape[1])))
+
+
+def _encrypt(encryptor: rlwe.Encryptor, ours: Matrix, blocks: range) -> Words:
+    width = ours.shape[0]
+    ciphertexts = np.empty((len(blocks), width, N), np.uint64)
+    for block, out in zip(blocks, ciphertexts, strict=True):
+        for j, share in enumerate(_read(ours, block)):
+            encryptor.encrypt(1 + block * width + j, share[None], 1, out[j : j + 1])
+    return ciphertexts
+
+
+def _combine(
+    seed: bytes,
+    key: bytes,
+    zero: Words,
+    ours: Matrix,
+    weights: Words,
+    blocks: range,
+    c: Words,
+    scratch: Path,
+) -> tuple[Path, Path]:
+    width, reply = ours.shape[0], np.empty((2, len(weights), len(blocks), N), np.uint64)
+    shares = np.empty(reply.shape[1:], np.uint64)
+    zeros = ring.forward(ring.signed_limbs(np.stack([rlwe.public_polynomial(seed, 0), zero]), 32))
+    for i, block in enumerate(blocks):
+        secrets = Stream(derive(key, "hiding"), block)
+        public = np.stack(
+            [rlwe.public_polynomial(seed, 1 + block * width + j) for j in range(width)]
+        )
+        reply[:, :, i] = ring.from_limbs(
+            zeros[:, :, None] * ring.forward(secrets.ternary(len(weights), N)), 32
+        )
+        mask = secrets.words(len(weights), N)
+        reply[0, :, i] += weights @ public + secrets.noise(len(weights), N).view(np.uint64)
+        reply[1, :, i] += weights @ c[i] + mask
+        shares[:, i] = weights @ _read(ours, block) - mask
+    return store(scratch, reply), store(scratch, shares)
+
+
+def _decrypt(encryptor: rlwe.Encryptor, reply: Words, scratch: Path) -> Path:
+    return store(scratch, encryptor.decrypt(*reply.reshape(2, -1, N)))

@@ -1,0 +1,141 @@
+"""Forward selection on a matrix that stays in shares.
+
+The matrix is that of the participant's columns once the initiator's are swept out, with the slope
+of the likelihood as one more column. A column's t is its slope over the root of its pivot, and t²
+is the χ² that it would add. In each round the highest t enters, by the delayed sweep of `sweep`,
+after which its entry in the slope is its coefficient. A round in which nothing enters looks the
+same, and the participant learns only the number of rounds, a power of two.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedscreen.model.arrays import Bools, Floats, Ints
+from fedscreen.mpc import exact_product, rounding
+from fedscreen.mpc.comparison import Window, comparer_of
+from fedscreen.mpc.oblivious import TRANSFERS
+from fedscreen.mpc.picking import Choice
+from fedscreen.mpc.session import Session
+from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.protocols import elimination
+from fedscreen.protocols.pivots import Roots
+
+ENTRY = 3.84  # the χ² that chance passes once in twenty
+_TIE = 1e-3
+_PIVOTS, _STATISTICS = Window(3, 26), Window(14, 14)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The initiator's private rules, with a place for each slot."""
+
+    wanted: Bools
+    precedence: Ints  # in a tie, the higher enters
+    max_vif: float
+    least_variance: float
+
+
+class Forward:
+    """Both parties make the same calls. The participant's private inputs and results are void."""
+
+    def __init__(self, session: Session, corner: Shared, cross: Shared, slope: Shared) -> None:
+        """`cross` is against the initiator's orthonormal columns, the constant first."""
+        self._session, self._arithmetic = session, session.once(Arithmetic)
+        arithmetic, each = self._arithmetic, np.arange(corner.shape[0])
+        self._cross, self._slopes = cross, [slope]
+        self._variances = corner[each, each] - self._squares(cross[:, 0])
+        self._matrix = corner - arithmetic.truncate(arithmetic.gram(cross))
+        self.order: list[int] = []
+        self.is_collinear = np.zeros(len(each), bool)
+
+    def select(self, rules: Entry) -> Floats:
+        """Fills `order`, and returns the χ² that each adds, to two digits."""
+        session, arithmetic, comparer = self._session, self._arithmetic, comparer_of(self._session)
+        each = np.arange(len(rules.wanted))
+        pivots, history, statistics = self._matrix[each, each], Shared.zeros(len(each), 0), []
+        is_free = rules.wanted & self._exceeds(self._variances, rules.least_variance, rules.wanted)
+        least = arithmetic.scale(self._variances, arithmetic.factor("initiator", 1 / rules.max_vif))
+        least = arithmetic.truncate(least)
+        for number in range(len(each)):
+            # 1. Of those whose VIF would be within the limit, find the highest t above the bar.
+            is_within = self._exceeds(pivots - least, 0, is_free)
+            self.is_collinear |= is_free & ~is_within
+            t = Roots(session, "blinded pivots", pivots, is_within).divide(self._slopes[-1])
+            with comparer.circuit("best feature"):
+                excess = t - arithmetic.private(np.full(len(each), math.sqrt(ENTRY)))
+                best = comparer.highest(excess, _STATISTICS, _TIE, rules.precedence)
+            if elimination.may_end_after(number) and not elimination.agree(
+                session, best is not None
+            ):
+                break
+            self.order += [] if best is None else [best]
+            is_free = is_within & (each != best) & (best is not None)
+
+            # 2. Rebuild its column, and sweep it in. With none, v is zero.
+            choice = Choice(arithmetic, best or 0, len(each))
+            row = choice.pick(
+                Shared.concatenate([self._matrix, history, pivots.reshape(-1, 1), t.reshape(-1, 1)])
+            )
+            column = row[: len(each)] - arithmetic.private(each == best)
+            if number:
+                column -= arithmetic.times(history.transpose(), row[len(each) : -2]).sum(0)
+            root = Roots(session, "blinded pivots", row[-2:-1], np.array([best is not None]))
+            v = root.divide(column.reshape(1, -1))
+            self._slopes.append(self._slopes[-1] - arithmetic.times(v, row[-1:])[0])
+            pivots, history = (
+                pivots - self._squares(v[0]),
+                Shared.concatenate([history, v.transpose()]),
+            )
+            statistics.append(row[-1:])
+            session.observer.progress("Selecting in shares", number + 1, None)
+        entered = np.arange(len(statistics)) < len(self.order)
+        squares = self._squares(Shared.concatenate(statistics))
+        return rounding.two_digits(session, "rounded statistics", squares, 0.1, entered)[entered]
+
+    def coefficients(self, size: int, scales: Floats, own_scales: Floats) -> tuple[Floats, Floats]:
+        """With the first so many in: each slot's, and what those change in the initiator's own.
+
+        Each is opened times its scale, to two digits, and at the finest to 0.01.
+        """
+        arithmetic, is_in = self._arithmetic, np.isin(np.arange(len(scales)), self.order[:size])
+        steps = Shared.concatenate(self._slopes).reshape(len(self._slopes), -1)
+        theirs = self._rounded(
+            Choice(arithmetic, size, len(self._slopes)).pick(steps), scales, is_in
+        )
+        changes = arithmetic.scale(self._cross, arithmetic.factor("initiator", -theirs)).sum(0)
+        return theirs, self._rounded(
+            arithmetic.truncate(changes), own_scales, (own_scales > 0) & bool(size)
+        )
+
+    def _rounded(self, x: Shared, scales: Floats, asked: Bools) -> Floats:
+        arithmetic = self._arithmetic
+        scaled = arithmetic.truncate(
+            arithmetic.scale(x, arithmetic.factor("initiator", scales * asked))
+        )
+        found = rounding.two_digits(self._session, "rounded coefficients", scaled, 0.01, asked)
+        return found / np.where(asked, scales, 1)
+
+    def _exceeds(self, x: Shared, least: float, asked: Bools) -> Bools:
+        comparer, shifted = (
+            comparer_of(self._session),
+            x - self._arithmetic.private(np.where(asked, least, 4)),
+        )
+        with comparer.circuit("VIF limit"):
+            return ~comparer.reveal(comparer.negative(shifted, _PIVOTS)) & self._session.initiating
+
+    def _squares(self, x: Shared) -> Shared:
+        return self._arithmetic.truncate(
+            self._arithmetic.outer_squares([x.reshape(-1, 1)])[0]
+        ).reshape(-1)
+
+
+def traffic(slots: int, own: int, models: int, rounds: int) -> int:
+    rounds = min(rounds, slots)
+    each = slots * (16_000 + 16 * (slots + rounds)) + rounds // 2 * TRANSFERS * (2 * slots + 32)
+    return (
+        exact_product.traffic(slots, slots, own)
+        + rounds * each
+        + (rounds + models * (slots + own)) * 66_000
+    )

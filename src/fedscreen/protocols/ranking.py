@@ -1,0 +1,156 @@
+"""AUC and ROC of a score that exists only as shares.
+
+The top seven bits of each side's share add up, modulo 128, to the score's cell, give or take the
+carry, which rounds it at random. The participant encrypts a 0/1 column for each value of its part.
+The initiator sums those by its own part and by class, and the anti-diagonals are shared histograms.
+It adds the rows that did not match, whose scores it knows. Everything else follows from the
+histograms:
+
+    place of a bad = the share of goods below it, and half of those level with it
+    AUC = the mean place
+    DeLong variance = Σ over classes of var(place - its baseline's place) / rows
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fedscreen.crypto.ring import N
+from fedscreen.model.arrays import Bools, Floats, Words
+from fedscreen.mpc import cell_product, rounding
+from fedscreen.mpc.cell_product import MOST_WEIGHT, Codes
+from fedscreen.mpc.product import FixedPoint
+from fedscreen.mpc.session import Session
+from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.protocols.stored import Indicators
+
+CELL_BITS = 7
+CELLS = 1 << CELL_BITS
+STEP = 16  # people in one step of the ROC
+WEIGHT = 2 * MOST_WEIGHT  # a baseline's place less a half, times this, is a weight
+_STAGE = "Ranking in shares"
+
+
+@dataclass(frozen=True)
+class Known:
+    """The initiator's private part. Arrays have a row for the goods and one for the bads."""
+
+    files: list[Codes]  # its part of each matched row's cell: goods, bads, and both weighted
+    unmatched: Floats  # counts by cell, and then the same weighted
+    matched_rows: Floats
+    baseline_auc: float
+    baseline_variances: Floats  # of the weights as places, less that of their rounding
+    baseline_means: Floats  # of the same
+    stairs_asked: Bools
+    is_asked: bool
+
+
+@dataclass(frozen=True)
+class Ranked:
+    gain: float  # to three decimals, as is the next
+    auc_matched: float
+    variance: float  # of the gain, to two digits
+    stairs: Floats  # the whole steps of matched rows at or below each cell, where asked
+
+
+def measure(
+    session: Session, cells: Path | None, places: int, most_rows: int, known: Known
+) -> Ranked:
+    """The participant passes its part of each row's cell, and a void `known`."""
+    arithmetic, bits = session.once(Arithmetic), _scale_bits(most_rows)
+    matched = arithmetic.lift(_histograms(session, cells, places, most_rows, known), bits)
+    rows = np.maximum(known.matched_rows + known.unmatched[:2].sum(axis=1), 1)
+
+    def scaled(x: Shared, factors: Floats) -> Shared:
+        return arithmetic.truncate(arithmetic.scale(x, arithmetic.factor("initiator", factors, 54)))
+
+    def times(x: Shared, y: Shared) -> Shared:
+        return arithmetic.times(x.reshape(-1, 1), y.reshape(-1)).reshape(*x.shape)
+
+    whole = scaled(
+        matched + arithmetic.private(known.unmatched), 1 / np.append(rows, rows * WEIGHT)
+    )
+    alone = scaled(matched[:2], 1 / np.maximum(known.matched_rows, 1))
+    places_twice = _places_twice(whole[:2])
+    weighted = times(whole[:2], places_twice)
+    auc_twice, matched_twice = (
+        weighted[1].sum(0).reshape(1),
+        times(alone[1], _places_twice(alone)[1]).sum(0),
+    )
+    squared, twice = (Shared.concatenate([x, x]) for x in (times(auc_twice, auc_twice), auc_twice))
+    spreads = times(weighted - whole[2:] * 4, places_twice).sum(1) - squared
+    spreads += scaled(twice, 4 * known.baseline_means) + arithmetic.private(
+        4 * known.baseline_variances
+    )
+    variance = scaled(spreads, 2.5e5 / np.maximum(rows - 1, 1)).sum(0).reshape(1)  # in millionths
+
+    asked = np.array([known.is_asked])
+    both = Shared.concatenate(
+        [auc_twice - arithmetic.private([2 * known.baseline_auc]), matched_twice.reshape(1)]
+    )
+    gain, auc_matched = (
+        rounding.to_units(session, "rounded AUC", both, np.full(2, 0.002), asked.repeat(2)) / 2
+    )
+    (opened,) = rounding.two_digits(session, "rounded AUC", variance, 0.01, asked)
+    running = (matched[:2, None] * np.tri(CELLS, dtype=np.int64)).sum(2).reshape(-1)
+    stairs = rounding.floors(
+        session, "ROC steps", running, known.stairs_asked.reshape(-1) / STEP, 0.5 / STEP, 24
+    )
+    return Ranked(
+        float(gain), float(auc_matched), max(float(opened), 0) / 1e6, stairs.reshape(2, CELLS)
+    )
+
+
+def void() -> Known:
+    return Known(
+        [],
+        np.zeros((4, CELLS)),
+        np.zeros(2),
+        0,
+        np.zeros(2),
+        np.zeros(2),
+        np.zeros((2, CELLS), bool),
+        False,
+    )
+
+
+def traffic(places: int, most_rows: int) -> int:
+    return (
+        cell_product.traffic(CELLS, 4 * CELLS, places, _word_bytes(most_rows))
+        + 4 * CELLS * 8 * N
+        + 4_700_000
+    )
+
+
+def _histograms(
+    session: Session, cells: Path | None, places: int, most_rows: int, known: Known
+) -> Words:
+    word_bytes, fixed = _word_bytes(most_rows), FixedPoint(_scale_bits(most_rows), 0, 0, np.inf, 0)
+    if cells is None:
+        pairs = cell_product.Evaluator(session, known.files, places, _STAGE).share(
+            CELLS, word_bytes
+        )
+    else:
+        columns = Indicators([(cells, cell) for cell in range(CELLS)], places)
+        pairs = cell_product.Encryptor(session, [CELLS] * 4).share(
+            columns, fixed, _STAGE, word_bytes
+        )
+    ours = np.arange(CELLS)[:, None]
+    sums: Words = pairs.reshape(4, CELLS, CELLS)[:, ours, (ours.T - ours) % CELLS].sum(axis=1)
+    return sums
+
+
+def _places_twice(shares: Shared) -> Shared:
+    """For a good in each cell, twice the bads' share above it; for a bad, the goods' below it."""
+    below = np.tri(CELLS, dtype=np.int64) + np.tri(CELLS, k=-1, dtype=np.int64)
+    return (shares[::-1, None] * np.stack([below.T, below])).sum(2)
+
+
+def _scale_bits(most_rows: int) -> int:
+    return 62 - (MOST_WEIGHT * most_rows).bit_length()
+
+
+def _word_bytes(most_rows: int) -> int:
+    """The bytes left out add noise, which stays near a ten-thousandth of an AUC."""
+    return 4 if most_rows < 2**17 else 5 if most_rows < 2**22 else 6

@@ -1,0 +1,117 @@
+"""The gain on pooled plaintext, written from the conventions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import scorecard
+from scipy import optimize, special, stats
+
+
+@dataclass
+class Measures:
+    auc: float
+    gain: float
+    low: float
+    high: float
+    ks: float
+    auc_matched: float
+
+
+def woes(values, learnt_from, label, is_training):
+    """For every row, under the training rows' bins."""
+    codes = scorecard.fine_codes(values, learnt_from)
+    column, iv = scorecard.woe_column(codes[is_training], label[is_training])
+    return codes.map(column.groupby(codes[is_training]).first()).to_numpy(float), iv
+
+
+def baseline_odds(x, label, is_training):
+    x, y = np.column_stack([np.ones(len(x)), x]), label[is_training]
+
+    def loss(beta):
+        odds, spared = x[is_training] @ beta, np.append(0, beta[1:])
+        value = np.logaddexp(0, odds).sum() - odds @ y + spared @ spared / 2
+        return value, x[is_training].T @ (special.expit(odds) - y) + spared
+
+    beta = optimize.minimize(loss, np.zeros(x.shape[1]), jac=True, method="BFGS", tol=1e-10).x
+    return x @ beta
+
+
+def forward(own, theirs, odds, label, max_vif=5):
+    """All over the matched training rows: the order of entry, each χ², and each model's step."""
+    weights = special.expit(odds) * special.expit(-odds)
+    order = np.argsort(odds.round(9), kind="stable")
+    steps = np.floor(np.cumsum(weights[order]) / weights.max() + 0.5)
+    curved = order[np.diff(steps, prepend=0) > 0]
+
+    def newton(names):
+        x = np.column_stack([np.ones(len(own)), own, theirs[names]])
+        inverse = np.linalg.pinv(x[curved].T @ x[curved])
+        slope = x.T @ (label - special.expit(odds))
+        step = inverse @ slope * len(curved) / weights.sum()
+        return step, step @ slope, inverse[-1, -1] * x[curved, -1].var() * len(curved)
+
+    entered, added = [], []
+    while True:
+        trials = {name: newton([*entered, name]) for name in theirs if name not in entered}
+        rises = {
+            name: chi2 - newton(entered)[1]
+            for name, (step, chi2, vif) in trials.items()
+            if step[-1] > 0 and vif <= max_vif
+        }
+        if max(rises.values(), default=0) < 3.84:
+            return entered, added, lambda size: newton(entered[:size])[0]
+        entered.append(max(rises, key=rises.get))
+        added.append(rises[entered[-1]])
+
+
+def placements(scores, label):
+    """Each good's and each bad's share of the other class that it is rightly ranked against."""
+    both = stats.rankdata(scores)
+    goods, bads = (both[own] - stats.rankdata(scores[own]) for own in (~label, label))
+    return 1 - goods / len(bads), bads / len(goods)
+
+
+def measures(scores, before, label, is_matched):
+    after = placements(scores, label)
+    changes = [a - b for a, b in zip(after, placements(before, label), strict=True)]
+    half = 1.96 * np.sqrt(sum(change.var(ddof=1) / len(change) for change in changes))
+    gain, ks = changes[1].mean(), stats.ks_2samp(scores[label], scores[~label]).statistic
+    alone = placements(scores[is_matched], label[is_matched])[1].mean()
+    return Measures(after[1].mean(), gain, gain - half, gain + half, ks, alone)
+
+
+class Pooled:
+    """`bank` has id, y, part and its features; `vendor` has id and the features that pass."""
+
+    def __init__(self, bank, vendor, score=None):
+        rows = bank.merge(vendor.assign(matched=True), how="left", on="id")
+        self.label, self.is_held = rows.y.to_numpy(bool), (rows.part == "test").to_numpy()
+        self.is_matched, label = rows.matched.notna().to_numpy(), rows.y.astype(bool)
+        if score:
+            ends = np.sort(rows[score][~self.is_held])[[29, -30]]
+            own = special.logit(rows[score].clip(*ends)) if ends[1] < 1 else rows[score].clip(*ends)
+            self.own = ((own - own[~self.is_held].mean()) / own[~self.is_held].std()).to_frame()
+        else:
+            names = bank.columns.drop(["id", "y", "part"])
+            self.own = pd.DataFrame(
+                {n: woes(rows[n], bank[n], label, ~self.is_held)[0] for n in names}
+            )
+        self.odds = baseline_odds(self.own, self.label, ~self.is_held)
+        fits = self.is_matched & ~self.is_held
+        self.theirs = pd.DataFrame(
+            {n: woes(rows[n], vendor[n], label, fits)[0] for n in vendor.columns.drop("id")}
+        )
+        self.order, self.added, self.step = forward(
+            self.own[fits], self.theirs[fits], self.odds[fits], self.label[fits]
+        )
+
+    def scores(self, size):
+        x = np.column_stack([np.ones(len(self.own)), self.own, self.theirs[self.order[:size]]])
+        return self.odds + np.where(self.is_matched & bool(size), x @ self.step(size), 0)
+
+    def measures(self, size):
+        held = self.is_held
+        return measures(
+            self.scores(size)[held], self.odds[held], self.label[held], self.is_matched[held]
+        )
