@@ -19,8 +19,8 @@ lint: .venv/ready
 	$(DEV)/mypy
 	$(DEV)/lint-imports
 
-bench: .venv/ready
-	$(DEV)/python -m bench $(ARGS)
+bench: .venv/ready .venv-pooled/ready
+	$(DEV)/python -m bench --pooled .venv-pooled/$(BIN)/python $(ARGS)
 
 faults: .venv/ready
 	FEDSCREEN_ALL_FAULTS=1 $(DEV)/python -m pytest -n 8 tests/test_faults.py
@@ -38,6 +38,12 @@ oldest:
 .venv-demo/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-demo
 	$(RUN)/python -m pip install --quiet -c constraints.txt -e .
+	touch $@
+
+# The tools that the benchmark compares with, which are no dependency.
+.venv-pooled/ready:
+	$(PYTHON) -m venv .venv-pooled
+	.venv-pooled/$(BIN)/python -m pip install --quiet optbinning==1.0.0 pyarrow
 	touch $@
 
 .venv/ready: pyproject.toml constraints.txt

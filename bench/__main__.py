@@ -13,6 +13,7 @@ from pathlib import Path
 from bench.harness import Bench, Run
 
 MILLION = 1_000_000
+GAIN = ("--label", "bad", "--holdout-where", "part=test")
 CLUSTER = """
 import sys, distributed
 with distributed.LocalCluster(
@@ -84,6 +85,42 @@ def screen(bench: Bench) -> None:
     )
 
 
+def evaluate(bench: Bench) -> None:
+    data = bench.data("screen", 100_000, 100_000, 50, 50)
+    pooled = report(
+        "optbinning and scikit-learn, pooled, 100,000 × (50+50)", bench.pooled_models(data, "bad")
+    )
+    run = report("`evaluate` on the same, two models", bench.job(data, *GAIN))
+    figure("`evaluate` against the pooled tools, wall", times(run.wall, pooled.wall), "1×")
+    figure("`evaluate`, traffic", f"{run.megabytes:.0f} MB", "600 MB")
+    aucs = run.result["gain"]["models"][-1]["auc_matched"], pooled.result["all"]
+    figure("AUC where matched, against the pooled tools'", "{:.3f} against {:.3f}".format(*aucs))
+    for step in ("counts", "woe matrix", "forward", "scores", "ranking"):
+        figure(
+            f"`evaluate`, the step `{step}`",
+            f"{run.step_cpu(step):.2f} s, {run.step_megabytes(step):.0f} MB",
+        )
+
+
+def accuracy(bench: Bench) -> None:
+    if not (folder := os.environ.get("FEDSCREEN_DATA")):
+        return figure("Held-out AUC on public data", "not measured: set FEDSCREEN_DATA")
+    for name, label in (("taiwan", "default"), ("lendingclub", "loan_status")):
+        ours, pooled = bench.accuracy(Path(folder, name), label)
+        theirs = f"against {pooled['all']:.4f}"
+        figure(
+            f"{name}: AUC on all our WOEs, against optbinning's",
+            f"{pooled['our bins']:.4f} {theirs}",
+            "-0.002",
+        )
+        figure(
+            f"{name}: AUC of `evaluate`, against the pooled tools'",
+            f"{ours['all']:.3f} {theirs}",
+            "-0.003",
+        )
+    return None
+
+
 def methods(bench: Bench) -> None:
     data = bench.data("screen", 100_000, 100_000, 50, 50)
     sealed, opened = job(bench, 100_000, 50, "shared"), bench.job(data, "--method", "open")
@@ -112,7 +149,9 @@ def counts(bench: Bench) -> None:
     fine = bench.job(data, "--label", "bad")
     cost = f"{fine.step_cpu('features', 'counts'):.2f} s, {fine.step_megabytes('counts'):.1f} MB"
     figure("Fine bins and their counts under `hidden`, 100,000 × 50", cost)
-    run = bench.job(data, "--label", "bad", "--match", "shared")
+    run = bench.job(
+        data, "--label", "bad", "--match", "shared", "--binning", "quantile", "--values", "raw"
+    )
     figure(
         "Binning and counts, 100,000 × 50 × 10, against plaintext, CPU",
         times(run.step_cpu("features", "counts"), clear),
@@ -208,20 +247,35 @@ def against_spu(bench: Bench, vif_python: str | None, alignment_python: str | No
 def main() -> None:
     cases = {
         case.__name__: case
-        for case in (screen, methods, counts, wide, stability, link, scale, cover, cluster)
+        for case in (
+            screen,
+            evaluate,
+            accuracy,
+            methods,
+            counts,
+            wide,
+            stability,
+            link,
+            scale,
+            cover,
+            cluster,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"some of {', '.join(cases)}; all by default")
     parser.add_argument("--repeats", type=int, default=3, help="the median run is shown")
     parser.add_argument("--spu", metavar="PYTHON", help="compare VIF with SPU in this interpreter")
     parser.add_argument("--spu-alignment", metavar="PYTHON", help="the same for alignment")
+    parser.add_argument(
+        "--pooled", metavar="PYTHON", default=".venv-pooled/bin/python", help="has optbinning"
+    )
     options = parser.parse_args()
     if unknown := set(options.cases) - cases.keys():
         parser.error(f"no such case: {', '.join(unknown)}")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
     print("| Job | Wall, s | CPU, s | Traffic, MB | Peak memory, MB |\n|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        bench = Bench(Path(folder), options.repeats)
+        bench = Bench(Path(folder), options.repeats, options.pooled)
         for name in options.cases or cases:
             cases[name](bench)
         against_spu(bench, options.spu, options.spu_alignment)

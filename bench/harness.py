@@ -51,8 +51,8 @@ class Run:
 
 
 class Bench:
-    def __init__(self, folder: Path, repeats: int) -> None:
-        self.folder, self.repeats = folder, repeats
+    def __init__(self, folder: Path, repeats: int, pooled_python: str) -> None:
+        self.folder, self.repeats, self._pooled_python = folder, repeats, pooled_python
         for name in ("bank", "vendor"):
             _finish(_start("-m", "fedscreen", "init", folder / name))
 
@@ -72,6 +72,26 @@ class Bench:
             return Run(time.perf_counter() - start, cpu, [peak], [], json.loads(output))
 
         return _median([once() for _ in range(repeats or self.repeats)])
+
+    def pooled_models(self, data: Path, *arguments: object, repeats: int = 0) -> Run:
+        def once() -> Run:
+            start, script = time.perf_counter(), Path(__file__).with_name("pooled_models.py")
+            files = (data / "bank.parquet", data / "vendor.parquet")
+            cpu, peak, output = _finish(
+                _start(script, *files, *arguments, python=self._pooled_python)
+            )
+            return Run(
+                time.perf_counter() - start, cpu, [peak], [], json.loads(output.splitlines()[-1])
+            )
+
+        return _median([once() for _ in range(repeats or self.repeats)])
+
+    def accuracy(self, source: Path, label: str) -> tuple[dict, dict]:
+        """The held-out AUCs of the job, and of the pooled tools."""
+        ours = json.loads(_finish(_start("-m", "bench.accuracy", source, self.folder, label))[2])
+        return ours, self.pooled_models(
+            self.folder, label, self.folder / "woes.parquet", repeats=1
+        ).result
 
     def product(self) -> dict:
         runs = [json.loads(_finish(_start("-m", "bench.product"))[2]) for _ in range(self.repeats)]
@@ -96,22 +116,20 @@ class Bench:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         cluster = ("--scheduler", scheduler) if scheduler else ()
-        if job == "screen":
-            flags += (
-                "--id",
-                "id",
-                "--exclude",
-                "day" if "--label" in flags else "day,bad",
-                *cluster,
-            )
         own = 'id = "id"' if job == "screen" else 'time = "day"'
+        if "--holdout-where" in flags:
+            job, flags = "evaluate", (*flags, "--id", "id", "--exclude", "day", *cluster)
+        elif job == "screen":
+            unused = "day,part" if "--label" in flags else "day,part,bad"
+            flags += ("--id", "id", "--exclude", unused, *cluster)
         self._configure("vendor", "bank", f'listen = "127.0.0.1:{port}"', f"""
             [data]
             path = {json.dumps(str(data / "vendor.parquet"))}
             columns = "all"
             {own}
             [policy]
-            allow = ["vif", "correlation", "regression", "bin-counts", "stability"]""")  # fmt: skip
+            allow = ["vif", "correlation", "regression", "bin-counts", "gain", "stability"]
+            """)  # fmt: skip
         meters = [folder / "bank.json", folder / "vendor.json"]
         with ExitStack() as stack:
             start = time.perf_counter()
@@ -139,9 +157,11 @@ class Bench:
         (self.folder / f"{name}.toml").write_text(f"[link]\n{files}\n{address}\n{rest}")
 
 
-def _start(*arguments: object, **environment: str) -> subprocess.Popen:
+def _start(
+    *arguments: object, python: str = sys.executable, **environment: str
+) -> subprocess.Popen:
     return subprocess.Popen(
-        [sys.executable, *map(str, arguments)],
+        [python, *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -13,7 +13,7 @@ from fedscreen import cli
 from fedscreen.jobs.steps import alone, collinearity
 from fedscreen.link.channel import Channel
 from fedscreen.mpc import masked_gram, product
-from fedscreen.protocols import alignment, counts
+from fedscreen.protocols import alignment, counts, forward, ranking, scores, woe_matrix
 from fedscreen.report import files
 from fedscreen.tables import dataset
 
@@ -60,9 +60,13 @@ if __name__ == "__main__":
     meter(alone, "_each", "features")
     meter(product, "multiply", "product")
     meter(masked_gram, "share", "masked rows")
+    meter(woe_matrix.WoeMatrix, "share", "woe matrix")
+    meter(forward.Forward, "select", "forward")
+    meter(ranking, "measure", "ranking")
     meter(files, "write", "reports")
     for role in ("initiate", "participate"):
         meter(collinearity, role, "vif")
         meter(counts, role, "counts")
+        meter(scores, role, "scores")
     atexit.register(lambda: target.write_text(json.dumps(steps)))
     cli.main()

@@ -41,6 +41,14 @@ _LISTS = {
         f"{_ALIGNMENT[1]}, {_SWEEP[1]}, {_ENDING[1]}, BinShape, constant features, small bins, "
         "largest bins, moved rows, rounded counts, masked lookups, weaker companion",
     ),
+    "gain": (
+        f"{_ALIGNMENT[0]}, {_SHARES}, InitiatorKept, InitiatorSlots, table ciphertexts, masked "
+        f"scores",
+        f"{_ALIGNMENT[1]}, {_SHARES}, {_ENDING[1]}, BinShape, constant features, small bins, "
+        "largest bins, moved rows, rounded counts, masked lookups, padded rows, VIF limit, "
+        "blinded pivots, best feature, rounded statistics, rounded coefficients, rounded AUC, "
+        "ROC steps",
+    ),
     "alone": (
         f"{_SCREEN[0]}, {_SWEEP[0]}",
         f"{_SCREEN[1]}, {_SWEEP[1]}, ParticipantDigits, local VIFs",
@@ -74,6 +82,10 @@ def small_job(method, tamper=None):
     label = {"y": (ours["a"] + ours["b"] + theirs["c"] > 0.5).astype(int)}
     if method == "woe":
         return attempt("screen", {"a": ours["a"]} | label, theirs, label="y", tamper=tamper)
+    if method == "gain":
+        return attempt(
+            "evaluate", {"a": ours["a"]} | label, theirs, label="y", sizes=1, tamper=tamper
+        )
     if method == "open":
         ours |= label
         return attempt(

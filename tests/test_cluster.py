@@ -2,12 +2,14 @@
 
 import os
 
+import gain
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster, Security
-from parties import attempt, normal, screen
+from parties import attempt, evaluate, normal, screen
+from test_evaluate import BY_PART, assert_agrees, people
 
 from fedscreen.crypto.ring import N
 from fedscreen.model.errors import InputError
@@ -129,3 +131,12 @@ def test_a_scheduler_off_loopback_needs_tls(address, words, monkeypatch):
     )
     error = attempt("screen", normal("a"), normal("b"), scheduler=address).result
     assert isinstance(error, InputError) and words in str(error)
+
+
+def test_the_gain_under_cover_with_both_parties_on_a_cluster(cluster):
+    bank, vendor = people()
+    address = cluster.scheduler.address
+    job = evaluate(
+        bank, vendor, **BY_PART, match="cover", scheduler=address, peer={"scheduler": address}
+    )
+    assert_agrees(job.result, gain.Pooled(bank, vendor))

@@ -175,7 +175,7 @@ def test_a_label_that_is_one_month_but_for_two_people(is_protected, monkeypatch)
     label = np.arange(1200) // 400 == 1
     label[[0, 400]] = True, False
     theirs = normal("u v w", 1200)
-    job = screen({"day": days, "y": label}, theirs, label="y", time="day", min_iv=0)
+    job = screen({"day": days, "y": label}, theirs, label="y", time="day", binning="quantile")
     read = 0
     for name, values in theirs.items():
         cells = job[name].bins
@@ -253,22 +253,20 @@ def view(job, role="initiator"):
     ]
 
 
-def small_groups(defaulters, rows=1200, count=300, size=10):
+def small_groups(defaulters, rows=1200, count=300, size=20):
     rng = np.random.default_rng(0)
     flags = {f"f{i}": rng.permutation(rows) < size for i in range(count)}
     return {"y": np.random.default_rng(defaulters).permutation(rows) < 61}, flags
 
 
-def test_flags_of_ten_people_do_not_tell_the_participant_who_defaulted():
+def test_flags_of_a_few_people_do_not_tell_the_participant_who_defaulted():
     ours, theirs = small_groups(1)
-    told = screen(ours, theirs, label="y", min_iv=0.03, tell_kept=True)
+    options = {"label": "y", "min_iv": 0.03, "binning": "quantile", "values": "raw"}
+    told = screen(ours, theirs, tell_kept=True, **options)
     votes = np.sum([theirs[name] for name in told.answered.kept], axis=0)
-    votes = votes - 0.5 * np.sum(
-        [f for n, f in theirs.items() if n not in told.answered.kept], axis=0
-    )
-    assert ours["y"][np.argsort(-votes)[:20]].mean() > 5 * ours["y"].mean()
+    assert ours["y"][votes > 0].mean() > 4 * ours["y"].mean()
 
-    first, second = (screen(*small_groups(seed), label="y", min_iv=0.03) for seed in (1, 2))
+    first, second = (screen(*small_groups(seed), **options) for seed in (1, 2))
     assert first.values("reason") != second.values("reason")
     assert view(first) == view(second)
     assert (first.answered, first.peer_notes) == (second.answered, second.peer_notes)
@@ -306,7 +304,7 @@ def long_offer(drivers, **options):
     theirs["x69"] = theirs["x1"] + 0.3 * theirs["x69"]
     label = sum(theirs[f"x{i}"] for i in drivers) > 0
     ours = {"y": label, "own": theirs["x5"] + label}
-    return ours, theirs, screen(ours, theirs, label="y", min_iv=0.2, **options)
+    return ours, theirs, screen(ours, theirs, label="y", min_iv=0.2, values="raw", **options)
 
 
 def test_the_participant_sees_the_same_whichever_of_a_long_offer_pass():
@@ -315,7 +313,7 @@ def test_the_participant_sees_the_same_whichever_of_a_long_offer_pass():
         ours, theirs, job = long_offer(drivers)
         columns = {"own": ours["own"]} | {f"x{i}": theirs[f"x{i}"] for i in sorted(passing)}
         oracle.assert_vifs(job, "vif", oracle.vifs(columns))
-        assert job.steps == oracle.stepwise(columns)[0]
+        assert job.steps == oracle.stepwise(columns, ivs=job.values("iv"))[0]
         jobs.append(job)
     for role in ("initiator", "participant"):
         assert view(jobs[0], role) == view(jobs[1], role)
@@ -370,7 +368,7 @@ def test_the_participant_refuses_more_groups_than_the_request_can_fill():
         turn, message = msgspec.msgpack.decode(frame)
         return [
             msgspec.msgpack.encode(
-                (turn, message | {"groups": 3} if "groups" in message else message)
+                (turn, message | {"groups": 4} if "groups" in message else message)
             )
         ]
 

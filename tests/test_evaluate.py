@@ -288,3 +288,29 @@ def test_compare(tmp_path):
         fedscreen.compare([tmp_path / "acme", tmp_path / "weak"], out=tmp_path / "acme")
     with pytest.raises(InputError, match="not a result of `evaluate`"):
         fedscreen.compare([tmp_path / "acme", tmp_path / "all"])
+
+
+def test_a_strong_own_score_with_rare_bads():
+    z, rng = normal("s c d", 12_000), np.random.default_rng(0)
+    bank = people()[0][["id", "part"]].assign(
+        s=z["s"], y=rng.random(12_000) < special.expit(-4.5 + 2.2 * z["s"] + z["c"])
+    )
+    vendor = bank[["id"]].assign(c=z["c"], d=z["s"] + 0.6 * z["d"])
+    (*_, model) = evaluate(bank, vendor, **BY_PART, score="s").result.gain.models
+    assert model.auc == pytest.approx(
+        gain.Pooled(bank, vendor, "s").measures(len(model.features)).auc, abs=0.002
+    )
+
+
+def test_people_who_carry_every_flag_are_ranked_riskiest():
+    bank, rng = people()[0], np.random.default_rng(1)
+    is_in_ring = rng.random(len(bank)) < 0.006
+    flags = {f"f{i}": ((rng.random(len(bank)) < 0.05) | is_in_ring) * 1 for i in range(8)}
+    bank["y"] = rng.random(len(bank)) < special.expit(
+        -4.4 + 0.8 * bank.a + 0.5 * sum(flags.values()) + 3 * is_in_ring
+    )
+    model = evaluate(bank, bank[["id"]].assign(**flags), **BY_PART).result.gain.models[-1]
+    plain = gain.Pooled(bank, bank[["id"]].assign(**{name: flags[name] for name in model.features}))
+    assert len(model.features) > 5 and plain.order == model.features
+    # With a hundred bads the cells add noise, which must be small beside the interval.
+    assert abs(model.gain - plain.measures(len(model.features)).gain) < (model.high - model.low) / 6

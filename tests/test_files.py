@@ -691,7 +691,7 @@ def test_a_file_of_many_columns(kind, tmp_path):
     names = ["x299", "x0", "x150"] + ["word"] * (kind != "csv")
     found = read(tmp_path / "a", columns=names, label="y")
     assert all(found[name] == frame[name].tolist() for name in names)
-    assert (len(found["id"][0]), set(found["day"])) == (3 * 300, {"2024-01-05"})
+    assert (len(found["id"][0]), set(found["day"])) == (3 * 400, {"2024-01-05"})
 
 
 def test_a_declared_number_matches_however_it_is_stored_or_spelt(save, tmp_path):

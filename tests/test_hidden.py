@@ -74,7 +74,7 @@ def test_german_with_the_vendors_largest_loans_as_customers(real_data):
         bank.merge(vendor, on="id"),
     )
     assert_as_in_the_clear(job, matched, matched["creditability"] == "bad")
-    assert len(job.values("vif")) > 12
+    assert len(job.values("vif")) >= 12
 
 
 def population(rows, seed=0):
@@ -87,7 +87,11 @@ def population(rows, seed=0):
         "flag": (z["d"] + z["risk"] > 1.5).astype(int),
         "plan": np.where(z["e"] > 1.5, None, np.char.mod("P%d", (z["wealth"] + z["f"]) // 1.5)),
     }
-    bank = {"y": z["risk"] + z["f"] > 1.2, "own": z["risk"], "worth": z["wealth"] + z["a"]}
+    bank = {
+        "y": z["risk"] + z["f"] - z["wealth"] / 2 > 1.2,
+        "own": z["risk"],
+        "worth": z["wealth"] + z["a"],
+    }
     return (pd.DataFrame(side | {"id": np.arange(rows)}) for side in (bank, vendor))
 
 

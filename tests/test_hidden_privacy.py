@@ -20,6 +20,7 @@ protected = pytest.mark.parametrize("is_protected", [True, False])
 RANDOM = {
     *("base offer", "base replies", "code corrections", "masked choices", "pad corrections"),
     *("ciphertexts", "reply polynomials", "masked sums", "masked values", "enough rows"),
+    *("table ciphertexts", "masked scores"),
 }
 PEOPLE = 4000
 Z = normal("a b c d e f noise", PEOPLE)
@@ -57,11 +58,11 @@ BANKS = [
 ]
 
 
-def participants_view(data, tmp_path, **options):
+def participants_view(data, tmp_path, name="screen", **options):
     """All that it receives in the clear, prints and logs, and every frame's name and size."""
     log = tmp_path / f"{len(list(tmp_path.iterdir()))}.jsonl"
     options = {"label": "y", "time": "day", "min_iv": 0.15, "keep": "flag"} | options
-    job = attempt("screen", data, VENDOR, peer={"audit_log": log}, **options)
+    job = attempt(name, data, VENDOR, peer={"audit_log": log}, **options)
     frames = [[len(f) for who, f in job.transcript.frames if who == role] for role in ROLES]
     names = [
         [(m["type"], m.get("step"), m.get("shape")) for m in job.transcript.messages(r)]

@@ -119,11 +119,15 @@ def test_match_rates_keep_unmatched_apart_from_empty():
     match = job.result.match
     assert (job.result.input.blank_labels, match.overall.rows, match.overall.matched) == (
         100,
-        900,
-        600,
+        1000,
+        700,
     )
-    assert {name: g.rate for name, g in match.by_period.items()} == {"2024-01": 1, "2024-02": 0.4}
-    assert {name: g.rate for name, g in match.by_label.items()} == {"bad": 0.5, "good": 0.75}
+    assert {name: g.rate for name, g in match.by_period.items()} == {"2024-01": 1, "2024-02": 0.5}
+    assert {name: g.rate for name, g in match.by_label.items()} == {
+        "bad": 0.5,
+        "good": 0.75,
+        "unlabelled": 1,
+    }
     assert (match.bad_rate_matched, match.bad_rate_unmatched, job["x"].coverage) == (
         0.25,
         0.5,
@@ -135,7 +139,9 @@ def test_match_rates_keep_unmatched_apart_from_empty():
 def test_cut_points_and_level_names_need_bin_edges(edges):
     ours = {"y": [0, 1] * 300}
     theirs = {"level": ["platinum"] * 350 + ["gold"] * 250, "amount": np.arange(600) + 0.123456}
-    job = screen(ours, theirs, label="y", policy={"allow": ["vif", "bin-counts", *edges]})
+    job = screen(
+        ours, theirs, label="y", binning="quantile", policy={"allow": ["vif", "bin-counts", *edges]}
+    )
     wire = job.transcript.everything()
     assert (b"platinum" in wire, struct.pack(">d", 59.123456) in wire) == (bool(edges),) * 2
     assert [b.label for b in job["level"].bins] == (
@@ -174,8 +180,8 @@ def test_no_level_under_ten_rows_is_named(is_guarded, monkeypatch):
     if not is_guarded:
         monkeypatch.setattr(bins, "SMALL_CELL", 1)
     theirs = {"x": repeated(("a", 400), ("b", 191), ("rare", 6), (None, 3))}
-    job = screen({"y": [0, 1] * 300}, theirs, label="y")
-    assert [cell.rows for cell in job["x"].bins] == [409, 191]
+    job = screen({"y": [0, 1] * 300}, theirs, label="y", binning="quantile")
+    assert [cell.rows for cell in job["x"].bins] == [191, 409]
     assert (b"rare" not in job.transcript.everything()) == is_guarded
 
 
@@ -231,7 +237,7 @@ def test_every_group_is_empty_or_has_thirty_rows(cells):
 def test_results_hold_each_bins_definition():
     theirs = {"x": np.arange(600) % 100 + 0.5, "t": ["missing", None, '"missing"'] * 200}
     theirs["x"][:100] = -999
-    job = screen({"y": [0, 1] * 300}, theirs, label="y", bins=2, special=-999)
+    job = screen({"y": [0, 1] * 300}, theirs, label="y", bins=2, special=-999, binning="quantile")
     extents = [(b.definition.low, b.definition.high, b.definition.value) for b in job["x"].bins]
     assert extents == [(None, 49.5, None), (49.5, None, None), (None, None, -999)]
     assert [(b.label, b.definition and b.definition.level) for b in job["t"].bins] == [
@@ -243,7 +249,9 @@ def test_results_hold_each_bins_definition():
 
 def test_a_feature_whose_bins_mostly_merge_is_marked():
     x = np.where(np.arange(600) < 90, np.arange(600), np.nan)
-    assert screen({"y": [0, 1] * 300}, {"x": x}, label="y", match="shared")["x"].marks == ["coarse"]
+    assert screen({"y": [0, 1] * 300}, {"x": x}, label="y", match="shared", binning="quantile")[
+        "x"
+    ].marks == ["coarse"]
 
 
 def test_a_period_also_needs_the_participants_min_rows():
@@ -301,7 +309,7 @@ def test_codes_that_stand_apart_get_a_hint():
 def test_infinities_go_to_the_end_bins_and_are_counted():
     x = np.append(normal("x", 540)["x"], [np.inf] * 40 + [-np.inf] * 20)
     label = (x > 1) ^ (np.arange(600) % 5 == 0)
-    job = screen({"y": label, "own": x}, {"x": x}, label="y")
+    job = screen({"y": label, "own": x}, {"x": x}, label="y", binning="quantile")
     place = list(map(oracle.binning(x), x))
     iv = oracle.divergence(*(np.bincount(place, label == side) for side in (True, False)))
     assert job.values("iv") == pytest.approx({"own": iv, "x": iv})

@@ -2,9 +2,11 @@
 
 import json
 
+import oracle
+import pandas as pd
 import pytest
 from oracle import assert_vifs
-from parties import screen, stability
+from parties import evaluate, screen, stability
 
 QUANTILES = {"match": "shared", "binning": "quantile", "values": "raw"}
 
@@ -43,12 +45,21 @@ def test_taiwan_iv(real_data):
     assert job.values("iv") == pytest.approx(expected(folder)["iv"], abs=1e-12)
 
 
+def assert_vifs_of_those_that_pass(job, folder):
+    """The stored steps are of an earlier rule, with no test for noise and no heed to IV."""
+    rows = pd.read_csv(folder / "bank.csv").merge(pd.read_csv(folder / "vendor.csv"), on="id")
+    columns = {name: oracle.pooled(rows[name]) for name in job.values("vif")}
+    assert job.result.matched_rows == len(rows) and len(columns) > 10
+    assert_vifs(job, "vif", oracle.vifs(columns))
+    assert job.steps == oracle.stepwise(columns, ivs=job.values("iv"))[0]
+
+
 def test_german(real_data):
     folder = real_data / "german"
     job = screen(
         folder / "bank.csv", folder / "vendor.csv", label="creditability", bad="bad", **QUANTILES
     )
-    assert_screening(job, expected(folder))
+    assert_vifs_of_those_that_pass(job, folder)
     assert job.values("iv") == pytest.approx(expected(folder)["iv"], abs=1e-12)
 
 
@@ -57,7 +68,8 @@ def test_lending_club_screening(real_data):
     job = screen(
         folder / "bank.csv", folder / "vendor.csv", label="loan_status", time="issue_d", **QUANTILES
     )
-    assert_screening(job, expected(folder, "screen"))
+    assert_vifs_of_those_that_pass(job, folder)
+    assert_vifs(job, "vif", expected(folder, "screen")["vif"])
     for key in ("iv", "psi"):
         assert job.values(key) == pytest.approx(expected(folder, "screen")[key], abs=1e-12)
 
@@ -74,3 +86,24 @@ def test_twenty_sealed_runs_give_the_same_numbers(real_data, real_secrets):
     files = real_data / "taiwan" / "bank.csv", real_data / "taiwan" / "vendor.csv"
     first, *others = (screen(*files, exclude="default").result for _ in range(20))
     assert all((run.features, run.steps) == (first.features, first.steps) for run in others)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "before", "after"),
+    [
+        ("taiwan", {"label": "default"}, 0.753, 0.766),
+        (
+            "lendingclub",
+            {"label": "loan_status", "time": "issue_d", "holdout_from": "2018-07"},
+            0.687,
+            0.711,
+        ),
+    ],
+)
+def test_the_gain_is_near_that_of_the_plaintext_study(real_data, name, options, before, after):
+    """The study had other bins, and for Taiwan other held-out rows."""
+    found = evaluate(
+        real_data / name / "bank.csv", real_data / name / "vendor.csv", **options
+    ).result.gain
+    assert found.baseline.auc == pytest.approx(before, abs=0.02)
+    assert 0 < found.models[-1].low < after - before < found.models[-1].high

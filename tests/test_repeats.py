@@ -22,7 +22,13 @@ VENDOR = pd.DataFrame({"id": PEOPLE["id"]} | {n: v > 0 for n, v in normal("f g h
 @pytest.fixture
 def run(tmp_path):
     def job(ours, theirs=VENDOR, key=b"k" * 32, **options):
-        options = {"label": "y", "time": "day", "min_iv": 1, "method": "open"} | options
+        options = {
+            "label": "y",
+            "time": "day",
+            "min_iv": 1,
+            "method": "open",
+            "binning": "quantile",
+        } | options
         log = tmp_path / "log.jsonl"
         return attempt("screen", ours, theirs, audit_log=log, partner_key=key, **options)
 

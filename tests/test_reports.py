@@ -10,6 +10,7 @@ import tomllib
 from html.parser import HTMLParser
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import openpyxl
 import pytest
@@ -20,6 +21,7 @@ from fedscreen import InputError, Result
 from fedscreen.model.disclosure import LEARNT, POOLING_ONLY
 from fedscreen.model.records import UNASSESSED
 from fedscreen.report import contents, page, terminal, workbook
+from fedscreen.report.words import PLAIN
 
 HOSTILE = [
     "=1+1",
@@ -107,7 +109,7 @@ def test_every_result_renders_offline_and_opens_again(name, lang, records, tmp_p
     assert result.record.input.sha256 in parsed.texts
     assert len(openpyxl.load_workbook(tmp_path / "report.xlsx").sheetnames) == 1 + len(
         result.tables
-    )
+    ) + any(getattr(f, "iv", None) for f in result.record.features)
     assert Result.load(tmp_path / "result.json").to_dict() == json.loads(
         (tmp_path / "result.json").read_bytes()
     )
@@ -116,12 +118,12 @@ def test_every_result_renders_offline_and_opens_again(name, lang, records, tmp_p
 @pytest.mark.parametrize("name", ["open", "sealed", "stability"])
 def test_names_stay_text_everywhere(name, records, capsys):
     record, names = records[name], [*HOSTILE, "\\x1b[31mred"]
-    for html in (page.render(record, "en"), Result(record)._repr_html_()):
+    for html in (page.render(record, PLAIN), Result(record)._repr_html_()):
         parsed = Page(html)
         assert set(names) <= set(parsed.texts) and not parsed.tags & {"script", "r"}
     cells = [
         cell
-        for sheet in openpyxl.load_workbook(io.BytesIO(workbook.render(record, "en")))
+        for sheet in openpyxl.load_workbook(io.BytesIO(workbook.render(record, PLAIN)))
         for row in sheet
         for cell in row
     ]
@@ -134,7 +136,7 @@ def test_names_stay_text_everywhere(name, records, capsys):
 
 
 def test_the_workbook_holds_the_numbers_of_the_tables(records):
-    book = openpyxl.load_workbook(io.BytesIO(workbook.render(records["open"], "en")))
+    book = openpyxl.load_workbook(io.BytesIO(workbook.render(records["open"], PLAIN)))
     for table in contents.of(records["open"]).values():
         found = [
             v
@@ -158,14 +160,14 @@ def test_a_rounded_vif_is_shown_with_its_own_digits(records):
     record.features[0].vif, record.features[0].marks = 30.0, ["vif-over"]
     table = contents.of(record)["features"].select("name", "vif_local", "vif")
     assert table.texts()[0] == ["own", "1", "> 30"] and table.to_dict()["vif"][0] == 30
-    sheet = openpyxl.load_workbook(io.BytesIO(workbook.render(record, "en")))["Selection"]
+    sheet = openpyxl.load_workbook(io.BytesIO(workbook.render(record, PLAIN)))["Selection"]
     assert [c.number_format for c in sheet[2] if c.value == 30] == ['"> "#,##0']
-    assert "&gt; 30" in page.render(record, "en")
+    assert "&gt; 30" in page.render(record, PLAIN)
 
 
 @pytest.mark.parametrize("name", ["open", "regression", "sealed"])
 def test_the_report_says_when_a_method_gives_rows_away(name, records):
-    assert (POOLING_ONLY in " ".join(Page(page.render(records[name], "en")).texts)) == (
+    assert (POOLING_ONLY in " ".join(Page(page.render(records[name], PLAIN)).texts)) == (
         name != "sealed"
     )
 
@@ -214,3 +216,18 @@ def test_a_full_disk_leaves_the_earlier_result_and_rescues_the_new_one(
     (rescued,) = tmp_path.glob("*.json")
     assert str(rescued) in str(raised.value)
     assert Result.load(rescued).to_dict() == Result(records["open"]).to_dict()
+
+
+def test_the_partners_name_the_rehearsal_mark_the_charts_and_the_notes_in_chinese(
+    records, tmp_path
+):
+    record = msgspec.structs.replace(records["sealed"], peer_name="Acme", is_rehearsal=True)
+    record.input = msgspec.structs.replace(record.input, notes=["Empty rows skipped: 2."])
+    Result(record).save(tmp_path, "zh")
+    texts = " ".join(Page((tmp_path / "report.html").read_text("utf-8")).texts)
+    assert (
+        "Acme" in texts and "参与方" not in texts and "演练" in texts and "Empty rows" not in texts
+    )
+    assert "of Acme's" in repr(Result(record)) and "The bad rate is" in repr(Result(record))
+    charts = openpyxl.load_workbook(tmp_path / "report.xlsx").worksheets[-1]._charts
+    assert len(charts) == sum(bool(feature.bins) for feature in record.features)

@@ -61,7 +61,7 @@ def population(rows=12_000):
         "plan": np.where(
             z["e"] > 1.5, None, np.char.mod("P%d", (z["wealth"] + z["f"]).clip(-2, 2) // 0.8)
         ),
-        "random": z["g"],
+        "random": z["g"][::-1],
     }
     odds = (
         z["risk"] - 0.5 * z["wealth"] + 0.3 * z["b"] ** 2 + 0.4 * (z["c"] > 1.3) + 1.5 * z["noise"]

@@ -75,6 +75,7 @@ def test_sealed_is_open_rounded(seed):
         "label": "y",
         "min_iv": 0.05 * (seed % 2),
         "max_vif": 1.3,
+        "values": "raw",
         "keep": [f"x{3 * seed % 14}"],
     }
     sealed, exact = (screen(*mixed(seed), method=m, **options) for m in ("sealed", "open"))

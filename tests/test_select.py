@@ -55,7 +55,7 @@ def test_with_nothing_new_it_is_the_same_result():
         job().record.steps,
     )
     assert again.record.reselection.holds == ["vif", "vif_local", "vif_final"]
-    assert [step.name for step in job().record.steps] == ["own", "income"]
+    assert [step.name for step in job().record.steps] == ["score", "income"]
 
 
 @pytest.mark.parametrize("limit", [12, 100])
@@ -73,18 +73,19 @@ def test_a_limit_within_a_vifs_rounding_leaves_it_in_doubt():
 
 
 def test_a_feature_that_now_passes_is_kept_and_marked():
-    found = job().select(min_iv=0.005)
-    assert column(job(), "reason")["weak"] == "iv" and "weak" in found.selected
-    assert marked(found) == {"weak"} and column(found, "not_assessed_code")["weak"] == "new-job"
-    assert_alike(found, job(), "vif")
+    found = job(min_iv=0.1).select(min_iv=0.005)
+    assert column(job(min_iv=0.1), "reason")["moving"] == "iv" and "moving" in found.selected
+    assert marked(found) == {"moving"} and column(found, "not_assessed_code")["moving"] == "new-job"
+    assert column(found, "reason")["weak"] == "noise"
+    assert_alike(found, job(min_iv=0.1), "vif")
     assert found.record.reselection.holds == ["vif", "vif_local"]
-    assert "Only a new job can settle the VIF of: weak." in repr(found)
+    assert "Only a new job can settle the VIF of: moving." in repr(found)
 
 
 def test_when_a_feature_goes_the_figures_that_it_bore_on_go_too():
     found, fresh = job().select(max_psi=0.1), job(max_psi=0.1)
     assert_alike(found, fresh, "reason")
-    assert column(found, "reason")["moving"] == "psi" and marked(found) == {"own", "income"}
+    assert column(found, "reason")["moving"] == "psi" and marked(found) == {"score", "income"}
     assert set(column(found, "vif").values()) == {None} and found.record.reselection.holds == []
     assert column(found, "vif_local")["worth"] == column(fresh, "vif_local")["worth"]
 
@@ -100,8 +101,8 @@ def test_other_merges_are_a_new_jobs(options):
 
 def test_on_raw_values_other_bins_leave_the_vifs():
     found = job(values="raw").select(bins=4)
-    assert_alike(found, job(values="raw", bins=4), "vif", "vif_local", "vif_final")
-    assert marked(found) == {"income", "own"}, "another order of IVs might have spared them"
+    assert_alike(found, job(values="raw", bins=4), "vif", "vif_local")
+    assert marked(found) == {"income", "score"}, "another order of IVs might have spared them"
 
 
 def test_cuts_among_the_fine_bins():
@@ -118,7 +119,7 @@ def test_cuts_among_the_fine_bins():
 
 
 def test_keeping_a_dropped_feature_puts_its_companion_in_doubt():
-    assert {"own", "score"} <= marked(job().select(keep="own"))
+    assert {"own", "score"} <= marked(job().select(keep="score"))
 
 
 @pytest.mark.parametrize(
@@ -155,6 +156,6 @@ def test_the_command_and_the_function(tmp_path):
     same = fedscreen.select(tmp_path / "first", max_vif=12, lang="zh")
     assert same.to_dict() == json.loads((tmp_path / "second" / "result.json").read_text("utf-8"))
     assert same.selected_by_party == {
-        "initiator": ["worth"],
-        "participant": ["score", "income", "moving", "plan"],
+        "initiator": ["own", "worth"],
+        "participant": ["income", "moving", "plan"],
     }

@@ -304,5 +304,5 @@ def test_the_tie_rule(vifs, ivs, dropped):
     parties = ("initiator", "initiator", "participant")
     powers = [iv and Power(iv, 0, 0, 0, 0) for iv in ivs]
     features = [Measured("f", party, power=p) for party, p in zip(parties, powers, strict=True)]
-    rules = VifRules(5, None, frozenset(), frozenset(range(3)), precedence(features))
+    rules = VifRules(5, None, frozenset(), frozenset(range(3)), precedence(features), False)
     assert [step.feature for step in eliminate(Fixed(vifs), rules).steps] == dropped

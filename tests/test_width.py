@@ -27,7 +27,7 @@ def assert_the_strongest_went_in(job, columns, names):
 def test_the_size_guard_takes_the_initiators_strongest(method, count):
     label = np.arange(400) % 2
     ours, theirs = graded("a", 30, label), graded("b", 2, label)
-    job = screen(ours | {"y": label}, theirs, label="y", method=method)
+    job = screen(ours | {"y": label}, theirs, label="y", method=method, values="raw")
     assert assert_the_strongest_went_in(job, ours | theirs, ours) == count
 
 
@@ -36,7 +36,7 @@ def test_the_strongest_of_a_long_offer_go_in(own, monkeypatch):
     monkeypatch.setattr(vif_sealed, "MAX_SEALED_COLUMNS", 24)
     label = np.arange(2000) % 2
     ours, theirs = graded("a", own, 2 * label), dict(sorted(graded("b", 70, label).items()))
-    job = screen(ours | {"y": label}, theirs, label="y", max_vif=50)
+    job = screen(ours | {"y": label}, theirs, label="y", max_vif=50, values="raw")
     assert assert_the_strongest_went_in(job, ours | theirs, ours | theirs) == 24
     local = oracle.vifs({name: theirs[name] for name in theirs if job[name].vif})
     oracle.assert_vifs(job, "vif_local", local | oracle.vifs(ours))
@@ -50,7 +50,7 @@ def test_text_features_of_one_width_compete_for_its_slots(monkeypatch):
         name: np.char.mod("L%d", np.digitize(scores[name], [0, 1] if i % 2 else [0, 0.6, 1.2]))
         for i, name in enumerate(["t7", "t6", "t1", "t0", "t3", "t5", "t4", "t2"])
     } | graded("x", 2, label)
-    job = screen({"y": label}, theirs, label="y", keep="t7", match="shared")
+    job = screen({"y": label}, theirs, label="y", keep="t7", match="shared", values="raw")
     assert set(job.values("vif")) == {"t7", "t0", "t1", "t2", "x0", "x1"}
     oracle.assert_vifs(job, "vif", oracle.vifs({name: theirs[name] for name in job.values("vif")}))
 

@@ -264,7 +264,7 @@ class Performance(Record):
     """On the held-out rows."""
 
     auc: float
-    auc_matched: float
+    auc_matched: float | None  # unless it would rest on a few people
     ks: float
     roc: list[tuple[float, float]]  # the shares of goods and of bads that a cut-off refuses
     bad_rates: list[float]  # among those approved, at 5%, 10% ... 100% approval

@@ -96,7 +96,7 @@ def initiate(
     end = Encryptor(session, [len(shape.kinds) for shape in shapes])
     if not shapes:
         return [], end
-    counted = _release(session, shapes, end.share(groups, product.COUNTS, _STAGE), int(sizes.sum()))
+    counted = _release(session, shapes, end.share(groups, product.COUNTS, _STAGE), sizes)
     if any(np.any(c.table < 0) or not np.array_equal(c.table.sum(axis=1), sizes) for c in counted):
         raise ProtocolError("the bin counts are impossible")
     return counted, end
@@ -111,7 +111,9 @@ def participate(
         session, [Codes(path, len(shape.kinds)) for shape, path in features], places, _STAGE
     )
     if features:
-        _release(session, [shape for shape, _ in features], end.share(groups), 0)
+        _release(
+            session, [shape for shape, _ in features], end.share(groups), np.zeros(groups, np.int64)
+        )
     return end
 
 
@@ -126,7 +128,7 @@ def in_the_clear(shape: BinShape, table: Ints) -> Counted:
 
 
 def tally(session: Session, lineup: Lineup, codes: Sequence[Path], runs: Runs, rows: int) -> Words:
-    """Shares of the matched rows in each cell. A run's last follows from the initiator's `rows`."""
+    """Shares of the matched rows in each cell."""
     table, lengths = np.zeros((len(runs.owners), 1), np.uint64), runs.lengths.tolist()
     is_last = runs.within == runs.lengths[runs.owners] - 1
     if session.initiating and not is_last.all():
@@ -135,18 +137,24 @@ def tally(session: Session, lineup: Lineup, codes: Sequence[Path], runs: Runs, r
     elif not is_last.all():
         files = [Codes(path, n - 1) for path, n in zip(codes, lengths, strict=True) if n > 1]
         table[~is_last] = Evaluator(session, files, lineup.places, _STAGE).share(1)
-    table[is_last] = tallies.private(session, np.array([rows])) - runs.sums(table)
-    return table[:, 0]
+    return _completed(session, table, runs, np.array([rows]))[:, 0]
 
 
 def traffic(groups: int, bins: int, places: int) -> int:
     return product.traffic(groups, bins, places) + bins * (48 * groups + _GUARD_BYTES)
 
 
+def _completed(session: Session, table: Words, runs: Runs, sizes: Ints) -> Words:
+    """A run's last cell follows from the sizes of the initiator's groups, even under no mask."""
+    table[runs.starts + runs.lengths - 1] += tallies.private(session, sizes) - runs.sums(table)
+    return table
+
+
 def _release(
-    session: Session, shapes: Sequence[BinShape], table: Words, rows: int
+    session: Session, shapes: Sequence[BinShape], table: Words, sizes: Ints
 ) -> list[Counted]:
     runs, comparer = Runs([len(shape.kinds) for shape in shapes]), comparer_of(session)
+    table, rows = _completed(session, table, runs, sizes), int(sizes.sum())
     with comparer.circuit("constant features"):
         is_all = comparer.not_(tallies.under(session, table.sum(axis=1), rows))
         singles = np.concatenate([shape.singles for shape in shapes])

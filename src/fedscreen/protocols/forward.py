@@ -23,6 +23,7 @@ from fedscreen.protocols import elimination
 from fedscreen.protocols.pivots import Roots
 
 ENTRY = 3.84  # the χ² that chance passes once in twenty
+FINEST = 0.01
 _TIE = 1e-3
 _PIVOTS, _STATISTICS = Window(3, 26), Window(14, 14)
 
@@ -94,36 +95,33 @@ class Forward:
         squares = self._squares(Shared.concatenate(statistics))
         return rounding.two_digits(session, "rounded statistics", squares, 0.1, entered)[entered]
 
-    def coefficients(self, size: int, scales: Floats, own_scales: Floats) -> tuple[Floats, Floats]:
-        """With the first so many in: each slot's, and what those change in the initiator's own.
+    def coefficients(self, size: int, scales: Floats) -> Floats:
+        """With the first so many in. Each opens times its scale, to two digits or to `FINEST`."""
+        steps, is_in = len(self._slopes), np.isin(np.arange(len(scales)), self.order[:size])
+        table = Shared.concatenate(self._slopes).reshape(steps, -1)
+        return self._rounded(Choice(self._arithmetic, size, steps).pick(table), scales, is_in)
 
-        Each is opened times its scale, to two digits, and at the finest to 0.01.
-        """
-        arithmetic, is_in = self._arithmetic, np.isin(np.arange(len(scales)), self.order[:size])
-        steps = Shared.concatenate(self._slopes).reshape(len(self._slopes), -1)
-        theirs = self._rounded(
-            Choice(arithmetic, size, len(self._slopes)).pick(steps), scales, is_in
-        )
-        changes = arithmetic.scale(self._cross, arithmetic.factor("initiator", -theirs)).sum(0)
-        return theirs, self._rounded(
-            arithmetic.truncate(changes), own_scales, (own_scales > 0) & bool(size)
-        )
+    def changes(self, coefficients: Floats, scales: Floats) -> Floats:
+        """What those change in the initiator's own, opened in the same way."""
+        arithmetic, is_asked = self._arithmetic, (scales > 0) & coefficients.any()
+        changes = arithmetic.scale(self._cross, arithmetic.factor("initiator", -coefficients))
+        return self._rounded(arithmetic.truncate(changes.sum(0)), scales, is_asked)
 
     def _rounded(self, x: Shared, scales: Floats, asked: Bools) -> Floats:
         arithmetic = self._arithmetic
         scaled = arithmetic.truncate(
             arithmetic.scale(x, arithmetic.factor("initiator", scales * asked))
         )
-        found = rounding.two_digits(self._session, "rounded coefficients", scaled, 0.01, asked)
+        found = rounding.two_digits(self._session, "rounded coefficients", scaled, FINEST, asked)
         return found / np.where(asked, scales, 1)
 
     def _exceeds(self, x: Shared, least: float, asked: Bools) -> Bools:
-        comparer, shifted = (
-            comparer_of(self._session),
-            x - self._arithmetic.private(np.where(asked, least, 4)),
+        arithmetic, comparer = self._arithmetic, comparer_of(self._session)
+        shifted = arithmetic.scale(x, arithmetic.flags(asked)) - arithmetic.private(
+            np.where(asked, least, 1)
         )
         with comparer.circuit("VIF limit"):
-            return ~comparer.reveal(comparer.negative(shifted, _PIVOTS)) & self._session.initiating
+            return ~comparer.reveal(comparer.negative(shifted, _PIVOTS)) & asked
 
     def _squares(self, x: Shared) -> Shared:
         return self._arithmetic.truncate(

@@ -44,12 +44,13 @@ class Known:
     baseline_means: Floats  # of the same
     stairs_asked: Bools
     is_asked: bool
+    is_matched_asked: bool
 
 
 @dataclass(frozen=True)
 class Ranked:
     gain: float  # to three decimals, as is the next
-    auc_matched: float
+    auc_matched: float | None
     variance: float  # of the gain, to two digits
     stairs: Floats  # the whole steps of matched rows at or below each cell, where asked
 
@@ -85,20 +86,23 @@ def measure(
     )
     variance = scaled(spreads, 2.5e5 / np.maximum(rows - 1, 1)).sum(0).reshape(1)  # in millionths
 
-    asked = np.array([known.is_asked])
+    asked = np.array([known.is_asked, known.is_matched_asked])
     both = Shared.concatenate(
         [auc_twice - arithmetic.private([2 * known.baseline_auc]), matched_twice.reshape(1)]
     )
     gain, auc_matched = (
-        rounding.to_units(session, "rounded AUC", both, np.full(2, 0.002), asked.repeat(2)) / 2
+        rounding.to_units(session, "rounded AUC", both, np.full(2, 0.002), asked) / 2
     )
-    (opened,) = rounding.two_digits(session, "rounded AUC", variance, 0.01, asked)
+    (opened,) = rounding.two_digits(session, "rounded AUC", variance, 0.01, asked[:1])
     running = (matched[:2, None] * np.tri(CELLS, dtype=np.int64)).sum(2).reshape(-1)
     stairs = rounding.floors(
         session, "ROC steps", running, known.stairs_asked.reshape(-1) / STEP, 0.5 / STEP, 24
     )
     return Ranked(
-        float(gain), float(auc_matched), max(float(opened), 0) / 1e6, stairs.reshape(2, CELLS)
+        float(gain),
+        float(auc_matched) if asked[1] else None,
+        max(float(opened), 0) / 1e6,
+        stairs.reshape(2, CELLS),
     )
 
 
@@ -111,6 +115,7 @@ def void() -> Known:
         np.zeros(2),
         np.zeros(2),
         np.zeros((2, CELLS), bool),
+        False,
         False,
     )
 

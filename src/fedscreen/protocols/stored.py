@@ -85,6 +85,15 @@ def leverages(workers: Workers, x: Matrix) -> Floats:
     return np.concatenate(list(workers.map(_leverages, ((x, rows) for rows in pieces(x)))))
 
 
+def peaks(workers: Workers, x: Matrix) -> Floats:
+    """Each column's largest magnitude."""
+    return np.asarray(np.max(list(workers.map(_peaks, ((x, rows) for rows in pieces(x)))), axis=0))
+
+
+def _peaks(x: Matrix, rows: range) -> Floats:
+    return np.asarray(np.abs(x[:, rows.start : rows.stop]).max(axis=1))
+
+
 def _gram(x: Matrix, rows: range) -> Floats:
     values: Floats = x[:, rows.start : rows.stop]
     return values @ values.T

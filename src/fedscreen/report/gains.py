@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from fedscreen.model.records import SHORTLIST, Evaluation, Model, Performance
-from fedscreen.report.table import Table, field
+from fedscreen.report.table import Rounded, Table, field
 from fedscreen.report.words import Voice, Word, say
 
 METHOD = (
@@ -49,7 +49,7 @@ def offered(record: Evaluation) -> int:
 def sentences(record: Evaluation, voice: Voice) -> list[str]:
     tell, model, held = partial(say, voice=voice), leading(record), record.holdout
     if model is None:
-        lines = [tell("The gain was not measured: it would rest on a few held-out people.")]
+        lines = [tell("The gain was not measured: it would rest on a few people.")]
     elif not model.features:
         lines = [
             tell(
@@ -89,7 +89,15 @@ def tables(record: Evaluation) -> dict[str, Table]:
         *((len(m.features), *(getattr(m, column.key) for column in MODEL_FIELDS)) for m in models),
     ]
     entered = [
-        (f.entry.rank, f.name, f.entry.chi2, f.entry.coefficient, f.iv, f.iv_holdout, f.coverage)
+        (
+            f.entry.rank,
+            f.name,
+            Rounded(f.entry.chi2, 2, False),
+            f.entry.coefficient,
+            f.iv,
+            f.iv_holdout,
+            f.coverage,
+        )
         for f in record.features
         if f.entry
     ]

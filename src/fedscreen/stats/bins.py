@@ -219,12 +219,9 @@ def frequent(counts: Ints, least: int) -> list[int]:
     return [int(i) for i in np.argsort(-counts, kind="stable")[:MAX_LEVELS] if counts[i] >= least]
 
 
-def merge_small(counts: Ints, values: int) -> tuple[list[int], Bytes]:
-    """The bins that remain when each of under 10 rows joins the largest, and where each went.
-
-    The first `values` hold values, and one of those takes them if it can: see `protocols.counts`.
-    """
-    largest = int(counts[: values if counts[:values].max() >= SMALL_CELL else None].argmax())
+def merge_small(counts: Ints) -> tuple[list[int], Bytes]:
+    """The bins that remain when each of under 10 rows joins the largest, and where each went."""
+    largest = int(counts.argmax())
     remaining = [i for i, rows in enumerate(counts) if rows >= SMALL_CELL or i == largest]
     target = np.full(len(counts), remaining.index(largest), np.uint8)
     target[remaining] = range(len(remaining))

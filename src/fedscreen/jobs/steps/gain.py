@@ -23,13 +23,14 @@ from fedscreen.model.settings import Sizes
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic
 from fedscreen.protocols import ranking, scores
-from fedscreen.protocols.forward import Entry, Forward
+from fedscreen.protocols.forward import FINEST, Entry, Forward
 from fedscreen.protocols.lineup import Lineup, Scattered
 from fedscreen.protocols.slots import Slots
 from fedscreen.protocols.vif_method import Layout
 from fedscreen.protocols.woe_matrix import WoeMatrix
 from fedscreen.protocols.woe_tables import WoeFeatures
 
+_PEOPLE_IN_A_UNIT = 8
 _LEAST_VARIANCE = 0.05  # on the curvature rows, of what their share of the rows would hold
 
 
@@ -79,25 +80,22 @@ def initiate(
     forward = _forward(
         session, request, matrix, own, in_slots, step.residual_length / math.sqrt(step.weight)
     )
-    strength = np.argsort(
-        np.argsort(
-            [-chosen.index(f) if f in chosen else -math.inf for f in in_slots], kind="stable"
-        )
-    )
+    strength = np.argsort(np.argsort([-[*chosen, f].index(f) for f in in_slots], kind="stable"))
     least = _LEAST_VARIANCE * step.curved.count / rows.count
-    added = forward.select(Entry(np.isin(in_slots, chosen), strength, settings.max_vif, least))
+    added = forward.select(
+        Entry(np.isin(in_slots, chosen) & step.is_spread, strength, settings.max_vif, least)
+    )
     order = [in_slots[slot] for slot in forward.order]
 
-    # Coefficients open on the scale of WOE, and the initiator's own for each deviation.
-    lengths = np.array([theirs.tables[f].length if f in chosen else 1 for f in in_slots])
-    root, sizes, scorings = math.sqrt(step.weight), _sizes(settings.sizes, added), []
-    own_scales = np.where(step.basis.any(axis=0), 1 / root / math.sqrt(step.curved.count), 0)
-    for size in sizes:
-        found, changes = forward.coefficients(size, 1 / root / lengths, own_scales)
-        weights = {f: found[in_slots.index(f)] / root for f in order[:size]}
-        spread = math.sqrt(added[:size].sum() / step.weight / step.curved.count)
-        scorings.append(Scoring(step.basis @ (step.own_step + changes / root), weights, spread))
-    models = held.measure(matrix, theirs.tables, scorings, names)
+    # Each model is scored and ranked in shares.
+    scorings = [
+        _scoring(forward, step, theirs, in_slots, size) for size in _sizes(settings.sizes, added)
+    ]
+    models = {len(m.features): m for m in held.measure(matrix, theirs.tables, scorings, names)}
+    if not step.is_spread:
+        job.side.observer.note(
+            "No feature could enter: the baseline's errors rest on a few matched training rows."
+        )
 
     largest = max(scorings, key=lambda scoring: len(scoring.weights)).weights
     entries = {
@@ -117,7 +115,7 @@ def initiate(
         entries,
         reasons,
         held.baseline,
-        sorted({len(m.features): m for m in models}.values(), key=lambda m: len(m.features)),
+        [models[size] for size in sorted(models) if step.is_spread],
     )
 
 
@@ -133,7 +131,7 @@ def participate(
     forward = _forward(session, request, matrix, None, range(count), 0)
     forward.select(Entry(np.zeros(count, bool), np.arange(count), 1, 0))
     for _ in range(request.models):
-        forward.coefficients(0, np.ones(count), np.zeros(request.own_columns))
+        forward.changes(forward.coefficients(0, np.ones(count)), np.zeros(request.own_columns))
     for cells in scores.participate(session, matrix.values, request.models):
         ranking.measure(session, cells, lineup.places, request.most_matched(lineup), ranking.void())
 
@@ -158,6 +156,30 @@ def _forward(
         arithmetic.scale(cross[:, -1], arithmetic.factor("initiator", scale))
     )
     return Forward(session, corner, cross[:, :-1], slope)
+
+
+def _scoring(
+    forward: Forward, step: newton.Step, theirs: WoeFeatures, in_slots: Sequence[int], size: int
+) -> Scoring:
+    """Coefficients open on the scale of WOE, and the initiator's own for each deviation.
+
+    One person moves an own one by their entry in its column, so a peaked column opens coarsely.
+    """
+    root, tables = (
+        math.sqrt(step.weight),
+        {slot: theirs.tables[in_slots[slot]] for slot in forward.order[:size]},
+    )
+    lengths = np.array(
+        [tables[slot].length if slot in tables else 1 for slot in range(len(in_slots))]
+    )
+    found = forward.coefficients(size, 1 / root / lengths)
+    jump = max((abs(found[slot]) * np.ptp(table.woes) for slot, table in tables.items()), default=0)
+    units = np.maximum(
+        FINEST * root * math.sqrt(step.curved.count), _PEOPLE_IN_A_UNIT * jump * step.peaks
+    )
+    changes = forward.changes(found, np.where(step.peaks > 0, FINEST / units, 0))
+    weights = {in_slots[slot]: found[slot] / root for slot in tables}
+    return Scoring(step.basis @ (step.own_step + changes / root), weights)
 
 
 def _sizes(asked: Sizes, added: Floats) -> list[int]:

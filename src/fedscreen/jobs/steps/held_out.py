@@ -20,7 +20,6 @@ from fedscreen.stats import lone_scores, roc
 from fedscreen.stats.lone_scores import Outlook
 from fedscreen.workers.scratch import store
 
-_DEVIATIONS = 6  # of what a model adds to the baseline, that the cells leave room for
 _TAILS = (0.001, 0.999)
 _ROUNDING_VARIANCE = 0.001**2 / 12
 _Z = 1.96
@@ -32,7 +31,6 @@ class Scoring:
 
     own: Floats  # for each of the baseline's columns
     weights: Mapping[int, float]  # for the participant's unit WOE columns, in order of entry
-    spread: float  # the deviation of all that
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,7 @@ class _InCells:
     weights: Mapping[int, float]
     unmatched: Floats
     outlook: Outlook
+    is_spread_where_matched: bool
 
 
 class HeldOut:
@@ -99,32 +98,27 @@ class HeldOut:
         return models
 
     def _in_cells(self, scoring: Scoring, tables: Mapping[int, WoeTable]) -> _InCells:
-        """The cells span the baseline's odds, and what the model could well add to them."""
+        """The cells span every score that the model could give, since one outside would wrap."""
         odds = self._odds.clip(*np.quantile(self._odds, _TAILS))
         added = stored.combination(self._job.session.workers, self._columns, scoring.own)
         own = odds[self._matched] + added
         terms = [weight * tables[f].woes for f, weight in scoring.weights.items()]
-        room = _DEVIATIONS * scoring.spread + max((abs(term).max() for term in terms), default=0)
-        middle = np.append(own, odds.mean())
-        room += abs(added.mean()) if len(added) else 0
-        low = max(
-            odds.min() - room, min(odds.min(), middle.min() + sum(term.min() for term in terms))
-        )
-        high = min(
-            odds.max() + room, max(odds.max(), middle.max() + sum(term.max() for term in terms))
-        )
+        low = own.min(initial=odds.min()) + sum(term.min() for term in terms)
+        high = own.max(initial=odds.max()) + sum(term.max() for term in terms)
         per_unit = (CELLS - 3) / max(high - low, 1e-6)
         own_parts, unmatched = ((x - low) * per_unit + 1 for x in (own, odds[self._is_unmatched]))
         spreads = [
             (term * per_unit, tables[f].rows)
             for term, f in zip(terms, scoring.weights, strict=True)
         ]
-        outlook = lone_scores.outlook(
-            own_parts, self._is_bad[self._matched], self._by_cell(unmatched), spreads
+        outlook, alone = (
+            lone_scores.outlook(
+                own_parts, self._is_bad[self._matched], self._by_cell(unmatched) * counts, spreads
+            )
+            for counts in (1, 0)
         )
-        return _InCells(
-            own_parts, {f: w * per_unit for f, w in scoring.weights.items()}, unmatched, outlook
-        )
+        weights = {f: w * per_unit for f, w in scoring.weights.items()}
+        return _InCells(own_parts, weights, unmatched, outlook, alone.is_spread)
 
     def _by_cell(self, unmatched: Floats, weights: Floats | float = 1) -> Floats:
         cells, is_bad = np.rint(unmatched).astype(np.int64), self._is_bad[self._is_unmatched]
@@ -157,6 +151,7 @@ class HeldOut:
             self._means,
             cells.outlook.are_uncertain & is_asked,
             is_asked,
+            is_asked and cells.is_spread_where_matched,
         )
 
     def _model(
@@ -189,8 +184,7 @@ class HeldOut:
             high,
         )
 
-    def _performance(self, auc: float, auc_matched: float, counts: Floats) -> Performance:
-        auc, auc_matched, ks = (round(float(x), 3) for x in (auc, auc_matched, roc.ks(counts)))
-        return Performance(
-            auc, auc_matched, ks, roc.curve(counts), roc.bad_rates(counts, self._weight)
-        )
+    def _performance(self, auc: float, auc_matched: float | None, counts: Floats) -> Performance:
+        alone = None if auc_matched is None else round(min(float(auc_matched), 1), 3)
+        figures = round(min(auc, 1), 3), alone, round(roc.ks(counts), 3)
+        return Performance(*figures, roc.curve(counts), roc.bad_rates(counts, self._weight))

@@ -21,6 +21,7 @@ from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import store
 
 _MOST_LEVERAGE = 0.5
+_MOST_RESIDUAL = 1 / 20
 _PASSES = 4
 
 
@@ -32,6 +33,8 @@ class Step:
     residual_length: float
     basis: Floats  # from coefficients of the orthonormal columns to those of the baseline's own
     own_step: Floats  # of the orthonormal columns, with none of the participant's
+    peaks: Floats  # of the orthonormal columns
+    is_spread: bool  # whether no one person holds much of the residual
 
 
 def prepare(workers: Workers, baseline: Baseline, rows: Lineup, width: int) -> Step:
@@ -59,6 +62,16 @@ def prepare(workers: Workers, baseline: Baseline, rows: Lineup, width: int) -> S
     both = Stored.of([*parts, (store(workers.scratch, residual / length), None)], rows.count)
     weights = np.pad(basis, (0, 1))
     weights[-1, -1] = 1
+    columns = Combined(both, weights)
+    peaks = stored.peaks(workers, columns)
+    is_spread = bool(peaks[-1] ** 2 <= _MOST_RESIDUAL)
     return Step(
-        rows.subset(is_curved), weight, Combined(both, weights), length, basis, slopes / weight
+        rows.subset(is_curved),
+        weight,
+        columns,
+        length,
+        basis,
+        slopes / weight,
+        peaks[:-1],
+        is_spread,
     )

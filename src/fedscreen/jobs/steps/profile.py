@@ -51,6 +51,7 @@ class Preparation:
 class Binned:
     path: Path  # each row's bin
     shape: BinShape
+    filled: int | None = None  # the rows in bins of values, where small bins have been merged
 
 
 @dataclass(frozen=True)
@@ -121,13 +122,18 @@ def profile(column: Readable, preparation: Preparation) -> Profile:
         raw = whole.take(preparation.labelled.rows())
     values, rows = raw.as_missing(column.special), len(raw.numbers)
     present, finite = values.present(), values.finite()
-    # Blanks and each code are judged apart, or the coverage less a bin would show the smaller.
+    # The coverage that is told must go as the bins do, or less a bin it would show a small one.
     _, absent = np.unique(raw.numbers[np.isnan(values.numbers)], return_counts=True)
     unseen = int(absent[absent < SMALL_CELL].sum()) if len(present) >= SMALL_CELL else 0
+    told = (
+        len(present) + unseen
+        if not found or found.filled is None or rows < preparation.lineup.count
+        else found.filled
+    )
     return Profile(
         _is_constant(raw.numbers),
         len(present) / rows,
-        bins.blurred_coverage(len(present) + unseen, rows),
+        bins.blurred_coverage(told, rows),
         encoding.likely_codes(finite.present()) if raw.levels is None else [],
         found,
         encode(finite, preparation) if preparation.encodes else Numbers(Path(), 0, 0),
@@ -160,13 +166,14 @@ def binned(raw: Values, column: Readable, preparation: Preparation) -> Binned:
         extents[place] = (
             Extent(extent.low, extent.high, value) if extent and rule == "values" else extent
         )
-    remaining, is_coarse = list(range(len(kinds))), False
+    remaining, is_coarse, filled = list(range(len(kinds))), False, None
     if rule == "final" and not column.cuts:
         counts = np.bincount(assigned, minlength=definition.size)
-        remaining, target = bins.merge_small(counts, definition.rest + 1)
+        remaining, target = bins.merge_small(counts)
         merged = counts[:-1][counts[:-1] < SMALL_CELL].sum()  # values that lost their own bin
         is_coarse = definition.is_coarse(counts) or bool(merged > counts[:-1].sum() / 2)
         assigned, rows = target.take(assigned), np.bincount(target, counts)
+        filled = int(rows @ np.isin([kinds[i] for i in remaining], ("value", "other")))
         singles = [
             is_single and counts[i] == rows[target[i]] for i, is_single in enumerate(singles)
         ]
@@ -177,7 +184,7 @@ def binned(raw: Values, column: Readable, preparation: Preparation) -> Binned:
         tuple(bool(singles[i]) for i in remaining),
         is_coarse,
     )
-    return Binned(preparation.store_codes(assigned), shape)
+    return Binned(preparation.store_codes(assigned), shape, filled)
 
 
 def encode(values: Values, preparation: Preparation) -> Numbers | Levels:
