@@ -11,14 +11,16 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from typing import get_args
 
 import pandas as pd
 import psutil
 from parties import normal
 
+from fedscreen.model.disclosure import Output
 from fedscreen.party import identity
 
-EVERYTHING = '["vif", "correlation", "regression", "bin-counts", "bin-edges", "stability"]'
+EVERYTHING = json.dumps(get_args(Output))
 
 
 def free_port():

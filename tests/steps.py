@@ -61,7 +61,7 @@ _LISTS = {
     "stability": (
         "Hello, InitiatorStability, InitiatorAsking, InitiatorBins, ciphertexts, InitiatorDone",
         "Hello, ParticipantColumns, ParticipantAnswers, reply polynomials, masked sums, "
-        "rounded PSI, ParticipantDone",
+        "rounded PSI, shares by bin, ParticipantDone",
     ),
 }
 STEPS = [

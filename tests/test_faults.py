@@ -29,6 +29,7 @@ SOME = [
     ("frozen", "open", "initiator", "ciphertexts"),
     ("frozen", "sealed", "participant", "blinded pivots"),
     ("killed", "mismatch", "initiator", "InitiatorKeys"),
+    ("killed", "gain", "initiator", "masked scores"),
     ("killed", "cover", "participant", "masked rows"),
 ]
 ALL = [(fault, *step) for step in STEPS for fault in ("killed", "frozen", "interrupted")]
@@ -50,8 +51,8 @@ BEFORE_DATA = {
     "InitiatorStart",
     "ParticipantOffer",
     "InitiatorStability",
+    "ParticipantColumns",
     "InitiatorAsking",
-    "InitiatorBins",
 }
 
 
@@ -72,6 +73,7 @@ def arguments(pair, method):
         "regression": (*pair.SCREEN, "--method", "regression", "--exclude", "y"),
         "alone": (*pair.SCREEN, "--exclude", "a,b,y", "--match", "shared"),
         "woe": (*pair.SCREEN, "--label", "y", "--exclude", "b"),
+        "gain": ("evaluate", *pair.SCREEN[1:], "--label", "y", "--exclude", "b", "--sizes", "1"),
         "cover": (*pair.SCREEN, "--exclude", "y", "--match", "cover"),
     }.get(method, (*pair.SCREEN, "--exclude", "y"))
 

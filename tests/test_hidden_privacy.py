@@ -69,7 +69,10 @@ def participants_view(data, tmp_path, name="screen", **options):
         for r in ROLES
     ]
     plain = [m for m in job.transcript.messages("initiator")[1:] if m.get("step") not in RANDOM]
-    lines = [json.loads(line) | {"when": ""} for line in log.read_text().splitlines()]
+    lines = [
+        json.loads(line) | dict.fromkeys(("when", "job_id", "previous", "hash"))
+        for line in log.read_text().splitlines()
+    ]
     return job, (frames, names, plain, job.peer_notes, lines, repr(job.answered))
 
 

@@ -21,7 +21,11 @@ def contains(found, stored):
     return found == stored
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("*/*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(p for p in STORED.glob("*/*.json") if p.stem not in ("baseline", "history")),
+    ids=lambda path: path.stem,
+)
 def test_results(path, tmp_path):
     Result.load(path).save(tmp_path)
     assert contains(Result.load(tmp_path).to_dict(), json.loads(path.read_bytes()))
@@ -48,7 +52,7 @@ def test_a_job_appends_to_an_earlier_audit_log(tmp_path):
     screen(normal("a"), normal("b"), audit_log=log)
     assert log.read_text().startswith(earlier)
     lines = [json.loads(line) for line in log.read_text().splitlines()]
-    assert [line["format"] for line in lines] == [1] * 4 and lines[1].keys() <= lines[3].keys()
+    assert [line["format"] for line in lines] == [1] * 6 and lines[1].keys() <= lines[-1].keys()
 
 
 def test_stored_sketches_still_catch_a_near_repeat(tmp_path):

@@ -1,6 +1,6 @@
 """Screen credit-risk features between two organisations without either handing over a row."""
 
-from fedscreen.api import compare, evaluate, screen, select, serve, stability
+from fedscreen.api import audit, baseline, compare, evaluate, screen, select, serve, stability
 from fedscreen.model.errors import FedscreenError, InputError, LinkError, RefusedError
 from fedscreen.model.observer import Observer
 from fedscreen.report.result import Result
@@ -12,6 +12,8 @@ __all__ = [
     "Observer",
     "RefusedError",
     "Result",
+    "audit",
+    "baseline",
     "compare",
     "evaluate",
     "screen",

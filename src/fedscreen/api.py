@@ -1,21 +1,26 @@
 """The public functions. Heavy libraries load late, so that a local peer can start meanwhile."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from fedscreen.link import certificates
 from fedscreen.model import settings
+from fedscreen.model.audit import AuditLog
 from fedscreen.model.errors import InputError, explaining
 from fedscreen.model.observer import Observer
-from fedscreen.model.records import Answered, Evaluation, JobName
+from fedscreen.model.records import Answered, Comparison, Evaluation, JobName
 from fedscreen.party.rehearsal import peer
 from fedscreen.report import comparison, files
 from fedscreen.report.result import Result
+
+if TYPE_CHECKING:
+    from fedscreen.jobs.baseline import Frozen
 
 PathLike = str | os.PathLike[str]
 
@@ -71,8 +76,62 @@ def stability(
     observer: Observer | None = None,
     **options: Any,
 ) -> Result:
-    """The PSI of each feature, from this side's sample to the other's. Arguments as in `screen`."""
+    """The PSI of each feature, from this side's sample to the other's. Arguments as in `screen`.
+
+    `data` may also be a frozen baseline, or its file. Under `fail_on`, see `.record.alarms`.
+    """
     return _run("stability", data, config, local_peer, (), out, observer, options)
+
+
+@explaining()
+def baseline(
+    data: Any,
+    *,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    observer: Observer | None = None,
+    **options: Any,
+) -> "Frozen":
+    """Freeze the bins and counts of a sample, or of a result, for `stability` to use in its place.
+
+    `options` are `columns`, `exclude`, `special`, `bins`, `cuts`, `time`, `period` and those for
+    reading.
+    """
+    from fedscreen.jobs import baseline
+    from fedscreen.party import monitoring
+    from fedscreen.tables.dataset import Needs
+    from fedscreen.workers import durable
+
+    (path, frame), told = _split(data), observer or _default_observer()
+    ours = settings.load(Path(config) if config else None, options | {"path": path})
+    if out is not None and not os.fspath(out).lower().endswith(".json"):
+        raise InputError("--out must name a .json file, by which `stability` knows a baseline.")
+    if out is not None and Path(out).exists():
+        try:
+            baseline.load(Path(out))
+        except InputError:
+            raise InputError(f"{out} exists and is not a baseline. Choose another --out.") from None
+    if isinstance(frame, Result) or (path or "").lower().endswith(".json"):
+        record = (frame or Result.load(path or "")).record
+        if isinstance(record, Comparison):
+            raise InputError("A comparison has no bins. Give one vendor's result.")
+        frozen = baseline.of_result(record, ours.data, told)
+    else:
+        frozen = monitoring.freeze(ours, frame, told, Needs(keys=False))
+    if out is not None:
+        durable.write_json(Path(out), frozen)
+    return frozen
+
+
+@explaining()
+def audit(log: PathLike) -> AuditLog:
+    """Read an audit log, and check its chain: see `.is_whole`, `.faults` and `.lines`."""
+    from fedscreen.party import chain
+
+    found = chain.parse(Path(log).read_bytes())
+    if found.faults and not found.lines:
+        raise InputError(f"{log} is not an audit log of fedscreen.")
+    return found
 
 
 @explaining()
@@ -135,12 +194,15 @@ def serve(
     config: PathLike,
     *,
     data: Any = None,
-    jobs: int = 1,
+    jobs: int | None = None,
     allow_repeat: bool = False,
     observer: Observer | None = None,
     **options: Any,
 ) -> list[Answered]:
-    """Answer `jobs` jobs as the participant. `data` replaces the path in the settings."""
+    """Answer jobs as the participant. `data` replaces the path in the settings.
+
+    By default it answers one, or under `expires` or `max_jobs` goes on until it is stopped.
+    """
     from fedscreen.party import participant, route
 
     path, frame = _split(data)
@@ -149,13 +211,17 @@ def serve(
         ours = replace(ours, policy=replace(ours.policy, allow_repeat=True))
     link, told = _link(ours), observer or _default_observer()
     credentials = certificates.load(link)
-    if jobs < 1:
+    if jobs is not None and jobs < 1:
         raise InputError("--jobs must be at least 1.")
     told.note(
         f"The policy allows: {', '.join(ours.policy.allow) or 'nothing, so every job is refused'}."
     )
     return participant.serve(
-        ours, frame, lambda: route.over_network(link, credentials, "participant", told), told, jobs
+        ours,
+        frame,
+        lambda: route.over_network(link, credentials, "participant", told),
+        told,
+        jobs or (math.inf if ours.policy.is_standing else 1),
     )
 
 
@@ -201,6 +267,10 @@ def _run(
         result = Result(initiator.run(job, ours, frame, reach, told, lacked))
         if out is not None:
             result.save(out)
+    if fault := getattr(result.record, "history_fault", None):
+        if out is not None:
+            raise InputError(f"{fault} The result and its reports are in {out}.")
+        told.note(fault)
     return result
 
 

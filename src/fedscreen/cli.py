@@ -14,6 +14,7 @@ from fedscreen import api
 from fedscreen.model import settings
 from fedscreen.model.disclosure import MatchKind, Method
 from fedscreen.model.errors import explain
+from fedscreen.model.records import Stability
 from fedscreen.report import terminal
 from fedscreen.report.result import Result
 
@@ -69,13 +70,16 @@ _RULES = _options(
     _choice("--binning", get_args(settings.Binning), "Default: optimal, with a label."),
     click.option("--good-weight", type=float, metavar="W", help="Goods were sampled one in W."),
 )
-_JOB = _options(
-    click.argument("data"),
+_PARTNER = _options(
     click.option(
         "--config", metavar="PARTY.toml", help="This party's settings, for a real partner."
     ),
     click.option("--local-peer", metavar="FILE", help="Rehearse with a second process on FILE."),
     click.option("--out", required=True, metavar="DIR", help="For result.json and the reports."),
+    _LANG,
+)
+_SAMPLE = _options(
+    click.argument("data"),
     _listed("--columns", "Own features; by default all but ID, label, time and identifiers."),
     _listed("--exclude", "Own columns to leave out."),
     _listed(
@@ -87,9 +91,11 @@ _JOB = _options(
     click.option("--time", metavar="COL", help="Date column to group by period."),
     _choice("--period", get_args(settings.Period), "Default: month."),
     click.option("--bins", type=int, help="The most bins of values. Default: 10."),
-    click.option("--cuts", metavar="FILE", help="Cut points or level groups for own columns."),
-    _LANG,
+    click.option(
+        "--cuts", metavar="FILE", help="Cut points or level groups for own columns, or a result."
+    ),
 )
+_JOB = _options(_PARTNER, _SAMPLE)
 _READING = _options(
     click.option("--encoding", help="Where the file does not settle it, such as gbk."),
     click.option("--sheet", help="Which sheet of a workbook."),
@@ -202,16 +208,51 @@ def select(**options: Any) -> None:
 @_choice(
     "--baseline", get_args(settings.Baseline), "What each period is compared with. Default: fixed."
 )
+@click.option("--history", metavar="FILE", help="Keep earlier runs' periods, and report them all.")
+@_choice(
+    "--fail-on",
+    get_args(settings.Alarm),
+    "Exit 1 if the latest period has such a feature, or one has vanished.",
+)
 @_SCRATCH
 @_READING
 def stability(**options: Any) -> None:
-    """Has the partner's population drifted? Same columns, different people."""
-    _job(api.stability, **options)
+    """Has the partner's population drifted? DATA is a sample, or a frozen baseline."""
+    record = _job(api.stability, **options).record
+    if isinstance(record, Stability) and record.alarms:
+        terminal.say(f"Exit 1, under --fail-on, for: {', '.join(record.alarms)}")
+        sys.exit(1)
+
+
+@commands.command()
+@_SAMPLE
+@click.option("--out", required=True, metavar="FILE.json", help="For stability to use as DATA.")
+@_SCRATCH
+@_READING
+def baseline(**options: Any) -> None:
+    """Freeze the bins and shares of a development sample, or of a saved result."""
+    with terminal.live() as observer:
+        frozen = api.baseline(observer=observer, **options)
+    terminal.say(
+        f"Wrote {options['out']}: {len(frozen.features)} features over {frozen.rows:,} rows."
+    )
+
+
+@commands.command()
+@click.argument("log")
+def audit(log: str) -> None:
+    """Print an audit log, and check that it is whole. Exit 1 if it is not."""
+    found = api.audit(log)
+    terminal.show_audit(found)
+    if not found.is_whole:
+        sys.exit(1)
 
 
 @commands.command()
 @click.argument("config", metavar="PARTY.toml")
-@click.option("--jobs", type=int, default=1, help="How many jobs to answer. Default: 1.")
+@click.option(
+    "--jobs", type=int, help="How many to answer. Default: 1, or no end under expires or max_jobs."
+)
 @click.option(
     "--allow-repeat", is_flag=True, help="Accept a job that is a few rows from an earlier one."
 )
@@ -247,10 +288,11 @@ def demo(out: str) -> None:
         _job(function, **options)
 
 
-def _job(function: Callable[..., Result], **options: Any) -> None:
+def _job(function: Callable[..., Result], **options: Any) -> Result:
     with terminal.live() as observer:
         result = function(observer=observer, **options)
     _finish(result, options["out"])
+    return result
 
 
 def _finish(result: Result, out: str) -> None:

@@ -6,21 +6,25 @@ The initiator holds the expected sample, and the participant the validation samp
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
+import numpy as np
 from msgspec import Meta
 
-from fedscreen.jobs.steps import histograms
-from fedscreen.jobs.steps.context import Ledger, Memory, OwnSide
-from fedscreen.jobs.steps.messages import Name, ParticipantDone, Position
+from fedscreen.jobs.baseline import Expected, Frozen, least_rows
+from fedscreen.jobs.steps import drifts, histograms
+from fedscreen.jobs.steps.context import Ledger, OwnSide
+from fedscreen.jobs.steps.drifts import OVERALL
+from fedscreen.jobs.steps.messages import MostBins, Name, ParticipantDone, Position
 from fedscreen.link.channel import Message
 from fedscreen.model import guards
 from fedscreen.model.arrays import Ints
+from fedscreen.model.disclosure import Output
 from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
 from fedscreen.model.limits import MAX_FEATURES, MAX_PERIODS
-from fedscreen.model.records import NO_PERIODS, UNANSWERED, Drift, Stability, Unanswered
-from fedscreen.model.settings import Period
+from fedscreen.model.records import NO_PERIODS, UNANSWERED, Stability, Unanswered
+from fedscreen.model.settings import Party, Period
 from fedscreen.mpc.session import Session
 from fedscreen.protocols import psi
-from fedscreen.stats import bins, divergence
+from fedscreen.stats import drift
 from fedscreen.stats.bins import Bins
 from fedscreen.stats.divergence import SMALL_SAMPLE
 from fedscreen.tables import dates
@@ -39,10 +43,17 @@ class InitiatorStability(Message, frozen=True):
 
 class ParticipantColumns(Message, frozen=True):
     names: Annotated[tuple[Name, ...], Meta(max_length=MAX_FEATURES)]
+    gives_shares: bool
+    max_bins: MostBins
+
+    @property
+    def outputs(self) -> list[Output]:
+        return ["stability", "drift-bins"] if self.gives_shares else ["stability"]
 
 
 class InitiatorAsking(Message, frozen=True):
     features: Position
+    bins: Position  # the most of any
 
 
 class InitiatorBins(Message, frozen=True):
@@ -58,126 +69,97 @@ class ParticipantAnswers(Message, frozen=True):
     small_periods: PeriodNames
     small_sample: bool
 
+    def is_small(self, period: str) -> bool:
+        return period in self.small_periods if period else self.small_sample
+
+    @property
+    def shown(self) -> list[str]:
+        """Under `drift-bins`. With fewer rows, a percent and the PSI would give exact counts."""
+        return [period for period in self.periods or [OVERALL] if not self.is_small(period)]
+
 
 class InitiatorDone(Message, frozen=True):
     pass
 
 
-def prepare(side: OwnSide, periods: Periods | None) -> Periods | None:
-    """What the initiator can tell before it connects."""
-    require_sample(side)
-    if not side.data.features:
-        raise InputError("There are no features to compare. Name some with --columns.")
-    if side.settings.job.baseline == "same-period" and not side.settings.data.time:
-        raise InputError("--baseline same-period needs --time.")
-    if side.settings.data.time and side.data.time is None:
-        side.observer.note(
-            "This sample has no such time column; the participant's gives the periods."
-        )
-    return periods
-
-
-def initiate(
-    session: Session, side: OwnSide, periods: Periods | None, ledger: Ledger, memory: Memory
-) -> Stability:
-    channel, job, data = session.channel, side.settings.job, side.settings.data
-    features = side.data.features
-    groups, sizes = session.workers.run(
-        histograms.group, periods, side.data.summary.rows, session.workers.scratch
-    )
-    ours = {
-        name: i
-        for i, name in enumerate(periods.names if periods else ())
-        if sizes[i] >= _least_rows(side)
-    }
+def initiate(session: Session, settings: Party, frozen: Frozen, ledger: Ledger) -> Stability:
+    channel, job, is_dated = session.channel, settings.job, bool(settings.data.time)
+    ours = frozen.period_rows if job.baseline == "same-period" else None
+    ledger.ask(period=job.period if is_dated else None)
     channel.send(
-        InitiatorStability(job.period if data.time else None, tuple(ours) if periods else None)
+        InitiatorStability(job.period if is_dated else None, None if ours is None else tuple(ours))
     )
-    offered = channel.receive(ParticipantColumns).names
-    asked = {column.name for column in features if find_name(offered, column.name) is not None}
-    if not asked:
-        raise InputError(
-            "The participant offers none of this side's features. Agree on the columns' names."
-        )
-    channel.send(InitiatorAsking(len(asked)))
+    offer = channel.receive(ParticipantColumns)
+    asked = _asked(frozen, offer)
 
-    # 1. Bin the expected sample, and send only the definitions of the columns on offer.
-    ledger.disclose("stability")
-    drifts, tables = [], []
-    tasks = ((column, job.bins, groups, len(sizes)) for column in features)
-    for column, (definition, counts, codes) in zip(
-        features, session.workers.map(histograms.learn, tasks), strict=True
-    ):
-        if column.name in asked:
-            channel.send(InitiatorBins(column.name, definition))
-        drifts.append(_unanswered_drift(column, definition, counts.sum(axis=0)))
-        tables.append(counts)
-        side.point_out_codes(column, codes)
-        side.observer.progress("Binning", len(drifts), len(features))
-
+    # 1. Send only the bin definitions of the columns on offer.
+    outputs = offer.outputs
+    asking = InitiatorAsking(len(asked), max(feature.bins.value_bins for feature in asked))
+    ledger.describe(columns=asking.features, bins=asking.bins)
+    ledger.disclose(*outputs)
+    channel.send(asking)
+    for feature in asked:
+        channel.send(InitiatorBins(feature.name, feature.bins))
     answers = channel.receive(ParticipantAnswers)
-    unasked = set(answers.periods) - set(ours if periods else answers.periods if data.time else ())
-    if (
-        len(answers.features) != len(asked)
-        or unasked
-        or list(answers.periods) != sorted(set(answers.periods))
-    ):
+    periods = list(answers.periods)
+    allowed = set(ours if ours is not None else periods if is_dated else ())
+    if len(answers.features) != len(asked) or periods != sorted(allowed.intersection(periods)):
         raise ProtocolError("the answers do not fit the request")
-
-    given = iter(answers.features)
-    replies = [next(given) if column.name in asked else "absent" for column in features]
+    ledger.describe(groups=len(periods))
+    replies = {feature.name: reply for feature, reply in zip(asked, answers.features, strict=True)}
+    answered, groups = [f for f in asked if replies[f.name] == "answered"], [OVERALL, *periods]
 
     # 3 and 4. Each PSI becomes two shares, and the participant releases its own.
-    expected = []
-    for counts, answer in zip(tables, replies, strict=True):
-        if answer == "answered":
-            overall = counts.sum(axis=0)
-            expected += [
-                overall,
-                *(counts[ours[p]] if periods else overall for p in answers.periods),
-            ]
-    values = iter(psi.initiate(session, expected))
+    expected = (f.by_period[p] if ours and p else f.counts for f in answered for p in groups)
+    psis = iter(psi.initiate(session, list(map(np.array, expected))))
+    small = [
+        p
+        for p in groups
+        if answers.is_small(p) or (ours[p] if ours and p else frozen.rows) < SMALL_SAMPLE
+    ]
+    found = {feature.name: drifts.unanswered(feature) for feature in frozen.features}
+    for feature in answered:
+        drifts.measure(found[feature.name], {p: next(psis) for p in groups}, small)
+        if offer.gives_shares and (shown := answers.shown):
+            percents = channel.receive_array(
+                "shares by bin", (len(shown), feature.bins.size), np.uint8
+            )
+            if np.any((percents > 100) & (percents != drift.POOLED)):
+                raise ProtocolError("a share is over 100%")
+            drifts.add_shares(found[feature.name], dict(zip(shown, percents, strict=True)))
     channel.send(InitiatorDone())
     channel.receive(ParticipantDone)
 
-    small_sample = answers.small_sample or side.data.summary.rows < SMALL_SAMPLE
-    small = [
-        p
-        for p in answers.periods
-        if p in answers.small_periods
-        or (sizes[ours[p]] if periods else side.data.summary.rows) < SMALL_SAMPLE
-    ]
-    for drift, answer in zip(drifts, replies, strict=True):
-        if answer != "answered":
-            drift.reason, drift.reason_code = UNANSWERED[answer], answer
-            continue
-        drift.psi = next(values)
-        drift.band = divergence.band(drift.psi, small_sample)
-        drift.periods = {p: next(values) for p in answers.periods}
-        drift.period_bands = {
-            p: divergence.band(psi, p in small) for p, psi in drift.periods.items()
-        }
-    no_periods = job.baseline if data.time and not answers.periods else None
+    for name, feature_drift in found.items():
+        if (reply := replies.get(name, "absent")) != "answered":
+            feature_drift.reason, feature_drift.reason_code = UNANSWERED[reply], reply
+    no_periods = job.baseline if is_dated and not periods else None
     return Stability(
-        features=drifts,
-        periods=list(answers.periods),
-        small_periods=small,
-        small_sample=small_sample,
+        features=list(found.values()),
+        periods=periods,
+        small_periods=[p for p in small if p],
+        small_sample=OVERALL in small,
         periods_reason=no_periods and NO_PERIODS[no_periods],
         periods_reason_code=no_periods,
-        disclosed=["stability"],
-        learnt=["stability"],
+        disclosed=outputs,
+        learnt=list(outputs),
     )
 
 
 def participate(
     session: Session, side: OwnSide, request: InitiatorStability, ledger: Ledger
 ) -> None:
-    channel, least = session.channel, _least_rows(side)
+    channel, least = session.channel, least_rows(side.settings.policy)
     require_sample(side)
     periods = _own_periods(side, request.period)
-    channel.send(ParticipantColumns(tuple(column.name for column in side.data.features)))
-    count = channel.receive(InitiatorAsking).features
+    names, policy = tuple(column.name for column in side.data.features), side.settings.policy
+    offer = ParticipantColumns(names, "drift-bins" in policy.allow, policy.max_bins)
+    ledger.ask(period=request.period)
+    channel.send(offer)
+    asking = channel.receive(InitiatorAsking)
+    count = asking.features
+    ledger.describe(columns=count, bins=asking.bins)
+    ledger.disclose(*offer.outputs)
     groups, sizes = session.workers.run(
         histograms.group, periods, side.data.summary.rows, session.workers.scratch
     )
@@ -191,20 +173,26 @@ def participate(
     # 2. Bin the validation sample by the initiator's definitions, each as it arrives.
     tasks = ((*asked, groups, len(sizes)) for asked in _definitions(session, side, count))
     verdicts: list[Unanswered | Literal["answered"]] = []
-    actual: list[Ints] = []
+    actual: list[dict[str, Ints]] = []
     for counts in session.workers.map(histograms.count, tasks):
         verdicts.append(counts if isinstance(counts, str) else "answered")
         if not isinstance(counts, str):
-            actual += [counts[counted].sum(axis=0), *(counts[i] for i in answered.values())]
+            actual.append(
+                {OVERALL: counts[counted].sum(axis=0)} | {p: counts[i] for p, i in answered.items()}
+            )
         side.observer.progress("Binning", len(verdicts), count)
 
-    ledger.disclose("stability")
     small = tuple(name for name, i in answered.items() if sizes[i] < SMALL_SAMPLE)
-    overall = int(sizes[counted].sum())
-    channel.send(
-        ParticipantAnswers(tuple(verdicts), tuple(answered), small, overall < SMALL_SAMPLE)
+    answers = ParticipantAnswers(
+        tuple(verdicts), tuple(answered), small, int(sizes[counted].sum()) < SMALL_SAMPLE
     )
-    psi.participate(session, actual)
+    ledger.describe(groups=len(answered))
+    channel.send(answers)
+    psi.participate(session, [counts for table in actual for counts in table.values()])
+    for table in actual if offer.gives_shares and answers.shown else ():
+        channel.send_array(
+            "shares by bin", np.array([drift.percents(table[p]) for p in answers.shown])
+        )
     channel.receive(InitiatorDone)
     channel.send(ParticipantDone())
 
@@ -216,11 +204,24 @@ def overall_groups(answered: list[int], sizes: Ints, least: int) -> list[int]:
 
 
 def require_sample(side: OwnSide) -> None:
-    guards.require_rows(side.data.summary.rows, _least_rows(side), "this side's sample")
+    guards.require_rows(
+        side.data.summary.rows, least_rows(side.settings.policy), "this side's sample"
+    )
 
 
-def _least_rows(side: OwnSide) -> int:
-    return max(side.settings.policy.min_rows, psi.LEAST_ROWS)
+def _asked(frozen: Frozen, offer: ParticipantColumns) -> list[Expected]:
+    asked = [f for f in frozen.features if find_name(offer.names, f.name) is not None]
+    if not asked:
+        raise InputError(
+            "The participant offers none of this side's features. Agree on the columns' names."
+        )
+    if fine := ", ".join(f.name for f in asked if f.bins.value_bins > offer.max_bins):
+        raise RefusedError(
+            f"The participant's max_bins is {offer.max_bins}, and these have more: {fine}. "
+            "Use fewer --bins, group levels with --cuts, or --exclude them.",
+            Cause.MANY_BINS,
+        )
+    return asked
 
 
 def _own_periods(side: OwnSide, period: Period | None) -> Periods | None:
@@ -247,13 +248,10 @@ def _definitions(session: Session, side: OwnSide, count: int) -> Iterator[tuple[
             raise RefusedError(
                 f"Refused the bin definitions of {asked.name!r}: {fault}.", Cause.BINS
             )
+        undeclared = set(asked.bins.special) - set(offered[index].special)
+        if asked.bins.value_bins + len(undeclared) > (most := side.settings.policy.max_bins):
+            raise RefusedError(
+                f"Refused the bins of {asked.name!r}, as max_bins is {most}.", Cause.MANY_BINS
+            )
         seen.add(index)
         yield offered[index], asked.bins
-
-
-def _unanswered_drift(column: Column, definition: Bins, counts: Ints) -> Drift:
-    described = bins.described(definition.kinds(), definition.extents(), counts.tolist())
-    drift = Drift(column.name, kind=column.kind, bins=list(described))
-    if definition.is_coarse(counts):
-        drift.marks.append("coarse")
-    return drift

@@ -10,7 +10,9 @@ from typing import Literal, cast, get_args
 Method = Literal["sealed", "open", "regression"]
 MatchKind = Literal["hidden", "cover", "shared"]
 # What a participant may allow, and what an initiator may forbid its own analysts.
-Output = Literal["vif", "correlation", "regression", "bin-counts", "bin-edges", "gain", "stability"]
+Output = Literal[
+    "vif", "correlation", "regression", "bin-counts", "bin-edges", "gain", "stability", "drift-bins"
+]
 Forbidden = Literal["cover", "shared", "regression", "tell-kept", "entering-list"]
 
 METHOD_OUTPUT: dict[Method, Output] = {
@@ -116,6 +118,11 @@ LEARNT: dict[str, Learnt] = {
         "For the columns that it offers: cut points, which are real values at known ranks, special "
         "codes and level names. With the same-period baseline, the initiator's periods. No count "
         "and no result.",
+    ),
+    "drift-bins": Learnt(
+        "In stability, the participant's share of rows in each bin, in whole percent, for each "
+        "period of 300 rows or more. Which bins have under 10 rows, but not how many.",
+        NOTHING,
     ),
     # For results that release 0.1 stored, whose reports must claim no less than it disclosed.
     "screen-0.1": Learnt(

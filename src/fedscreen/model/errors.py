@@ -27,6 +27,9 @@ class Cause(StrEnum):
     FINE_PERIOD = "fine-period"
     BINS = "bins"
     REPEAT = "repeat"
+    EXPIRED = "expired"
+    QUOTA = "quota"
+    MANY_BINS = "many-bins"
     NO_CONVERGENCE = "no-convergence"
     VERSION = "version"
     PROTOCOL = "protocol"
@@ -124,6 +127,19 @@ _HEARD: dict[Cause, tuple[type[FedscreenError], str]] = {
         "the period is finer than its policy's finest_period. Choose a longer --period.",
     ),
     Cause.BINS: (RefusedError, "it refused the bin definitions."),
+    Cause.EXPIRED: (
+        RefusedError,
+        "its approval has expired. Ask it to extend expires under [policy].",
+    ),
+    Cause.QUOTA: (
+        RefusedError,
+        "the max_jobs of its policy are used up. Wait for the next period, or ask for more.",
+    ),
+    Cause.MANY_BINS: (
+        RefusedError,
+        "a column has more bins than its policy's max_bins, counting codes that it has not "
+        "declared.",
+    ),
     Cause.REPEAT: (
         RefusedError,
         "the job differs from an earlier one in under 30 rows, which the two results would give "

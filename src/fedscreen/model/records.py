@@ -33,6 +33,9 @@ Figure = Literal["vif", "vif_local", "vif_final"]
 Omission = Literal["date", "identifier", "unnamed", "unsupported"]
 Unassessed = Literal["support", "levels", "text", "width", "precision", "new-job"]
 Unanswered = Literal["absent", "other-type"]
+ShiftCode = Literal[
+    "blanks-rose", "blanks-fell", "unseen-levels", "unseen-values", "down", "up", "bin", "emptied"
+]
 
 OMISSIONS: dict[Omission, str] = {
     "date": "dates",
@@ -55,6 +58,16 @@ UNANSWERED: dict[Unanswered, str] = {
 NO_PERIODS: dict[Baseline, str] = {
     "fixed": "none of the participant's periods has enough rows",
     "same-period": "the two sides have no period in common with enough rows",
+}
+SHIFTS: dict[ShiftCode, str] = {
+    "blanks-rose": "blanks rose from {before:.0%} to {after:.0%}",
+    "blanks-fell": "blanks fell from {before:.0%} to {after:.0%}",
+    "unseen-levels": "{after:.0%} are unseen levels",
+    "unseen-values": "{after:.0%} are unseen values",
+    "down": "values moved down",
+    "up": "values moved up",
+    "bin": "{bin} went from {before:.0%} to {after:.0%}",
+    "emptied": "{bin} went from {before:.0%} to under 10 rows",
 }
 
 
@@ -98,6 +111,11 @@ class Bin(Record):
     fine: list[int] | None = None  # its parts, by their places among the feature's fine bins
     bads_holdout: int | None = None
     goods_holdout: int | None = None
+    # Under `drift-bins`. A share is null where the bin has under 10 rows.
+    actual: float | None = None  # in a job with no periods
+    actual_by_period: dict[str, float | None] | None = None
+    expected: float | None = None  # in the latest period, as is the next
+    psi_part: float | None = None
 
 
 class FineBin(Record):
@@ -225,6 +243,7 @@ class Run(Record, kw_only=True):
     format: int = FORMAT
     version: str = ""
     finished: str = ""
+    job_id: str = ""
     peer_fingerprint: str = ""
     peer_name: str | None = None
     is_rehearsal: bool = False
@@ -300,6 +319,16 @@ class Evaluation(Screening, tag="evaluate", kw_only=True):
     holdout: Holdout
 
 
+class Shift(Record):
+    """The likely cause of a PSI, and the bin whose share says most of it."""
+
+    code: ShiftCode
+    text: str
+    bin: str
+    before: float
+    after: float
+
+
 class Drift(Record):
     name: str
     psi: float | None = None
@@ -311,6 +340,18 @@ class Drift(Record):
     marks: list[Mark] = []
     bins: list[Bin] = []  # of the expected sample
     reason_code: Unanswered | None = None
+    cause: Shift | None = None  # in the latest period
+
+    @property
+    def is_explained(self) -> bool:
+        return any(cell.psi_part is not None for cell in self.bins)
+
+    def shares(self, period: str | None) -> list[float | None] | None:
+        found = [
+            (cell.actual_by_period or {}).get(period) if period else cell.actual
+            for cell in self.bins
+        ]
+        return found if any(found) else None
 
 
 class Stability(Run, tag_field="job", tag="stability", kw_only=True):
@@ -320,6 +361,23 @@ class Stability(Run, tag_field="job", tag="stability", kw_only=True):
     small_sample: bool = False
     periods_reason: str | None = None
     periods_reason_code: Baseline | None = None
+    latest_period: str | None = None  # with none, the whole sample is the latest
+    alarms: list[str] = []  # the features that `--fail-on` names
+    history_fault: str | None = None
+
+    def latest_with_a_verdict(self) -> str | None:
+        """Or else the last."""
+        judged = [period for period in self.periods if period not in self.small_periods]
+        return max(judged or self.periods, default=None)
+
+    def latest_psi(self, drift: Drift) -> float | None:
+        return (drift.periods or {}).get(self.latest_period) if self.latest_period else drift.psi
+
+    def latest_band(self, drift: Drift) -> Band | None:
+        """None if it is not there to compare, now or in that period."""
+        if drift.band is None or self.latest_period is None:
+            return drift.band
+        return (drift.period_bands or {}).get(self.latest_period)
 
 
 class Vendor(Record):

@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from msgspec import Meta
 
 from fedscreen.model.disclosure import Forbidden, MatchKind, Method, Output
 from fedscreen.model.errors import InputError
-from fedscreen.model.limits import MAX_KEY_PARTS, MAX_MODELS, MAX_NAME, MAX_ROWS
+from fedscreen.model.limits import MAX_BINS, MAX_KEY_PARTS, MAX_MODELS, MAX_NAME, MAX_ROWS
 
 PATIENCE = 300.0  # seconds for which a job outlives a lost link
 Role = Literal["initiator", "participant"]
@@ -24,6 +25,7 @@ Baseline = Literal["fixed", "same-period"]
 Binning = Literal["optimal", "quantile"]
 ValueKind = Literal["woe", "raw"]
 Cuts = dict[str, list[float | list[str | float]]]
+Alarm = Literal["shifted", "watch"]
 Language = Literal["en", "zh"]
 BinCount = Annotated[int, Meta(ge=2, le=100)]
 COVER = 20
@@ -118,6 +120,8 @@ class Job(Section, frozen=True):
     holdout_from: str | int | None = None
     holdout_where: str | None = None  # COLUMN=VALUE
     sizes: Sizes = ()
+    history: str | None = None
+    fail_on: Alarm | None = None
 
     @property
     def holdout_column(self) -> str:
@@ -156,6 +160,18 @@ class Policy(Section, frozen=True):
     max_ids: Annotated[int, Meta(ge=1)] = MAX_ROWS
     allow_repeat: bool = False
     never: tuple[Forbidden, ...] = ()
+    expires: date | None = None  # the last day, in UTC
+    max_jobs: Annotated[int, Meta(ge=0)] | None = None
+    per: Period | None = None
+    max_bins: Annotated[int, Meta(ge=2, le=MAX_BINS)] = MAX_BINS
+
+    @property
+    def is_standing(self) -> bool:
+        return self.expires is not None or self.max_jobs is not None
+
+    def __post_init__(self) -> None:
+        if self.per and self.max_jobs is None:
+            raise ValueError("per applies only to max_jobs")
 
 
 class Compute(Section, frozen=True):
@@ -206,7 +222,7 @@ _LISTS = {
     "never",
 }
 _PATHS = {
-    *("audit_log", "key", "certificate", "peer_certificate", "path", "scratch", "cuts"),
+    *("audit_log", "key", "certificate", "peer_certificate", "path", "scratch", "cuts", "history"),
     *("scheduler_ca", "scheduler_certificate", "scheduler_key"),
 }
 

@@ -40,6 +40,11 @@ class Session:
     def initiating(self) -> bool:
         return self.role == "initiator"
 
+    @property
+    def job_id(self) -> str:
+        """The same on both sides, and chosen by neither."""
+        return derive(self._seed, "job ID")[:8].hex()
+
     def once(self, build: Callable[["Session"], T]) -> T:
         """What serves a whole job, and is set up by both sides when they first need it."""
         if build not in self._built:

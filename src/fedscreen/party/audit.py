@@ -1,17 +1,18 @@
 """The audit log: one line of JSON for each event. It holds no row data, so no error text either."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
+from fedscreen.model.audit import AuditLog
 from fedscreen.model.disclosure import LEARNT, NOTHING
 from fedscreen.model.errors import FedscreenError, RefusedError
 from fedscreen.model.records import JobName, Traffic
 from fedscreen.model.settings import Role
+from fedscreen.party import chain
 
 FORMAT = 1
 
@@ -26,45 +27,64 @@ def check_writable(path: str | None) -> None:
 
 @dataclass
 class Audit:
-    """The trail of one job."""
+    """The trail of one job. Each line is on disk before what it describes happens."""
 
     path: str | None
     role: Role
     peer_fingerprint: str
     input_sha256: str
     settings: dict[str, Any]
+    is_rehearsal: bool = False
     job: JobName | None = None
+    job_id: str = ""
+    request: dict[str, Any] = field(default_factory=dict)
     disclosed: list[str] = field(default_factory=list)
+    admit: Callable[[AuditLog], None] | None = None  # may refuse, until the job has started
+
+    def ask(self, **shape: object) -> None:
+        self.request |= shape
+        self._write("asked", self.admit)
+
+    def describe(self, **shape: object) -> None:
+        self.request |= shape
 
     def disclose(self, *outputs: str) -> None:
-        """Call before the step: the first is written at once, in case this process is killed."""
-        is_first = not self.disclosed
-        self.disclosed += outputs
-        if is_first:
-            self._write("started")
+        if outputs:
+            outcome, admit = ("disclosing", None) if self.disclosed else ("started", self.admit)
+            self._write(outcome, admit, *outputs)
+            self.disclosed += outputs
 
     def finish(self, traffic: Traffic, error: FedscreenError | None) -> None:
         outcome = (
             "done" if error is None else "refused" if isinstance(error, RefusedError) else "failed"
         )
-        self._write(outcome, cause=error and error.cause, traffic=traffic)
+        self._write(outcome, None, cause=error and error.cause, traffic=traffic)
 
-    def _write(self, outcome: str, **more: Any) -> None:
+    def _write(
+        self, outcome: str, admit: Callable[[AuditLog], None] | None, *outputs: str, **more: Any
+    ) -> None:
+        disclosed = [*self.disclosed, *outputs]
         entry = {
             "format": FORMAT,
             "when": now(),
+            "job_id": self.job_id,
             "role": self.role,
             "job": self.job,
             "outcome": outcome,
+            "is_rehearsal": self.is_rehearsal,
             "peer_fingerprint": self.peer_fingerprint,
             "input_sha256": self.input_sha256,
             "settings": self.settings,
-            "disclosed": self.disclosed,
+            "request": self.request,
+            "disclosed": disclosed,
             "participant_learnt": [
-                told for name in self.disclosed if (told := LEARNT[name].participant) != NOTHING
+                told for name in disclosed if (told := LEARNT[name].participant) != NOTHING
             ],
         }
-        append(self.path, msgspec.json.encode(entry | more) + b"\n")
+        if self.path is not None:
+            chain.append(self.path, entry | more, admit)
+        elif admit:
+            admit(AuditLog({}, []))
 
 
 def append(path: str | Path | None, line: bytes) -> None:

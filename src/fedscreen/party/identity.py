@@ -39,6 +39,11 @@ allow = []
 min_rows = 100
 # finest_period = "month"  # in screen and in stability
 # max_ids = 1000000  # how many IDs one job may test
+# max_bins = 30  # of values or levels, for one feature
+# With expires or max_jobs, serve keeps running, and refuses what they forbid:
+# expires = 2030-12-31
+# max_jobs = 2
+# per = "month"
 
 # What a participant learns of this side's people, under each kind of match:
 {matches}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,11 +13,13 @@ import msgspec
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.link.channel import Channel
 from fedscreen.model.errors import FedscreenError, explain
-from fedscreen.model.records import OMISSIONS, Traffic
-from fedscreen.model.settings import Role
+from fedscreen.model.observer import Observer
+from fedscreen.model.records import OMISSIONS, Input, Run, Traffic
+from fedscreen.model.settings import Party, Role
 from fedscreen.mpc.session import Session, greet
-from fedscreen.party.audit import Audit
+from fedscreen.party.audit import Audit, now
 from fedscreen.party.route import Route
+from fedscreen.workers.pool import Workers
 
 
 def announce(own: OwnSide) -> None:
@@ -37,28 +40,38 @@ def announce(own: OwnSide) -> None:
         note(f"Left out: {listed}")
 
 
-def start_audit(own: OwnSide, role: Role, peer_fingerprint: str) -> Audit:
+def start_audit(own: Party, summary: Input, role: Role, route: Route) -> Audit:
     sections = ("data", "job", "policy") if role == "initiator" else ("data", "policy")
-    settings: dict[str, Any] = {
-        name: msgspec.to_builtins(getattr(own.settings, name)) for name in sections
-    }
-    sha256 = own.data.summary.sha256
-    return Audit(own.settings.audit_log, role, peer_fingerprint, sha256, settings)
+    settings: dict[str, Any] = {name: msgspec.to_builtins(getattr(own, name)) for name in sections}
+    return Audit(
+        own.audit_log, role, route.peer_fingerprint, summary.sha256, settings, route.is_rehearsal
+    )
+
+
+def stamp(result: Run, own: Party, summary: Input, trail: Audit, session: Session) -> None:
+    """What was run."""
+    result.version, result.finished, result.job_id = version("fedscreen"), now(), trail.job_id
+    result.settings, result.input = trail.settings, summary
+    result.peer_fingerprint, result.is_rehearsal = trail.peer_fingerprint, trail.is_rehearsal
+    result.peer_name = own.link.peer_name if own.link else None
+    result.traffic = Traffic(session.channel.sent, session.channel.received)
 
 
 @contextmanager
-def meet(own: OwnSide, route: Route, audit: Audit) -> Iterator[Session]:
+def meet(workers: Workers, observer: Observer, route: Route, audit: Audit) -> Iterator[Session]:
     """One job's session. However it ends, the other side is told and the log is written."""
     channel: Channel | None = None
     failure: FedscreenError | None = None
     with ExitStack() as stack:
         try:
             channel = Channel(stack.enter_context(route.pipe()))
-            folder = TemporaryDirectory(dir=own.workers.scratch, ignore_cleanup_errors=True)
+            folder = TemporaryDirectory(dir=workers.scratch, ignore_cleanup_errors=True)
             workers = replace(
-                own.workers, scratch=Path(stack.enter_context(folder)), watch=channel.check
+                workers, scratch=Path(stack.enter_context(folder)), watch=channel.check
             )
-            yield greet(channel, audit.role, workers, own.observer)
+            session = greet(channel, audit.role, workers, observer)
+            audit.job_id = session.job_id
+            yield session
         except BaseException as error:
             failure = explain(error)
             raise

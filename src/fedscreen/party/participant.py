@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 import msgspec
@@ -17,7 +18,7 @@ from fedscreen.model.errors import FedscreenError, explaining
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import Answered
 from fedscreen.model.settings import Party
-from fedscreen.party import audit, meeting, policy
+from fedscreen.party import audit, meeting, policy, quota
 from fedscreen.party.route import Route
 from fedscreen.tables import dataset, staging
 from fedscreen.workers import pool
@@ -59,11 +60,12 @@ class _Holding:
         side = self.side
         if self._frame is None and staging.version_of(side.settings.data.path) != side.data.version:
             self._observer.note("The data has changed, so it is read again.")
-            self.side = self._read(side.settings)
+            self.side = self._read(side.settings, is_again=True)
             shutil.rmtree(side.data.source.scratch)
         return self.side
 
-    def _read(self, settings: Party) -> OwnSide:
+    def _read(self, settings: Party, is_again: bool = False) -> OwnSide:
+        """A column that a later version lacks leaves the offer, so that monitoring sees it go."""
         rehearsal, folder = self._rehearsal, new_path(self._workers.scratch)
         needs = dataset.Needs(
             keys=policy.allows_screening(settings.policy),
@@ -71,6 +73,8 @@ class _Holding:
             excluded=rehearsal is None,
             lacked_by_both=rehearsal.lacked_by_both if rehearsal else set,
         )
+        if is_again:
+            needs = replace(needs, listed=False, lacked_by_both=lambda names: set())
         folder.mkdir()
         try:
             workers = replace(self._workers, scratch=folder)
@@ -91,7 +95,7 @@ def serve(
     frame: Any,
     reach: Callable[[], AbstractContextManager[Route]],
     observer: Observer,
-    jobs: int,
+    jobs: float,
     rehearsal: Rehearsal | None = None,
 ) -> list[Answered]:
     """A job counts once it has used data, even if it then fails; the last such failure is raised.
@@ -106,7 +110,12 @@ def serve(
         holding = _Holding(settings, frame, workers, observer, rehearsal)
         with reach() as route:
             while jobs:
-                trail = meeting.start_audit(holding.side, "participant", route.peer_fingerprint)
+                trail = meeting.start_audit(
+                    holding.side.settings, holding.side.data.summary, "participant", route
+                )
+                trail.admit = (
+                    partial(quota.require, settings.policy) if settings.policy.is_standing else None
+                )
                 try:
                     answered.append(_answer(holding, route, trail))
                 except FedscreenError as error:
@@ -125,7 +134,7 @@ def serve(
 
 
 def _answer(holding: _Holding, route: Route, trail: audit.Audit) -> Answered:
-    with meeting.meet(holding.side, route, trail) as session:
+    with meeting.meet(holding.side.workers, holding.side.observer, route, trail) as session:
         either = cast(Any, InitiatorScreen | InitiatorStability)
         request = session.channel.receive(either, within=_REQUEST_SECONDS)
         trail.settings["request"] = msgspec.to_builtins(request)
@@ -139,6 +148,8 @@ def _answer(holding: _Holding, route: Route, trail: audit.Audit) -> Answered:
         with explaining():  # a file that is gone may be back for the next job
             side = holding.current()
         trail.input_sha256 = side.data.summary.sha256
+        if isinstance(request, InitiatorScreen):
+            trail.describe(**request.shape)
         policy.check_request(request, side)
         if isinstance(request, InitiatorStability):
             stability.participate(session, side, request, trail)

@@ -3,8 +3,9 @@
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fedscreen.model.records import Bin
 
@@ -62,6 +63,39 @@ def interval(low: float, gain: float, high: float, ends: Sequence[float]) -> lis
     """Per cent of the way along an axis that holds all `ends` and zero: of zero, and of these."""
     least, most = min(0, *ends), max(0.001, *ends)
     return [round(100 * (x - least) / (most - least), 1) for x in (0, low, gain, high)]
+
+
+def trend(
+    periods: Sequence[str], psis: Mapping[str, float]
+) -> tuple[dict[str, tuple[float, float]], float]:
+    """Each period's point, and the PSI at the top."""
+    top, step = max(0.3, *psis.values()), WIDTH / len(periods)
+    places = {period: round(step * (i + 0.5), 1) for i, period in enumerate(periods)}
+    return {period: (places[period], trend_height(psi, top)) for period, psi in psis.items()}, top
+
+
+def trend_height(psi: float, top: float) -> float:
+    return round(HEIGHT - (HEIGHT - 4) * math.sqrt(psi / top), 1)
+
+
+def paired_bars(rows: Sequence[Sequence[Any]]) -> list[list[tuple[float, ...]]]:
+    """The left edge, width and height of two bars for each row, from its second and third cells."""
+    slot, tallest = WIDTH / len(rows), max(share or 0 for row in rows for share in row[1:3])
+    width = min(0.4 * slot, 24)
+    return [
+        [
+            tuple(
+                round(x, 1)
+                for x in (
+                    slot * (i + 0.5) + width * (side - 1),
+                    width,
+                    HEIGHT * (share or 0) / tallest,
+                )
+            )
+            for side, share in enumerate(row[1:3])
+        ]
+        for i, row in enumerate(rows)
+    ]
 
 
 def loss_line(history: Sequence[Sequence[float]]) -> str:

@@ -1,6 +1,7 @@
 """Every table of a result."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from fedscreen.model.disclosure import LEARNT
@@ -18,9 +19,9 @@ from fedscreen.model.records import (
     Screening,
     Stability,
 )
-from fedscreen.report import comparison, gains
+from fedscreen.report import comparison, drifts, gains
 from fedscreen.report.table import Field, Rounded, Style, Table, field
-from fedscreen.report.words import Notes, Word, Words
+from fedscreen.report.words import Notes, Phrase, Word, Words
 
 NAME, PARTY = field("name", "Feature"), field("party", "Party")
 _FEATURE_FIELDS = [
@@ -79,6 +80,12 @@ _HELD_OUT_FIELDS = [
     field("bads_holdout", "Held-out bad", "count"),
     field("goods_holdout", "Held-out good", "count"),
 ]
+_SIDE_FIELDS = [
+    BIN_FIELDS[0],
+    field("expected", "Expected", "whole percent"),
+    field("actual", "Actual", "whole percent"),
+    field("psi_part", "Part of PSI", "3"),
+]
 _SENTENCES: dict[Any, str] = {**UNASSESSED, **UNANSWERED}
 _OUR_WORDS = {"party", "kind", "reason", "not_assessed", "band"}
 
@@ -128,6 +135,19 @@ def bin_rows(bins: Sequence[Bin], fields: Sequence[Field] = BIN_FIELDS) -> list[
     for row, cell in zip(rows, bins, strict=True):
         row[0] = Word(cell.kind) if cell.kind in ("missing", "other") else row[0]
     return rows
+
+
+def drift_table(record: Stability, drift: Drift) -> Table:
+    """In the latest period, less the bins that are empty on both sides."""
+    cells = zip(
+        bin_rows(drift.bins), drift.bins, drift.shares(record.latest_period) or (), strict=True
+    )
+    rows = [
+        (row[0], cell.expected, share, cell.psi_part)
+        for row, cell, share in cells
+        if cell.expected or share
+    ]
+    return Table("Bins", _SIDE_FIELDS, rows)
 
 
 def shown_vif(record: Screening, feature: Feature, vif: float | None) -> float | None:
@@ -229,7 +249,22 @@ def _screening(record: Screening) -> dict[str, Table]:
 def _stability(record: Stability) -> dict[str, Table]:
     bins = [(drift.name, *row[:2]) for drift in record.features for row in bin_rows(drift.bins)]
     periods = [(period, period in record.small_periods) for period in record.periods]
+    both = [
+        (d.name, *row)
+        for d in record.features
+        if d.is_explained
+        for row in drift_table(record, d).rows
+    ]
+    causes = [
+        (d.name, record.latest_psi(d), Phrase(partial(drifts.cause, d.cause)))
+        for d in record.features
+        if d.cause
+    ]
     return {
+        "causes": Table(
+            "Causes", [NAME, field("psi", "PSI", "4"), field("cause", "Likely cause")], causes
+        ),
+        "drift_bins": Table("Both sides by bin", [NAME, *_SIDE_FIELDS], both),
         "features": Table(
             "Stability", _DRIFT_FIELDS, [_cells(d, _DRIFT_FIELDS) for d in record.features]
         ),
@@ -261,7 +296,7 @@ def _by_period(
 ) -> Table:
     known = [(feature, values) for feature in features if (values := series(feature))]
     heads = [NAME, PARTY] if known and isinstance(known[0][0], Feature) else [NAME]
-    periods = list(max((values for _, values in known), key=len, default=()))
+    periods = sorted({period for _, values in known for period in values})
     rows = [[*_cells(feature, heads), *map(values.get, periods)] for feature, values in known]
     return Table(title, [*heads, *(Field(period, period, style) for period in periods)], rows)
 
@@ -294,12 +329,13 @@ def _settings(record: Finished) -> list[tuple[str, str]]:
         ]
     rows += [
         (Word("Finished"), record.finished),
+        (Word("Job ID"), record.job_id),
         (Word("Version"), record.version),
         (Word("The other side's fingerprint"), record.peer_fingerprint),
         (Word("Bytes sent and received"), f"{record.traffic.sent:,} / {record.traffic.received:,}"),
     ]
     given = {key: value for section in record.settings.values() for key, value in section.items()}
-    idle = {"path", "lang", "allow", "finest_period", "max_ids", "allow_repeat"}
+    idle = {"path", "lang", "allow", "finest_period", "max_ids", "allow_repeat", "max_bins"}
     idle |= {
         key
         for key, default in (

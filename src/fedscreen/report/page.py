@@ -14,7 +14,7 @@ from fedscreen.model.records import (
     Correlations,
     Finished,
 )
-from fedscreen.report import charts, contents, gains, verdict
+from fedscreen.report import charts, contents, drifts, gains, verdict
 from fedscreen.report.table import Table, field, show
 from fedscreen.report.words import Voice, printable, say
 from fedscreen.stats.divergence import band
@@ -46,6 +46,8 @@ def render(record: Finished, voice: Voice) -> str:
         "unassessed": UNASSESSED,
         "shown_vif": contents.shown_vif,
         "bin_table": lambda bins: Table("Bins", fields, contents.bin_rows(bins, fields)),
+        "drifts": drifts,
+        "drift_table": contents.drift_table,
         "leading": gains.leading,
         "worst_first": _worst_first,
         "strongest_pairs": _strongest_pairs,

@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import msgspec
 
+from fedscreen.model import stored
 from fedscreen.model.errors import InputError, explaining
 from fedscreen.model.records import (
     FORMAT,
@@ -24,10 +25,6 @@ from fedscreen.report.table import Table
 from fedscreen.report.upgrade import upgrade
 
 
-class _Stored(msgspec.Struct):
-    format: int = FORMAT
-
-
 class Result:
     """A finished job. `record` has everything in result.json, as typed fields."""
 
@@ -38,16 +35,7 @@ class Result:
     def load(cls, path: str | os.PathLike[str]) -> "Result":
         """Open a result.json, or the folder that holds one."""
         path = Path(path, "result.json") if Path(path).is_dir() else path
-        with explaining():
-            document = Path(path).read_bytes()
-        try:
-            if msgspec.json.decode(document, type=_Stored).format > FORMAT:
-                raise InputError(
-                    f"{path} comes from a later release. Upgrade fedscreen to open it."
-                )
-            record = msgspec.json.decode(document, type=Finished)
-        except msgspec.DecodeError as error:
-            raise InputError(f"{path} is not a result of fedscreen: {error}.") from None
+        record = stored.load(Path(path), Finished, FORMAT, "a result")
         upgrade(record)
         return cls(record)
 
@@ -55,7 +43,8 @@ class Result:
     def selected(self) -> list[str]:
         """The features that `screen` or `evaluate` kept, or that `stability` found stable."""
         if isinstance(self.record, Stability):
-            return [drift.name for drift in self.record.features if drift.band == "stable"]
+            stable = (drift for drift in self.record.features if drift.band == "stable")
+            return [d.name for d in stable if self.record.latest_band(d) not in ("shifted", None)]
         features = self._screening.features
         names = qualified_names([(f.name, f.party) for f in features])
         return [name for name, f in zip(names, features, strict=True) if f.kept]

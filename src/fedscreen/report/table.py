@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 from fedscreen.report.words import PLAIN, Voice, Word, localise
 
-Style = Literal["text", "count", "percent", "fine percent", "1", "2", "3", "4"]
+Style = Literal["text", "count", "whole percent", "percent", "fine percent", "1", "2", "3", "4"]
 _FORMATS = {
     "text": "",
     "count": ",",
+    "whole percent": ".0%",
     "percent": ".1%",
     "fine percent": ".2%",
     "1": ",.1f",

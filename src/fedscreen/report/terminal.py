@@ -14,9 +14,10 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 from rich.table import Table as Grid
 from rich.text import Text
 
+from fedscreen.model.audit import AuditLog
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import Comparison, Evaluation, Finished, Screening, Stability
-from fedscreen.report import contents, verdict
+from fedscreen.report import audit, contents, verdict
 from fedscreen.report.table import Table
 from fedscreen.report.words import PLAIN, Voice, printable
 
@@ -141,6 +142,11 @@ def show(record: Finished) -> None:
     )
 
 
+def show_audit(log: AuditLog) -> None:
+    _show_plain(_console(), audit.table(log))
+    say("\n".join(audit.sentences(log)))
+
+
 def _show_plain(console: Console, table: Table) -> None:
     console.print(_grid(table, [[""] * len(table.fields)] * len(table)))
 
@@ -187,7 +193,10 @@ def _show_stability(console: Console, record: Stability, found: dict[str, Table]
     step = min(max(room // _CELL_WIDTH, 1), 16)
     for start in range(0, len(record.periods) if drifts else 0, step):
         periods = record.periods[start : start + step]
-        styles = [["", *(_COLOURS[(d.period_bands or {})[p]] for p in periods)] for d in drifts]
+        styles = [
+            ["", *(_COLOURS[(d.period_bands or {}).get(p, "stable")] for p in periods)]
+            for d in drifts
+        ]
         console.print(_grid(found["psi_by_period"].select("name", *periods), styles))
     if record.small_periods:
         console.print(

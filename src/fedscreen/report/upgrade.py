@@ -10,12 +10,15 @@ from fedscreen.model.records import (
     Comparison,
     Finished,
     Screening,
+    Stability,
 )
 
 Code = TypeVar("Code")
 
 
 def upgrade(record: Finished) -> None:
+    if isinstance(record, Stability) and not record.job_id:
+        record.latest_period = record.latest_with_a_verdict()
     if record.learnt or isinstance(record, Comparison):
         return
     if isinstance(record, Screening):

@@ -1,20 +1,17 @@
 """A result in a few sentences."""
 
-from collections import Counter
 from functools import partial
 
 from fedscreen.model.disclosure import GIVES_ROWS_AWAY, POOLING_ONLY
 from fedscreen.model.records import (
-    NO_PERIODS,
     Comparison,
     Evaluation,
     Finished,
     Match,
     Screening,
-    Stability,
 )
 from fedscreen.model.settings import Language
-from fedscreen.report import comparison, gains
+from fedscreen.report import comparison, drifts, gains
 from fedscreen.report.words import Voice, printable, say
 
 
@@ -30,7 +27,7 @@ def sentences(record: Finished, lang: Language = "en") -> list[str]:
         lines = (
             _screening(record, voice)
             if isinstance(record, Screening)
-            else _stability(record, voice)
+            else drifts.sentences(record, voice)
         )
     if record.is_rehearsal:
         lines.append(say("This is a rehearsal: both files were on one machine.", voice))
@@ -140,37 +137,3 @@ def _who_matched(match: Match, voice: Voice) -> str:
     if match.kind == "hidden":
         return tell("The participant did not learn who matched.")
     return tell("The participant learnt exactly who matched.")
-
-
-def _stability(record: Stability, voice: Voice) -> list[str]:
-    tell = partial(say, voice=voice)
-    bands = Counter(drift.band for drift in record.features)
-    if bands["small-sample"]:
-        lines = [tell("No verdict: a sample has fewer than 300 rows.")]
-    elif bands[None] == len(record.features):
-        lines = [tell("No verdict: no feature could be compared.")]
-    else:
-        headline = "Of {total} features: {shifted} shifted, {watch} to watch, {stable} stable."
-        lines = [
-            tell(
-                headline,
-                total=len(record.features),
-                shifted=bands["shifted"],
-                watch=bands["watch"],
-                stable=bands["stable"],
-            )
-        ]
-    if record.periods:
-        count = sum("shifted" in (drift.period_bands or {}).values() for drift in record.features)
-        lines.append(
-            tell(
-                "Shifted in at least one of the {periods} periods: {count}.",
-                periods=len(record.periods),
-                count=count,
-            )
-        )
-    if code := record.periods_reason_code:
-        lines.append(tell("There is no PSI by period: {reason}.", reason=tell(NO_PERIODS[code])))
-    if bands[None]:
-        lines.append(tell("Not compared: {count}.", count=bands[None]))
-    return lines

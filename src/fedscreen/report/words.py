@@ -3,6 +3,7 @@
 import re
 import tomllib
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -72,6 +73,17 @@ class Voice:
 PLAIN = Voice()
 
 
+class Phrase(str):
+    """A cell that is a sentence with figures in it. As text, it is the English."""
+
+    tell: Callable[[Voice], str]
+
+    def __new__(cls, tell: Callable[[Voice], str]) -> "Phrase":
+        phrase = super().__new__(cls, tell(PLAIN))
+        phrase.tell = tell
+        return phrase
+
+
 def say(text: str, voice: Voice = PLAIN, **values: object) -> str:
     english = _ENGLISH.get(text, text)
     phrase = _chinese()[english] if voice.lang == "zh" else english
@@ -85,6 +97,8 @@ def localise(cell: object, voice: Voice) -> object:
         return say("yes" if cell else "no", voice)
     if isinstance(cell, Word):
         return say(cell, voice)
+    if isinstance(cell, Phrase):
+        return cell.tell(voice)
     if isinstance(cell, Words):
         return Words.SEPARATOR.join(
             say(word, voice) for word in cell.split(Words.SEPARATOR) if word

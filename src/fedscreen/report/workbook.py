@@ -6,7 +6,7 @@ from typing import Any
 
 import xlsxwriter
 
-from fedscreen.model.records import Evaluation, Finished, Screening
+from fedscreen.model.records import Evaluation, Finished, Screening, Stability
 from fedscreen.report import contents, gains, verdict
 from fedscreen.report.table import Rounded, Table
 from fedscreen.report.words import Voice, localise, say
@@ -14,6 +14,7 @@ from fedscreen.report.words import Voice, localise, say
 _NUMBER_FORMATS = {
     "text": "General",
     "count": "#,##0",
+    "whole percent": "0%",
     "percent": "0.0%",
     "fine percent": "0.00%",
     "> ": '"> "#,##0',
@@ -45,6 +46,8 @@ def render(record: Finished, voice: Voice) -> bytes:
             _chart_woe(book, record, voice)
         if isinstance(record, Evaluation):
             _chart_gain(book, summary, record, voice)
+        if isinstance(record, Stability) and record.periods:
+            _chart_trends(book, record, voice)
     return buffer.getvalue()
 
 
@@ -75,6 +78,28 @@ def _chart_gain(book: Any, sheet: Any, record: Evaluation, voice: Voice) -> None
         chart.set_x_axis({"name": [source, 0, lines[0][2]], "max": 1})
         chart.set_legend({"position": "bottom"})
         sheet.insert_chart(8 + 15 * place, 0, chart)
+
+
+def _chart_trends(book: Any, record: Stability, voice: Voice) -> None:
+    """The highest PSI first."""
+    sheet, source = book.add_worksheet(say("Trend", voice)), say("PSI by period", voice)
+    series = [drift.periods for drift in record.features if drift.periods]
+    rows, last = (
+        sorted(range(len(series)), key=lambda row: -max(series[row].values())),
+        len(set().union(*series)),
+    )
+    for place, row in enumerate(rows[:_CHARTS]):
+        chart = book.add_chart({"type": "line"})
+        chart.add_series(
+            {
+                "categories": [source, 0, 1, 0, last],
+                "values": [source, row + 1, 1, row + 1, last],
+                "marker": {"type": "circle"},
+            }
+        )
+        chart.set_title({"name": [source, row + 1, 0], "name_font": {"size": 11}})
+        chart.set_legend({"none": True})
+        sheet.insert_chart(place // 3 * 15, place % 3 * 8, chart)
 
 
 def _chart_woe(book: Any, record: Screening, voice: Voice) -> None:

@@ -71,6 +71,10 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.rest + len(self.special) + 2
 
     @property
+    def value_bins(self) -> int:
+        return self.rest + (self.rule == "cuts")
+
+    @property
     def _places(self) -> dict[str, int]:
         return dict(zip(self.levels, self.groups or range(len(self.levels)), strict=True))
 

@@ -58,6 +58,19 @@ def quantile_starts(rows: Ints, count: int, are_values: bool) -> list[int]:
     return [0, *(np.unique(np.minimum(cuts, len(ends) - 1)) + 1).tolist()]
 
 
+def thinned(definition: Bins, column: Values, most: int) -> Bins:
+    """With at most so many bins of values: even runs of cuts, or else the first."""
+    numbers = definition.numbers[:most]
+    if definition.rule == "cuts":
+        rows = np.bincount(definition.assign(column), minlength=definition.size)[
+            : definition.value_bins
+        ]
+        numbers = tuple(
+            definition.numbers[start - 1] for start in quantile_starts(rows, most, False)[1:]
+        )
+    return Bins(definition.rule, numbers, definition.levels[:most], definition.special)
+
+
 def joined(extents: Sequence[Extent | None]) -> Extent | None:
     """Of neighbours in value, or of any levels."""
     first, last = extents[0], extents[-1]

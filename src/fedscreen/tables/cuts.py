@@ -1,5 +1,7 @@
-"""`--cuts`: for each column, its cut points, or its groups of levels."""
+"""`--cuts`: for each column, its cut points, or its groups of levels; or a result's bins."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -8,13 +10,19 @@ import msgspec
 
 from fedscreen.model.errors import InputError
 from fedscreen.model.limits import MAX_BINS
+from fedscreen.model.records import Drift, Evaluation, Feature, Screening, Stability
 from fedscreen.model.settings import Cuts, Data
+from fedscreen.stats import saved_bins
 from fedscreen.stats.bins import Bins
 from fedscreen.tables.features import Column
-from fedscreen.tables.source import Source
+from fedscreen.tables.source import Source, find_name
 
 
 def read(setting: str | Cuts | None) -> dict[str, Bins]:
+    if record := _saved_result(setting):
+        features: Sequence[Feature | Drift] = record.features
+        saved = ((feature.name, saved_bins.of(feature)) for feature in reversed(features))
+        return {name: found[0] for name, found in saved if found}
     return {name: _bins(name, listed) for name, listed in entries(setting).items()}
 
 
@@ -33,17 +41,32 @@ def entries(setting: str | Cuts | None) -> Cuts:
 
 def applied(features: list[Column], source: Source, data: Data) -> list[Column]:
     columns = {column.name: column for column in features}
+    is_saved = bool(_saved_result(data.cuts))
     for name, bins in read(data.cuts).items():
+        if is_saved and find_name(source.names, name) is None:
+            continue
         if (column := columns.get(source.names[source.find(name, "--cuts")])) is None:
             continue  # one file can serve jobs on different columns
         if (column.kind == "text") != (bins.rule == "levels"):
             wanted = "groups of levels" if column.kind == "text" else "cut points"
             raise InputError(f"--cuts must give {wanted} for {name!r}, which holds {column.kind}.")
-        bins = msgspec.structs.replace(bins, special=column.special)
+        bins = msgspec.structs.replace(
+            bins, special=tuple(dict.fromkeys(bins.special + column.special))
+        )
         if not bins.is_sound():
             raise InputError(f"--cuts gives {name!r} over {MAX_BINS} bins, with its codes.")
         columns[column.name] = replace(column, cuts=bins)
     return list(columns.values())
+
+
+def _saved_result(setting: str | Cuts | None) -> Screening | Stability | None:
+    if isinstance(setting, str) and setting.lower().endswith(".json"):
+        with suppress(msgspec.DecodeError):
+            record: Screening | Stability = msgspec.json.decode(
+                Path(setting).read_bytes(), type=Screening | Evaluation | Stability
+            )
+            return record
+    return None
 
 
 def _bins(name: str, entries: list[float | list[str | float]]) -> Bins:

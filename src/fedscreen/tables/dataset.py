@@ -42,6 +42,7 @@ class Needs:
     time: bool = True
     dates: bool = True
     excluded: bool = True
+    listed: bool = True
     score: bool = False
     holdout: str | None = None  # the column that says which rows are held out
     # In a rehearsal one setting serves two files. This gives the names that the other lacks too.
@@ -122,7 +123,7 @@ def _check(
 
     reserved, chosen = {*ids, *times, *labels}, list(range(len(source.names)))
     if isinstance(data.columns, tuple):
-        chosen = list(dict.fromkeys(find_all(data.columns, "the column list")))
+        chosen = list(dict.fromkeys(find_all(data.columns, "the column list", needs.listed)))
         for index in reserved.intersection(chosen):
             faults.add(
                 f"{source.names[index]!r} is the ID, label or time column, so it cannot be a "

@@ -141,7 +141,11 @@ class Participant:
     ) -> None:
         self._session, self._request, self._lineup = session, request, lineup
         method = collinearity.method_of(request)
-        preparation = replace(_preparation(session, request, lineup), is_by_place=True)
+        preparation = replace(
+            _preparation(session, request, lineup),
+            is_by_place=True,
+            most_bins=side.settings.policy.max_bins,
+        )
         if _takes_census(request):
             blind = _each(session, side, hidden_profile.profile, preparation, request.rows)
             census = Census(session, lineup, lineup.places, (), [p.cells for p in blind])

@@ -12,6 +12,12 @@ from fedscreen.workers.pool import Workers
 
 
 class Ledger(Protocol):
+    def ask(self, **shape: object) -> None:
+        """Call before the request is sent, or answered."""
+
+    def describe(self, **shape: object) -> None:
+        """More of the request, for the next line."""
+
     def disclose(self, *outputs: str) -> None:
         """Call before the step that discloses them."""
 

@@ -7,6 +7,7 @@ from msgspec import Meta
 from fedscreen.link.channel import Message
 from fedscreen.model.disclosure import MatchKind, Method, ScreenDisclosure
 from fedscreen.model.limits import (
+    MAX_BINS,
     MAX_COLUMNS,
     MAX_FEATURES,
     MAX_KEY_PARTS,
@@ -27,6 +28,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
 Rows = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
 Position = Annotated[int, Meta(ge=0, le=MAX_FEATURES)]
 Positions = Annotated[tuple[Position, ...], Meta(max_length=MAX_FEATURES)]
+MostBins = Annotated[int, Meta(ge=2, le=MAX_BINS)]
 Width = Annotated[int, Meta(ge=0, le=MAX_COLUMNS)]
 Widths = Annotated[
     tuple[Annotated[int, Meta(ge=0, le=MAX_LEVELS)], ...], Meta(max_length=MAX_FEATURES)
@@ -66,6 +68,15 @@ class InitiatorScreen(Message, frozen=True):
         )
 
     @property
+    def shape(self) -> dict[str, object]:
+        """For the audit log."""
+        named = {
+            key: getattr(self, key)
+            for key in ("match", "method", "rows", "groups", "bins", "period", "models")
+        }
+        return named | {"columns": len(self.widths)}
+
+    @property
     def bins_each(self) -> int:
         """About how many a number feature has."""
         return max(self.bins or 0, 29 * self.has_fine_bins) + 1
@@ -96,6 +107,7 @@ class ParticipantOffer(Message, frozen=True):
     left_out: Annotated[tuple[tuple[Name, Omission], ...], Meta(max_length=MAX_FEATURES)]
     bin_edges: bool
     allows_repeat: bool
+    max_bins: MostBins = MAX_BINS
 
 
 class InitiatorStart(Message, frozen=True):

@@ -61,8 +61,11 @@ def initiate(
 
     # Agree on the job. Whatever stops it here costs the participant's approval nothing.
     persons = matching.persons(side) if job.match == "cover" else None
-    channel.send(request := terms.request(side, grouping, persons))
+    request = terms.request(side, grouping, persons)
+    ledger.ask(**request.shape)
+    channel.send(request)
     offer = channel.receive(ParticipantOffer)
+    ledger.describe(offered=len(offer.features))
     rules = terms.rules(side, request, offer)
     side = matching.with_their_months(side, offer)
     grouping, plan = (
@@ -136,6 +139,7 @@ def participate(
 ) -> list[str] | None:
     """Returns the names of this side's features that the initiator kept, if it tells."""
     channel, (offer, persons) = session.channel, terms.offer(side, request)
+    ledger.ask(**request.shape, offered=len(offer.features))
     channel.send(offer)
     side.observer.note(estimate.sentence(request, offer))
     channel.receive(InitiatorStart)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fedscreen.model.arrays import Array, Bytes, Floats, Ints
 from fedscreen.model.guards import SMALL_CELL
+from fedscreen.model.limits import MAX_BINS
 from fedscreen.model.records import BinRule, Extent
 from fedscreen.protocols.counts import BinShape
 from fedscreen.protocols.lineup import Lineup
@@ -37,6 +38,7 @@ class Preparation:
     encodes: bool = True  # on WOE, the bins are all that is needed
     labelled: Lineup | None = None  # if only these of its rows count for more than the bins
     is_by_place: bool = False  # whether to store a value for each place, or only for each row
+    most_bins: int = MAX_BINS  # of values or levels
 
     def store(self, values: Array, blank: float = 0) -> Path:
         return store(
@@ -156,6 +158,9 @@ def binned(raw: Values, column: Readable, preparation: Preparation) -> Binned:
     else:
         definition = column.cuts or bins.learn(raw, count, special)
         rule = "levels" if preparation.is_fine and not column.cuts else "final"
+    if not column.cuts and definition.value_bins > preparation.most_bins:
+        definition, only = fine_bins.thinned(definition, raw, preparation.most_bins), []
+        rule = "cuts" if rule == "values" else rule
     assigned, kinds, extents = definition.assign(raw), definition.kinds(), definition.extents()
     singles = [
         kind == "missing" or bool(e and (e.value, e.level) != (None, None))

@@ -11,7 +11,7 @@ from fedscreen.jobs.steps.names import find_features
 from fedscreen.jobs.steps.profile import Preparation, profile
 from fedscreen.jobs.steps.sample import Grouping
 from fedscreen.model import guards
-from fedscreen.model.errors import Cause, InputError, ProtocolError
+from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
 from fedscreen.model.measurements import Rules
 from fedscreen.model.settings import COVER, Role
 from fedscreen.stats import fine_bins
@@ -98,6 +98,7 @@ def offer(side: OwnSide, asked: InitiatorScreen) -> tuple[ParticipantOffer, Pers
         tuple(side.data.left_out),
         "bin-edges" in policy.allow,
         policy.allow_repeat,
+        policy.max_bins,
     ), persons
 
 
@@ -106,6 +107,16 @@ def rules(side: OwnSide, asked: InitiatorScreen, offered: ParticipantOffer) -> R
     job, method = side.settings.job, collinearity.method_of(asked)
     if len(offered.widths) != len(offered.features):
         raise ProtocolError("the widths do not fit the features")
+    if asked.bins and job.bins > offered.max_bins:
+        raise RefusedError(
+            f"The participant's max_bins is {offered.max_bins}. Give --bins {offered.max_bins} "
+            f"or fewer.",
+            Cause.MANY_BINS,
+        )
+    if asked.bins and asked.bins_each > offered.max_bins + 1:
+        side.observer.note(
+            f"The participant's policy gives each feature at most {offered.max_bins} fine bins."
+        )
     named: list[tuple[str, Role]] = [(column.name, "initiator") for column in side.data.features]
     named += [(name, "participant") for name, _ in offered.features]
     keep = find_features(named, job.keep)

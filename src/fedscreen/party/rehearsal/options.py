@@ -39,7 +39,11 @@ def for_data_file(file: Path, ours: Party, peer_id: tuple[str, ...], job: str) -
     shared = (*_OF_ONE_FILE, "special", "missing", "text")
     if own.path and Path(own.path).resolve() == file.resolve():
         data = replace(data, **{name: getattr(own, name) for name in shared})
-    allow = tuple(output for output in get_args(Output) if (output != "stability") == screening)
+    allow = tuple(
+        output
+        for output in get_args(Output)
+        if (output not in ("stability", "drift-bins")) == screening
+    )
     policy = Policy(allow, finest_period="day")
     compute = Compute(ours.compute.threads, ours.compute.scratch)
     return Party(audit_log=ours.audit_log, data=data, policy=policy, compute=compute)

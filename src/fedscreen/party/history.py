@@ -1,0 +1,119 @@
+"""`--history`: the periods of earlier runs of `stability`, against one baseline and one partner."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import portalocker
+
+from fedscreen.model import stored
+from fedscreen.model.errors import InputError
+from fedscreen.model.records import Band, Stability
+from fedscreen.workers import durable
+
+FORMAT = 1
+
+
+class Terms(msgspec.Struct, frozen=True):
+    baseline: str  # its fingerprint
+    partner: str  # its certificate's, or "rehearsal"
+    period: str
+    comparison: str
+
+
+class _Reading(msgspec.Struct, omit_defaults=True):
+    psi: float
+    band: Band
+    shares: list[float | None] | None = None
+
+
+class _Period(msgspec.Struct):
+    finished: str
+    job_id: str
+    is_small: bool
+    features: dict[str, _Reading]
+
+
+class _Kept(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    kind: Literal["history"]
+    terms: Terms
+    periods: dict[str, _Period]
+
+
+_OTHER = {
+    "baseline": "another baseline, with other features, bins or counts",
+    "partner": "another partner, or another certificate",
+    "period": "another --period",
+    "comparison": "another --baseline setting",
+}
+
+
+@dataclass(frozen=True)
+class History:
+    path: Path
+    terms: Terms
+
+    def check(self) -> None:
+        """Before the job, so that no approval is spent on a run that could not be kept."""
+        with self._lock().open("ab"):
+            self._read()
+
+    def add(self, record: Stability) -> None:
+        """Its periods replace any of their names. The record then holds them all."""
+        with self._lock().open("ab") as lock:
+            portalocker.lock(lock, portalocker.LOCK_EX)
+            kept = self._read()
+            kept.periods = dict(sorted((kept.periods | _periods(record)).items()))
+            _fill(record, kept.periods)
+            durable.write_json(self.path, kept)
+
+    def _lock(self) -> Path:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        return self.path.with_name(f".{self.path.name}.lock")
+
+    def _read(self) -> _Kept:
+        if not self.path.exists():
+            return _Kept(kind="history", terms=self.terms, periods={})
+        kept: _Kept = stored.load(self.path, _Kept, FORMAT, "a history")
+        for key, other in _OTHER.items():
+            if getattr(kept.terms, key) != getattr(self.terms, key):
+                raise InputError(
+                    f"{self.path} is the history of {other}. Give --history a new file."
+                )
+        return kept
+
+
+def _periods(record: Stability) -> dict[str, _Period]:
+    def readings(period: str) -> dict[str, _Reading]:
+        return {
+            drift.name: _Reading(
+                drift.periods[period], drift.period_bands[period], drift.shares(period)
+            )
+            for drift in record.features
+            if drift.periods and drift.period_bands
+        }
+
+    return {
+        period: _Period(
+            record.finished, record.job_id, period in record.small_periods, readings(period)
+        )
+        for period in record.periods
+    }
+
+
+def _fill(record: Stability, periods: dict[str, _Period]) -> None:
+    record.periods = list(periods)
+    record.small_periods = [name for name, period in periods.items() if period.is_small]
+    for drift in record.features:
+        readings = {
+            name: p.features[drift.name] for name, p in periods.items() if drift.name in p.features
+        }
+        if readings:
+            drift.periods = {name: reading.psi for name, reading in readings.items()}
+            drift.period_bands = {name: reading.band for name, reading in readings.items()}
+        for place, cell in enumerate(drift.bins):
+            cell.actual_by_period = {
+                name: r.shares[place] for name, r in readings.items() if r.shares
+            } or None

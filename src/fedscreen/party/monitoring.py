@@ -1,0 +1,103 @@
+"""The initiator of `stability`, from a sample or a frozen baseline to a result and its history."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fedscreen.jobs import baseline, stability
+from fedscreen.jobs.baseline import Frozen
+from fedscreen.jobs.steps import drifts
+from fedscreen.jobs.steps.context import OwnSide
+from fedscreen.model import guards
+from fedscreen.model.errors import InputError
+from fedscreen.model.observer import Observer
+from fedscreen.model.records import Stability
+from fedscreen.model.settings import Job, Party
+from fedscreen.party import audit, meeting
+from fedscreen.party.history import History, Terms
+from fedscreen.party.route import Route
+from fedscreen.tables import dataset, dates
+from fedscreen.workers import pool
+
+
+def freeze(settings: Party, frame: Any, observer: Observer, needs: dataset.Needs) -> Frozen:
+    with pool.start(settings.compute) as workers:
+        ours = dataset.load(settings.data, frame, workers, needs, observer)
+        side, periods = OwnSide(settings, ours, workers, observer), None
+        meeting.announce(side)
+        if ours.time is not None and needs.dates:
+            periods = dates.periods(ours.source, ours.time, settings.data, settings.job.period)
+        elif settings.data.time and ours.time is None:
+            observer.note(
+                "This sample has no such time column; the participant's gives the periods."
+            )
+        return baseline.of_sample(side, periods)
+
+
+def run(
+    settings: Party,
+    frame: Any,
+    reach: Callable[[], AbstractContextManager[Route]],
+    observer: Observer,
+    lacked_by_both: Callable[[set[str]], set[str]] = set,
+) -> Stability:
+    job, is_same_period = settings.job, settings.job.baseline == "same-period"
+    for flag, is_given in (("--baseline same-period", is_same_period), ("--history", job.history)):
+        if is_given and not settings.data.time:
+            raise InputError(f"{flag} needs --time.")
+    audit.check_writable(settings.audit_log)
+    if isinstance(frame, Frozen) or (settings.data.path or "").lower().endswith(".json"):
+        frozen = _thawed(settings, frame, observer)
+    else:
+        needs = dataset.Needs(False, is_same_period, is_same_period, lacked_by_both=lacked_by_both)
+        frozen = freeze(settings, frame, observer, needs)
+    with pool.start(settings.compute) as workers, reach() as route:
+        partner = "rehearsal" if route.is_rehearsal else route.peer_fingerprint
+        history = job.history and History(
+            Path(job.history), Terms(frozen.fingerprint, partner, job.period, job.baseline)
+        )
+        if history:
+            history.check()
+        trail = meeting.start_audit(settings, frozen.input, "initiator", route)
+        trail.job = "stability"
+        with meeting.meet(workers, observer, route, trail) as session:
+            result = stability.initiate(session, settings, frozen, trail)
+    meeting.stamp(result, settings, frozen.input, trail, session)
+    result.left_out, latest = frozen.left_out, result.latest_with_a_verdict()
+    if history:
+        try:
+            history.add(result)
+        except OSError as error:
+            result.history_fault = (
+                f"{history.path} could not be written, and is as it was: {error.strerror}."
+            )
+    # An earlier run's period never stands in for this one's, or a stale verdict would hide a fault.
+    result.latest_period = latest and max(latest, result.latest_with_a_verdict() or "")
+    drifts.explain(result, {feature.name: feature for feature in frozen.features}, is_same_period)
+    if job.fail_on:
+        alarming = (None, "shifted", job.fail_on)
+        result.alarms = [
+            drift.name for drift in result.features if result.latest_band(drift) in alarming
+        ]
+    return result
+
+
+def _thawed(settings: Party, frame: Any, observer: Observer) -> Frozen:
+    data, job = settings.data, settings.job
+    frozen = frame if isinstance(frame, Frozen) else baseline.load(Path(data.path or ""))
+    if data.cuts or job.bins != Job().bins:
+        observer.note("A frozen baseline keeps its own bins, so --bins and --cuts are not used.")
+    if job.baseline == "same-period" and frozen.period != job.period:
+        raise InputError(
+            f"This baseline has no counts by {job.period}. Freeze it with --time and --period "
+            f"{job.period}."
+        )
+    guards.require_rows(frozen.rows, baseline.least_rows(settings.policy), "the baseline")
+    features = baseline.narrowed(frozen.features, data)
+    observer.note(
+        f"A frozen baseline of {frozen.input.name}: {frozen.rows:,} rows, {len(features)} features."
+    )
+    return msgspec.structs.replace(frozen, features=features)

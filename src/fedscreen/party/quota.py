@@ -1,0 +1,40 @@
+"""The limits of a standing approval. The audit log has the count, so a restart resets nothing."""
+
+from datetime import UTC, date, datetime
+
+from fedscreen.model.audit import AuditLog
+from fedscreen.model.errors import Cause, RefusedError
+from fedscreen.model.settings import Policy
+from fedscreen.tables.dates import period_name
+
+MISSES_IN_A_JOB = 3
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def require(policy: Policy, log: AuditLog) -> None:
+    if policy.expires and today() > policy.expires:
+        raise RefusedError(
+            f"Refused a job, as the approval expired after {policy.expires}.", Cause.EXPIRED
+        )
+    if policy.max_jobs is not None and used(policy, log) >= policy.max_jobs:
+        span = f" this {policy.per}" if policy.per else ""
+        raise RefusedError(
+            f"Refused a job, as the {policy.max_jobs} of max_jobs are used{span}.", Cause.QUOTA
+        )
+
+
+def used(policy: Policy, log: AuditLog) -> int:
+    """A job counts once it starts to use data. Too few matches count only as a third in a row."""
+    count = misses = 0
+    for job in log.jobs:
+        start = next((line for _, line in job if line.disclosed), None)
+        if start is None or start.role != "participant" or start.is_rehearsal:
+            continue
+        misses = misses + 1 if job[-1][1].cause == Cause.FEW_MATCHES else 0
+        day, per = date.fromisoformat(start.when[:10]), policy.per
+        is_current = per is None or period_name(day, per) == period_name(today(), per)
+        count += is_current and misses % MISSES_IN_A_JOB == 0
+    return count

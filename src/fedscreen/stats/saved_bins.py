@@ -1,0 +1,65 @@
+"""A result's bins, as a definition that can bin other rows, and the result's rows in those."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedscreen.model.arrays import Ints
+from fedscreen.model.records import BinKind, Drift, Extent, Feature
+from fedscreen.stats.bins import Bins, Values
+
+Part = tuple[BinKind, Extent | None, int]
+
+
+def of(feature: Feature | Drift) -> tuple[Bins, Ints] | None:
+    """None if the result does not say what the bins hold. Blanks and codes stand alone again."""
+    runs = _runs(feature)
+    parts = [part for run in runs for part in run]
+    if not parts or any(kind in ("value", "special") and not extent for kind, extent, _ in parts):
+        return None
+    codes = tuple(
+        e.value for kind, e, _ in parts if kind == "special" and e and e.value is not None
+    )
+    values = [some for run in runs if (some := [e for kind, e, _ in run if kind == "value" and e])]
+    if feature.kind == "text":
+        homes = {
+            level: home for home, run in enumerate(values) for e in run for level in _levels(e)
+        }
+        groups = tuple(homes.values()) if len(homes) > len(values) else ()
+        definition = Bins("levels", levels=tuple(homes), special=codes, groups=groups)
+    elif any(kind == "other" for kind, _, _ in parts):
+        definition = Bins("values", tuple(_inside(run[0]) for run in values), special=codes)
+    else:
+        definition = Bins("cuts", tuple(_inside(run[-1]) for run in values[:-1]), special=codes)
+    counts = np.zeros(definition.size, np.int64)
+    for kind, extent, rows in parts:
+        counts[_home(definition, kind, extent)] += rows
+    return definition, counts
+
+
+def _runs(feature: Feature | Drift) -> list[list[Part]]:
+    """The parts of each bin."""
+    if isinstance(feature, Feature) and (fine := feature.fine_bins):
+        parts = [(cell.kind, cell.definition, int(np.sum(cell.counts))) for cell in fine]
+        return [[parts[place] for place in cell.fine or ()] for cell in feature.bins or ()]
+    return [[(cell.kind, cell.definition, cell.rows)] for cell in feature.bins or ()]
+
+
+def _levels(extent: Extent) -> Sequence[str]:
+    return extent.levels or [extent.level or ""]
+
+
+def _inside(extent: Extent) -> float:
+    """Its highest number."""
+    return next((end for end in (extent.high, extent.value) if end is not None), math.inf)
+
+
+def _home(definition: Bins, kind: BinKind, extent: Extent | None) -> int:
+    if extent is None:
+        return definition.size - 1 if kind == "missing" else definition.rest
+    if kind == "value" and definition.rule == "levels":
+        return int(definition.assign(Values(np.zeros(1), [_levels(extent)[0]]))[0])
+    if kind == "special":
+        return definition.rest + 1 + definition.special.index(extent.value)
+    return int(definition.assign(Values(np.array([_inside(extent)])))[0])
