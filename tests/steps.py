@@ -15,7 +15,8 @@ _SCREEN = (
     f"{_ALIGNMENT[0]}, matched rows, InitiatorColumns, {_ENDING[0]}",
     f"{_ALIGNMENT[1]}, ParticipantCoverage, ParticipantBlocks, {_ENDING[1]}",
 )
-_SHARES = f"{_PRODUCT}, {_TRANSFERS}, pad corrections, masked values"
+_SCALING = f"{_PRODUCT}, {_TRANSFERS}, pad corrections"
+_SHARES = f"{_SCALING}, masked values"
 _SWEEP = (
     f"{_SHARES}, InitiatorBlocks",
     f"{_SHARES}, padded rows, dependence and blinded pivot, blinded pivots, lone rows, "
@@ -42,9 +43,9 @@ _LISTS = {
         "largest bins, moved rows, rounded counts, masked lookups, weaker companion",
     ),
     "gain": (
-        f"{_ALIGNMENT[0]}, {_SHARES}, InitiatorKept, InitiatorSlots, table ciphertexts, masked "
+        f"{_ALIGNMENT[0]}, {_SCALING}, InitiatorKept, InitiatorSlots, table ciphertexts, masked "
         f"scores",
-        f"{_ALIGNMENT[1]}, {_SHARES}, {_ENDING[1]}, BinShape, constant features, small bins, "
+        f"{_ALIGNMENT[1]}, {_SCALING}, {_ENDING[1]}, BinShape, constant features, small bins, "
         "largest bins, moved rows, rounded counts, masked lookups, padded rows, VIF limit, "
         "blinded pivots, best feature, rounded statistics, rounded coefficients, rounded AUC, "
         "ROC steps",

@@ -181,7 +181,13 @@ def test_a_local_peer_may_be_a_toml_without_a_link(pair):
     assert pair.bank.start(*command, "--method", "open").finish() == 3
     assert pair.bank.start(*command).finish() == 0
     assert [f["name"] for f in pair.bank.result["features"]] == ["a", "b", "y", "c"]
-    assert [entry["outcome"] for entry in pair.vendor.audit] == ["refused", "started", "done"]
+    assert [entry["outcome"] for entry in pair.vendor.audit] == [
+        "refused",
+        "asked",
+        "started",
+        "disclosing",
+        "done",
+    ]
 
 
 def test_a_local_peer_leaves_out_the_label_and_time(pair):

@@ -223,7 +223,8 @@ def test_the_audit_logs(tmp_path):
     job = screen({"y": [0, 1] * 300}, normal("b"), label="y", **options)
     attempt("screen", normal("a"), normal("b"), policy={"allow": []}, **options)
     for log in logs:
-        started, done, refused = map(json.loads, log.read_text().splitlines())
+        lines = map(json.loads, log.read_text().splitlines())
+        started, done, refused = (x for x in lines if x["outcome"] not in ("asked", "disclosing"))
         assert [entry["outcome"] for entry in (started, done, refused)] == [
             "started",
             "done",

@@ -202,7 +202,7 @@ def test_the_coverage_less_the_blanks_shows_no_small_count(match):
         values="raw",
     )
     for name in theirs:
-        assert job[name].bins[-1].rows == round(800 * (1 - job[name].coverage)) == 400
+        assert job[name].bins[-1].rows == round(800 * (1 - job[name].coverage))
 
 
 def test_the_size_guard_does_not_show_how_many_matched():

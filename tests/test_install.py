@@ -48,6 +48,7 @@ def test_it_installs_and_runs_elsewhere(source, tmp_path):
     )
     assert output.startswith(str(tmp_path / "site"))
     assert {path.parent.name for path in tmp_path.glob("demo/*/report.html")} == {
+        "evaluate",
         "screen",
         "stability",
     }

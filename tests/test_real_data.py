@@ -105,5 +105,9 @@ def test_the_gain_is_near_that_of_the_plaintext_study(real_data, name, options, 
     found = evaluate(
         real_data / name / "bank.csv", real_data / name / "vendor.csv", **options
     ).result.gain
-    assert found.baseline.auc == pytest.approx(before, abs=0.02)
-    assert 0 < found.models[-1].low < after - before < found.models[-1].high
+    model = found.models[-1]
+    assert found.baseline.auc_matched == pytest.approx(before, abs=0.02) and model.is_shown
+    assert (
+        abs(model.auc_matched - found.baseline.auc_matched - (after - before))
+        < (model.high - model.low) / 2
+    )

@@ -107,9 +107,8 @@ def test_every_result_renders_offline_and_opens_again(name, lang, records, tmp_p
     assert all(link.startswith("data:") for link in parsed.links)
     assert ("双方各自获知的信息" if lang == "zh" else "What each side learnt") in parsed.texts
     assert result.record.input.sha256 in parsed.texts
-    assert len(openpyxl.load_workbook(tmp_path / "report.xlsx").sheetnames) == 1 + len(
-        result.tables
-    ) + any(getattr(f, "iv", None) for f in result.record.features)
+    sheets = openpyxl.load_workbook(tmp_path / "report.xlsx").worksheets
+    assert sum(not sheet._charts for sheet in sheets) == 1 + len(result.tables)
     assert Result.load(tmp_path / "result.json").to_dict() == json.loads(
         (tmp_path / "result.json").read_bytes()
     )

@@ -191,7 +191,9 @@ def test_special_codes_and_the_coarse_mark():
 
 def test_the_participant_sends_no_count_and_receives_no_result():
     theirs = dated({"2024-01-05": 437, "2024-02-05": 211}, 1, 1)
-    transcript = stability(normal("x", 1000), theirs, time="day").transcript
+    transcript = stability(
+        normal("x", 1000), theirs, time="day", policy={"allow": ["stability"]}
+    ).transcript
     assert transcript.kinds("participant") == {
         *("Hello", "ParticipantColumns", "ParticipantAnswers", "ParticipantDone"),
         *("reply polynomials", "masked sums", "rounded PSI"),
