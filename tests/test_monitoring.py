@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import date
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from parties import attempt, normal, screen, stability
 
 import fedscreen
 from fedscreen import InputError, Observer, Result
-from fedscreen.party import history
+from fedscreen.party import history, quota
 from fedscreen.report.verdict import sentences
 
 STORED = Path(__file__).with_name("stored") / "1"
@@ -249,6 +250,7 @@ def test_a_history_that_cannot_be_written_is_whole_and_the_result_survives(tmp_p
         (lambda b: b | {"format": 2}, {}, "later release"),
         (lambda b: b | {"features": [b["features"][0] | {"counts": [100]}]}, {}, "do not fit"),
         (lambda b: {"format": 1, "job": "screen"}, {}, "not a frozen baseline"),
+        (lambda b: b, {"special": -999}, "frozen without the code"),
         (lambda b: b, {"columns": "wage"}, "not in the baseline"),
         (lambda b: b, {"history": "h.json", "time": None}, "needs --time"),
         (lambda b: b, {"baseline": "same-period", "period": "quarter"}, "no counts by quarter"),
@@ -334,3 +336,30 @@ def test_nine_months_against_one_standing_serve(real_data, pair):
     ):
         assert run(broken) == 1 and words in bank.output, bank.output
     assert run(last) == 3 and "max_jobs" in bank.output and pair.vendor.process.poll() is None
+
+
+def broken(table):
+    return table.assign(income=table.income * 100)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "feed", "alarms"),
+    [
+        ([], [broken(sample([5])), sample([6])], []),
+        ([], [broken(sample([6])), sample([7], 310)], ["income"]),
+        ([sample([4])], [broken(sample([5])), sample([6])], ["income"]),
+        ([sample([5, 6])], [broken(sample([5]))], ["income"]),
+        ([broken(sample([4]))], [broken(sample([4])), sample([5])], []),
+        ([], [sample([5]), broken(sample([5])).assign(day=None)], ["income"]),
+        ([], [sample([5]), broken(sample([6], 250))], ["income"]),
+        ([], [sample([6], 100)], []),
+    ],
+)
+def test_a_broken_feed_cannot_hide_behind_the_latest_period(
+    earlier, feed, alarms, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(quota, "today", lambda: date(2024, 7, 3))
+    for table in earlier:
+        monitor(table, history=tmp_path / "h.json")
+    found = monitor(pd.concat(feed), history=tmp_path / "h.json", fail_on="shifted")
+    assert found.alarms == alarms and ("income" in sentences(found)[0]) == bool(alarms)

@@ -115,6 +115,11 @@ def baseline(
         record = (frame or Result.load(path or "")).record
         if isinstance(record, Comparison):
             raise InputError("A comparison has no bins. Give one vendor's result.")
+        if unused := [name for name in ("bins", "cuts", "special", "time") if options.get(name)]:
+            raise InputError(
+                f"A result has its own bins and rows, so --{unused[0]} cannot apply. Merge its "
+                f"bins with `select` first, or freeze the data."
+            )
         frozen = baseline.of_result(record, ours.data, told)
     else:
         frozen = monitoring.freeze(ours, frame, told, Needs(keys=False))
@@ -246,6 +251,12 @@ def _run(
     told = observer or _default_observer()
     if out is not None:
         files.prepare(Path(out))
+        if ours.job.history and any(
+            Path(ours.job.history).resolve() == Path(out, name).resolve() for name in files.NAMES
+        ):
+            raise InputError(
+                "--history names one of the files that --out replaces. Choose another."
+            )
     with ExitStack() as stack:
         if local_peer is None:
             credentials = certificates.load(_link(ours))

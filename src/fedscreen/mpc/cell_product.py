@@ -15,6 +15,7 @@ import numpy as np
 from fedscreen.crypto import ring, rlwe
 from fedscreen.crypto.randomness import Stream, derive, fresh_key
 from fedscreen.crypto.ring import N
+from fedscreen.link.channel import Channel
 from fedscreen.model.arrays import Array, Floats, Words
 from fedscreen.mpc import product
 from fedscreen.mpc.product import FixedPoint, Matrix
@@ -70,10 +71,10 @@ class Encryptor:
         Where a file `needs` only so many of the first columns, its other shares are zero.
         """
         session, key, width = self._session, fresh_key(), x.shape[0]
-        for ciphertexts in product.ciphertexts(session, self._seed, key, x, fixed, stage):
-            ciphertexts += np.uint64((1 << 64 - 8 * word_bytes) // 2)
-            top = ciphertexts[..., None].view(np.uint8)[..., 8 - word_bytes :]
-            session.channel.send_array("ciphertexts", top)
+        for chunk, ciphertexts in enumerate(
+            product.ciphertexts(session, self._seed, key, x, fixed, stage)
+        ):
+            _send(session.channel, ciphertexts, word_bytes, not chunk)
         encryptor, shares = rlwe.Encryptor(self._seed, key, width), []
         for size, path, count in zip(
             self.sizes, self._replies, needs or [width] * len(self.sizes), strict=True
@@ -120,11 +121,9 @@ class Evaluator:
 
         def tasks() -> Iterator[tuple[object, ...]]:
             for blocks in product.chunks(width, self._rows):
-                words = np.zeros((len(blocks), width, N, 8), np.uint8)
-                words[..., 8 - word_bytes :] = channel.receive_array(
-                    "ciphertexts", (*words.shape[:3], word_bytes), np.uint8
+                ciphertexts = _receive(
+                    channel, (len(blocks), width, N), word_bytes, not blocks.start
                 )
-                ciphertexts = words.view(np.uint64)[..., 0]
                 for batch, added in (
                     product.in_blocks(addend, range(width), blocks) if addend else ()
                 ):
@@ -151,7 +150,30 @@ End = Encryptor | Evaluator
 
 def traffic(width: int, cells: int, rows: int, word_bytes: int = 8) -> int:
     """Of one `share`. The polynomials that go first are 8·N bytes for each cell."""
-    return word_bytes * width * N * (1 + -(-rows // N)) + 8 * width * cells
+    return width * N * (8 + word_bytes * -(-rows // N)) + 8 * width * cells
+
+
+def _send(channel: Channel, words: Words, word_bytes: int, has_block_zero: bool) -> None:
+    """Block 0 goes whole: every cell multiplies all of it, so its noise would outweigh the rest."""
+    whole = len(words) if word_bytes == 8 else int(has_block_zero)
+    channel.send_array("ciphertexts", words[:whole])
+    rounded = words[whole:] + np.uint64((1 << 64 - 8 * word_bytes) // 2)
+    channel.send_array("ciphertexts", rounded.view(np.uint8).reshape(-1, 8)[:, 8 - word_bytes :])
+
+
+def _receive(
+    channel: Channel, shape: tuple[int, int, int], word_bytes: int, has_block_zero: bool
+) -> Words:
+    whole = shape[0] if word_bytes == 8 else int(has_block_zero)
+    first = channel.receive_array("ciphertexts", (whole, *shape[1:]), np.uint64)
+    if whole == shape[0]:
+        return first
+    words = np.zeros(shape, np.uint64)
+    words[:whole], rest = first, words[whole:].view(np.uint8).reshape(-1, 8)
+    rest[:, 8 - word_bytes :] = channel.receive_array(
+        "ciphertexts", (len(rest), word_bytes), np.uint8
+    )
+    return words
 
 
 def _stacked(parts: Sequence[Words], width: int) -> Words:

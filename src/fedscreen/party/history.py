@@ -34,6 +34,10 @@ class _Period(msgspec.Struct):
     is_small: bool
     features: dict[str, _Reading]
 
+    @property
+    def bands(self) -> dict[str, Band]:
+        return {name: reading.band for name, reading in self.features.items()}
+
 
 class _Kept(msgspec.Struct, kw_only=True):
     format: int = FORMAT
@@ -60,12 +64,17 @@ class History:
         with self._lock().open("ab"):
             self._read()
 
-    def add(self, record: Stability) -> None:
-        """Its periods replace any of their names. The record then holds them all."""
+    def add(self, record: Stability, news: set[str]) -> None:
+        """Its periods replace any of their names, and the record then holds them all.
+
+        After a first run, `news` gains those that are new or have other verdicts.
+        """
         with self._lock().open("ab") as lock:
             portalocker.lock(lock, portalocker.LOCK_EX)
             kept = self._read()
-            kept.periods = dict(sorted((kept.periods | _periods(record)).items()))
+            brought, known = _periods(record), {name: p.bands for name, p in kept.periods.items()}
+            news.update(name for name, p in brought.items() if known and p.bands != known.get(name))
+            kept.periods = dict(sorted((kept.periods | brought).items()))
             _fill(record, kept.periods)
             durable.write_json(self.path, kept)
 

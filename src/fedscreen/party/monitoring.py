@@ -16,10 +16,12 @@ from fedscreen.model.errors import InputError
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import Stability
 from fedscreen.model.settings import Job, Party
-from fedscreen.party import audit, meeting
+from fedscreen.party import audit, meeting, quota
 from fedscreen.party.history import History, Terms
 from fedscreen.party.route import Route
+from fedscreen.stats import alarms
 from fedscreen.tables import dataset, dates
+from fedscreen.tables.source import find_name
 from fedscreen.workers import pool
 
 
@@ -67,9 +69,10 @@ def run(
             result = stability.initiate(session, settings, frozen, trail)
     meeting.stamp(result, settings, frozen.input, trail, session)
     result.left_out, latest = frozen.left_out, result.latest_with_a_verdict()
+    brought, judged = list(result.periods), set[str]()
     if history:
         try:
-            history.add(result)
+            history.add(result, judged)
         except OSError as error:
             result.history_fault = (
                 f"{history.path} could not be written, and is as it was: {error.strerror}."
@@ -77,11 +80,10 @@ def run(
     # An earlier run's period never stands in for this one's, or a stale verdict would hide a fault.
     result.latest_period = latest and max(latest, result.latest_with_a_verdict() or "")
     drifts.explain(result, {feature.name: feature for feature in frozen.features}, is_same_period)
+    if latest == dates.period_name(quota.today(), job.period):  # it has only begun
+        judged.update([period for period in brought if period < latest][-1:])
     if job.fail_on:
-        alarming = (None, "shifted", job.fail_on)
-        result.alarms = [
-            drift.name for drift in result.features if result.latest_band(drift) in alarming
-        ]
+        result.alarms = alarms.raised(result, job.fail_on, brought, judged)
     return result
 
 
@@ -95,6 +97,13 @@ def _thawed(settings: Party, frame: Any, observer: Observer) -> Frozen:
             f"This baseline has no counts by {job.period}. Freeze it with --time and --period "
             f"{job.period}."
         )
+    for entry in data.special:
+        name, _, code = str(entry).rpartition("=")
+        named = [f for f in frozen.features if not name or find_name([f.name], name) is not None]
+        if named and not any(float(code) in feature.bins.special for feature in named):
+            raise InputError(
+                f"The baseline was frozen without the code {entry}. Freeze it again with --special."
+            )
     guards.require_rows(frozen.rows, baseline.least_rows(settings.policy), "the baseline")
     features = baseline.narrowed(frozen.features, data)
     observer.note(

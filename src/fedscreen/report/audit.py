@@ -37,6 +37,8 @@ def sentences(log: AuditLog) -> list[str]:
         lines = ["The log is not whole.", *log.faults]
     elif hashes:
         lines = [f"The chain of {len(log.lines):,} lines is whole. Its last hash is {hashes[-1]}."]
+    elif not log.lines:
+        lines = ["The log is empty: no job was asked for, or its lines were removed."]
     else:
         lines = ["No line has a hash, as in a log of release 0.1, so nothing could be checked."]
     return [*lines, _LIMITS]

@@ -14,6 +14,18 @@ _MOST_NAMED = 8
 def sentences(record: Stability, voice: Voice) -> list[str]:
     tell, latest = partial(say, voice=voice), record.latest_period
     lines = _latest(record, voice)
+    quiet = (
+        "stable",
+        "small-sample",
+        "watch" if record.settings.get("job", {}).get("fail_on") == "shifted" else "",
+    )
+    if others := [
+        d for d in record.features if d.name in record.alarms and record.latest_band(d) in quiet
+    ]:
+        lines[0] += " " * (voice.lang == "en") + tell(
+            "But see the other periods, small samples or undated rows of: {names}.",
+            names=_names(others),
+        )
     if latest and (later := [period for period in record.periods if period > latest]):
         lines.append(tell("Too few rows for a verdict in: {names}.", names=", ".join(later)))
     bands = Counter(drift.band for drift in record.features)

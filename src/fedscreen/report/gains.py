@@ -179,5 +179,5 @@ def _of_model(record: Evaluation, model: Model, voice: Voice) -> str:
 def _figures(model: Model) -> dict[str, Any]:
     return {
         "count": len(model.features),
-        **{key: getattr(model, key) for key in ("auc", "gain", "low", "high")},
+        **{key: round(getattr(model, key), 3) + 0 for key in ("auc", "gain", "low", "high")},
     }

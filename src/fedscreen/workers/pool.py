@@ -63,7 +63,6 @@ def start(settings: Compute) -> Iterator[Workers]:
             with cluster.connect(settings, scratch) as (executor, slots):
                 yield Workers(executor, slots, scratch)
         else:
-            # One core is left for the link.
-            threads = settings.threads or min(max((os.cpu_count() or 1) - 1, 1), _DEFAULT_THREADS)
+            threads = settings.threads or min(os.cpu_count() or 1, _DEFAULT_THREADS)
             with ThreadPoolExecutor(threads) as executor:
                 yield Workers(executor, threads, scratch)
