@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from fedscreen.link import certificates
 from fedscreen.model import settings
 from fedscreen.model.audit import AuditLog
+from fedscreen.model.disclosure import MatchKind, Method
 from fedscreen.model.errors import InputError, explaining
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import Answered, Comparison, Evaluation, JobName
@@ -23,47 +24,94 @@ if TYPE_CHECKING:
     from fedscreen.jobs.baseline import Frozen
 
 PathLike = str | os.PathLike[str]
+Names = str | Sequence[str]
 
 
 @explaining()
 def screen(
     data: Any,
     *,
-    id: str | Sequence[str] | None = None,
+    id: Names | None = None,
     config: PathLike | None = None,
     local_peer: Any = None,
-    peer_id: str | Sequence[str] = (),
+    peer_id: Names = (),
     out: PathLike | None = None,
     observer: Observer | None = None,
+    columns: Names | None = None,
+    exclude: Names | None = None,
+    special: float | str | Sequence[float | str] | None = None,
+    time: str | None = None,
+    period: settings.Period | None = None,
+    bins: int | None = None,
+    cuts: PathLike | settings.Cuts | None = None,
+    label: str | None = None,
+    bad: str | float | None = None,
+    match: MatchKind | None = None,
+    cover: int | None = None,
+    key_month: str | None = None,
+    binning: settings.Binning | None = None,
+    min_iv: float | None = None,
+    max_psi: float | None = None,
+    max_vif: float | None = None,
+    keep: Names | None = None,
+    good_weight: float | None = None,
+    tell_kept: bool | None = None,
+    method: Method | None = None,
+    values: settings.ValueKind | None = None,
+    lang: settings.Language | None = None,
     **options: Any,
 ) -> Result:
     """Screen this side's features together with the other side's, for the people both know.
 
     `data` and `local_peer` are paths, or pandas, polars or Arrow tables. Give `config` for a real
-    partner, or `local_peer` to rehearse. `options` are the command's flags, such as `label="bad"`
-    or `max_vif=10`. With `out`, the result and both reports are written there.
+    partner, or `local_peer` to rehearse. With `out`, the result and both reports are written there.
+    The settings are the command's flags, and `options` the rarer ones, as for reading a file.
     """
-    return _run("screen", data, config, local_peer, peer_id, out, observer, options | {"id": id})
+    return _run("screen", **_given(locals()))
 
 
 @explaining()
 def evaluate(
     data: Any,
     *,
-    id: str | Sequence[str] | None = None,
+    id: Names | None = None,
     config: PathLike | None = None,
     local_peer: Any = None,
-    peer_id: str | Sequence[str] = (),
+    peer_id: Names = (),
     out: PathLike | None = None,
     observer: Observer | None = None,
+    columns: Names | None = None,
+    exclude: Names | None = None,
+    special: float | str | Sequence[float | str] | None = None,
+    time: str | None = None,
+    period: settings.Period | None = None,
+    bins: int | None = None,
+    cuts: PathLike | settings.Cuts | None = None,
+    label: str | None = None,
+    bad: str | float | None = None,
+    match: MatchKind | None = None,
+    cover: int | None = None,
+    key_month: str | None = None,
+    binning: settings.Binning | None = None,
+    min_iv: float | None = None,
+    max_psi: float | None = None,
+    max_vif: float | None = None,
+    keep: Names | None = None,
+    good_weight: float | None = None,
+    tell_kept: bool | None = None,
+    score: str | None = None,
+    holdout: float | None = None,
+    holdout_from: str | None = None,
+    holdout_where: str | None = None,
+    sizes: int | str | Sequence[int | str] | None = None,
+    lang: settings.Language | None = None,
     **options: Any,
 ) -> Result:
     """What the other side's features add to this side's own model, on held-out rows.
 
-    Arguments as in `screen`. It needs `label`, and takes `score`, `holdout`, `holdout_from`,
-    `holdout_where` and `sizes`.
+    It needs `label`. The arguments are as in `screen`.
     """
-    return _run("evaluate", data, config, local_peer, peer_id, out, observer, options | {"id": id})
+    return _run("evaluate", **_given(locals()))
 
 
 @explaining()
@@ -74,13 +122,24 @@ def stability(
     local_peer: Any = None,
     out: PathLike | None = None,
     observer: Observer | None = None,
+    columns: Names | None = None,
+    exclude: Names | None = None,
+    special: float | str | Sequence[float | str] | None = None,
+    time: str | None = None,
+    period: settings.Period | None = None,
+    bins: int | None = None,
+    cuts: PathLike | settings.Cuts | None = None,
+    baseline: settings.Baseline | None = None,
+    history: PathLike | None = None,
+    fail_on: settings.Alarm | None = None,
+    lang: settings.Language | None = None,
     **options: Any,
 ) -> Result:
     """The PSI of each feature, from this side's sample to the other's. Arguments as in `screen`.
 
     `data` may also be a frozen baseline, or its file. Under `fail_on`, see `.record.alarms`.
     """
-    return _run("stability", data, config, local_peer, (), out, observer, options)
+    return _run("stability", **_given(locals()))
 
 
 @explaining()
@@ -90,13 +149,23 @@ def baseline(
     out: PathLike | None = None,
     config: PathLike | None = None,
     observer: Observer | None = None,
+    columns: Names | None = None,
+    exclude: Names | None = None,
+    special: float | str | Sequence[float | str] | None = None,
+    time: str | None = None,
+    period: settings.Period | None = None,
+    bins: int | None = None,
+    cuts: PathLike | settings.Cuts | None = None,
     **options: Any,
 ) -> "Frozen":
     """Freeze the bins and counts of a sample, or of a result, for `stability` to use in its place.
 
-    `options` are `columns`, `exclude`, `special`, `bins`, `cuts`, `time`, `period` and those for
-    reading.
+    `options` are the flags for reading a file.
     """
+    options = _given(locals())
+    for name in ("data", "out", "config", "observer"):
+        del options[name]
+
     from fedscreen.jobs import baseline
     from fedscreen.party import monitoring
     from fedscreen.tables.dataset import Needs
@@ -147,7 +216,7 @@ def select(
     min_iv: float | None = None,
     max_psi: float | None = None,
     max_vif: float | None = None,
-    keep: str | Sequence[str] | None = None,
+    keep: Names | None = None,
     binning: settings.Binning | None = None,
     bins: int | None = None,
     cuts: PathLike | settings.Cuts | None = None,
@@ -230,15 +299,25 @@ def serve(
     )
 
 
+def _given(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A function's arguments, with its `options` among the others."""
+    return {
+        name: value
+        for name, value in (arguments | arguments["options"]).items()
+        if name != "options"
+    }
+
+
 def _run(
     job: JobName,
+    /,
     data: Any,
     config: PathLike | None,
     local_peer: Any,
-    peer_id: str | Sequence[str],
     out: PathLike | None,
     observer: Observer | None,
-    options: dict[str, Any],
+    peer_id: Names = (),
+    **options: Any,
 ) -> Result:
     if (config is None) == (local_peer is None):
         raise InputError("Give either --config, for a real partner, or --local-peer, to rehearse.")
