@@ -11,7 +11,7 @@ demo: .venv-demo/ready
 	$(RUN)/fedscreen demo --out demo
 
 test: .venv/ready
-	$(DEV)/python -m pytest -n auto --maxprocesses 4
+	$(DEV)/python -m pytest -n 4 --dist worksteal
 
 lint: .venv/ready
 	$(DEV)/ruff check .

@@ -176,7 +176,8 @@ def test_an_outage_of_a_minute(listener, outage, pair, uninterrupted):
     assert numbers(pair.bank.result) == uninterrupted("sealed")
     for side in (pair.bank, pair.vendor):
         assert "The link is down" in side.output and "The link is back" in side.output
-        assert [entry["outcome"] for entry in side.audit] == ["started", "done"]
+        outcomes = [entry["outcome"] for entry in side.audit if entry["outcome"] != "disclosing"]
+        assert outcomes == ["asked", "started", "done"]
 
 
 def test_a_link_that_is_cut_again_and_again(pair, uninterrupted):

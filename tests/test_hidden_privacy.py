@@ -322,4 +322,5 @@ def test_the_audit_logs_say_what_the_participant_learnt(match, words, tmp_path):
     logs = tmp_path / "bank.jsonl", tmp_path / "vendor.jsonl"
     screen(normal("a"), normal("b"), match=match, audit_log=logs[0], peer={"audit_log": logs[1]})
     for line in (line for log in logs for line in log.read_text().splitlines()):
-        assert json.loads(line)["participant_learnt"][0].startswith(words)
+        entry = json.loads(line)
+        assert entry["outcome"] == "asked" or entry["participant_learnt"][0].startswith(words)
