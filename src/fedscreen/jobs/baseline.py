@@ -66,6 +66,12 @@ def least_rows(policy: Policy) -> int:
     return max(policy.min_rows, psi.LEAST_ROWS)
 
 
+def require_sample(side: OwnSide) -> None:
+    guards.require_rows(
+        side.data.summary.rows, least_rows(side.settings.policy), "this side's sample"
+    )
+
+
 def load(path: Path) -> Frozen:
     frozen: Frozen = stored.load(path, Frozen, FORMAT, "a frozen baseline")
     return frozen
@@ -77,7 +83,7 @@ def of_sample(side: OwnSide, periods: Periods | None) -> Frozen:
         side.data.summary,
         least_rows(side.settings.policy),
     )
-    guards.require_rows(summary.rows, least, "this side's sample")
+    require_sample(side)
     groups, sizes = side.workers.run(histograms.group, periods, summary.rows, side.workers.scratch)
     large = {
         name: i for i, name in enumerate(periods.names if periods else ()) if sizes[i] >= least

@@ -9,13 +9,12 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from fedscreen.jobs.baseline import Expected, Frozen, least_rows
+from fedscreen.jobs.baseline import Expected, Frozen, least_rows, require_sample
 from fedscreen.jobs.steps import drifts, histograms
 from fedscreen.jobs.steps.context import Ledger, OwnSide
 from fedscreen.jobs.steps.drifts import OVERALL
 from fedscreen.jobs.steps.messages import MostBins, Name, ParticipantDone, Position
 from fedscreen.link.channel import Message
-from fedscreen.model import guards
 from fedscreen.model.arrays import Ints
 from fedscreen.model.disclosure import Output
 from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
@@ -201,12 +200,6 @@ def overall_groups(answered: list[int], sizes: Ints, least: int) -> list[int]:
     """The groups of rows in the overall PSI. Less the periods, it would expose a few leftovers."""
     leftovers = sizes.sum() - sizes[answered].sum()
     return answered if answered and leftovers < least else list(range(len(sizes)))
-
-
-def require_sample(side: OwnSide) -> None:
-    guards.require_rows(
-        side.data.summary.rows, least_rows(side.settings.policy), "this side's sample"
-    )
 
 
 def _asked(frozen: Frozen, offer: ParticipantColumns) -> list[Expected]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fedscreen.jobs import stability
+from fedscreen.jobs import baseline
 from fedscreen.jobs.stability import InitiatorStability
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.messages import InitiatorScreen
@@ -22,7 +22,7 @@ def allows_screening(policy: Policy) -> bool:
 def check_own_file(side: OwnSide) -> None:
     """Stop before listening if the file is too small for every job that the policy allows."""
     if "stability" in side.settings.policy.allow:
-        stability.require_sample(side)
+        baseline.require_sample(side)
     elif side.data.keys:
         guards.require_sample(side.data.keys.count, side.settings.policy, "this side's sample")
 

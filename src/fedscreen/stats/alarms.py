@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from fedscreen.model.records import Drift, Stability
 from fedscreen.model.settings import Alarm
+from fedscreen.stats.divergence import PSI_FROM
 
-_LIMITS: dict[Alarm, float] = {"watch": 0.1, "shifted": 0.25}
 _CHANCE_A_BIN = 4 / 50  # four times what a bin adds to the PSI of the smallest sample
 
 
@@ -16,7 +16,7 @@ def raised(
     latest, bands = record.latest_period or "", ("shifted", level)
 
     def is_over(drift: Drift, psi: float, band: str | None) -> bool:
-        beyond_chance = _LIMITS[level] + _CHANCE_A_BIN * len(drift.bins)
+        beyond_chance = PSI_FROM[level] + _CHANCE_A_BIN * len(drift.bins)
         return band in bands or (band == "small-sample" and psi > beyond_chance)
 
     def is_alarming(drift: Drift) -> bool:

@@ -6,6 +6,7 @@ from fedscreen.model.arrays import Floats, Ints
 from fedscreen.model.records import Band
 
 SMALL_SAMPLE = 300  # with no drift at all, 40% of 100-row samples pass a PSI of 0.1
+PSI_FROM = {"watch": 0.1, "shifted": 0.25}
 LEAK_IV = {"participant": 0.5, "initiator": 3.0}  # a lender's own score often passes 2
 
 
@@ -28,7 +29,13 @@ def terms(first: Ints, second: Ints) -> Floats:
 def band(psi: float, small_sample: bool) -> Band:
     if small_sample:
         return "small-sample"
-    return "stable" if psi < 0.1 else "watch" if psi <= 0.25 else "shifted"
+    return (
+        "stable"
+        if psi < PSI_FROM["watch"]
+        else "watch"
+        if psi <= PSI_FROM["shifted"]
+        else "shifted"
+    )
 
 
 def iv_noise(bads: Ints, goods: Ints) -> float:
