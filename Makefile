@@ -5,12 +5,16 @@ RUN = .venv-demo/$(BIN)
 DEV = .venv/$(BIN)
 OLD = .venv-oldest/$(BIN)
 
-.PHONY: demo test lint bench faults fuzz oldest
+.PHONY: compiled demo test lint bench faults fuzz oldest
 
 demo: .venv-demo/ready
 	$(RUN)/fedscreen demo --out demo
 
-test: .venv/ready
+# An editable install has no bytecode, and some machines never write it.
+compiled: .venv/ready
+	$(DEV)/python -m compileall -q src
+
+test: compiled
 	$(DEV)/python -m pytest -n 4 --dist worksteal
 
 lint: .venv/ready
@@ -19,10 +23,10 @@ lint: .venv/ready
 	$(DEV)/mypy
 	$(DEV)/lint-imports
 
-bench: .venv/ready .venv-pooled/ready
+bench: compiled .venv-pooled/ready
 	$(DEV)/python -m bench --pooled .venv-pooled/$(BIN)/python $(ARGS)
 
-faults: .venv/ready
+faults: compiled
 	FEDSCREEN_ALL_FAULTS=1 $(DEV)/python -m pytest -n 8 tests/test_faults.py
 
 fuzz: .venv/ready

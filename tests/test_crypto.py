@@ -35,14 +35,38 @@ def test_ring_products_equal_flints(word, bits, norm):
     assert np.array_equal(ring.from_limbs(spectra, bits), oracle.ring_product(a, small))
 
 
-@pytest.mark.parametrize(("bits", "largest"), [(32, 2**9), (16, 2**25)])
-def test_inner_products_are_exact_at_their_bound(bits, largest):
-    words = np.stack([Stream(KEY).words(N), np.full(N, 2**64 - 1, np.uint64)])
-    small = np.stack(
-        [np.full(N, largest - 1.0), np.random.default_rng(0).integers(-largest, largest, N)]
-    )
+def inner_product_errors(words, small, bits):
     expected = words.astype(object).dot(small.astype(np.int64).astype(object).T) % 2**64
-    assert ring.inner_products(words, small, bits).tolist() == expected.tolist()
+    return (ring.inner_products(words, small, bits) - expected.astype(np.uint64)).view(np.int64)
+
+
+def test_inner_products_with_short_rows_are_exact_at_their_bound():
+    words = np.stack([Stream(KEY).words(N), *(np.full(N, word, np.uint64) for word in EDGES)])
+    small = np.stack([np.full(N, 1023.0), np.random.default_rng(0).integers(-1024, 1024, N)])
+    assert not inner_product_errors(words, small, 32).any()
+
+
+@pytest.mark.parametrize(("bits", "lengths"), [(16, 0.1), (0, 2**12)])
+@pytest.mark.parametrize("low", [-(2**25), 0, 2**25 - 1])
+def test_inner_products_with_long_rows_err_as_stated(bits, lengths, low):
+    small = np.random.default_rng(0).integers(low, 2**25, (20, N)).astype(float)
+    errors = inner_product_errors(Stream(KEY).words(20, N), small, bits)
+    assert np.sqrt(np.mean((errors / np.linalg.norm(small, axis=1)) ** 2)) < lengths
+
+
+def test_cell_spectra_are_those_of_the_cells_polynomials():
+    rng = np.random.default_rng(0)
+    codes, weights = rng.integers(0, 6, (3, N), np.uint8), rng.integers(-16, 17, (3, N), np.int8)
+    for cell, spectra in enumerate(ring.forward_cells(codes, 5, weights)):
+        assert np.allclose(spectra, ring.forward((codes == cell) * weights.astype(float)))
+    assert cell == 4
+
+
+def test_blocks_under_one_secret_have_noise_of_their_own():
+    encryptor, x = rlwe.Encryptor(KEY, KEY, 1), Stream(KEY).words(10, N)
+    public = np.stack([rlwe.public_polynomial(KEY, block) for block in range(3, 13)])
+    noise = (encryptor.decrypt(public, encryptor.encrypt_blocks(3, x)) - x).view(np.int64)
+    assert np.abs(noise).max() <= 21 and np.allclose(np.cov(noise), 10.5 * np.eye(10), atol=1)
 
 
 def test_lost_precision_is_an_error():

@@ -59,12 +59,12 @@ def weighted(weight):
 
     def initiator(session):
         (path,) = weighted_sum.initiate(
-            session, column * np.uint64(0), np.array([[weight]], np.uint64)
+            session, column * np.uint64(0), np.array([[weight]], np.uint64), 8
         )
         return derive(session._seed, "weighted sum", 1), fetch(path, "<u8")
 
     (seed, ours), theirs = protocol(
-        initiator, lambda s: fetch(weighted_sum.participate(s, column, 1)[0], "<u8"), transcript
+        initiator, lambda s: fetch(weighted_sum.participate(s, column, 1, 8)[0], "<u8"), transcript
     )
     return transcript, seed, ours, theirs
 
@@ -98,14 +98,14 @@ def test_the_polynomials_of_the_cells_hide_who_is_in_them(removed, monkeypatch):
     codes, transcript = (np.arange(N) % 3).astype(np.uint8), Transcript()
 
     def encryptor(session):
-        end = cell_product.Encryptor(session, [2])
+        end = cell_product.Encryptor(session, [2], 8)
         return end._seed, [end.share(np.ones((1, N)), product.COUNTS, "") for _ in "12"]
 
     def evaluator(session):
         end = cell_product.Evaluator(
-            session, [cell_product.Codes(store(session.workers.scratch, codes), 2)], N, ""
+            session, [cell_product.Codes(store(session.workers.scratch, codes), 2)], N, 8, ""
         )
-        return [end.share(1) for _ in "12"]
+        return [end.share(1, product.COUNTS) for _ in "12"]
 
     (seed, ours), theirs = protocol(encryptor, evaluator, transcript)
     assert (np.array(ours) + theirs)[..., 0] / 2**36 == pytest.approx(np.array([[1366, 1365]] * 2))

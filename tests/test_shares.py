@@ -11,7 +11,7 @@ from fedscreen.crypto import residues
 from fedscreen.crypto.extension import Permutation
 from fedscreen.crypto.residues import MODULI, M
 from fedscreen.model.errors import LinkError
-from fedscreen.mpc import triple
+from fedscreen.mpc import compaction, top_bytes, triple
 from fedscreen.mpc.compaction import compact
 from fedscreen.mpc.comparison import Comparer, Window
 from fedscreen.mpc.picking import Choice
@@ -91,7 +91,7 @@ def test_outer_squares(count, length):
     assert value(shares) == (v[:, :, None] * v[:, None, :]).tolist()
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (5, 3, 7), (2, 9, 300)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (5, 3, 7), (2, 9, 300), (30, 40, 512), (3, 4, 513)])
 def test_matrix_product_is_exact(shape):
     x, y = (residues.join(residues.uniform(rows, shape[2])) for rows in shape[:2])
     shares = compute(Arithmetic.inner_products, deal(x), deal(y))
@@ -238,3 +238,38 @@ def test_growing_matrix_across_pieces_of_its_triple(monkeypatch):
 
     for s, shares in enumerate(zip(*compute(operation, deal(v), deal(c)), strict=True), 1):
         assert value(shares) == v[:, :s].dot(c[:s]).tolist()
+
+
+@pytest.mark.parametrize("bits", [0, 1, 27, 32, 34, 54, 64, 100])
+def test_shifting_residues_is_shifting_the_number(bits):
+    edges = [0, 1, 2**32, 2**64 - 1, 2**90, M // 2, M - 2**95, M - 2**90, M - 2, M - 1]
+    values = np.array([*edges, *residues.join(residues.uniform(600))], object)
+    found = residues.join(residues.shifted(residues.split(values), bits))
+    assert found.tolist() == (values >> bits).tolist()
+
+
+def test_shifting_words_down_keeps_their_sign_and_errs_by_a_unit():
+    rng = np.random.default_rng(0)
+    values = np.append(rng.integers(-(2**62), 2**62, 500), [-(2**62), -1, 0, 2**62 - 1])
+    mask = rng.integers(0, 2**64, len(values), np.uint64)
+    ours, theirs = protocol(
+        *(
+            lambda session, share=share: compaction.shifted_down(Arithmetic(session), share, 18)
+            for share in (mask, values.view(np.uint64) - mask)
+        )
+    )
+    assert set((ours + theirs).view(np.int64) - (values >> 18)) == {0, 1}
+
+
+@pytest.mark.parametrize("size", range(1, 9))
+def test_words_cut_to_their_top_bytes_are_rounded_and_that_much_shorter(size):
+    words, wire = np.random.default_rng(0).integers(0, 2**64, (50, 40), np.uint64).T, Transcript()
+    _, found = protocol(
+        lambda session: top_bytes.send(session.channel, "cut", words, size),
+        lambda session: top_bytes.receive(session.channel, "cut", words.shape, size),
+        wire,
+    )
+    errors = (found - words).view(np.int64)
+    assert len(wire.payload("cut")) == size * words.size
+    assert np.abs(errors).max() <= 2 ** (64 - 8 * size) // 2
+    assert size == 8 or errors.std() == pytest.approx(top_bytes.noise(size), rel=0.05)

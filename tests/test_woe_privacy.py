@@ -18,6 +18,7 @@ from fedscreen.workers.scratch import store
 
 protected = pytest.mark.parametrize("is_protected", [True, False])
 TABLE = np.array([5, 7, 11], np.uint64) << np.uint64(35)
+WHOLE = lookup.WordBytes()
 
 
 def looked_up(codes, mask, table=TABLE):
@@ -25,13 +26,13 @@ def looked_up(codes, mask, table=TABLE):
     transcript = Transcript()
 
     def initiator(session):
-        return derive(session._seed, "lookup", 1), lookup.initiate(session, mask[None], [table])[0][
-            :, :
-        ][0]
+        return derive(session._seed, "lookup", 1), lookup.initiate(
+            session, mask[None], [table], WHOLE
+        )[0][:, :][0]
 
     def participant(session):
         path = store(session.workers.scratch, codes.astype(np.uint8))
-        return lookup.participate(session, mask[None], [path], [len(table)])[0][:, :][0]
+        return lookup.participate(session, mask[None], [path], [len(table)], WHOLE)[0][:, :][0]
 
     (seed, ours), theirs = protocol(initiator, participant, transcript)
     return transcript, seed, ours, theirs
@@ -47,7 +48,7 @@ CODES, MASK = np.arange(N) % 4, np.arange(N) % 5 > 0
 def test_the_shares_add_up_to_the_masked_entries_within_the_stated_noise():
     _, _, ours, theirs = looked_up(CODES, MASK)
     errors = (ours + theirs - np.append(TABLE, np.uint64(0))[CODES] * MASK).view(np.int64)
-    assert not errors[~MASK].any() and 0.8 * lookup.NOISE < errors[MASK].std() < 1.05 * lookup.NOISE
+    assert not errors[~MASK].any() and 250 < errors[MASK].std() < 336
 
 
 @protected

@@ -85,7 +85,7 @@ def transpose(matrix: Words) -> Words:
     step = _TILE_WORDS // len(matrix)
     for start in range(0, words, step):
         # Bit position first, so that every operation below runs over long contiguous stretches.
-        tile = matrix[:, start : start + step].reshape(groups, 64, -1).transpose(1, 2, 0).copy()
+        tile = matrix[:, start : start + step].reshape(groups, 64, -1).swapaxes(0, 1).copy()
         size, mask = 32, 0xFFFF_FFFF
         while size:
             halves = tile.reshape(32 // size, 2, -1)
@@ -98,5 +98,5 @@ def transpose(matrix: Words) -> Words:
             upper ^= swap
             size >>= 1
             mask ^= mask << size & 2**64 - 1
-        out[start : start + step] = tile.transpose(1, 0, 2)
+        out[start : start + step] = tile.transpose(2, 0, 1)
     return out.reshape(-1, groups)

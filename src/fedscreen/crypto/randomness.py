@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from fedscreen.model.arrays import Bytes, Floats, Ints, Words
 
 KEY_BYTES = 32
+_TRITS = np.arange(81)[:, None] // 3 ** np.arange(4) % 3 - 1.0
 _ZEROS = memoryview(bytes(1 << 18))
 
 
@@ -51,9 +52,10 @@ class Stream:
 
     def ternary(self, *shape: int) -> Floats:
         """Uniform on -1, 0 and 1."""
-        words = self.words(*shape)
-        words -= words // np.uint64(3) * np.uint64(3)  # several times faster than %
-        return (words.astype(np.int8) - np.int8(1)).astype(np.float64)
+        count = math.prod(shape)
+        words = self.words(-(-count // 4))
+        words -= words // np.uint64(81) * np.uint64(81)  # several times faster than %
+        return _TRITS.take(words.view(np.int64), axis=0).reshape(-1)[:count].reshape(shape)
 
     def noise(self, *shape: int) -> Ints:
         """Centred binomial with variance 10.5: 42 coin flips, less their mean."""
@@ -63,7 +65,7 @@ class Stream:
 
     def round(self, values: Floats, scale: float, out: Floats | None = None) -> Floats:
         """⌊v·scale + u⌋ with u uniform per cell. Rounding to nearest is biased on 0/1 columns."""
-        dither = self.bytes(2 * values.size).view("<u2").reshape(values.shape).astype(np.float64)
-        dither *= 2.0**-16
-        dither += values * scale
-        return np.floor(dither, out=dither if out is None else out)
+        out = np.multiply(values, scale * 2.0**16, out=out)
+        out += self.bytes(2 * values.size).view("<u2").reshape(values.shape)
+        out *= 2.0**-16
+        return np.floor(out, out=out)

@@ -4,6 +4,8 @@ Small moduli keep oblivious products cheap, and let an encrypted product be roun
 """
 
 import math
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,13 @@ _BASIS = [M // m * pow(M // m, -1, m) for m in MODULI]
 _BASIS_LIMBS = np.array([[base >> shift & _LIMB_MASK for base in _BASIS] for shift in _SHIFTS])
 _LIMB_WEIGHTS = np.array([[pow(2, shift, m) for shift in _SHIFTS] for m in MODULI])
 _MODULI = np.array(MODULI)
+_MANY = 1 << 9  # values, from which dividing by one modulus at a time beats `%`
+# The same in four digits of 32 bits, whose sums a double holds exactly. Last, each basis over M.
+_DIGITS = np.arange(0, 128, 32)
+_BASIS_DIGITS = np.array(
+    [*([base >> int(at) & 2**32 - 1 for base in _BASIS] for at in _DIGITS), [b / M for b in _BASIS]]
+)
+_M_DIGITS = np.array([[M >> int(at) & 2**32 - 1] for at in _DIGITS])
 
 
 def moduli(like: Array) -> Ints:
@@ -29,8 +38,50 @@ def moduli(like: Array) -> Ints:
 
 
 def reduce(residues: Array) -> Ints:
-    reduced: Ints = residues.astype(np.int64, copy=False) % moduli(residues)
-    return reduced
+    """Any integers, brought into [0, m) for each modulus."""
+    if residues[0].size < _MANY:
+        reduced: Ints = residues.astype(np.int64, copy=False) % moduli(residues)
+        return reduced
+    return modulo(residues.astype(np.int64), MODULI)
+
+
+def modulo(values: Array, some: tuple[int, ...]) -> Array:
+    """Reduce in place, each part along the first axis by its own of these moduli."""
+    if values[0].size < _MANY:
+        values %= np.array(some, values.dtype).reshape(-1, *[1] * (values.ndim - 1))
+    else:
+        for part, modulus in zip(values, some, strict=True):
+            part -= part // modulus * modulus
+    return values
+
+
+def shifted(residues: Ints, bits: int) -> Ints:
+    """The residues of ⌊x / 2^bits⌋, for the x in [0, M) that has these reduced residues."""
+    sums = _BASIS_DIGITS @ residues.reshape(len(MODULI), -1).astype(np.float64)
+    # The count of M's is estimated a little high, so it is right or one too many.
+    digits = _carried(sums[:-1].astype(np.int64) - _M_DIGITS * (sums[-1] + 1e-9).astype(np.int64))
+    if (is_short := digits[-1] < 0).any():
+        digits = _carried(digits + _M_DIGITS * is_short)
+    digits[bits // 32] >>= bits % 32
+    return reduce(_digit_weights(bits) @ digits.astype(np.float64)).reshape(residues.shape)
+
+
+def _carried(digits: Ints) -> Ints:
+    for low, high in pairwise(digits):
+        high += low >> 32
+    digits[:-1] &= 2**32 - 1
+    return digits
+
+
+@cache
+def _digit_weights(bits: int) -> Array:
+    places = [max(int(at) - bits, 0) if at + 32 > bits else None for at in _DIGITS]
+    return np.array([[0 if p is None else pow(2, p, m) for p in places] for m in MODULI], float)
+
+
+def of_words(words: Array) -> Ints:
+    """The residues of unsigned 64-bit words."""
+    return modulo(np.repeat(words[None], len(MODULI), axis=0), MODULI).view(np.int64)
 
 
 def split(integers: Any) -> Ints:
@@ -57,5 +108,5 @@ def encode(values: Any, bits: int) -> Ints:
 
 
 def uniform(*shape: int) -> Ints:
-    words = Stream.fresh().words(len(MODULI), *shape)
-    return (words % moduli(words).astype(np.uint64)).view(np.int64)
+    """Residues of fresh secret numbers, uniform modulo M."""
+    return modulo(Stream.fresh().words(len(MODULI), *shape), MODULI).view(np.int64)

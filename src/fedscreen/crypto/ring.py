@@ -9,6 +9,7 @@ A 64-bit factor is split into limbs, small enough for every product to be exact 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import cast
 
 import numpy as np
@@ -28,22 +29,32 @@ _ROUNDER = np.float64(1.5 * 2**52)
 
 
 def forward(polynomials: Floats) -> Spectrum:
+    """The spectrum of each polynomial along the last axis. Products are then pointwise."""
     twisted = np.ascontiguousarray(polynomials).view(np.complex128) * _TWIST
     return np.fft.fft(twisted, out=twisted)
 
 
-def forward_cells(
-    codes: Array, cells: range, out: Spectrum, weights: Array | None = None
-) -> Spectrum:
-    """As `forward`, of each cell's polynomial: 1, or the weight, where `codes` holds that cell."""
-    out[:] = 0
+def forward_cells(codes: Array, cells: int, weights: Array | None = None) -> Iterator[Spectrum]:
+    """As `forward`, for each cell in turn: of 1, or the weight, where `codes` holds that cell.
+
+    `codes` is blocks × N bytes. Each spectrum is overwritten by the next.
+    """
+    halves = []
     for half, twist in enumerate((_TWIST, 1j * _TWIST)):
-        own = codes[half::2]
-        at = np.flatnonzero((own >= cells.start) & (own < cells.stop))
-        out[own[at] - cells.start, at] += (
-            twist[at] if weights is None else twist[at] * weights[half::2][at]
-        )
-    return np.fft.fft(out, out=out)
+        own = codes[:, half::2].reshape(-1)
+        order = np.argsort(own, kind="stable")
+        values = twist.take(order & N // 2 - 1)
+        if weights is not None:
+            values *= weights[:, half::2].reshape(-1).take(order)
+        edges = [0, *np.bincount(own, minlength=cells).cumsum()[:cells].tolist()]
+        halves.append([(order[a:b], values[a:b]) for a, b in pairwise(edges)])
+    spectra = np.empty((len(codes), N // 2), np.complex128)
+    flat = spectra.reshape(-1)
+    for (first, first_values), (second, second_values) in zip(*halves, strict=True):
+        flat.view(np.uint8).fill(0)
+        flat[first] = first_values
+        flat[second] += second_values
+        yield np.fft.fft(spectra, out=spectra)
 
 
 def forward_by_frequency(polynomials: Floats) -> Spectrum:
@@ -87,14 +98,26 @@ def from_limbs(spectra: Spectrum, bits: int) -> Words:
 
 
 def inner_products(words: Words, small: Floats, bits: int) -> Words:
-    """words · smallᵀ modulo q. Exact if each row of `small` has an L1 norm within 2^(53 - bits)."""
-    parts = np.ascontiguousarray(words).view(f"<u{bits // 8}").reshape(*words.shape, -1)
-    sums = np.zeros((64 // bits * len(words), len(small)))
+    """words · smallᵀ modulo q, where each row of `small` has an L1 norm within 2^(54 - bits).
+
+    The top `bits` of each word are multiplied exactly: with 32, so is the rest. With 16 the rest is
+    left to floating point, which on pseudorandom words errs by under a tenth of the row's length:
+    a hundredth of the noise of encryption. With 0 it errs by 2^12 lengths, and takes half the time.
+    """
+    sums = np.zeros(((1 + bool(bits)) * len(words), len(small)))
+    limbs = np.empty((len(sums), _STRETCH))
     for start in range(0, N, _STRETCH):
-        limbs = np.ascontiguousarray(parts[:, start : start + _STRETCH].transpose(2, 0, 1), float)
-        sums += limbs.reshape(-1, _STRETCH) @ small[:, start : start + _STRETCH].T
-    exact = sums.astype(np.int64).view(np.uint64).reshape(-1, len(words), len(small))
-    total: Words = (exact << np.arange(0, 64, bits, dtype=np.uint64)[:, None, None]).sum(axis=0)
+        part = words[:, start : start + _STRETCH]
+        limbs[: len(words)] = (part << np.uint64(bits)).view(np.int64)
+        if bits:
+            rounded = np.add(part, np.uint64(1 << 63 - bits), order="C")
+            limbs[len(words) :] = rounded.view(f"<i{bits // 8}")[:, 64 // bits - 1 :: 64 // bits]
+        sums += limbs @ small[:, start : start + _STRETCH].T
+    low = sums[: len(words)] * 2.0**-bits
+    low -= np.floor(low * 2.0**-64 + 0.5) * 2.0**64
+    total: Words = low.clip(-(2.0**63), 2.0**63 - 2**10).astype(np.int64).view(np.uint64)
+    if bits:
+        total += sums[len(words) :].astype(np.int64).view(np.uint64) << np.uint64(64 - bits)
     return total
 
 

@@ -11,7 +11,7 @@ Every random choice about a block is derived from a party's key for this product
 number. A block computed twice, as by a retried task, therefore gives the same ciphertext.
 """
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,15 +28,22 @@ _TILE = 8  # columns at a time, so that the work stays in the processor's cache
 
 
 def public_polynomial(seed: bytes, block: int) -> Words:
+    """a_t, which is uniform and the same for all who have the seed."""
     return Stream(derive(seed, "public polynomial"), block).words(N)
 
 
+@lru_cache(maxsize=256)
 def public_spectra(seed: bytes, block: int) -> ring.Spectrum:
-    """Of its two limbs."""
-    return ring.forward(ring.signed_limbs(public_polynomial(seed, block), 32))
+    """Of a_t's two limbs. Callers share the array, so it is read-only."""
+    spectra = ring.forward(ring.signed_limbs(public_polynomial(seed, block), 32))
+    spectra.flags.writeable = False
+    return spectra
 
 
 class Encryptor:
+    """Holds a secret for each of `width` columns. One key must never encrypt two different things
+    under one block number."""
+
     def __init__(self, seed: bytes, key: bytes, width: int) -> None:
         self._seed, self._key = seed, key
         self._secrets = Stream(derive(key, "ring secrets")).ternary(width, N)
@@ -54,27 +61,57 @@ class Encryptor:
         for start in range(0, len(x), _TILE):
             tile = slice(start, start + _TILE)
             plain = x[tile]
-            if plain.dtype != np.uint64:
+            if plain.dtype == np.float64:
                 plain = dither.round(plain, scale).astype(np.int64).view(np.uint64)
+            elif plain.dtype != np.uint64:
+                plain = plain.astype(np.uint64) * np.uint64(scale)
             noisy = noise.noise(*plain.shape).view(np.uint64)
             noisy += plain
             np.add(ring.from_limbs(a * self._spectra[tile], 32), noisy, out=out[tile])
 
-    def decrypt(self, r: Words, c: Words) -> Words:
-        """c - r·s, for polynomials under the only column's secret."""
-        return c - ring.from_limbs(ring.forward(ring.signed_limbs(r, 32)) * self._spectra, 32)
+    @ring.unbuffered()
+    def encrypt_blocks(self, first: int, x: Words) -> Words:
+        """Encrypt blocks × N words, numbered from `first`, under the only column's secret."""
+        noise = Stream(derive(self._key, "encryption noise"), first)
+        out = x + noise.noise(*x.shape).view(np.uint64)
+        for start in range(0, len(x), _TILE):
+            blocks = range(first, first + len(x))[start : start + _TILE]
+            spectra = np.stack([public_spectra(self._seed, block) for block in blocks], axis=1)
+            spectra *= self._spectra
+            out[start : start + _TILE] += ring.from_limbs(spectra, 32)
+        return out
 
-    def share(self, r: Words, b: Words) -> Words:
-        return b - ring.inner_products(r, self._secrets[: len(b)], 32).T
+    @ring.unbuffered()
+    def decrypt(self, r: Words, c: Words) -> Words:
+        """c - r·s, for blocks × N words under the only column's secret."""
+        out = c.copy()
+        for start in range(0, len(r), _TILE):
+            spectra = ring.forward(ring.signed_limbs(r[start : start + _TILE], 32))
+            spectra *= self._spectra
+            out[start : start + _TILE] -= ring.from_limbs(spectra, 32)
+        return out
+
+    def share(self, r: Words, b: Words, word_bytes: int = 8) -> Words:
+        """b_jk - ⟨r_k, s_j⟩ for the first len(b) columns, where r came in so many bytes a word."""
+        bits = exact_bits(N**0.5, word_bytes)
+        return b - ring.inner_products(r, self._secrets[: len(b)], bits).T
+
+
+def exact_bits(norm: float, word_bytes: int) -> int:
+    """For `ring.inner_products`, so that its error is lost in the noise of such words."""
+    # A block's L1 norm is at most 64 times its L2 norm.
+    return 0 if word_bytes <= 6 else 32 if norm <= 2**15 else 16
 
 
 class Evaluator:
     """Running sums over some blocks, for some of the evaluator's columns."""
 
-    def __init__(self, seed: bytes, key: bytes, shape: tuple[int, int], max_norm: float) -> None:
+    def __init__(
+        self, seed: bytes, key: bytes, shape: tuple[int, int], max_norm: float, word_bytes: int = 8
+    ) -> None:
+        """`shape` counts the encryptor's columns and ours, none of which may pass `max_norm`."""
         self._seed, self._key, self._max_norm = seed, key, min(max_norm, MAX_NORM)
-        # A block's L1 norm is at most 64 times its L2 norm, and sums of limbs must stay below 2^53.
-        self._bits = 32 if max_norm <= 2**15 else 16
+        self._bits, self._exact_bits = exact_bits(max_norm, 8), exact_bits(max_norm, word_bytes)
         self._tiles = [slice(at, at + _TILE) for at in range(0, shape[1], _TILE)]
         self._spectra: list[Any] = [0] * len(self._tiles)  # each frequencies × limbs × columns
         self._blocks = 0
@@ -106,7 +143,7 @@ class Evaluator:
         if self._blocks > MAX_BLOCKS:
             raise ValueError("too many blocks for one set of floating-point sums")
         for ciphertexts, values in zip(c, y, strict=True):
-            self.b += ring.inner_products(ciphertexts, values, self._bits)
+            self.b += ring.inner_products(ciphertexts, values, self._exact_bits)
         public = np.stack([public_polynomial(self._seed, block) for block in blocks])
         a = ring.forward_by_frequency(ring.signed_limbs(public, self._bits)).conj()
         for index, tile in enumerate(self._tiles):

@@ -15,45 +15,51 @@ import numpy as np
 from fedscreen.crypto import ring, rlwe
 from fedscreen.crypto.randomness import Stream, derive, fresh_key
 from fedscreen.crypto.ring import N
-from fedscreen.link.channel import Channel
 from fedscreen.model.arrays import Array, Floats, Words
-from fedscreen.mpc import product
+from fedscreen.mpc import product, top_bytes
 from fedscreen.mpc.product import FixedPoint, Matrix
 from fedscreen.mpc.session import Session
 from fedscreen.workers.scratch import fetch, store
 
 MOST_WEIGHT = 16
 _TASK_BLOCKS = 64  # so that a weighted column's length stays under 2^15
-_TASK_FILES = 64
-_CELLS_AT_ONCE = 32
-_NO_CELL = 255
+_TASK_FILES, _FILES_AT_ONCE = 32, 8
+_CELLS_AT_ONCE, _BLOCKS_AT_ONCE = 8, 32  # so that the work stays in cache
+NO_CELL = 255  # the code of a place that holds no row
 
 
 @dataclass(frozen=True)
 class Codes:
+    """One file of the evaluator's: which of its cells each row is in."""
+
     path: Path  # a byte for each row; one past the cells counts in none
     cells: int
     weights: Path | None = None  # a signed byte for each row, in place of 1
 
     def read(self, blocks: range) -> tuple[Array, Array | None]:
         """Block t holds the rows from (t - 1)·N."""
-        start, count = (blocks.start - 1) * N, len(blocks) * N
+        start, count = max(blocks.start - 1, 0) * N, len(blocks) * N
         codes = fetch(self.path, np.uint8, start, count)
         short = (0, count - len(codes))
+        if not (short[1] or self.weights):
+            return codes, None
         weights = (
             np.pad(fetch(self.weights, np.int8, start, count), short) if self.weights else None
         )
-        return np.pad(codes, short, constant_values=_NO_CELL), weights
+        return np.pad(codes, short, constant_values=NO_CELL), weights
 
 
 class Encryptor:
-    def __init__(self, session: Session, sizes: Sequence[int]) -> None:
-        """The other side has files of codes with so many cells."""
+    """The side with the columns. It learns how many cells each file has, and nothing else."""
+
+    def __init__(self, session: Session, sizes: Sequence[int], reply_bytes: int) -> None:
+        """Takes in the polynomials of files with so many cells, sent in `reply_bytes` a word."""
+        self._reply_bytes = reply_bytes
         self._session, self._seed, self.sizes = session, session.next_seed("cell product"), sizes
         self._replies = [
             store(
                 session.workers.scratch,
-                session.channel.receive_array("reply polynomials", (size, N), np.uint64),
+                top_bytes.receive(session.channel, "reply polynomials", (size, N), reply_bytes),
             )
             for size in sizes
         ]
@@ -63,29 +69,36 @@ class Encryptor:
         x: Matrix,
         fixed: FixedPoint,
         stage: str,
-        word_bytes: int = 8,
         needs: Sequence[int] = (),
     ) -> Words:
-        """Cells × columns. Sending fewer bytes of each word adds noise of that size.
+        """Our share of each column's sum in each cell, as cells × columns.
 
         Where a file `needs` only so many of the first columns, its other shares are zero.
         """
         session, key, width = self._session, fresh_key(), x.shape[0]
-        for chunk, ciphertexts in enumerate(
-            product.ciphertexts(session, self._seed, key, x, fixed, stage)
-        ):
-            _send(session.channel, ciphertexts, word_bytes, not chunk)
-        encryptor, shares = rlwe.Encryptor(self._seed, key, width), []
-        for size, path, count in zip(
-            self.sizes, self._replies, needs or [width] * len(self.sizes), strict=True
-        ):
-            masked = session.channel.receive_array("masked sums", (count, size), np.uint64)
-            shares.append(encryptor.share(fetch(path, "<u8").reshape(size, N), masked).T)
+        product.send_ciphertexts(session, self._seed, key, x, fixed, stage)
+        encryptor, shares = rlwe.Encryptor(self._seed, key, width), list[Words]()
+        needs = needs or [width] * len(self.sizes)
+        for first in range(0, len(needs), _FILES_AT_ONCE):
+            some = slice(first, first + _FILES_AT_ONCE)
+            masked = [
+                session.channel.receive_array("masked sums", (count, size), np.uint64).T
+                for size, count in zip(self.sizes[some], needs[some], strict=True)
+            ]
+            r = np.concatenate([fetch(path, "<u8") for path in self._replies[some]]).reshape(-1, N)
+            found = encryptor.share(r, _stacked(masked, max(needs[some])).T, self._reply_bytes).T
+            parts = np.split(found, np.cumsum(self.sizes[some]))
+            shares += [part[:, :count] for part, count in zip(parts, needs[some], strict=False)]
         return _stacked(shares, width)
 
 
 class Evaluator:
-    def __init__(self, session: Session, files: Sequence[Codes], rows: int, stage: str) -> None:
+    """The side with the cells. It sees only ciphertexts, and its shares are its own masks."""
+
+    def __init__(
+        self, session: Session, files: Sequence[Codes], rows: int, reply_bytes: int, stage: str
+    ) -> None:
+        """Sends each cell's polynomial, which costs one transform for each block."""
         self._session, self.files, self._rows = session, files, rows
         self._seed, key = session.next_seed("cell product"), fresh_key()
         self._keys = [derive(key, "block zero", index) for index in range(len(files))]
@@ -101,83 +114,60 @@ class Evaluator:
             r = Stream.fresh().noise(codes.cells, N).view(np.uint64)
             for _ in parts:
                 r += next(results)
-            session.channel.send_array("reply polynomials", r)
+            top_bytes.send(session.channel, "reply polynomials", r, reply_bytes)
             session.observer.progress(stage, done, len(files))
 
     def share(
         self,
         width: int,
-        word_bytes: int = 8,
+        fixed: FixedPoint,
         addend: Matrix | None = None,
         needs: Sequence[int] = (),
     ) -> Words:
         """Cells × columns, of the encrypted columns plus any `addend` of words."""
-        channel, files, needs = (
-            self._session.channel,
-            self.files,
-            needs or [width] * len(self.files),
-        )
+        channel, files = self._session.channel, self.files
+        needs = needs or [width] * len(files)
         groups = [slice(at, at + _TASK_FILES) for at in range(0, len(files), _TASK_FILES)]
 
         def tasks() -> Iterator[tuple[object, ...]]:
             for blocks in product.chunks(width, self._rows):
-                ciphertexts = _receive(
-                    channel, (len(blocks), width, N), word_bytes, not blocks.start
-                )
-                for batch, added in (
-                    product.in_blocks(addend, range(width), blocks) if addend else ()
-                ):
-                    ciphertexts[batch.start - blocks.start :][: len(batch)] += added
-                for group in groups:
-                    yield self._keys[group], files[group], needs[group], blocks, ciphertexts
+                c = product.receive_ciphertexts(self._session, blocks, width, fixed)
+                added = product.in_blocks(addend, range(width), blocks) if addend else ()
+                for batch, words in added:
+                    c[batch.start - blocks.start :][: len(batch)] += words
+                zero, by_row = None if blocks.start else c[0], _by_row(c[not blocks.start :], fixed)
+                for some in groups:
+                    yield self._keys[some], files[some], needs[some], fixed, blocks, zero, by_row
 
-        sums = [
-            np.zeros((codes.cells, count), np.uint64)
-            for codes, count in zip(files, needs, strict=True)
-        ]
-        for index, parts in enumerate(self._session.workers.map(_sums, tasks())):
-            for total, part in zip(sums[groups[index % len(groups)]], parts, strict=True):
-                total += part
-        for total in sums:
-            mask = Stream.fresh().words(*total.shape)
-            channel.send_array("masked sums", (total - mask).T)
-            total[:] = mask
-        return _stacked(sums, width)
+        sums: list[Words] = []
+        for index, part in enumerate(self._session.workers.map(_sums, tasks())):
+            if index < len(groups):
+                sums.append(part)
+            else:
+                sums[index % len(groups)] += part
+        masks = []
+        for some, totals in zip(groups, sums, strict=True):
+            ends = np.cumsum([codes.cells for codes in files[some]])
+            for total, count in zip(np.split(totals, ends), needs[some], strict=False):
+                masks.append(Stream.fresh().words(len(total), count))
+                channel.send_array("masked sums", (total[:, :count] - masks[-1]).T)
+        return _stacked(masks, width)
 
 
 End = Encryptor | Evaluator
 
 
-def traffic(width: int, cells: int, rows: int, word_bytes: int = 8) -> int:
-    """Of one `share`. The polynomials that go first are 8·N bytes for each cell."""
-    return width * N * (8 + word_bytes * -(-rows // N)) + 8 * width * cells
-
-
-def _send(channel: Channel, words: Words, word_bytes: int, has_block_zero: bool) -> None:
-    """Block 0 goes whole: every cell multiplies all of it, so its noise would outweigh the rest."""
-    whole = len(words) if word_bytes == 8 else int(has_block_zero)
-    channel.send_array("ciphertexts", words[:whole])
-    rounded = words[whole:] + np.uint64((1 << 64 - 8 * word_bytes) // 2)
-    channel.send_array("ciphertexts", rounded.view(np.uint8).reshape(-1, 8)[:, 8 - word_bytes :])
-
-
-def _receive(
-    channel: Channel, shape: tuple[int, int, int], word_bytes: int, has_block_zero: bool
-) -> Words:
-    whole = shape[0] if word_bytes == 8 else int(has_block_zero)
-    first = channel.receive_array("ciphertexts", (whole, *shape[1:]), np.uint64)
-    if whole == shape[0]:
-        return first
-    words = np.zeros(shape, np.uint64)
-    words[:whole], rest = first, words[whole:].view(np.uint8).reshape(-1, 8)
-    rest[:, 8 - word_bytes :] = channel.receive_array(
-        "ciphertexts", (len(rest), word_bytes), np.uint8
-    )
-    return words
+def traffic(width: int, cells: int, rows: int, fixed: FixedPoint) -> int:
+    """The bytes of one `share`, without the polynomials that go first."""
+    return product.ciphertext_traffic(width, rows, fixed) + 8 * width * cells
 
 
 def _stacked(parts: Sequence[Words], width: int) -> Words:
-    return np.vstack([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts])
+    stacked, start = np.zeros((sum(map(len, parts)), width), np.uint64), 0
+    for part in parts:
+        stacked[start : start + len(part), : part.shape[1]] = part
+        start += len(part)
+    return stacked
 
 
 def _block_zero(key: bytes, cells: int) -> Floats:
@@ -190,53 +180,69 @@ def _reply(seed: bytes, key: bytes, codes: Codes, blocks: range) -> Words:
     found, weights = codes.read(blocks)
     if weights is not None and np.abs(weights).max() > MOST_WEIGHT:
         raise ValueError("a weight is too large for exact transforms")
-    public = {t: rlwe.public_spectra(seed, t).conj() for t in (0, *blocks)}
-    zero = _block_zero(key, codes.cells) if blocks.start == 1 else None
+    sums = np.zeros((codes.cells, 2, N // 2), np.complex128)
+    for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
+        some = slice(start, start + _BLOCKS_AT_ONCE)
+        public = np.stack([rlwe.public_spectra(seed, t) for t in blocks[some]], axis=1).conj()
+        by = None if weights is None else weights.reshape(-1, N)[some]
+        spectra = ring.forward_cells(found.reshape(-1, N)[some], codes.cells, by)
+        work = np.empty_like(public[0])
+        for limbs, y in zip(sums, spectra, strict=True):
+            for total, a in zip(limbs, public, strict=True):
+                total += np.add.reduce(np.multiply(a, y, out=work))
     r = np.empty((codes.cells, N), np.uint64)
-    for first in range(0, codes.cells, _CELLS_AT_ONCE):
-        cells = range(first, min(first + _CELLS_AT_ONCE, codes.cells))
-        sums, work = np.zeros((2, 2, len(cells), N // 2), np.complex128)
-        if zero is not None:
-            sums += public[0][:, None] * ring.forward(zero[first : cells.stop])
-        for start, block in zip(range(0, len(found), N), blocks, strict=True):
-            rows = slice(start, start + N)
-            y = ring.forward_cells(
-                found[rows], cells, work[0], None if weights is None else weights[rows]
-            )
-            for limb, a in enumerate(public[block]):
-                sums[limb] += np.multiply(y, a, out=work[1])
-        r[first : cells.stop] = ring.from_limbs(sums, 32)
+    zero, a = _block_zero(key, codes.cells), rlwe.public_spectra(seed, 0).conj()[:, None]
+    for start in range(0, codes.cells, _CELLS_AT_ONCE):
+        some = slice(start, start + _CELLS_AT_ONCE)
+        by_limb = sums[some].swapaxes(0, 1).copy()
+        if blocks.start == 1:
+            by_limb += a * ring.forward(zero[some])
+        r[some] = ring.from_limbs(by_limb, 32)
     return r
 
 
 def _sums(
-    keys: Sequence[bytes], files: Sequence[Codes], needs: Sequence[int], blocks: range, c: Words
-) -> list[Words]:
-    width, sums = (
-        max(needs),
-        [np.zeros((f.cells, n), np.uint64) for f, n in zip(files, needs, strict=True)],
-    )
-    if blocks.start == 0:
-        secrets = np.vstack(
-            [_block_zero(key, codes.cells) for key, codes in zip(keys, files, strict=True)]
-        )
-        parts = np.split(
-            ring.inner_products(c[0, :width], secrets, 32).T, np.cumsum([f.cells for f in files])
-        )
-        sums = [part[:, :count] for part, count in zip(parts, needs, strict=False)]
-        blocks, c = blocks[1:], c[1:]
-    by_row = np.ascontiguousarray(c[:, :width].transpose(0, 2, 1)).reshape(-1, width)
-    for codes, total in zip(files, sums, strict=True) if blocks else ():
-        found, weights = codes.read(blocks)
-        order, ends = (
-            np.argsort(found, kind="stable"),
-            np.bincount(found, minlength=codes.cells).cumsum(),
-        )
-        for cell, rows in enumerate(np.split(order, ends[: codes.cells])[:-1]):
-            members = by_row[rows, : total.shape[1]]
-            total[cell] += (
-                members.sum(axis=0)
-                if weights is None
-                else weights[rows].astype(np.uint64) @ members
-            )
+    keys: Sequence[bytes],
+    files: Sequence[Codes],
+    needs: Sequence[int],
+    fixed: FixedPoint,
+    blocks: range,
+    zero: Words | None,
+    by_row: Array,
+) -> Words:
+    """Cells × the columns that any file needs: the sums of a chunk, with any block 0 apart."""
+    from scipy.sparse import csc_array  # slow to load, and most jobs never come here
+
+    by_row, blocks = np.ascontiguousarray(by_row[:, : max(needs)]), blocks[not blocks.start :]
+    parts = []
+    for first in range(0, len(files), _FILES_AT_ONCE):
+        some = files[first : first + _FILES_AT_ONCE]
+        starts = np.cumsum([0, *(codes.cells for codes in some)], dtype=np.int32)
+        cells = np.empty((len(by_row), len(some)), np.int32)
+        entries = np.empty(cells.shape, by_row.dtype)
+        for place, codes in enumerate(some):
+            found, weights = codes.read(blocks)
+            cells[:, place] = np.minimum(found, codes.cells - 1) + starts[place]
+            entries[:, place] = (found < codes.cells) * (1 if weights is None else weights)
+        ends = np.arange(0, cells.size + 1, len(some), dtype=np.int32)
+        y = csc_array((entries.ravel(), cells.ravel(), ends), shape=(starts[-1], len(by_row)))
+        parts.append(y @ by_row)
+    sums: Words = np.vstack(parts, dtype=np.uint64)
+    sums <<= np.uint64(64 - 8 * by_row.itemsize)
+    if zero is not None:
+        secrets = np.vstack([_block_zero(k, f.cells) for k, f in zip(keys, files, strict=True)])
+        bits = rlwe.exact_bits(N**0.5, fixed.reply_bytes)
+        sums += ring.inner_products(zero[: max(needs)], secrets, bits).T
     return sums
+
+
+def _by_row(ciphertexts: Words, fixed: FixedPoint) -> Array:
+    """Rows × columns. Where only half of a word was sent, halves are summed, at twice the speed."""
+    blocks, width, _ = ciphertexts.shape
+    is_halved = fixed.word_bytes <= 4
+    rows = np.empty((blocks, N, width), np.uint32 if is_halved else np.uint64)
+    for start in range(0, width, 16):  # a few columns at a time, to stay in cache
+        part = ciphertexts[:, start : start + 16]
+        part = part + np.uint64(2**31) >> np.uint64(32) if is_halved else part
+        rows[..., start : start + 16] = part.swapaxes(1, 2)
+    return rows.reshape(-1, width)

@@ -12,7 +12,8 @@ from fedscreen.crypto.extension import Permutation
 from fedscreen.model.arrays import Bools, Words
 from fedscreen.mpc.shares import Arithmetic
 
-_PIECE_WORDS = 1 << 16
+SHIFT_BYTES = 16 + 8  # for each word of `shifted_down`
+_PIECE_WORDS, _SHIFTED_AT_ONCE = 1 << 16, 1 << 19
 
 
 def compact(arithmetic: Arithmetic, table: Words, chosen: Bools, count: int) -> Words:
@@ -29,7 +30,22 @@ def compact(arithmetic: Arithmetic, table: Words, chosen: Bools, count: int) -> 
 
 
 def traffic(rows: int, length: int) -> int:
+    """The bytes of `compact`, for rows of so many words."""
     return sum((rows - (1 << j)) * (8 * length + 16) for j in range((rows - 1).bit_length()))
+
+
+def shifted_down(arithmetic: Arithmetic, words: Words, bits: int) -> Words:
+    """Shares of x / 2^bits, to within a unit, from shares of an x within ±2^62."""
+    initiating, shift = arithmetic.session.initiating, np.uint64(bits)
+    flat = words.reshape(-1) + np.uint64(2**62 * initiating)
+    for start in range(0, len(flat), _SHIFTED_AT_ONCE):
+        part = flat[start : start + _SHIFTED_AT_ONCE]
+        # The sum lies in [0, 2^63), so the shares wrapped if either has its top bit set.
+        top = part >> np.uint64(63)
+        both = times_flags(arithmetic, top[:, None] * np.uint64(not initiating), top.astype(bool))
+        part >>= shift
+        part -= top - both[:, 0] << np.uint64(64) - shift
+    return flat.reshape(words.shape) - np.uint64(((2**62 >> bits) - 1) * initiating)
 
 
 def times_flags(arithmetic: Arithmetic, rows: Words, flags: Bools) -> Words:

@@ -9,10 +9,11 @@ The participant has each row's bin. For a block of N rows, let y_b be the 0/1 po
 
 It multiplies that by its bit and takes away its pad, and the participant keeps P₀. The initiator
 lacks one of the pads, so what it decrypts is uniform, noise and all. Each table has its own secret
-s and lane of pads. Shares are modulo 2^64, and the noise has a deviation of about 320.
+s and lane of pads. Shares are modulo 2^64, and the noise is 100 times a word's.
 What it decrypts and P₀ - P₁ are shares too: of table[bin] in every row, whatever the mask.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import starmap
@@ -24,15 +25,31 @@ from fedscreen.crypto import ring, rlwe
 from fedscreen.crypto.randomness import Stream, derive, fresh_key
 from fedscreen.crypto.ring import N
 from fedscreen.model.arrays import Words
-from fedscreen.mpc import row_transfers
+from fedscreen.mpc import row_transfers, top_bytes
 from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.row_transfers import RowKeys
 from fedscreen.mpc.session import Session
-from fedscreen.workers.scratch import fetch, store
+from fedscreen.workers.scratch import fetch, fetch_into, store
 
-NOISE = 320
+_BLOCKS_AT_ONCE = 13
 _CHUNK_ROWS = 64 * N
 _STAGE = "Looking up WOE"
+
+
+@dataclass(frozen=True)
+class WordBytes:
+    """On the link, of a word of c_b, of r and of v."""
+
+    table: int = 8
+    r: int = 8
+    v: int = 8
+
+    @classmethod
+    def within(cls, noise: float, rows: int) -> "WordBytes":
+        """Each adds at most this to a column's product with any other of length 1."""
+        # An entry's own noise is the same in all its rows, so it adds up.
+        gains = math.sqrt(5 / 3 * N + rows), math.sqrt(2 / 3 * N), 1
+        return cls(*(top_bytes.fewest(noise / gain) for gain in gains))
 
 
 @dataclass(frozen=True)
@@ -53,25 +70,30 @@ class Lanes:
             chunk, within = divmod(start, _CHUNK_ROWS)
             count = min(_CHUNK_ROWS - within, rows.stop - start)
             for files, column in zip(lanes, out, strict=True):
-                column[start - rows.start :][:count] = fetch(files[chunk], "<u8", within, count)
+                fetch_into(files[chunk], within, column[start - rows.start :][:count])
             start += count
         return out
 
 
 def initiate(
-    session: Session, mask: Matrix, tables: Sequence[Words], keeps_values: bool = False
+    session: Session,
+    mask: Matrix,
+    tables: Sequence[Words],
+    sizes: WordBytes,
+    keeps_values: bool = False,
 ) -> list[Lanes]:
-    """The masked lanes and then, if asked, the lanes with no mask."""
+    """Our shares, all uniform: the masked lanes and then, if asked, the lanes with no mask."""
     channel, workers, key = session.channel, session.workers, fresh_key()
     seed, keys = session.next_seed("lookup"), row_transfers.transfer(session, mask)
     secrets = [derive(key, "table", lane) for lane in range(len(tables))]
     for ciphertexts in workers.map(
         _encrypt, ((seed, *pair) for pair in zip(secrets, tables, strict=True))
     ):
-        channel.send_array("table ciphertexts", ciphertexts)
+        top_bytes.send(channel, "table ciphertexts", ciphertexts, sizes.table)
 
     def task(lane: int, rows: range) -> tuple[object, ...]:
-        reply = channel.receive_array("masked lookups", (2, len(rows) // N, N), np.uint64)
+        shape = len(rows) // N, N
+        reply = [top_bytes.receive(channel, "masked lookups", shape, n) for n in (sizes.r, sizes.v)]
         return rlwe.Encryptor(seed, secrets[lane], 1), keys, mask, lane, rows, reply, keeps_values
 
     pieces = _pieces(len(tables), mask.shape[1])
@@ -82,15 +104,19 @@ def participate(
     session: Session,
     filled: Matrix,
     codes: Sequence[Path],
-    sizes: Sequence[int],
+    bins: Sequence[int],
+    sizes: WordBytes,
     keeps_values: bool = False,
 ) -> list[Lanes]:
-    """`codes` are files of each row's bin, in which a code past the table counts as zero."""
+    """As `initiate`. `codes` are files of each row's bin; a code past the table counts as zero."""
     channel, workers, key = session.channel, session.workers, fresh_key()
     seed, keys = session.next_seed("lookup"), row_transfers.transfer(session, filled)
     tables = [
-        store(workers.scratch, channel.receive_array("table ciphertexts", (size + 1, N), np.uint64))
-        for size in sizes
+        store(
+            workers.scratch,
+            top_bytes.receive(channel, "table ciphertexts", (count + 1, N), sizes.table),
+        )
+        for count in bins
     ]
     pieces = _pieces(len(codes), filled.shape[1])
     tasks = (
@@ -109,14 +135,17 @@ def participate(
 
     def answers() -> Iterator[list[Path]]:
         for reply, paths in workers.map(_answer, tasks):
-            channel.send_array("masked lookups", reply)
+            top_bytes.send(channel, "masked lookups", reply[0], sizes.r)
+            top_bytes.send(channel, "masked lookups", reply[1], sizes.v)
             yield paths
 
     return _lanes(session, pieces, answers(), filled.shape[1])
 
 
-def traffic(tables: int, bins: int, rows: int) -> int:
-    return 8 * N * (bins + tables) + 16 * (tables + 1) * -(-rows // N) * N
+def traffic(tables: int, bins: int, rows: int, sizes: WordBytes) -> int:
+    """The bytes of one lookup, with so many bins in all."""
+    each_row = 16 + tables * (sizes.r + sizes.v)
+    return N * (sizes.table * (bins + tables) + each_row * -(-rows // N))
 
 
 def _pieces(lanes: int, rows: int) -> list[tuple[int, range]]:
@@ -142,12 +171,9 @@ def _lanes(
 
 
 def _encrypt(seed: bytes, key: bytes, table: Words) -> Words:
-    encryptor, plain = rlwe.Encryptor(seed, key, 1), np.zeros((1, N), np.uint64)
-    ciphertexts = np.empty((len(table) + 1, 1, N), np.uint64)
-    for index, entry in enumerate([0, *table]):
-        plain[0, 0] = entry
-        encryptor.encrypt(index, plain, 1, ciphertexts[index])
-    return ciphertexts[:, 0]
+    plain = np.zeros((len(table) + 1, N), np.uint64)
+    plain[1:, 0] = table
+    return rlwe.Encryptor(seed, key, 1).encrypt_blocks(0, plain)
 
 
 @ring.unbuffered()
@@ -162,22 +188,22 @@ def _answer(
     keeps_values: bool,
 ) -> tuple[Words, list[Path]]:
     ciphertexts = fetch(table, "<u8").reshape(-1, N)
-    public = np.stack([rlwe.public_polynomial(seed, index) for index in range(len(ciphertexts))])
-    spectra = ring.forward(ring.signed_limbs(np.stack([public, ciphertexts]), 32)).reshape(
-        4, -1, N // 2
-    )
-    bins, known = range(len(ciphertexts) - 1), fetch(codes, np.uint8, rows.start, len(rows))
-    blocks = np.pad(known, (0, len(rows) - len(known)), constant_values=len(bins)).reshape(-1, N)
-    reply, secrets = (
-        np.empty((2, *blocks.shape), np.uint64),
-        Stream(derive(key, "block zero"), rows.start),
-    )
-    y, work = np.empty((2, *spectra.shape[1:]), np.complex128)
-    for index, block in enumerate(blocks):
-        y[0] = ring.forward(secrets.ternary(1, N))
-        ring.forward_cells(block, bins, y[1:])
-        sums = np.stack([np.multiply(part, y, out=work).sum(axis=0) for part in spectra])
-        reply[:, index] = ring.from_limbs(sums.reshape(2, 2, -1), 32)
+    public = np.stack([rlwe.public_spectra(seed, index) for index in range(len(ciphertexts))])
+    theirs = ring.forward(ring.signed_limbs(ciphertexts, 32)).swapaxes(0, 1)
+    hiding, *entries = np.stack([public, theirs], axis=2).reshape(
+        -1, 4, 1, N // 2
+    )  # limbs × (a, c)
+    known = fetch(codes, np.uint8, rows.start, len(rows))
+    blocks = np.pad(known, (0, len(rows) - len(known)), constant_values=len(entries)).reshape(-1, N)
+    reply = np.empty((2, *blocks.shape), np.uint64)
+    secrets = Stream(derive(key, "block zero"), rows.start)
+    for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
+        some = blocks[start : start + _BLOCKS_AT_ONCE]
+        sums = hiding * ring.forward(secrets.ternary(len(some), N))
+        work = np.empty_like(sums)
+        for entry, y in zip(entries, ring.forward_cells(some, len(entries)), strict=True):
+            sums += np.multiply(entry, y, out=work)
+        reply[:, start : start + len(some)] = ring.from_limbs(sums.reshape(2, 2, -1, N // 2), 32)
     zeros, ones = (pad.reshape(blocks.shape) for pad in keys.pads(rows, range(lane, lane + 1)))
     reply[0] += Stream(derive(key, "reply noise"), rows.start).noise(*blocks.shape).view(np.uint64)
     reply[1] += ones - zeros
@@ -192,7 +218,7 @@ def _unmask(
     mask: Matrix,
     lane: int,
     rows: range,
-    reply: Words,
+    reply: Sequence[Words],
     keeps_values: bool,
 ) -> list[Path]:
     padded, (chosen,) = (

@@ -135,7 +135,7 @@ def _mask(plan: _Plan, dither: bytes, columns: Matrix, blocks: range) -> tuple[W
         zeros, ones = plan.keys.pads(range(block * N, (block + 1) * N), range(plan.width))
         np.subtract(zeros, ones, out=corrections[i])
         corrections[i] += whole[i].T.astype(np.uint64) << _SHIFT
-        own -= ring.inner_products(zeros.T, rounded, 16)
+        own -= ring.inner_products(np.ascontiguousarray(zeros.T), rounded, 16)
     return corrections, store(plan.scratch, whole), own
 
 

@@ -19,7 +19,7 @@ from fedscreen.mpc.session import Session
 from fedscreen.mpc.transfers import Correlated
 
 TRANSFERS = 8 * len(MODULI)  # for one value
-_FEW, _CACHED_PADS = 1 << 9, 1 << 14
+_CACHED_PADS = 1 << 14
 _SHIFTS = np.arange(8, dtype=np.int32).reshape(1, 8, 1)
 
 
@@ -51,6 +51,12 @@ class Multiplier:
         rows = self.transfers.transfer(bits, len(MODULI) * depth * count)
         return Committed(rows, None if bits is None else bits.astype(np.uint8), depth)
 
+    def commit_flags(self, flags: Ints | None, count: int) -> Committed:
+        """For zeros and ones, whose residues are alike, so that one transfer serves them all."""
+        bits = None if flags is None else flags.reshape(len(MODULI), 1, count).astype(np.uint8)
+        rows = self.transfers.transfer(None if flags is None else flags[0], count)
+        return Committed(np.tile(rows, (len(MODULI), 1)), bits, 1)
+
     def times(self, committed: Committed, b: Ints | None, length: int) -> Ints:
         """Unreduced shares of a[:, None]·b, where b has a row of `length` for each value of a."""
         shape = (len(MODULI), committed.depth, committed.count, length)
@@ -73,7 +79,9 @@ class Multiplier:
             pads = self._pads(rows[part], tweaks, part, shape)
             others = self._pads(rows[part] ^ self.transfers.secret, tweaks, part, shape)
             multiples = b[part, None].astype(np.int32) << _SHIFTS[:, : shape[1], :, None]
-            corrections[part] = _modulo(pads - others + multiples, part)
+            corrections[part] = residues.modulo(
+                pads - others + multiples, MODULI[part.start : part.stop]
+            )
             shares[part] = -pads.sum(axis=1)
         self._channel.send_array("pad corrections", corrections)
         return shares
@@ -87,14 +95,6 @@ class Multiplier:
     def _pads(self, rows: Words, tweaks: Words, part: slice, shape: tuple[int, ...]) -> Array:
         hashed = self._permutation.hash(rows.reshape(-1, 2), tweaks)
         words = hashed.reshape(len(rows), *shape[1:3], -1)[..., : shape[3]]
-        return _modulo(np.ascontiguousarray(words), part).astype(np.int32)
-
-
-def _modulo(values: Array, part: slice) -> Array:
-    """Reduce in place. For many values, dividing by one number at a time beats `%`."""
-    if values[0].size < _FEW:
-        values %= residues.moduli(values)[part].astype(values.dtype)
-    else:
-        for some, modulus in zip(values, MODULI[part.start : part.stop], strict=True):
-            some -= some // modulus * modulus
-    return values
+        return residues.modulo(np.ascontiguousarray(words), MODULI[part.start : part.stop]).astype(
+            np.int32
+        )

@@ -14,6 +14,7 @@ from fedscreen.crypto import rlwe
 from fedscreen.crypto.randomness import derive, fresh_key
 from fedscreen.crypto.ring import N
 from fedscreen.model.arrays import Array, Floats, Words
+from fedscreen.mpc import top_bytes
 from fedscreen.mpc.session import Session
 
 _CHUNK_POLYNOMIALS = 1024  # 32 MB of ciphertext for one task
@@ -56,6 +57,12 @@ class FixedPoint:
     rounded_bits: int
     x_norm: float
     y_norm: float
+    word_bytes: int = 8  # of a ciphertext, on the link
+
+    @property
+    def reply_bytes(self) -> int:
+        """For block 0 and the reply, whose noise is multiplied by a whole secret."""
+        return min(self.word_bytes + 1, 8)
 
 
 CORRELATIONS = FixedPoint(32, 29, rounded_bits=31, x_norm=1.01 * 2**32, y_norm=1.01 * 2**29)
@@ -73,9 +80,11 @@ class Share:
     fixed: FixedPoint
 
     def diagonal(self) -> "Share":
+        """Of a square product, each column with its own number only."""
         return Share(self._words.diagonal(), self.fixed)
 
     def give(self, session: Session, step: str) -> None:
+        """Send our share, rounded, so that the other side can `take` the product."""
         bits = np.uint64(self.fixed.rounded_bits)
         rounded = (self._words + (np.uint64(1) << bits - np.uint64(1))) >> bits
         session.channel.send_array(step, rounded.T)
@@ -104,43 +113,60 @@ def multiply(
 def encrypt(
     session: Session, x: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
 ) -> Share:
-    channel, width = session.channel, x.shape[0]
+    """The encryptor's share of XᵀY. The other side calls `evaluate`, and learns only X's shape."""
+    channel, width, size = session.channel, x.shape[0], fixed.reply_bytes
     seed, key = session.next_seed("product"), fresh_key()
-    for words in ciphertexts(session, seed, key, x, fixed, stage):
-        channel.send_array("ciphertexts", words)
+    send_ciphertexts(session, seed, key, x, fixed, stage)
 
     encryptor, shares = rlwe.Encryptor(seed, key, width), []
-    for group in _groups(their_width):
-        r = channel.receive_array("reply polynomials", (len(group), N), np.uint64)
-        b = channel.receive_array("masked sums", (width, len(group)), np.uint64)
-        shares.append(encryptor.share(r, b))
+    for group in _groups(their_width, width):
+        r = top_bytes.receive(channel, "reply polynomials", (len(group), N), size)
+        b = top_bytes.receive(channel, "masked sums", (width, len(group)), size)
+        shares.append(encryptor.share(r, b, size))
     return Share(np.hstack(shares), fixed)
 
 
-def ciphertexts(
+def send_ciphertexts(
     session: Session, seed: bytes, key: bytes, x: Matrix, fixed: FixedPoint, stage: str
-) -> Iterator[Words]:
-    """Blocks × columns × N, a chunk at a time."""
+) -> None:
+    """Stream X in `chunks`, under a fresh `key`. No chunk leaves once a column is too long."""
     parts, squares = chunks(*x.shape), np.zeros(x.shape[0])
     tasks = ((seed, key, x, blocks, fixed) for blocks in parts)
     for done, (words, part) in enumerate(session.workers.map(_encrypt, tasks), 1):
         squares += part
         rlwe.check_norms(squares, fixed.x_norm)
-        yield words
+        for some, size in _sizes(parts[done - 1], fixed):
+            top_bytes.send(session.channel, "ciphertexts", words[some], size)
         if stage:
             session.observer.progress(stage, done, len(parts))
+
+
+def receive_ciphertexts(session: Session, blocks: range, width: int, fixed: FixedPoint) -> Words:
+    """The next chunk, as blocks × columns × N."""
+    parts = [
+        top_bytes.receive(session.channel, "ciphertexts", (len(blocks[some]), width, N), size)
+        for some, size in _sizes(blocks, fixed)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _sizes(blocks: range, fixed: FixedPoint) -> list[tuple[slice, int]]:
+    if blocks.start or fixed.word_bytes == fixed.reply_bytes:
+        return [(slice(None), fixed.word_bytes)]
+    return [(slice(1), fixed.reply_bytes), (slice(1, None), fixed.word_bytes)]
 
 
 def evaluate(
     session: Session, y: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
 ) -> Share:
+    """The evaluator's share of XᵀY, which is uniform. Raises if a column passes its norm."""
     channel, width = session.channel, y.shape[0]
     seed, key = session.next_seed("product"), fresh_key()
-    parts, groups = chunks(their_width, y.shape[1]), _groups(width)
+    parts, groups = chunks(their_width, y.shape[1]), _groups(width, their_width)
 
     def tasks() -> Iterator[tuple[object, ...]]:
         for done, blocks in enumerate(parts, 1):
-            theirs = channel.receive_array("ciphertexts", (len(blocks), their_width, N), np.uint64)
+            theirs = receive_ciphertexts(session, blocks, their_width, fixed)
             for group in groups:
                 yield seed, derive(key, "columns", group.start), y, blocks, group, theirs, fixed
             if stage:
@@ -158,15 +184,20 @@ def evaluate(
     for group in groups:
         columns = slice(group.start, group.stop)
         noisy, masked, mask = rlwe.hide_reply(r[columns], b[:, columns])
-        channel.send_array("reply polynomials", noisy)
-        channel.send_array("masked sums", masked)
+        top_bytes.send(channel, "reply polynomials", noisy, fixed.reply_bytes)
+        top_bytes.send(channel, "masked sums", masked, fixed.reply_bytes)
         masks.append(mask)
     return Share(np.hstack(masks).T, fixed)
 
 
-def traffic(narrow: int, wide: int, rows: int) -> int:
+def traffic(narrow: int, wide: int, rows: int, fixed: FixedPoint = CORRELATIONS) -> int:
     """The bytes that one product sends."""
-    return 8 * (narrow * N * (1 + -(-rows // N)) + wide * (N + narrow))
+    return ciphertext_traffic(narrow, rows, fixed) + fixed.reply_bytes * wide * (N + narrow)
+
+
+def ciphertext_traffic(width: int, rows: int, fixed: FixedPoint) -> int:
+    """The bytes of `send_ciphertexts`."""
+    return width * N * (fixed.reply_bytes + fixed.word_bytes * -(-rows // N))
 
 
 def chunks(width: int, rows: int) -> list[range]:
@@ -176,8 +207,10 @@ def chunks(width: int, rows: int) -> list[range]:
     return [blocks[start : start + size] for start in range(0, len(blocks), size)]
 
 
-def _groups(width: int) -> list[range]:
-    return [range(width)[start : start + _GROUP] for start in range(0, width, _GROUP)]
+def _groups(width: int, encrypted: int) -> list[range]:
+    """Against few columns the transforms cost most, and they go faster many blocks at a time."""
+    size = _GROUP if encrypted > 4 else _GROUP // 4
+    return [range(width)[start : start + size] for start in range(0, width, size)]
 
 
 def in_blocks(matrix: Matrix, columns: range, blocks: range) -> Iterator[tuple[range, Array]]:
@@ -202,7 +235,7 @@ def _encrypt(
     for batch, values in in_blocks(x, range(width), blocks):
         for block, rows in zip(batch, values, strict=True):
             encryptor.encrypt(block, rows, scale, ciphertexts[block - blocks.start])
-        if values.dtype != np.uint64:  # words are meant to wrap around
+        if np.isfinite(fixed.x_norm) and values.dtype != np.uint64:  # words may wrap around
             squares += np.vecdot(values, values, dtype=np.float64).sum(axis=0) * scale**2
     return ciphertexts, squares
 
@@ -216,7 +249,8 @@ def _evaluate(
     ciphertexts: Words,
     fixed: FixedPoint,
 ) -> tuple[slice, Words, Words, Floats]:
-    evaluator = rlwe.Evaluator(seed, key, (ciphertexts.shape[1], len(group)), fixed.y_norm)
+    shape = ciphertexts.shape[1], len(group)
+    evaluator = rlwe.Evaluator(seed, key, shape, fixed.y_norm, fixed.word_bytes)
     if blocks.start == 0:
         evaluator.rerandomise(ciphertexts[0])
     for batch, values in in_blocks(y, group, blocks):

@@ -5,8 +5,9 @@ Here a value leaves the shares only under a mask that makes it uniform; `compari
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ FRACTION_BITS = 34
 MAX_OPENED = 2.0**46  # a corrupted value is uniform modulo M, so it lands far above this
 _BATCH_BYTES = 1 << 13  # for each transfer of a value, so a megabyte a batch
 _BATCHES_IN_FLIGHT = 32
+LIFT_BYTES = 16 + len(MODULI)  # for each value
+_Commit = Callable[[Ints | None, int], Committed]
 
 
 @dataclass(frozen=True)
@@ -148,23 +151,26 @@ class Arithmetic:
 
         The result is off by at most a unit, or with probability |x|/M wholly wrong.
         """
-        ours, shift = residues.join(x._residues), x.bits - bits
-        shifted = ours >> shift if self.session.initiating else -(-ours % M >> shift)
-        return Shared(residues.split(shifted), bits)
+        if self.session.initiating:
+            return Shared(residues.shifted(x._residues, x.bits - bits), bits)
+        return Shared(residues.shifted((x * -1)._residues, x.bits - bits), bits) * -1
 
     def private(self, values: Any, bits: int = FRACTION_BITS) -> Shared:
         """Shares of the initiator's values. The participant passes any of the same shape."""
         return Shared.of(np.asarray(values, np.float64) * self.session.initiating, bits)
 
-    def factor(self, owner: Role, values: Any, bits: int = FRACTION_BITS, depth: int = 8) -> Factor:
+    def factor(self, owner: Role, values: Any, bits: int = FRACTION_BITS) -> Factor:
         """One number or a vector. Only the owner's values count, but both give the shape."""
         flat = np.reshape(values, -1)
         ours = residues.encode(flat, bits) if owner == self.session.role else None
-        return Factor(owner, self._multipliers[owner].commit(ours, len(flat), depth), ours, bits)
+        return Factor(owner, self._multipliers[owner].commit(ours, len(flat)), ours, bits)
 
     def flags(self, values: Bools | bool) -> Factor:
-        """The initiator's private zeros and ones, which cost an eighth of other factors."""
-        return self.factor("initiator", values, bits=0, depth=1)
+        """The initiator's private zeros and ones, which cost far less than other factors."""
+        flat = np.reshape(values, -1)
+        ours = residues.encode(flat, 0) if self.session.initiating else None
+        committed = self._multipliers["initiator"].commit_flags(ours, len(flat))
+        return Factor("initiator", committed, ours, 0)
 
     def scale(self, x: Shared, factor: Factor) -> Shared:
         """Each row of x times its own private number, or all of x times the only one."""
@@ -189,8 +195,9 @@ class Arithmetic:
     def outer_squares(self, groups: Sequence[Shared]) -> list[Shared]:
         """For each array of n vectors v of one length, the n matrices v·vᵀ."""
         own = [group._residues for group in groups]
+        crosses = self._private_products(own, self._multipliers["initiator"].commit, _BATCH_BYTES)
         squares = []
-        for group, v, cross in zip(groups, own, self._private_products(own, True), strict=True):
+        for group, v, cross in zip(groups, own, crosses, strict=True):
             cross = cross.reshape(*v.shape, v.shape[-1])
             total = v[..., :, None] * v[..., None, :] + cross + cross.swapaxes(-1, -2)
             squares.append(Shared(residues.reduce(total), 2 * group.bits))
@@ -204,16 +211,16 @@ class Arithmetic:
         total = (a.astype(np.float64) @ b.astype(np.float64).swapaxes(1, 2)).astype(np.int64)
         for owner in ("initiator", "participant"):
             if owner == self.session.role:
-                total += exact_product.encrypt(self.session, a, y.shape[0])
+                total += self._carried(*exact_product.encrypt(self.session, a, y.shape[0]))
             else:
-                total += exact_product.evaluate(self.session, b, x.shape[0])
+                total += self._carried(*exact_product.evaluate(self.session, b, x.shape[0]))
         return Shared(residues.reduce(total), x.bits + y.bits)
 
     def gram(self, x: Shared) -> Shared:
         """x·xᵀ, for half the cost of `inner_products`."""
         a = x._residues
         multiply = exact_product.encrypt if self.session.initiating else exact_product.evaluate
-        cross = multiply(self.session, a, x.shape[0])
+        cross = self._carried(*multiply(self.session, a, x.shape[0]))
         own = (a.astype(np.float64) @ a.astype(np.float64).swapaxes(1, 2)).astype(np.int64)
         return Shared(residues.reduce(own + cross + cross.swapaxes(1, 2)), 2 * x.bits)
 
@@ -223,9 +230,10 @@ class Arithmetic:
         words = words + np.uint64(2**62 * initiating)
         # The sum now lies in [0, 2^63), so the shares wrapped if either has its top bit set.
         top = residues.encode(words.reshape(-1) >> np.uint64(63), 0)
-        both = self._private_products([top[..., None]], outer=False, depth=1)[0][..., 0]
-        unwrapped = residues.split(words.reshape(-1).astype(object) - initiating * 2**62)
-        unwrapped -= (top - both) * residues.split([2**64])
+        unwrapped = residues.of_words(words.reshape(-1)) - residues.split([initiating * 2**62])
+        unwrapped -= self._either(
+            top, self._multipliers["initiator"].commit_flags
+        ) * residues.split([2**64])
         exact = Shared(residues.reduce(unwrapped), bits)
         return self.truncate(exact).reshape(*words.shape)
 
@@ -235,26 +243,34 @@ class Arithmetic:
         channel.send_array("masked values", ours.astype(np.uint8))
         return residues.reduce(ours + channel.receive_array("masked values", ours.shape, np.uint8))
 
-    def _private_products(self, groups: list[Ints], outer: bool, depth: int = 8) -> list[Ints]:
+    def _carried(self, whole: Ints, halves: Ints) -> Ints:
+        commit = partial(self._multipliers["initiator"].commit, depth=1)
+        return whole + self._either(halves.reshape(len(MODULI), -1), commit).reshape(whole.shape)
+
+    def _either(self, bits: Ints, commit: _Commit) -> Ints:
+        """Shares of our bits OR the other side's, with a row of bits for each modulus."""
+        return bits - self._private_products([bits[..., None]], commit, 8 * _BATCH_BYTES)[0][..., 0]
+
+    def _private_products(self, groups: list[Ints], commit: _Commit, size: int) -> list[Ints]:
         """Shares of the initiator's residues times the participant's, many to a round trip.
 
-        Each group is moduli × n × length. With `outer`, every value of a row meets the whole row.
+        Each group is moduli × n × length, and every value of a row meets the whole row.
         """
         multiplier, initiating = self._multipliers["initiator"], self.session.initiating
         batches = []
         for index, group in enumerate(groups):
             length = group.shape[2]
-            step = max(_BATCH_BYTES // (length * (16 + length)), 1)
+            step = max(size // (length * (16 + length)), 1)
             batches += [(index, group[:, at : at + step]) for at in range(0, group.shape[1], step)]
         results = [[np.empty((len(MODULI), 0, group.shape[2]), np.int64)] for group in groups]
         for start in range(0, len(batches), _BATCHES_IN_FLIGHT):
             window = batches[start : start + _BATCHES_IN_FLIGHT]
             commitments = [
-                multiplier.commit(part if initiating else None, math.prod(part.shape[1:]), depth)
+                commit(part if initiating else None, math.prod(part.shape[1:]))
                 for _, part in window
             ]
             for (index, part), committed in zip(window, commitments, strict=True):
-                rows = np.repeat(part, part.shape[2], axis=1) if outer else part
+                rows = np.repeat(part, part.shape[2], axis=1)
                 results[index].append(multiplier.times(committed, rows, part.shape[2]))
         return [np.concatenate(parts, axis=1) for parts in results]
 

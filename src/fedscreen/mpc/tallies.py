@@ -20,7 +20,7 @@ from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 
 BITS = product.COUNTS.x_bits
-_COUNTS, _RANKED = Window(27, 3), Window(27, 10)
+_MOST = 2**27 - 1
 _RUNS_AT_ONCE = 256
 
 
@@ -76,19 +76,25 @@ def lifted(session: Session, counts: Words, most: int, unit_bits: int = 0) -> Sh
     return centred + arithmetic.private(middle / 2**unit_bits)
 
 
-def under(session: Session, counts: Words, limits: Any) -> Wires:
-    """Inside a circuit. A count must be a quarter away from its limit, as whole numbers are."""
+def under(session: Session, counts: Words, limits: Any, most: int = _MOST) -> Wires:
+    """Inside a circuit. A count must be a quarter away from its limit, as whole numbers are.
+
+    A public `most` that no count or limit passes makes the circuit smaller.
+    """
     excess = counts - private(session, np.broadcast_to(limits, counts.shape) - 0.5)
-    return comparer_of(session).negative(_Comparable(excess), _COUNTS)
+    return comparer_of(session).negative(_Comparable(excess), Window(most.bit_length(), 3))
 
 
-def are_under(session: Session, step: str, counts: Words, limits: Any) -> Bools:
+def are_under(session: Session, step: str, counts: Words, limits: Any, most: int = _MOST) -> Bools:
+    """Opens `under` to the initiator."""
     comparer = comparer_of(session)
     with comparer.circuit(step):
-        return comparer.reveal(under(session, counts, limits))
+        return comparer.reveal(under(session, counts, limits, most))
 
 
-def largest(session: Session, step: str, counts: Words, runs: Runs, among: Bools) -> Bools:
+def largest(
+    session: Session, step: str, counts: Words, runs: Runs, among: Bools, most: int = _MOST
+) -> Bools:
     """In each run, the first of the largest counts `among` those, or with none its first."""
     comparer, found = comparer_of(session), np.zeros(len(counts), bool)
     ranked = times_flags(session.once(Arithmetic), counts[:, None].copy(), among)[:, 0]
@@ -99,7 +105,7 @@ def largest(session: Session, step: str, counts: Words, runs: Runs, among: Bools
         within = np.arange(lengths.max())
         scores = ranked[starts + np.minimum(within, lengths - 1)] - private(session, within / 2**8)
         with comparer.circuit(step):
-            best = comparer.argmax(_Comparable(scores), _RANKED)
+            best = comparer.argmax(_Comparable(scores), Window(most.bit_length(), 10))
         found[starts[:, 0] + np.minimum(best, lengths[:, 0] - 1)] = True
     return found
 

@@ -9,7 +9,8 @@ own:
     participant   v - r·s = Σ w_j·share_j + noise + mask
 
 The mask is uniform, and r pseudorandom, so the participant learns no weight. Shares are modulo
-2^64, and the noise is about 3.2·‖w‖. Several sets of weights use the same ciphertexts.
+2^64, and the noise is about ‖w‖ + 50 times a word's. Several sets of weights use the same
+ciphertexts.
 """
 
 from pathlib import Path
@@ -20,6 +21,7 @@ from fedscreen.crypto import ring, rlwe
 from fedscreen.crypto.randomness import Stream, derive, fresh_key
 from fedscreen.crypto.ring import N
 from fedscreen.model.arrays import Words
+from fedscreen.mpc import top_bytes
 from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.session import Session
 from fedscreen.workers.scratch import fetch, store
@@ -28,7 +30,7 @@ _CHUNK_POLYNOMIALS = 512
 _STAGE = "Scoring in shares"
 
 
-def initiate(session: Session, ours: Matrix, weights: Words) -> list[Path]:
+def initiate(session: Session, ours: Matrix, weights: Words, word_bytes: int) -> list[Path]:
     """For each chunk of rows, a file of shares, with a row for each set of weights."""
     channel, seed, key = session.channel, session.next_seed("weighted sum"), fresh_key()
     zero, chunks = channel.receive_array("ciphertexts", (N,), np.uint64), _chunks(ours)
@@ -40,7 +42,7 @@ def initiate(session: Session, ours: Matrix, weights: Words) -> list[Path]:
             ours,
             weights,
             blocks,
-            channel.receive_array("ciphertexts", (len(blocks), ours.shape[0], N), np.uint64),
+            top_bytes.receive(channel, "ciphertexts", (len(blocks), ours.shape[0], N), word_bytes),
             session.workers.scratch,
         )
         for blocks in chunks
@@ -50,30 +52,30 @@ def initiate(session: Session, ours: Matrix, weights: Words) -> list[Path]:
         results.append(result)
         session.observer.progress(_STAGE, len(results), len(chunks))
     for reply, _ in results:
-        channel.send_array("masked scores", fetch(reply, "<u8"))
+        top_bytes.send(channel, "masked scores", fetch(reply, "<u8"), word_bytes)
     return [shares for _, shares in results]
 
 
-def participate(session: Session, ours: Matrix, sets: int) -> list[Path]:
+def participate(session: Session, ours: Matrix, sets: int, word_bytes: int) -> list[Path]:
+    """As `initiate`, for so many sets of weights. Our shares are uniform."""
     channel, workers, chunks = session.channel, session.workers, _chunks(ours)
     encryptor = rlwe.Encryptor(session.next_seed("weighted sum"), fresh_key(), 1)
-    zero = np.zeros((1, N), np.uint64)
-    encryptor.encrypt(0, zero.copy(), 1, zero)
-    channel.send_array("ciphertexts", zero[0])
+    channel.send_array("ciphertexts", encryptor.encrypt_blocks(0, np.zeros((1, N), np.uint64))[0])
     for done, ciphertexts in enumerate(
         workers.map(_encrypt, ((encryptor, ours, b) for b in chunks)), 1
     ):
-        channel.send_array("ciphertexts", ciphertexts)
+        top_bytes.send(channel, "ciphertexts", ciphertexts, word_bytes)
         session.observer.progress(_STAGE, done, len(chunks))
     replies = (
-        channel.receive_array("masked scores", (2 * sets * len(blocks) * N,), np.uint64)
+        top_bytes.receive(channel, "masked scores", (2 * sets * len(blocks) * N,), word_bytes)
         for blocks in chunks
     )
     return list(workers.map(_decrypt, ((encryptor, reply, workers.scratch) for reply in replies)))
 
 
-def traffic(columns: int, sets: int, rows: int) -> int:
-    return 8 * N * (1 + (columns + 2 * sets) * -(-rows // N))
+def traffic(columns: int, sets: int, rows: int, word_bytes: int) -> int:
+    """The bytes of one call."""
+    return N * (8 + word_bytes * (columns + 2 * sets) * -(-rows // N))
 
 
 def _chunks(matrix: Matrix) -> list[range]:
@@ -81,18 +83,16 @@ def _chunks(matrix: Matrix) -> list[range]:
     return [blocks[start : start + size] for start in blocks[::size]]
 
 
-def _read(matrix: Matrix, block: int) -> Words:
-    words: Words = matrix[:, block * N : (block + 1) * N]
-    return np.pad(words, ((0, 0), (0, N - words.shape[1])))
+def _read(matrix: Matrix, blocks: range) -> Words:
+    """Blocks × columns × N, padded with zeros."""
+    words: Words = matrix[:, blocks.start * N : blocks.stop * N]
+    padded = np.pad(words, ((0, 0), (0, len(blocks) * N - words.shape[1])))
+    return padded.reshape(len(words), len(blocks), N).swapaxes(0, 1)
 
 
 def _encrypt(encryptor: rlwe.Encryptor, ours: Matrix, blocks: range) -> Words:
-    width = ours.shape[0]
-    ciphertexts = np.empty((len(blocks), width, N), np.uint64)
-    for block, out in zip(blocks, ciphertexts, strict=True):
-        for j, share in enumerate(_read(ours, block)):
-            encryptor.encrypt(1 + block * width + j, share[None], 1, out[j : j + 1])
-    return ciphertexts
+    shares, first = _read(ours, blocks), 1 + blocks.start * ours.shape[0]
+    return encryptor.encrypt_blocks(first, shares.reshape(-1, N)).reshape(shares.shape)
 
 
 def _combine(
@@ -108,7 +108,7 @@ def _combine(
     width, reply = ours.shape[0], np.empty((2, len(weights), len(blocks), N), np.uint64)
     shares = np.empty(reply.shape[1:], np.uint64)
     zeros = ring.forward(ring.signed_limbs(np.stack([rlwe.public_polynomial(seed, 0), zero]), 32))
-    for i, block in enumerate(blocks):
+    for i, (block, own) in enumerate(zip(blocks, _read(ours, blocks), strict=True)):
         secrets = Stream(derive(key, "hiding"), block)
         public = np.stack(
             [rlwe.public_polynomial(seed, 1 + block * width + j) for j in range(width)]
@@ -117,10 +117,17 @@ def _combine(
             zeros[:, :, None] * ring.forward(secrets.ternary(len(weights), N)), 32
         )
         mask = secrets.words(len(weights), N)
-        reply[0, :, i] += weights @ public + secrets.noise(len(weights), N).view(np.uint64)
-        reply[1, :, i] += weights @ c[i] + mask
-        shares[:, i] = weights @ _read(ours, block) - mask
+        reply[0, :, i] += _weighted(weights, public) + secrets.noise(len(weights), N).view(
+            np.uint64
+        )
+        reply[1, :, i] += _weighted(weights, c[i]) + mask
+        shares[:, i] = _weighted(weights, own) - mask
     return store(scratch, reply), store(scratch, shares)
+
+
+def _weighted(weights: Words, rows: Words) -> Words:
+    sums: Words = np.einsum("sj,jn->sn", weights, rows)  # on integers, quicker than @
+    return sums
 
 
 def _decrypt(encryptor: rlwe.Encryptor, reply: Words, scratch: Path) -> Path:

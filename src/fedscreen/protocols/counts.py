@@ -22,13 +22,14 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from fedscreen.crypto.ring import N
 from fedscreen.link.channel import Message
 from fedscreen.model.arrays import Bools, Ints, Words
 from fedscreen.model.errors import ProtocolError
 from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.limits import MAX_BINS
 from fedscreen.model.records import BinKind, BinRule, Extent
-from fedscreen.mpc import product, tallies
+from fedscreen.mpc import cell_product, product, tallies
 from fedscreen.mpc.cell_product import Codes, Encryptor, Evaluator
 from fedscreen.mpc.comparison import comparer_of
 from fedscreen.mpc.product import Matrix
@@ -37,7 +38,8 @@ from fedscreen.mpc.tallies import Runs
 from fedscreen.protocols.lineup import Lineup, Mask
 
 _STAGE = "Counting bins"
-_GUARD_BYTES = 10_000  # for each bin
+REPLY_BYTES = 6  # which adds 2^-16 of a row to a count
+_GUARD_BYTES = 6_500  # for each bin
 
 
 class BinShape(Message, frozen=True):
@@ -93,10 +95,12 @@ def initiate(
         len(s.kinds) == len(s.extents) == len(s.singles) and _is_in_order(s) for s in shapes
     ):
         raise ProtocolError("a feature's bins do not add up")
-    end = Encryptor(session, [len(shape.kinds) for shape in shapes])
+    end = Encryptor(session, [len(shape.kinds) for shape in shapes], REPLY_BYTES)
     if not shapes:
         return [], end
-    counted = _release(session, shapes, end.share(groups, product.COUNTS, _STAGE), sizes)
+    counted = _release(
+        session, shapes, end.share(groups, product.COUNTS, _STAGE), sizes, groups.shape[1]
+    )
     if any(np.any(c.table < 0) or not np.array_equal(c.table.sum(axis=1), sizes) for c in counted):
         raise ProtocolError("the bin counts are impossible")
     return counted, end
@@ -108,11 +112,19 @@ def participate(
     for shape, _ in features:
         session.channel.send(shape)
     end = Evaluator(
-        session, [Codes(path, len(shape.kinds)) for shape, path in features], places, _STAGE
+        session,
+        [Codes(path, len(shape.kinds)) for shape, path in features],
+        places,
+        REPLY_BYTES,
+        _STAGE,
     )
     if features:
         _release(
-            session, [shape for shape, _ in features], end.share(groups), np.zeros(groups, np.int64)
+            session,
+            [shape for shape, _ in features],
+            end.share(groups, product.COUNTS),
+            np.zeros(groups, np.int64),
+            places,
         )
     return end
 
@@ -133,15 +145,20 @@ def tally(session: Session, lineup: Lineup, codes: Sequence[Path], runs: Runs, r
     is_last = runs.within == runs.lengths[runs.owners] - 1
     if session.initiating and not is_last.all():
         sizes = [length - 1 for length in lengths if length > 1]
-        table[~is_last] = Encryptor(session, sizes).share(Mask(lineup), product.COUNTS, _STAGE)
+        table[~is_last] = Encryptor(session, sizes, REPLY_BYTES).share(
+            Mask(lineup), product.COUNTS, _STAGE
+        )
     elif not is_last.all():
         files = [Codes(path, n - 1) for path, n in zip(codes, lengths, strict=True) if n > 1]
-        table[~is_last] = Evaluator(session, files, lineup.places, _STAGE).share(1)
+        table[~is_last] = Evaluator(session, files, lineup.places, REPLY_BYTES, _STAGE).share(
+            1, product.COUNTS
+        )
     return _completed(session, table, runs, np.array([rows]))[:, 0]
 
 
 def traffic(groups: int, bins: int, places: int) -> int:
-    return product.traffic(groups, bins, places) + bins * (48 * groups + _GUARD_BYTES)
+    sums = cell_product.traffic(groups, bins, places, product.COUNTS)
+    return sums + bins * (REPLY_BYTES * N + 48 * groups + _GUARD_BYTES)
 
 
 def _completed(session: Session, table: Words, runs: Runs, sizes: Ints) -> Words:
@@ -151,12 +168,12 @@ def _completed(session: Session, table: Words, runs: Runs, sizes: Ints) -> Words
 
 
 def _release(
-    session: Session, shapes: Sequence[BinShape], table: Words, sizes: Ints
+    session: Session, shapes: Sequence[BinShape], table: Words, sizes: Ints, places: int
 ) -> list[Counted]:
     runs, comparer = Runs([len(shape.kinds) for shape in shapes]), comparer_of(session)
     table, rows = _completed(session, table, runs, sizes), int(sizes.sum())
     with comparer.circuit("constant features"):
-        is_all = comparer.not_(tallies.under(session, table.sum(axis=1), rows))
+        is_all = comparer.not_(tallies.under(session, table.sum(axis=1), rows, places))
         singles = np.concatenate([shape.singles for shape in shapes])
         are_constant = comparer.any(is_all, singles, runs.owners, len(shapes)).tolist()
 
@@ -177,7 +194,9 @@ def _release(
             for s in some
         ]
     )
-    small = tallies.are_under(session, "small bins", np.diff(running[edges])[:, 0], SMALL_CELL)
+    small = tallies.are_under(
+        session, "small bins", np.diff(running[edges])[:, 0], SMALL_CELL, places
+    )
     spans = list(map(_spans, shapes, Runs(list(map(len, stretches))).split(small)))
 
     strays, ends = np.ones(len(table), bool), np.zeros(len(table), bool)
@@ -187,7 +206,7 @@ def _release(
     among = np.concatenate(list(map(_hosts, shapes, spans))) & np.isin(
         runs.owners, runs.owners[strays]
     )
-    largest = tallies.largest(session, "largest bins", totals, runs, among)
+    largest = tallies.largest(session, "largest bins", totals, runs, among, places)
     table = tallies.move(session, table, runs, strays, largest)
 
     opened = runs.split(tallies.release(session, "rounded counts", runs.running(table), ends))

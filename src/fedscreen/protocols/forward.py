@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscreen.model.arrays import Bools, Floats, Ints
-from fedscreen.mpc import exact_product, rounding
+from fedscreen.mpc import exact_product, rounding, triple
 from fedscreen.mpc.comparison import Window, comparer_of
 from fedscreen.mpc.oblivious import TRANSFERS
 from fedscreen.mpc.picking import Choice
@@ -25,6 +25,7 @@ from fedscreen.protocols.pivots import Roots
 ENTRY = 3.84  # the χ² that chance passes once in twenty
 FINEST = 0.01
 _TIE = 1e-3
+_WIDE, _PIECE = 128, 64
 _PIVOTS, _STATISTICS = Window(3, 26), Window(14, 14)
 
 
@@ -48,6 +49,8 @@ class Forward:
         self._cross, self._slopes = cross, [slope]
         self._variances = corner[each, each] - self._squares(cross[:, 0])
         self._matrix = corner - arithmetic.truncate(arithmetic.gram(cross))
+        is_wide = len(each) > _WIDE
+        self._triple = triple.GrowingMatrix(arithmetic, len(each), _PIECE) if is_wide else None
         self.order: list[int] = []
         self.is_collinear = np.zeros(len(each), bool)
 
@@ -81,7 +84,7 @@ class Forward:
             )
             column = row[: len(each)] - arithmetic.private(each == best)
             if number:
-                column -= arithmetic.times(history.transpose(), row[len(each) : -2]).sum(0)
+                column -= self._swept(history, row[len(each) : -2])
             root = Roots(session, "blinded pivots", row[-2:-1], np.array([best is not None]))
             v = root.divide(column.reshape(1, -1))
             self._slopes.append(self._slopes[-1] - arithmetic.times(v, row[-1:])[0])
@@ -107,6 +110,13 @@ class Forward:
         changes = arithmetic.scale(self._cross, arithmetic.factor("initiator", -coefficients))
         return self._rounded(arithmetic.truncate(changes.sum(0)), scales, is_asked)
 
+    def _swept(self, history: Shared, entries: Shared) -> Shared:
+        """Σ v·entry over the steps so far. A triple pays for itself only in a wide matrix."""
+        if self._triple is None:
+            return self._arithmetic.times(history.transpose(), entries).sum(0)
+        self._triple.append(history[:, -1])
+        return self._arithmetic.truncate(self._triple.times(entries))
+
     def _rounded(self, x: Shared, scales: Floats, asked: Bools) -> Floats:
         arithmetic = self._arithmetic
         scaled = arithmetic.truncate(
@@ -131,9 +141,11 @@ class Forward:
 
 def traffic(slots: int, own: int, models: int, rounds: int) -> int:
     rounds = min(rounds, slots)
-    each = slots * (16_000 + 16 * (slots + rounds)) + rounds // 2 * TRANSFERS * (2 * slots + 32)
+    each = slots * (15_000 + 16 * (slots + rounds))
+    swept = rounds * rounds // 2 * TRANSFERS * (2 * slots + 32)
     return (
         exact_product.traffic(slots, slots, own)
         + rounds * each
+        + (triple.traffic(slots, _PIECE, rounds) if slots > _WIDE else swept)
         + (rounds + models * (slots + own)) * 66_000
     )

@@ -28,7 +28,7 @@ from fedscreen.mpc.compaction import times_flags
 from fedscreen.mpc.oblivious import TRANSFERS
 from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.session import Session
-from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.mpc.shares import LIFT_BYTES, Arithmetic, Shared
 from fedscreen.mpc.tallies import Runs
 from fedscreen.protocols import counts, slots, tails
 from fedscreen.protocols.cells import Cells, CellShape, Pooling
@@ -232,5 +232,5 @@ def traffic(offered: Layout, layout: Layout, places: int, is_most: bool) -> int:
     total += masked_gram.traffic(parts, places)
     total += product.traffic(min(split, parts), max(split, parts), places) * bool(split)
     total += slots.traffic(offered, layout, 1, split + parts + 2 * columns)
-    lifted = 2 * columns * (split + 2 * columns) * 17 * TRANSFERS // 8
+    lifted = 2 * columns * (split + 2 * columns) * LIFT_BYTES
     return total + lifted + columns * TRANSFERS * (4 * split + 10 * columns + 200)

@@ -49,6 +49,10 @@ class Lineup:
             return self
         return Lineup.of(self.path.parent, [self.spread(np.where(is_kept, self.rows(), -1), -1)])
 
+    def places_in(self, whole: "Lineup") -> Ints:
+        """Where its rows stand among those of the lineup that it is a `subset` of."""
+        return np.flatnonzero(fetch(self.mask, bool)[fetch(whole.mask, bool)])
+
     def emptied(self) -> "Lineup":
         return Lineup.of(self.path.parent, [np.full(self.places, -1)])
 

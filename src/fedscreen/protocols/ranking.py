@@ -59,8 +59,8 @@ def measure(
     session: Session, cells: Path | None, places: int, most_rows: int, known: Known
 ) -> Ranked:
     """The participant passes its part of each row's cell, and a void `known`."""
-    arithmetic, bits = session.once(Arithmetic), _scale_bits(most_rows)
-    matched = arithmetic.lift(_histograms(session, cells, places, most_rows, known), bits)
+    arithmetic, fixed = session.once(Arithmetic), _fixed(most_rows)
+    matched = arithmetic.lift(_histograms(session, cells, places, fixed, known), fixed.x_bits)
     rows = np.maximum(known.matched_rows + known.unmatched[:2].sum(axis=1), 1)
 
     def scaled(x: Shared, factors: Floats) -> Shared:
@@ -121,26 +121,22 @@ def void() -> Known:
 
 
 def traffic(places: int, most_rows: int) -> int:
-    return (
-        cell_product.traffic(CELLS, 4 * CELLS, places, _word_bytes(most_rows))
-        + 4 * CELLS * 8 * N
-        + 4_700_000
-    )
+    """The bytes of one `measure`."""
+    fixed = _fixed(most_rows)
+    sums = cell_product.traffic(CELLS, 4 * CELLS, places, fixed)
+    return sums + 4 * CELLS * fixed.reply_bytes * N + 4_700_000
 
 
 def _histograms(
-    session: Session, cells: Path | None, places: int, most_rows: int, known: Known
+    session: Session, cells: Path | None, places: int, fixed: FixedPoint, known: Known
 ) -> Words:
-    word_bytes, fixed = _word_bytes(most_rows), FixedPoint(_scale_bits(most_rows), 0, 0, np.inf, 0)
     if cells is None:
-        pairs = cell_product.Evaluator(session, known.files, places, _STAGE).share(
-            CELLS, word_bytes
-        )
+        evaluator = cell_product.Evaluator(session, known.files, places, fixed.reply_bytes, _STAGE)
+        pairs = evaluator.share(CELLS, fixed)
     else:
+        encryptor = cell_product.Encryptor(session, [CELLS] * 4, fixed.reply_bytes)
         columns = Indicators([(cells, cell) for cell in range(CELLS)], places)
-        pairs = cell_product.Encryptor(session, [CELLS] * 4).share(
-            columns, fixed, _STAGE, word_bytes
-        )
+        pairs = encryptor.share(columns, fixed, _STAGE)
     ours = np.arange(CELLS)[:, None]
     sums: Words = pairs.reshape(4, CELLS, CELLS)[:, ours, (ours.T - ours) % CELLS].sum(axis=1)
     return sums
@@ -152,10 +148,7 @@ def _places_twice(shares: Shared) -> Shared:
     return (shares[::-1, None] * np.stack([below.T, below])).sum(2)
 
 
-def _scale_bits(most_rows: int) -> int:
-    return 62 - (MOST_WEIGHT * most_rows).bit_length()
-
-
-def _word_bytes(most_rows: int) -> int:
+def _fixed(most_rows: int) -> FixedPoint:
     """The bytes left out add noise, which stays near a ten-thousandth of an AUC."""
-    return 4 if most_rows < 2**17 else 5 if most_rows < 2**22 else 6
+    word_bytes = 4 if most_rows < 2**17 else 5 if most_rows < 2**22 else 6
+    return FixedPoint(62 - (MOST_WEIGHT * most_rows).bit_length(), 0, 0, np.inf, 0, word_bytes)

@@ -7,23 +7,26 @@ import numpy as np
 
 from fedscreen.model.arrays import Bytes, Floats
 from fedscreen.mpc import weighted_sum
-from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.session import Session
 from fedscreen.protocols.lineup import Lineup
 from fedscreen.protocols.ranking import CELL_BITS
-from fedscreen.protocols.woe_matrix import VALUE_BITS
+from fedscreen.protocols.woe_matrix import WoeMatrix
 from fedscreen.workers.scratch import fetch, store
 
 _BITS = 64 - CELL_BITS
 
 
 def initiate(
-    session: Session, values: Matrix, weights: Floats, rows: Lineup, own_parts: Sequence[Floats]
+    session: Session, matrix: WoeMatrix, weights: Floats, rows: Lineup, own_parts: Sequence[Floats]
 ) -> list[Bytes]:
     """For each model, this side's part in these rows. Weights and own parts are in cells."""
-    whole = np.rint(weights * 2.0 ** (_BITS - VALUE_BITS)).astype(np.int64).view(np.uint64)
-    files, is_filled = weighted_sum.initiate(session, values, whole), fetch(rows.mask, bool)
-    parts = []
+    whole = (
+        np.rint(weights * 2.0 ** (_BITS - matrix.precision.value_bits))
+        .astype(np.int64)
+        .view(np.uint64)
+    )
+    files = weighted_sum.initiate(session, matrix.values, whole, matrix.precision.word_bytes)
+    parts, is_filled = [], fetch(rows.mask, bool)
     for model, own in enumerate(own_parts):
         shares = np.concatenate(
             [fetch(path, "<u8").reshape(len(whole), -1)[model] for path in files]
@@ -38,8 +41,10 @@ def initiate(
     return parts
 
 
-def participate(session: Session, values: Matrix, models: int) -> list[Path]:
-    files, parts = weighted_sum.participate(session, values, models), []
+def participate(session: Session, matrix: WoeMatrix, models: int) -> list[Path]:
+    """For each model, a file of this side's part in every place."""
+    files = weighted_sum.participate(session, matrix.values, models, matrix.precision.word_bytes)
+    parts = []
     for model in range(models):
         cells = [
             fetch(path, np.uint8).reshape(models, -1, 8)[model, :, 7] >> 8 - CELL_BITS

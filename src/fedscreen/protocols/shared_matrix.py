@@ -10,8 +10,7 @@ import numpy as np
 
 from fedscreen.model.arrays import Words
 from fedscreen.mpc import product
-from fedscreen.mpc.oblivious import TRANSFERS
-from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.mpc.shares import LIFT_BYTES, Arithmetic, Shared
 from fedscreen.protocols import slots
 from fedscreen.protocols.vif_method import Columns, Layout, ranges
 
@@ -56,7 +55,7 @@ def traffic(offered: Layout, layout: Layout, rows: int) -> int:
     columns = layout.width("participant")
     total = product.traffic(min(split, wide), max(split, wide), rows) if split else 0
     total += slots.traffic(offered, layout, 0, split + wide + columns)
-    return total + columns * (split + columns * (columns < wide)) * 17 * TRANSFERS // 8
+    return total + columns * (split + columns * (columns < wide)) * LIFT_BYTES
 
 
 def _fill(

@@ -12,7 +12,6 @@ from fedscreen.protocols.vif_method import ranges
 from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import fetch, fetch_into
 
-PADDING = 255  # the code of a place that holds no row
 _PIECE_VALUES = 1 << 20
 
 

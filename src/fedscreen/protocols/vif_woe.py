@@ -13,7 +13,7 @@ from fedscreen.protocols import woe_matrix
 from fedscreen.protocols.lineup import Lineup
 from fedscreen.protocols.vif_method import Layout, Terms
 from fedscreen.protocols.vif_slotted import Chosen, Slotted
-from fedscreen.protocols.woe_matrix import WoeMatrix
+from fedscreen.protocols.woe_matrix import Precision, WoeMatrix
 from fedscreen.protocols.woe_tables import WoeFeatures
 from fedscreen.stats import lone_rows
 
@@ -42,7 +42,7 @@ class Woe(Slotted):
             {f: np.ones(1, bool) for f in tables},
             {f: table.effective_support for f, table in tables.items()},
             dict.fromkeys(tables, 1),
-            woe_matrix.error(self._rows),
+            woe_matrix.VIF_ERROR,
             lone_rows.reach(max(leverage, 1 / guards.SUPPORT)),
         )
 
@@ -60,4 +60,6 @@ class Woe(Slotted):
             Layout(some.initiator, {places[f]: 1 for f in some.participant}, keep)
             for some in (offered, layout)
         )
-        return WoeMatrix(session, self._lineup, self._theirs, chosen).share(own, offer, slots)
+        precision = Precision(self._lineup.places, woe_matrix.VIF_ERROR)
+        matrix = WoeMatrix(session, self._lineup, self._theirs, chosen, precision)
+        return matrix.share(own, offer, slots)

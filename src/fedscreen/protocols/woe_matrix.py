@@ -6,7 +6,8 @@ participant has each row's bin. It learns no WOE, and no merge.
 1. `mpc.lookup` gives shares of each of the participant's columns z, which are zero off the match.
 2. The initiator encrypts its own columns and its shares. The participant adds its shares to those
    ciphertexts, and evaluates with its bins' 0/1 columns. That shares each column's sum in each bin.
-3. A second, small product weights those sums by the tables of the features in the slots.
+3. Those sums are shifted down, and a second, small product weights them by the tables of the
+   features in the slots.
 """
 
 import math
@@ -16,23 +17,56 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscreen.model.arrays import Ints, Words
-from fedscreen.mpc import cell_product, lookup, product
+from fedscreen.mpc import cell_product, lookup, product, top_bytes
 from fedscreen.mpc.cell_product import Encryptor
-from fedscreen.mpc.oblivious import TRANSFERS
+from fedscreen.mpc.compaction import SHIFT_BYTES, shifted_down
 from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.session import Session
-from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.mpc.shares import LIFT_BYTES, Arithmetic, Shared
 from fedscreen.protocols import slots
 from fedscreen.protocols.lineup import Lineup, Mask
 from fedscreen.protocols.slots import Slots
 from fedscreen.protocols.vif_method import Layout, ranges
 from fedscreen.protocols.woe_tables import WoeFeatures
 
-VALUE_BITS, _WEIGHT_BITS = 35, 26
-_SUMS = product.FixedPoint(0, 0, rounded_bits=0, x_norm=0, y_norm=product.COUNTS.y_norm)
+VIF_ERROR = 1e-8  # of a correlation
+_SUM_BITS, _WEIGHT_BITS = 35, 26
 _WEIGHTS = product.FixedPoint(0, 0, rounded_bits=0, x_norm=0, y_norm=2**30)
 _BINS_PER_PRODUCT = 8192
 _STAGE = "Encrypted product"
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Values stand as high in a word as their sums allow, so that the low bytes can stay behind."""
+
+    places: int
+    error: float  # of a correlation, at most; each of five roundings may add 0.45 of it
+
+    @classmethod
+    def for_gain(cls, places: int) -> "Precision":
+        """The root of a χ² errs by √places times as much, and opens to two digits."""
+        return cls(places, min(7e-7, 2.2e-4 / math.sqrt(places)))
+
+    @property
+    def value_bits(self) -> int:
+        return min(61 - self.places.bit_length() // 2, 53)
+
+    @property
+    def word_bytes(self) -> int:
+        return top_bytes.fewest(self._noise)
+
+    @property
+    def lookup_bytes(self) -> lookup.WordBytes:
+        return lookup.WordBytes.within(self._noise, self.places)
+
+    @property
+    def sums(self) -> product.FixedPoint:
+        return product.FixedPoint(0, 0, 0, 0, product.COUNTS.y_norm, self.word_bytes)
+
+    @property
+    def _noise(self) -> float:
+        return 0.45 * self.error * 2.0**self.value_bits
 
 
 @dataclass(frozen=True)
@@ -42,6 +76,7 @@ class _Stacked:
     own: Matrix | None
     split: int
     lanes: Matrix
+    bits: int
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -52,7 +87,7 @@ class _Stacked:
         lanes = self.lanes[:, at[1]]
         own = np.zeros((self.split, lanes.shape[1]))
         if self.own and self.split:
-            own = np.rint(self.own[:, at[1]] * 2.0**VALUE_BITS)
+            own = np.rint(self.own[:, at[1]] * 2.0**self.bits)
         return np.vstack([own.astype(np.int64).view(np.uint64), lanes])
 
 
@@ -60,7 +95,7 @@ class WoeMatrix:
     """The participant's features go by their place in its offer."""
 
     lanes: list[int]  # the feature in each
-    values: Matrix  # if kept: shares of each lane's column with no mask, at a scale of 2^VALUE_BITS
+    values: Matrix  # if kept: shares of each lane's column with no mask, at `precision.value_bits`
 
     def __init__(
         self,
@@ -68,6 +103,7 @@ class WoeMatrix:
         lineup: Lineup,
         theirs: WoeFeatures,
         chosen: Collection[int],
+        precision: Precision,
         keeps_values: bool = False,
     ) -> None:
         self._session, self._mask, self._theirs, self._chosen = (
@@ -77,7 +113,7 @@ class WoeMatrix:
             chosen,
         )
         self._keeps_values, self._sizes = keeps_values, theirs.sizes
-        self.features = len(self._sizes)
+        self.features, self.precision = len(self._sizes), precision
         # A table is rounded once, so that both of a product's factors are the same column.
         tables = (
             theirs.tables[f].entries if f in chosen else np.zeros(size)
@@ -88,6 +124,7 @@ class WoeMatrix:
     def share(self, own: Matrix | None, offered: Layout, layout: Layout) -> tuple[Shared, Shared]:
         """The participant's rows of the matrix: against the initiator's columns, and its own."""
         session, split = self._session, layout.width("initiator")
+        arithmetic = session.once(Arithmetic)
         self.lanes = list(offered.participant)
         if len(layout.participant) < self.features:  # in the order of the slots
             self.lanes = [
@@ -98,6 +135,7 @@ class WoeMatrix:
         for batch in _batches([self._sizes[f] for f in self.lanes]):
             members = [self.lanes[lane] for lane in batch]
             some = sums[[row for f in members for row in spans[f]], : split + batch.stop].T
+            some = shifted_down(arithmetic, some, self.precision.value_bits - _SUM_BITS)
             if session.initiating:
                 part = _weigh(
                     session, some, {f: self._weights[f] for f in members}, list(layout.participant)
@@ -106,57 +144,44 @@ class WoeMatrix:
                 part = product.encrypt(session, some, table.shape[1], _WEIGHTS).for_arithmetic()
             table[: len(part)] += part
 
-        arithmetic, rows = (
-            session.once(Arithmetic),
-            dict(zip(self.lanes, table[split:, None], strict=True)),
-        )
+        rows = dict(zip(self.lanes, table[split:, None], strict=True))
         corner = slots.fill(arithmetic, rows, offered, layout, self._chosen)
         corner = np.triu(corner) + np.triu(corner, 1).T
-        both = arithmetic.lift(np.hstack([table[:split].T, corner]), VALUE_BITS + _WEIGHT_BITS)
+        both = arithmetic.lift(np.hstack([table[:split].T, corner]), _SUM_BITS + _WEIGHT_BITS)
         return both[:, :split], both[:, split:]
 
     def _sums_by_bin(self, own: Matrix | None, split: int) -> Words:
         """The matrix is symmetric, so a feature's bins need no later lane."""
-        session, end = self._session, self._theirs.end
+        session, end, precision = self._session, self._theirs.end, self.precision
+        bits, sizes = precision.value_bits, precision.lookup_bytes
         needs = (split + 1 + np.argsort(self.lanes)).tolist()
         if isinstance(end, Encryptor):
-            scaled = [
-                (self._weights[f] << VALUE_BITS - _WEIGHT_BITS).view(np.uint64) for f in self.lanes
-            ]
-            lanes = lookup.initiate(session, self._mask, scaled, self._keeps_values)
+            scaled = [(self._weights[f] << bits - _WEIGHT_BITS).view(np.uint64) for f in self.lanes]
+            lanes = lookup.initiate(session, self._mask, scaled, sizes, self._keeps_values)
         else:
-            codes, sizes = (
+            codes, bins = (
                 [end.files[f].path for f in self.lanes],
                 [self._sizes[f] for f in self.lanes],
             )
-            lanes = lookup.participate(session, self._mask, codes, sizes, self._keeps_values)
-        self.values, columns = lanes[-1], _Stacked(own, split, lanes[0])
+            lanes = lookup.participate(session, self._mask, codes, bins, sizes, self._keeps_values)
+        self.values, columns = lanes[-1], _Stacked(own, split, lanes[0], bits)
         if isinstance(end, Encryptor):
-            return end.share(columns, _SUMS, _STAGE, needs=needs)
-        return end.share(columns.shape[0], addend=columns, needs=needs)
+            return end.share(columns, precision.sums, _STAGE, needs=needs)
+        return end.share(columns.shape[0], precision.sums, addend=columns, needs=needs)
 
 
-def error(rows: int) -> float:
-    """Of a correlation. A table entry's own noise is the same in all its rows, so it adds up."""
-    return float(math.hypot(lookup.NOISE, 3.3 * math.sqrt(rows)) / 2**VALUE_BITS)
-
-
-def traffic(offered: Layout, layout: Layout, places: int, bins: int) -> int:
-    """For features of about so many bins."""
-    split, columns, features = (
-        layout.width("initiator"),
-        layout.width("participant"),
-        len(offered.participant),
-    )
-    total = lookup.traffic(features, features * bins, places) + slots.traffic(
-        offered, layout, 0, columns
-    )
-    total += cell_product.traffic(split + features, 0, places) + 8 * features * bins * (
-        split + features // 2
-    )
+def traffic(offered: Layout, layout: Layout, precision: Precision, bins: int) -> int:
+    """The bytes of `WoeMatrix.share`, for features of about so many bins."""
+    split, columns = layout.width("initiator"), layout.width("participant")
+    features, places = len(offered.participant), precision.places
+    total = lookup.traffic(features, features * bins, places, precision.lookup_bytes)
+    total += slots.traffic(offered, layout, 0, columns)
+    total += cell_product.traffic(split + features, 0, places, precision.sums)
+    total += 8 * features * bins * (split + features // 2)
     for batch in _batches([bins] * features):
-        total += product.traffic(split + batch.stop, columns, len(batch) * bins)
-    return total + columns * (split + columns) * 17 * TRANSFERS // 8
+        width, rows = split + batch.stop, len(batch) * bins
+        total += product.traffic(width, columns, rows) + SHIFT_BYTES * width * rows
+    return total + columns * (split + columns) * LIFT_BYTES
 
 
 def _batches(sizes: Sequence[int]) -> list[range]:

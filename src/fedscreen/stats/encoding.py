@@ -42,7 +42,7 @@ def standardise(values: Floats) -> Floats:
 def effective_support(unit_column: Floats) -> float:
     """(Σd²)²/Σd⁴: about a third of the rows of a normal column, and the carriers of a rare flag."""
     squares = unit_column * unit_column
-    return float(1 / (squares @ squares)) if squares.any() else 0.0
+    return float(1 / total) if (total := squares @ squares) else 0.0
 
 
 def inverse(gram: Floats) -> Floats:
@@ -75,10 +75,11 @@ def dummies(group: Ints, sizes: Floats) -> Floats:
 def likely_codes(finite: Floats) -> list[float]:
     """Repeated values at either end that stand apart from the rest, such as -9, 98 or 365243."""
     codes: list[float] = []
-    for values in (finite, -finite) if len(finite) else ():
-        rest, ends = values, list[float]()
+    ends_of = ((1, finite.max()), (-1, finite.min())) if len(finite) else ()
+    for sign in (sign for sign, end in ends_of if end and not end % 1):
+        rest, ends = sign * finite, list[float]()
         while len(ends) < _MOST_CODES and np.count_nonzero(rest == rest.max()) >= 3:
-            ends.append(float(rest.max()) * (1 if values is finite else -1))
+            ends.append(float(rest.max()) * sign)
             top, rows = rest.max(), len(rest)
             if not len(rest := rest[rest < top]) or ends[-1] % 1 or not ends[-1]:
                 break

@@ -38,13 +38,18 @@ def best_edges(goods: Ints, bads: Ints, all_goods: int, all_bads: int, most: int
     worths -= noise
     # [first, middle, last]: how the rate moves from one run to the next.
     moves = np.sign(rates[None] - rates[:, :, None])
+    # With each middle's earlier runs in order of rate, those that allow a move come first.
+    orders = {move: np.argsort(move * rates, axis=0) for move in (1, -1)}
+    allowed = {move: np.count_nonzero(moves == move, axis=0) for move in (1, -1)}
+    middles, running = np.arange(count + 1), np.full((count + 2, count + 1), -np.inf)
     scores = np.full((4, count + 1, count + 1), -np.inf)
     scores[:2, 0] = worths[0]
     layers = [scores]
     while len(layers) < most and np.isfinite(scores[..., :-1]).any():
         before, scores = scores, np.full_like(scores, -np.inf)
         for phase, after, move in _STEPS:
-            best = np.where(moves == move, before[phase][:, :, None], -np.inf).max(axis=0)
+            np.maximum.accumulate(before[phase][orders[move], middles], out=running[1:])
+            best = running[allowed[move], middles[:, None]]
             scores[after] = np.maximum(scores[after], best + worths - _cost(phase, after, noise))
         layers.append(scores)
     ends = np.array([layer[..., -1] for layer in layers])

@@ -63,7 +63,7 @@ def load(
                 raise InputError(
                     f"{data.path} changed while it was read. Try again when it is whole."
                 )
-        rows = source.rows(f"SELECT count(*) FROM {source.scan}")[0][0]
+        rows = source.count
         if not 0 < rows <= MAX_ROWS:
             raise InputError(f"{source.title} has {rows:,} rows; a job needs 1 to {MAX_ROWS:,}.")
         summary = Input(source.title, sha256, rows, notes=notes)

@@ -8,13 +8,14 @@ from itertools import starmap
 
 import numpy as np
 
+from fedscreen.model.arrays import Ints
 from fedscreen.model.errors import InputError
 from fedscreen.model.records import Kind, Omission
 from fedscreen.model.settings import Data
 from fedscreen.stats import identifiers
 from fedscreen.stats.bins import MAX_LEVELS, Bins, Values, as_number
 from fedscreen.tables import dates, numbers
-from fedscreen.tables.source import MISSING, Source, double, literal
+from fedscreen.tables.source import LONG_ROWS, MISSING, Source, double, literal
 
 _NUMBER_TYPES = ("DOUBLE", "FLOAT", "DECIMAL", "BOOLEAN")
 _TEXT_TYPES = ("VARCHAR", "UUID")
@@ -39,11 +40,11 @@ class Column:
         """About how many columns it has in the VIF step."""
         return 1 if self.kind == "number" else min(self.spellings - 1, MAX_LEVELS)
 
-    def read(self) -> Values:
+    def read(self, rows: Ints | None = None) -> Values:
         if self.kind == "number":
-            return self.source.numbers(self.expression)
+            return self.source.numbers(self.expression, rows)
         # Levels that look the same must be the same, on both sides.
-        return self.source.texts(f"nfc_normalize(replace({self.expression}, chr(160), ' '))")
+        return self.source.texts(f"nfc_normalize(replace({self.expression}, chr(160), ' '))", rows)
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,8 @@ def _as_numbers(
         is_no_id = high - low < identifiers.HUNDREDS - 1 or high % 1 or low % 1
         if math.isfinite(high - low) and (named or (is_no_id and high < identifiers.FIRST_MONTH)):
             return column
-    values = column.read()
+    stride = -(-band.count // LONG_ROWS)
+    values = column.read(np.arange(0, band.count, stride) if stride > 1 else None)
     finite = values.finite().present()
     if not named:
         days = (f"{value:.15g}" for value in finite[:: len(finite) // 50 + 1])
@@ -169,7 +171,10 @@ def _as_numbers(
             return "date"
         if identifiers.are_identifiers(finite):
             return "identifier"
-    return replace(column, infinities=len(values.present()) - len(finite))
+    infinities = len(values.present()) - len(finite)
+    if stride > 1:
+        ((infinities,),) = band.rows(f"SELECT count(*) FROM {band.scan} WHERE isinf({number})")
+    return replace(column, infinities=infinities)
 
 
 def _as_stored(code: float, sql_type: str) -> set[float]:

@@ -3,8 +3,9 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -28,6 +29,7 @@ _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
 _BLANKS = ("", "NULL", "null", "\\N", "#N/A", "N/A")  # but NA may be someone's ID
 _PLAIN = ("digits", "hex", "text")
 _MOST_MONTHS = 2000
+_DOMAIN = "fedscreen ID:"
 _QUOTE = '"'
 _HEX_DIGEST = "(?i)[0-9a-f]{32}([0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}"
 _DAMAGED = r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,2}|\d{16,}\.0"
@@ -103,7 +105,7 @@ class Keys:
         )
         if len(self.shapes) > 1 or data != self._recipe.data:
             recipe = replace(self._recipe, parts=[self._recipe.parts[part]], data=data)
-            tasks = ((recipe, *chunk) for chunk in _chunks(recipe.source))
+            tasks = ((recipe, *chunk) for chunk in recipe.source.chunks(CHUNK_ROWS))
             alone = [chunk.records for chunk in workers.map(_digest_chunk, tasks)]
         return list(workers.map(_first_words, zip(alone, self.files, strict=True)))
 
@@ -120,7 +122,7 @@ def read_keys(source: Source, data: Data, wanted: str, workers: Workers) -> Keys
 
 def _read(recipe: _Recipe, workers: Workers) -> Keys:
     source, parts, data = recipe.source, recipe.parts, recipe.data
-    tasks = ((recipe, *chunk) for chunk in _chunks(source))
+    tasks = ((recipe, *chunk) for chunk in source.chunks(CHUNK_ROWS))
     results = list(workers.map(_digest_chunk, tasks))
     files = [chunk.records for chunk in results]
     repeats, spares = workers.run(_repeats, results, data.duplicates == "last")
@@ -179,51 +181,54 @@ def _normalised(text: str) -> str:
         ELSE {text} END"""
 
 
-def _chunks(source: Source) -> Iterator[tuple[str, int]]:
-    """Conditions that each select a run of rows, with the number of the run's first row."""
-    sizes = f"SELECT file_index, count(*) FROM {source.scan} GROUP BY ALL ORDER BY ALL"
-    first = 0
-    for file, rows in source.rows(sizes):
-        for start in range(0, rows, CHUNK_ROWS):
-            within = f"file_row_number BETWEEN {start} AND {start + CHUNK_ROWS - 1}"
-            yield f"file_index = {file} AND {within}", first + start
-        first += rows
-
-
 def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> _Chunk:
     source, parts, data, wanted = recipe.source, recipe.parts, recipe.data, recipe.wanted
     texts = ", ".join(f"{part.text} AS k{i}" for i, part in enumerate(parts))
     inner = f"SELECT {wanted} AS wanted, {texts}, {POSITION} FROM {source.scan} WHERE {where}"
-    selection = ", ".join(
-        f"coalesce({_normalised(f'k{i}')}, ''), k{i} IS NULL, "
-        f"coalesce(length(k{i}) < 28 AND regexp_full_match(k{i}, {literal(_DAMAGED)}), false)"
+    conversions = [_conversion(part, data) for part in parts]
+    is_plain = conversions == [None]  # then no ID need become a Python string
+    normal = ", ".join(
+        f"coalesce({_normalised(f'k{i}')}, '') AS k{i}, k{i} IS NULL AS blank{i}, coalesce("
+        f"length(k{i}) < 28 AND regexp_full_match(k{i}, {literal(_DAMAGED)}), false) AS damaged{i}"
         for i in range(len(parts))
     )
-    is_wanted, *columns = source.arrays(f"SELECT wanted, {selection}, position FROM ({inner})")
-    blank = np.logical_or.reduce(columns[1::3])
-    rows = np.flatnonzero(~blank)
-    values = []
-    for part, text, damaged in zip(parts, columns[::3], columns[2::3], strict=True):
+    keys = ", ".join(f"k{i}" for i in range(len(parts)))
+    if is_plain:
+        keys = f"sha256('{_DOMAIN}' || k0) AS hex"
+    flags = ", ".join(f"blank{i}, damaged{i}" for i in range(len(parts)))
+    query = f"SELECT wanted, {normal}, position FROM ({inner})"
+    query = f"SELECT wanted, {flags}, {keys}, position FROM ({query})"
+    if is_plain:
+        halves = "('0x' || left(hex, 16))::UBIGINT, ('0x' || right(hex, 16))::UBIGINT"
+        query = f"SELECT * EXCLUDE hex, {halves} FROM ({query})"
+    is_wanted, *columns = source.arrays(query)
+    flagged, found = columns[: 2 * len(parts)], columns[2 * len(parts) :]
+    for part, damaged in zip(parts, flagged[1::2], strict=True):
         if damaged.any():
-            row = int(damaged.argmax())
-            raise _damaged(source, part.name, source.place(first_row + row), text[row])
-        convert, listed = _conversion(part, data), text[rows].tolist()
-        values.append(map(convert, listed) if convert else listed)
-    # With several parts, quoting keeps ("ab", "c") apart from ("a", "bc").
-    keys = values[0] if len(parts) == 1 else map(ascii, zip(*values, strict=True))
-    start = hashlib.blake2s(digest_size=16, person=b"fedscrID").copy
-    digests = []
-    for key in keys:
-        state = start()
-        state.update(key.encode())
-        digests.append(state.digest())
+            row = first_row + int(damaged.argmax())
+            (text,) = source.rows(f"SELECT {part.text} FROM {source.scan} OFFSET {row} LIMIT 1")[0]
+            raise _damaged(source, part.name, source.place(row), text)
+    blank = np.logical_or.reduce(flagged[::2])
+    rows = np.flatnonzero(~blank)
+    found = [column[rows] for column in found]
     records = np.empty(len(rows), KEY_RECORD)
-    records["digest"] = np.frombuffer(b"".join(digests), "<u8").reshape(-1, 2)
+    records["digest"] = np.column_stack(found) if is_plain else _digests(found, conversions)
     records["row"] = first_row + rows
     files = store(source.scratch, records), store(source.scratch, ~is_wanted[rows])
     return _Chunk(
         *files, int(np.count_nonzero(is_wanted & blank)), int(np.count_nonzero(~is_wanted))
     )
+
+
+def _digests(parts: list[Array], conversions: list[Callable[[str], str] | None]) -> Array:
+    """The first and the last 64 bits of each key's SHA-256, as the query gives for plain IDs."""
+    values = [
+        map(convert or str, part.tolist()) for part, convert in zip(parts, conversions, strict=True)
+    ]
+    # With several parts, quoting keeps ("ab", "c") apart from ("a", "bc").
+    keys = values[0] if len(parts) == 1 else map(ascii, zip(*values, strict=True))
+    digests = b"".join([hashlib.sha256((_DOMAIN + key).encode()).digest() for key in keys])
+    return np.frombuffer(digests, ">u8").reshape(-1, 4)[:, ::3]
 
 
 def _conversion(part: _Part, data: Data) -> Callable[[str], str] | None:
@@ -246,9 +251,13 @@ def _conversion(part: _Part, data: Data) -> Callable[[str], str] | None:
 
 def _repeats(chunks: list[_Chunk], keep_last: bool) -> tuple[Ints, Ints]:
     """The wanted rows and the spare ones whose key stands in an earlier row, or a later one."""
-    heads = np.concatenate([fetch(c.records, KEY_RECORD)["digest"][:, 0].copy() for c in chunks])
+    edges = np.cumsum([0, *(chunk.spares.stat().st_size for chunk in chunks)])
+    heads = np.empty(edges[-1], np.uint64)
+    for chunk, (start, stop) in zip(chunks, pairwise(edges), strict=True):
+        heads[start:stop] = fetch(chunk.records, KEY_RECORD)["digest"][:, 0]
     heads.sort()
     suspects = np.unique(heads[1:][heads[1:] == heads[:-1]])
+    del heads
     if not len(suspects):
         return np.empty(0, np.int64), np.empty(0, np.int64)
 
@@ -271,8 +280,9 @@ def _without(path: Path, rows: Ints) -> Path:
 
 def _first_words(digests: Path, records: Path) -> Path:
     known = fetch(digests, KEY_RECORD)
-    places = np.searchsorted(known["row"], fetch(records, KEY_RECORD)["row"])
-    return store(records.parent, known["digest"][places, 0])
+    if digests != records:
+        known = known[np.searchsorted(known["row"], fetch(records, KEY_RECORD)["row"])]
+    return store(records.parent, known["digest"][:, 0])
 
 
 def _shape(source: Source, part: _Part, data: Data) -> Shape:

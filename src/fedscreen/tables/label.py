@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedscreen.model.arrays import Ints
 from fedscreen.model.errors import InputError
 from fedscreen.model.settings import Data
 from fedscreen.stats.bins import Values
@@ -27,10 +28,10 @@ class Label:
     special: tuple[float, ...] = ()
     cuts: None = None
 
-    def read(self) -> Values:
+    def read(self, rows: Ints | None = None) -> Values:
         """1 for bad, 0 for good, and NaN where it is blank."""
         spellings = ", ".join(map(literal, self.bad_spellings))
-        return self.source.numbers(f"({self.text} IN ({spellings}))::DOUBLE")
+        return self.source.numbers(f"({self.text} IN ({spellings}))::DOUBLE", rows)
 
 
 def read_label(source: Source, index: int, data: Data) -> Label:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -100,11 +101,15 @@ def from_own_files(
     groups = in_bands(names, data)
     if len(groups) == 1 and not texts:
         return source
-    bands = []
-    for columns in groups:
+
+    def write_band(columns: tuple[int, ...]) -> Band:
         selection = ", ".join(f"decode(c{i})" if i in texts else f"c{i}" for i in columns)
-        bands.append(Band((str(target := new_path(scratch)),), columns))
+        target = new_path(scratch)
         source.rows(write_query(f"SELECT {selection} FROM {source.scan}", len(columns), target))
+        return Band((str(target),), columns)
+
+    with ThreadPoolExecutor(2) as threads:  # DuckDB gives a short file only one
+        bands = list(threads.map(write_band, groups))
     for path in paths:
         path.unlink()
     types = tuple("VARCHAR" if i in texts else kind for i, kind in enumerate(source.types))

@@ -13,13 +13,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import numpy as np
 
-from fedscreen.model.arrays import Array
+from fedscreen.model.arrays import Array, Floats, Ints
 from fedscreen.model.errors import FedscreenError, InputError
 from fedscreen.model.limits import MAX_FEATURES, MAX_NAME
 from fedscreen.model.settings import Data
@@ -33,6 +34,7 @@ MISSING = ("", "NA", "N/A", "NULL", "#N/A", "\\N", "NAN", "#DIV/0!", "#VALUE!", 
 # A column's position, or None for every column, and a word or code that was declared for it.
 Declared = tuple[tuple[int | None, str], ...]
 _BAND_COLUMNS, _MOST_COLUMNS = 64, 4 * MAX_FEATURES
+LONG_ROWS = 1 << 23  # past which a column is not read whole
 _ROW_GROUP_CELLS = 4_000_000
 
 
@@ -99,19 +101,46 @@ class Source:
         values = [row[0] for row in self.rows(first)]
         return values[:: len(values) // 50 + 1]
 
-    def numbers(self, expression: str) -> Values:
+    @property
+    def count(self) -> int:
+        return sum(_file_sizes(self.bands[0].relation, self.scratch, self.title))
+
+    def chunks(self, size: int) -> Iterator[tuple[str, int]]:
+        """Conditions that each select a run of rows, with the number of the run's first row."""
+        first = 0
+        for file, rows in enumerate(_file_sizes(self.bands[0].relation, self.scratch, self.title)):
+            for start in range(0, rows, size):
+                within = f"file_row_number BETWEEN {start} AND {start + size - 1}"
+                yield f"file_index = {file} AND {within}", first + start
+            first += rows
+
+    def numbers(self, expression: str, rows: Ints | None = None) -> Values:
+        """Of all rows, or of these. Of a long file, only the latter are ever held at once."""
         is_bare_scan = re.fullmatch(r"c\d+::DOUBLE|try_cast\(c\d+ AS DOUBLE\)", expression)
         selection = expression if is_bare_scan else f"{expression}, {POSITION}"
-        return Values(np.ma.filled(self.arrays(f"SELECT {selection} FROM {self.scan}")[0], np.nan))
 
-    def texts(self, expression: str) -> Values:
+        def read(where: str = "true") -> Floats:
+            (column,) = self.arrays(f"SELECT {selection} FROM {self.scan} WHERE {where}")
+            return np.ma.filled(column, np.nan)
+
+        if rows is None or self.count <= LONG_ROWS:
+            return Values(read() if rows is None else read().take(rows))
+        numbers, chunks = np.empty(len(rows)), list(self.chunks(LONG_ROWS // 4))
+        homes = np.searchsorted([first for _, first in chunks], rows, "right").astype(np.uint16)
+        order, ends = np.argsort(homes, kind="stable"), np.bincount(homes).cumsum()
+        for (where, first), (start, stop) in zip(chunks, pairwise(ends), strict=False):
+            numbers[order[start:stop]] = read(where).take(rows[order[start:stop]] - first)
+        return Values(numbers)
+
+    def texts(self, expression: str, rows: Ints | None = None) -> Values:
         """Levels in byte order, and each row's index among them."""
         kind = f"levels_{secrets.token_hex(8)}"
         distinct = f"SELECT DISTINCT {expression} AS v FROM {self.scan} WHERE v IS NOT NULL"
         self.rows(f"CREATE TYPE {kind} AS ENUM ({distinct} ORDER BY v)")
         try:
             levels = self.rows(f"SELECT enum_range(NULL::{kind})")[0][0]
-            return Values(self.numbers(f"enum_code({expression}::{kind})::DOUBLE").numbers, levels)
+            codes = self.numbers(f"enum_code({expression}::{kind})::DOUBLE", rows)
+            return Values(codes.numbers, levels)
         finally:
             self.rows(f"DROP TYPE {kind}")
 
@@ -256,6 +285,16 @@ def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
         if isinstance(error, duckdb.FatalException | duckdb.InternalException):
             _connect.cache_clear()  # it is of no more use
         raise InputError(f"{title} could not be read: {str(error).splitlines()[0]}") from error
+
+
+@lru_cache(maxsize=128)
+def _file_sizes(relation: str, scratch: Path, title: str) -> list[int]:
+    """The rows of each file. Scratch files never change."""
+    with database(scratch, title) as cursor:
+        sizes = dict(
+            cursor.execute(f"SELECT file_index, count(*) FROM {relation} GROUP BY 1").fetchall()
+        )
+    return [sizes.get(file, 0) for file in range(max(sizes, default=0) + 1)]
 
 
 @lru_cache(maxsize=2)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fedscreen.model.settings import Compute
@@ -56,6 +57,8 @@ class Workers:
 
 @contextmanager
 def start(settings: Compute) -> Iterator[Workers]:
+    # Once it has freed a block this large, glibc reuses smaller ones rather than unmap each.
+    np.empty(31 << 20, np.uint8)
     with private_folder(settings.scratch) as scratch, threadpool_limits(1):
         if settings.scheduler:
             from fedscreen.workers import cluster

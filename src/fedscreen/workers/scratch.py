@@ -1,5 +1,6 @@
 """The private folder for a party's intermediate data, and arrays stored in it."""
 
+import os
 import secrets
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import FileIO
 from pathlib import Path
 
 import numpy as np
@@ -46,11 +48,24 @@ def store(folder: Path, array: Array) -> Path:
 
 
 def fetch(path: Path, dtype: DTypeLike, start: int = 0, count: int = -1) -> Array:
-    return np.fromfile(path, dtype, count, offset=start * np.dtype(dtype).itemsize)
+    """Up to `count` values from `start`, or all of them."""
+    size = np.dtype(dtype).itemsize
+    with path.open("rb", buffering=0) as file:
+        left = max(file.seek(0, os.SEEK_END) // size - start, 0)
+        out = np.empty(left if count < 0 else min(left, count), dtype)
+        _read(file, start * size, out)
+    return out
 
 
 def fetch_into(path: Path, start: int, out: Array) -> None:
-    with path.open("rb") as file:
-        file.seek(start * out.itemsize)
-        if file.readinto(out.view(np.uint8).data) != out.nbytes:
-            raise OSError(f"the scratch file {path} is cut short")
+    with path.open("rb", buffering=0) as file:
+        _read(file, start * out.itemsize, out)
+
+
+def _read(file: FileIO, offset: int, out: Array) -> None:
+    file.seek(offset)
+    room = out.view(np.uint8).data
+    while room:
+        if not (size := file.readinto(room)):
+            raise OSError(f"the scratch file {file.name} is cut short")
+        room = room[size:]

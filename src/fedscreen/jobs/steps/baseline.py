@@ -14,9 +14,10 @@ from fedscreen.model.arrays import Bools, Floats, Ints
 from fedscreen.model.errors import InputError
 from fedscreen.model.guards import GROUP_ROWS
 from fedscreen.model.measurements import Measured
+from fedscreen.mpc.cell_product import NO_CELL
 from fedscreen.protocols import stored
 from fedscreen.protocols.lineup import Lineup
-from fedscreen.protocols.stored import PADDING, Stored
+from fedscreen.protocols.stored import Stored
 from fedscreen.stats import fine_bins, logistic, measures
 from fedscreen.tables.features import Column
 from fedscreen.tables.source import find_name
@@ -155,6 +156,6 @@ def _gathered(path: Path, is_numbers: bool, index: Path) -> Path:
     values = (
         np.append(fetch(path, np.float64), 0.0)
         if is_numbers
-        else np.append(fetch(path, np.uint8), np.uint8(PADDING))
+        else np.append(fetch(path, np.uint8), np.uint8(NO_CELL))
     )
     return store(index.parent, values[fetch(index, np.int64)])

@@ -87,9 +87,9 @@ def _gain(request: InitiatorScreen, features: int, bins: int, places: int) -> tu
         return 0, 0
     own, slots = request.own_columns, min(features, MAX_MODEL_COLUMNS)
     offered, layout = (Layout({-1: own + 1}, dict.fromkeys(range(n), 1)) for n in (features, slots))
-    fixed = woe_matrix.traffic(offered, layout, places, bins) + weighted_sum.traffic(
-        features, request.models, places
-    )
+    precision = woe_matrix.Precision.for_gain(places)
+    fixed = woe_matrix.traffic(offered, layout, precision, bins)
+    fixed += weighted_sum.traffic(features, request.models, places, precision.word_bytes)
     fixed += request.models * ranking.traffic(places, min(request.rows, places))
     least, most = (
         forward.traffic(slots, own, request.models, rounds) for rounds in (LEAST_ROUNDS, slots)

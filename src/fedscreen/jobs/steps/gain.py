@@ -27,7 +27,7 @@ from fedscreen.protocols.forward import FINEST, Entry, Forward
 from fedscreen.protocols.lineup import Lineup, Scattered
 from fedscreen.protocols.slots import Slots
 from fedscreen.protocols.vif_method import Layout
-from fedscreen.protocols.woe_matrix import WoeMatrix
+from fedscreen.protocols.woe_matrix import Precision, WoeMatrix
 from fedscreen.protocols.woe_tables import WoeFeatures
 
 _PEOPLE_IN_A_UNIT = 8
@@ -75,7 +75,8 @@ def initiate(
 
     # The matrix over the curvature rows, and the slope over all the training rows.
     step = newton.prepare(session.workers, baseline, rows, request.own_columns)
-    matrix = WoeMatrix(session, job.masked(step.curved), theirs, chosen, keeps_values=True)
+    curved, precision = job.masked(step.curved), Precision.for_gain(rows.places)
+    matrix = WoeMatrix(session, curved, theirs, chosen, precision, keeps_values=True)
     own = Scattered(step.columns, job.masked(rows))
     forward = _forward(
         session, request, matrix, own, in_slots, step.residual_length / math.sqrt(step.weight)
@@ -127,12 +128,14 @@ def participate(
     count = session.channel.receive(InitiatorSlots).slots
     if count > len(ours.sizes):
         raise ProtocolError("there are more slots than features")
-    matrix = WoeMatrix(session, lineup, ours, (), keeps_values=True)
+    matrix = WoeMatrix(
+        session, lineup, ours, (), Precision.for_gain(lineup.places), keeps_values=True
+    )
     forward = _forward(session, request, matrix, None, range(count), 0)
     forward.select(Entry(np.zeros(count, bool), np.arange(count), 1, 0))
     for _ in range(request.models):
         forward.changes(forward.coefficients(0, np.ones(count)), np.zeros(request.own_columns))
-    for cells in scores.participate(session, matrix.values, request.models):
+    for cells in scores.participate(session, matrix, request.models):
         ranking.measure(session, cells, lineup.places, request.most_matched(lineup), ranking.void())
 
 

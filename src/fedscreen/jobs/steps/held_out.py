@@ -10,10 +10,10 @@ from fedscreen.jobs.steps.baseline import Baseline
 from fedscreen.jobs.steps.opening import Opened
 from fedscreen.model.arrays import Bytes, Floats
 from fedscreen.model.records import Model, Performance
-from fedscreen.mpc.cell_product import Codes
+from fedscreen.mpc.cell_product import NO_CELL, Codes
 from fedscreen.protocols import ranking, scores, stored
 from fedscreen.protocols.ranking import CELLS, STEP, WEIGHT, Known
-from fedscreen.protocols.stored import PADDING, Stored
+from fedscreen.protocols.stored import Stored
 from fedscreen.protocols.woe_matrix import WoeMatrix
 from fedscreen.protocols.woe_tables import WoeTable
 from fedscreen.stats import lone_scores, roc
@@ -80,7 +80,7 @@ class HeldOut:
         placed = [self._in_cells(scoring, tables) for scoring in scorings]
         weights = np.array([[cells.weights.get(f, 0) for f in matrix.lanes] for cells in placed])
         own_parts = [cells.own_parts[: rows.count] for cells in placed]
-        ours = scores.initiate(job.session, matrix.values, weights, rows, own_parts)
+        ours = scores.initiate(job.session, matrix, weights, rows, own_parts)
         for cells, part in zip(placed, ours, strict=True):
             known = self._known(cells, part)
             found = ranking.measure(
@@ -132,7 +132,7 @@ class HeldOut:
             values[self._matched][: rows.count] for values in (self._is_bad, self._weights)
         )
         codes = [
-            store(scratch, rows.spread(np.where(own, ours, np.uint8(PADDING)), PADDING))
+            store(scratch, rows.spread(np.where(own, ours, np.uint8(NO_CELL)), NO_CELL))
             for own in (~is_bad, is_bad)
         ]
         weighted = store(scratch, rows.spread(weights.astype(np.int8), 0))

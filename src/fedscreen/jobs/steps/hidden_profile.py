@@ -35,7 +35,7 @@ class HiddenProfile:
 
 
 def profile(column: Readable, preparation: Preparation, their_rows: int) -> HiddenProfile:
-    raw = column.read().take(preparation.lineup.rows())
+    raw = column.read(preparation.lineup.rows())
     values = raw.as_missing(column.special)
     found = binned(raw, column, preparation) if preparation.bins else None
     is_absent = np.isnan(values.numbers)
@@ -82,7 +82,7 @@ def _number_cells(
     preparation: Preparation,
 ) -> Cells:
     inside = ordered[(ordered >= fence[0]) & (ordered <= fence[1])] if fence else ordered
-    starts = np.flatnonzero(np.diff(inside, prepend=-np.inf) > 0)
+    starts = np.flatnonzero(np.append(len(inside) > 0, inside[1:] != inside[:-1]))
     repeats = np.diff(starts, append=len(inside))
     common = np.flatnonzero(repeats >= SUPPORT)
     common = common[np.argsort(-repeats[common], kind="stable")[:_COMMON_VALUES]]

@@ -10,9 +10,9 @@ from fedscreen.model.arrays import Array, Bytes, Floats, Ints
 from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.limits import MAX_BINS
 from fedscreen.model.records import BinRule, Extent
+from fedscreen.mpc.cell_product import NO_CELL
 from fedscreen.protocols.counts import BinShape
 from fedscreen.protocols.lineup import Lineup
-from fedscreen.protocols.stored import PADDING
 from fedscreen.protocols.woe_tables import WoeTable
 from fedscreen.stats import bins, encoding, fine_bins
 from fedscreen.stats.bins import Bins, Values
@@ -26,7 +26,7 @@ class Readable(Protocol):
     @property
     def cuts(self) -> Bins | None: ...
 
-    def read(self) -> Values: ...
+    def read(self, rows: Ints | None = None) -> Values: ...
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Preparation:
         )
 
     def store_codes(self, codes: Bytes) -> Path:
-        return self.store(codes, PADDING)
+        return self.store(codes, NO_CELL)
 
 
 @dataclass(frozen=True)
@@ -117,11 +117,10 @@ class Profile:
 
 
 def profile(column: Readable, preparation: Preparation) -> Profile:
-    whole = column.read()
-    raw = whole.take(preparation.lineup.rows())
+    raw = column.read(preparation.lineup.rows())
     found = binned(raw, column, preparation) if preparation.bins else None
     if preparation.labelled and preparation.labelled.count < len(raw.numbers):
-        raw = whole.take(preparation.labelled.rows())
+        raw = raw.take(preparation.labelled.places_in(preparation.lineup))
     values, rows = raw.as_missing(column.special), len(raw.numbers)
     present, finite = values.present(), values.finite()
     # The coverage that is told must go as the bins do, or less a bin it would show a small one.

@@ -136,7 +136,7 @@ def divide(grouping: Grouping, lineup: Lineup, min_rows: int) -> Sample:
     period = grouping.periods.read()[rows] if grouping.periods else np.zeros_like(rows)
     kind, kinds = np.zeros_like(rows), 3 if grouping.label else 1
     if grouping.label:
-        kind = np.nan_to_num(grouping.label.read().numbers[rows], nan=UNLABELLED).astype(np.int64)
+        kind = np.nan_to_num(grouping.label.read(rows).numbers, nan=UNLABELLED).astype(np.int64)
     is_held = (
         fetch(grouping.held_out, bool)[rows] if grouping.held_out else np.zeros(len(rows), bool)
     )
