@@ -49,7 +49,8 @@ def real_secrets():
 def real_data():
     folder = Path(os.environ.get("FEDSCREEN_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("the public credit data is absent; FEDSCREEN_DATA names its folder")
+        end = pytest.fail if os.environ.get("CI") else pytest.skip
+        end("the public credit data is absent; FEDSCREEN_DATA names its folder")
     return folder
 
 

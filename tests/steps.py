@@ -3,11 +3,10 @@
 from parties import attempt, normal
 
 _PRODUCT = "ciphertexts, reply polynomials, masked sums"
-_TRANSFERS = "base offer, base replies, masked choices"
 _ALIGNMENT = (
-    f"Hello, InitiatorScreen, InitiatorStart, {_TRANSFERS}, code corrections, ciphertexts, "
-    f"enough rows",
-    "Hello, ParticipantOffer, base offer, base replies, tags, reply polynomials, masked sums, "
+    "Hello, InitiatorScreen, InitiatorStart, base replies, masked choices, code corrections, "
+    "ciphertexts, enough rows",
+    "Hello, ParticipantOffer, base offer, masked choices, tags, reply polynomials, masked sums, "
     "match size",
 )
 _ENDING = "InitiatorEntering, InitiatorKept", "ParticipantDone"
@@ -15,7 +14,7 @@ _SCREEN = (
     f"{_ALIGNMENT[0]}, matched rows, InitiatorColumns, {_ENDING[0]}",
     f"{_ALIGNMENT[1]}, ParticipantCoverage, ParticipantBlocks, {_ENDING[1]}",
 )
-_SCALING = f"{_PRODUCT}, {_TRANSFERS}, pad corrections"
+_SCALING = f"{_PRODUCT}, pad corrections"
 _SHARES = f"{_SCALING}, masked values"
 _SWEEP = (
     f"{_SHARES}, InitiatorBlocks",

@@ -274,8 +274,8 @@ def covered(ours, theirs, **options):
 
 
 def bucket(key, count):
-    digest = hashlib.sha256(f"fedscreen ID:{key}".encode()).digest()
-    return int.from_bytes(digest[:8]) * count >> 64
+    digest = hashlib.blake2s(key.encode(), digest_size=16, person=b"fedscrID").digest()
+    return int.from_bytes(digest[:8], "little") * count >> 64
 
 
 def test_two_jobs_name_the_same_buckets_and_every_customer_matches():

@@ -22,7 +22,7 @@ def zeroed(monkeypatch, method, dtype):
 
 
 def digests(ids):
-    return [hashlib.sha256(f"fedscreen ID:{i}".encode()).digest()[7::-1] for i in ids]
+    return [hashlib.blake2s(i.encode(), digest_size=16, person=b"fedscrID").digest() for i in ids]
 
 
 def holds_any(haystack, needles):

@@ -152,7 +152,7 @@ def test_over_500_columns_are_refused_before_alignment():
     job = attempt("screen", normal("a", 300), wide)
     assert isinstance(job.result, RefusedError)
     assert "501" in str(job.result) and "--columns" in str(job.result)
-    assert "base offer" not in job.transcript.kinds("initiator")
+    assert "pad corrections" not in job.transcript.kinds("initiator")
 
 
 @pytest.mark.parametrize("sender", ROLES)

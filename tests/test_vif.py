@@ -140,7 +140,7 @@ def test_survivors_of_a_long_chain_of_near_dependencies(method, split):
 def test_an_unknown_keep_name_stops_the_job_before_any_data_is_used():
     job = attempt("screen", normal("a"), normal("b"), keep="nope")
     assert isinstance(job.result, InputError)
-    assert "base offer" not in job.transcript.kinds("initiator")
+    assert "pad corrections" not in job.transcript.kinds("initiator")
 
 
 def test_constant_counts_blanks_and_codes_as_values():

@@ -18,12 +18,15 @@ POINT_BYTES = 32
 
 
 class Sender:
+    """One side of a batch of transfers. It sends `offer`, and must serve only that batch."""
+
     def __init__(self) -> None:
         self._scalar = _fresh_scalar()
         self._point = sodium.crypto_scalarmult_ed25519_base_noclamp(self._scalar)
         self.offer = np.frombuffer(self._point, np.uint8)
 
     def keys(self, seed: bytes, replies: Bytes) -> tuple[list[bytes], list[bytes]]:
+        """The key for 0 and the key for 1 of each transfer. A bad point is a ProtocolError."""
         shift = sodium.crypto_scalarmult_ed25519_noclamp(self._scalar, self._point)
         zeros, ones = [], []
         for index, reply in enumerate(map(_validated, replies)):

@@ -22,6 +22,8 @@ _TILE_WORDS = 1 << 15  # transposed at a time, to stay in cache
 
 @dataclass(frozen=True)
 class ReceiverKeys:
+    """Both keys of every base transfer."""
+
     zeros: list[bytes] = field(repr=False)
     ones: list[bytes] = field(repr=False)
 
@@ -35,10 +37,13 @@ class ReceiverKeys:
 
 @dataclass(frozen=True)
 class SenderKeys:
+    """The secret bits s, and the base key that each of them chose."""
+
     secret: Words = field(repr=False)
     chosen: list[bytes] = field(repr=False)
 
     def rows(self, batch: int, count: int) -> Words:
+        """Q, for the same batch number and count as the receiver's rows."""
         return _expand(self.chosen, batch, count)
 
 
@@ -49,6 +54,7 @@ class Permutation:
         self._cipher = Cipher(algorithms.AES(key[:16]), modes.ECB()).encryptor()
 
     def __call__(self, blocks: Words) -> Words:
+        """Each block enciphered by itself."""
         out = np.empty(blocks.size + 2, np.uint64)  # the library asks for one spare block
         data = np.ascontiguousarray(blocks).reshape(-1)
         self._cipher.update_into(data.view(np.uint8).data, out.view(np.uint8).data)

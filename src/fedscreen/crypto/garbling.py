@@ -29,10 +29,12 @@ class Gates(ABC):
         self._permutation, self._tweaks_used = Permutation(key), 0
 
     @abstractmethod
-    def and_(self, a: Wires, b: Wires) -> Wires: ...
+    def and_(self, a: Wires, b: Wires) -> Wires:
+        """One gate for each wire of `a`, at 32 bytes each. `b` may be broadcast."""
 
     @abstractmethod
-    def not_(self, a: Wires) -> Wires: ...
+    def not_(self, a: Wires) -> Wires:
+        """Free, as XOR is."""
 
     @abstractmethod
     def garblers(self, bits: Bools) -> Wires:
@@ -49,11 +51,14 @@ class Gates(ABC):
 
 
 class Garbler(Gates):
+    """Passes each layer's tables to `emit`, and learns nothing. `delta` must be odd."""
+
     def __init__(self, key: bytes, delta: Words, emit: Callable[[Words], None]) -> None:
         super().__init__(key)
         self._delta, self._emit = delta, emit
 
     def and_(self, a: Wires, b: Wires) -> Wires:
+        """The outputs' labels for 0. The tables go to `emit`."""
         inputs = _pair(a, b)
         zeros, ones = self.pads(inputs)
         colours, table = _colours(inputs), zeros ^ ones
@@ -63,9 +68,11 @@ class Garbler(Gates):
         return _output(inputs, colours, zeros, table)
 
     def not_(self, a: Wires) -> Wires:
+        """Swaps the labels' meanings."""
         return a ^ self._delta
 
     def garblers(self, bits: Bools) -> Wires:
+        """Labels for 0 that make a label of zeros stand for each bit."""
         return bits[..., None] * self._delta
 
     def pads(self, wires: Wires) -> Words:
@@ -78,22 +85,28 @@ class Garbler(Gates):
 
 
 class Evaluator(Gates):
+    """Reads the tables from `take`, in the order in which they were made."""
+
     def __init__(self, key: bytes, take: Callable[[int], Words]) -> None:
         super().__init__(key)
         self._take = take
 
     def and_(self, a: Wires, b: Wires) -> Wires:
+        """The one label of each output that its inputs give."""
         inputs = _pair(a, b)
         table = self._take(inputs.size).reshape(inputs.shape)
         return _output(inputs, _colours(inputs), self.pad(inputs), table)
 
     def not_(self, a: Wires) -> Wires:
+        """The same labels, whose meanings the garbler has swapped."""
         return a
 
     def garblers(self, bits: Bools) -> Wires:
+        """Labels of zeros. Only the shape of `bits` counts."""
         return np.zeros((*bits.shape, 2), np.uint64)
 
     def pad(self, wires: Wires) -> Words:
+        """Of the garbler's two `pads` for each wire, the one for its real bit."""
         pads: Words = self._hash(wires[None])[0]
         return pads
 

@@ -23,10 +23,12 @@ def padded_size(ids: int, partitions: int) -> int:
 
 
 def tag_bytes(pairs_compared: int) -> int:
+    """Enough that a false match among so many pairs has a chance under 2^-40."""
     return max(8, math.ceil((40 + math.log2(pairs_compared)) / 8))
 
 
 def partition_of(seed: bytes, digests: Words, partitions: int) -> Words:
+    """Each digest's partition, the same on both sides and close to uniform."""
     return Permutation(derive(seed, "partition"))(digests)[:, 0] % np.uint64(partitions)
 
 
@@ -55,6 +57,7 @@ def tags(seed: bytes, tweaks: Words, rows: Words, size: int) -> Bytes:
 
 
 def packed_size(count: int, size: int) -> int:
+    """The bytes that `sort_and_pack` gives for so many tags of this size."""
     return -(-(count + _PREFIXES) // 8) + count * (size - 2)
 
 
@@ -71,6 +74,7 @@ def sort_and_pack(tags: Bytes) -> tuple[Ints, Bytes]:
 
 
 def unpack(packed: Bytes, count: int, size: int) -> Bytes:
+    """The tags of `sort_and_pack`, in its order. A wrong count is a ProtocolError."""
     steps, rest = np.split(packed, [len(packed) - count * (size - 2)])
     ones = np.flatnonzero(np.unpackbits(steps).view(bool))
     if len(ones) != count:

@@ -24,15 +24,19 @@ _LEAST_THIRD = 1024
 
 
 def third(keys: int) -> int:
+    """The rows in each of the three sparse parts of a table for so many keys."""
     return max(_LEAST_THIRD, math.ceil(1.3 * keys / 3))
 
 
 def size(keys: int) -> int:
+    """All the rows of a table for at most so many keys."""
     return 3 * third(keys) + DENSE_ROWS
 
 
 @dataclass(frozen=True)
 class Picks:
+    """The rows whose XOR is each key's value."""
+
     sparse: Ints  # 3 × keys
     dense: Ints  # a bit for each dense row
 
@@ -41,6 +45,7 @@ class Picks:
 
 
 def picks(seed: bytes, digests: Words, rows: int) -> Picks:
+    """For a table of this `size`. They follow from the seed and each digest alone."""
     span = np.uint64((rows - DENSE_ROWS) // 3)
     words = [Permutation(derive(seed, "store picks", half))(digests) for half in (0, 1)]
     sparse = [words[h // 2][:, h % 2] % span + span * np.uint64(h) for h in range(3)]
@@ -49,6 +54,8 @@ def picks(seed: bytes, digests: Words, rows: int) -> Picks:
 
 
 class Lookup:
+    """Reads a table. A key that was not encoded gives a XOR of unrelated rows."""
+
     def __init__(self, table: Words) -> None:
         self._table = table
         windows = table[-DENSE_ROWS:].reshape(-1, _WINDOW, table.shape[1])
@@ -57,6 +64,7 @@ class Lookup:
             self._sums[:, 1 << bit : 2 << bit] = self._sums[:, : 1 << bit] ^ windows[:, bit, None]
 
     def __call__(self, wanted: Picks) -> Words:
+        """The value of each key."""
         values = _sparse_sum(self._table, wanted.sparse)
         for index, sums in enumerate(self._sums):
             values ^= sums.take(wanted.dense >> index * _WINDOW & (1 << _WINDOW) - 1, axis=0)
@@ -64,6 +72,10 @@ class Lookup:
 
 
 def encode(keys: Picks, values: Words, rows: int) -> Words:
+    """A table in which each of these distinct keys looks up its value, or else an error.
+
+    The table shows its keys, so it must travel under a pad.
+    """
     table = np.zeros((rows, values.shape[1]), np.uint64)
     layers, core = _peel(keys.sparse, rows)
     if len(core):

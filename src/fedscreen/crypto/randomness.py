@@ -15,6 +15,7 @@ _ZEROS = memoryview(bytes(1 << 18))
 
 
 def fresh_key() -> bytes:
+    """32 secret bytes from the operating system."""
     return urandom(KEY_BYTES)
 
 
@@ -36,18 +37,22 @@ class Stream:
 
     @classmethod
     def fresh(cls) -> "Stream":
+        """Under a key that is used nowhere else."""
         return cls(fresh_key())
 
     def fill(self, out: Bytes) -> Bytes:
+        """Overwrite `out` with the next bytes, which are never given again."""
         for start in range(0, len(out), len(_ZEROS)):
             piece = out[start : start + len(_ZEROS)]
             self._cipher.update_into(_ZEROS[: len(piece)], piece.data)
         return out
 
     def bytes(self, *shape: int) -> Bytes:
+        """Uniform bytes."""
         return self.fill(np.empty(math.prod(shape), np.uint8)).reshape(shape)
 
     def words(self, *shape: int) -> Words:
+        """Uniform 64-bit words."""
         return self.bytes(8 * math.prod(shape)).view("<u8").reshape(shape)
 
     def ternary(self, *shape: int) -> Floats:

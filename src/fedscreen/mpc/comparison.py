@@ -18,9 +18,9 @@ from fedscreen.crypto.garbling import Evaluator, Garbler, Wires
 from fedscreen.link.channel import PIECE_BYTES
 from fedscreen.model.arrays import Array, Bools, Floats, Ints, Words
 from fedscreen.model.errors import ProtocolError
+from fedscreen.mpc import transfers
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared, impossible
-from fedscreen.mpc.transfers import Correlated
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Window:
 
 
 class Comparable(Protocol):
+    """A share of some numbers, of either kind."""
+
     @property
     def shape(self) -> tuple[int, ...]: ...
 
@@ -49,7 +51,7 @@ class Comparer:
     def __init__(self, arithmetic: Arithmetic) -> None:
         session = arithmetic.session
         self._arithmetic, self._channel = arithmetic, session.channel
-        self._transfers = Correlated(session, holder=session.initiating, is_odd=True)
+        self._transfers = transfers.initiators(session, is_odd=True)
         self._step, self._unsent, self._unread = "", bytearray(), np.empty(0, np.uint64)
         key = session.next_seed("garbling")
         self._gates: Evaluator | Garbler = (
@@ -112,15 +114,18 @@ class Comparer:
         return self._transfers.transfer(ours, bits.size).reshape(*bits.shape, 2)
 
     def negative(self, x: Comparable, window: Window) -> Wires:
+        """A wire for each number, set if it is below zero. Outside the window it is meaningless."""
         words = _bits(x.words(window.fraction), window.width)
         return circuits.sum_is_negative(
             self._gates, self.private(words), self._gates.garblers(words)
         )
 
     def and_(self, a: Wires, b: Wires) -> Wires:
+        """Of wires in the same circuit. Nothing opens."""
         return self._gates.and_(a, b)
 
     def not_(self, wires: Wires) -> Wires:
+        """Free, and nothing opens."""
         return self._gates.not_(wires)
 
     def any(self, wires: Wires, asked: Bools, owners: Ints, count: int) -> Bools:
@@ -190,6 +195,7 @@ class Comparer:
 
 
 def comparer_of(session: Session) -> Comparer:
+    """The job's one comparer. Both parties must first ask at the same point."""
     return session.once(_new_comparer)
 
 

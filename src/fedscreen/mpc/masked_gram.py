@@ -93,6 +93,7 @@ def share(session: Session, ours: Matrix, width: int, stage: str) -> Words:
 
 
 def traffic(width: int, rows: int) -> int:
+    """The bytes of one `share`."""
     return (8 * width + 16) * -(-rows // N) * N + product.traffic(width, width, rows)
 
 

@@ -39,9 +39,9 @@ class Committed:
 class Multiplier:
     """One end of an extension in which the same party always holds a."""
 
-    def __init__(self, session: Session, holder: bool) -> None:
+    def __init__(self, session: Session, transfers: Correlated) -> None:
         self._channel = session.channel
-        self.transfers = Correlated(session, holder)
+        self.transfers = transfers
         self._permutation = Permutation(session.next_seed("transfer pads"))
         self._tweaks_used = 0
 

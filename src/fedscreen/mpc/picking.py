@@ -28,6 +28,10 @@ class Choice:
         self._permutation = Permutation(self._session.next_seed("picking"))
 
     def pick(self, table: Shared) -> Shared:
+        """Fresh shares of the chosen row.
+
+        The table has as many rows as the choice was made among.
+        """
         channel, (rows, length) = self._session.channel, table.shape
         if self._session.initiating:
             padded = channel.receive_array("padded rows", (rows, length, len(MODULI)), np.uint8)

@@ -66,6 +66,7 @@ def transfer(session: Session, mask: Matrix) -> RowKeys:
 
 
 def bits(mask: Matrix, rows: range) -> Words:
+    """The mask in these rows, as words, with zeros past its end."""
     found = mask[:, rows.start : rows.stop][0]
     return np.pad(found, (0, len(rows) - len(found))).astype(np.uint64)
 

@@ -28,6 +28,8 @@ class Hello(Message, frozen=True):
 
 @dataclass
 class Session:
+    """One party's end of a job. Both must make the same calls in the same order."""
+
     channel: Channel
     role: Role
     workers: Workers
@@ -58,6 +60,7 @@ class Session:
 
 
 def greet(channel: Channel, role: Role, workers: Workers, observer: Observer) -> Session:
+    """Agree on the version, the roles and a public seed, before anything else is sent."""
     ours = Hello(VERSION, role, fresh_key())
     channel.send(ours)
     theirs = channel.receive(Hello, within=_HELLO_SECONDS)

@@ -17,7 +17,7 @@ from fedscreen.crypto.residues import MODULI, M
 from fedscreen.model.arrays import Array, Bools, Bytes, Floats, Ints, Words
 from fedscreen.model.errors import LinkError
 from fedscreen.model.settings import Role
-from fedscreen.mpc import exact_product
+from fedscreen.mpc import exact_product, transfers
 from fedscreen.mpc.oblivious import Committed, Multiplier
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.transfers import Correlated
@@ -44,14 +44,17 @@ class Shared:
 
     @classmethod
     def zeros(cls, *shape: int, bits: int = FRACTION_BITS) -> "Shared":
+        """Shares of zero, which hide nothing until something random is added."""
         return cls(np.zeros((len(MODULI), *shape), np.int64), bits)
 
     @classmethod
     def random(cls, *shape: int, bits: int = FRACTION_BITS) -> "Shared":
+        """Shares of uniform numbers that neither party knows, if both call it."""
         return cls(residues.uniform(*shape), bits)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Shared"]) -> "Shared":
+        """Along the last axis. All parts must be at one scale."""
         return cls(np.concatenate([part._residues for part in parts], axis=-1), parts[0].bits)
 
     @property
@@ -80,12 +83,15 @@ class Shared:
         return Shared(residues.reduce(np.einsum(pattern, self._residues, public)), 2 * self.bits)
 
     def reshape(self, *shape: int) -> "Shared":
+        """The same numbers in another shape, as a view where numpy can give one."""
         return Shared(self._residues.reshape(len(MODULI), *shape), self.bits)
 
     def transpose(self) -> "Shared":
+        """A view with the last two axes swapped."""
         return Shared(self._residues.swapaxes(-1, -2), self.bits)
 
     def sum(self, axis: int) -> "Shared":
+        """Along one axis, counted from the front. It needs no message."""
         return Shared(residues.reduce(self._residues.sum(axis=axis + 1)), self.bits)
 
     def sum_runs(self, starts: Sequence[int]) -> "Shared":
@@ -115,6 +121,7 @@ class Shared:
         return residues.split(rounded).astype(np.uint8)
 
     def opened_with(self, theirs: Ints) -> Floats:
+        """The numbers, given the other share. One beyond `MAX_OPENED` is an error."""
         total = _centred(residues.join(residues.reduce(self._residues + theirs)))
         opened: Floats = (total / 2**self.bits).astype(np.float64)
         if np.any(np.abs(opened) > MAX_OPENED):
@@ -138,12 +145,14 @@ class Factor:
 
 
 class Arithmetic:
+    """The operations that need messages. None tells either party anything of its inputs."""
+
     def __init__(self, session: Session) -> None:
         self.session = session
         # An extension each way lets either party's number scale a whole vector in one message.
         self._multipliers: dict[Role, Multiplier] = {
-            owner: Multiplier(session, holder=owner == session.role)
-            for owner in ("initiator", "participant")
+            "initiator": Multiplier(session, transfers.initiators(session)),
+            "participant": Multiplier(session, transfers.participants(session)),
         }
 
     def truncate(self, x: Shared, bits: int = FRACTION_BITS) -> Shared:
@@ -190,6 +199,7 @@ class Arithmetic:
         return self.truncate(parts[0] + parts[1])
 
     def transfers(self, holder: Role) -> Correlated:
+        """The extension in which this party chooses, for protocols that make their own pads."""
         return self._multipliers[holder].transfers
 
     def outer_squares(self, groups: Sequence[Shared]) -> list[Shared]:
@@ -281,6 +291,7 @@ def _centred(integers: Array) -> Array:
 
 
 def impossible() -> LinkError:
+    """The error for an opened value that no honest run can give."""
     return LinkError(
         "A secret-shared value came out impossible: a rounding failed, which is a rare chance, "
         "or a share was damaged. Run the job again."

@@ -25,6 +25,8 @@ _RUNS_AT_ONCE = 256
 
 
 class Runs:
+    """How a table's rows divide among features. It is public, so its methods work on shares."""
+
     def __init__(self, lengths: Sequence[int]) -> None:
         self.lengths = np.array(lengths, np.int64)
         self.starts = np.cumsum(self.lengths) - self.lengths
@@ -32,16 +34,19 @@ class Runs:
         self.within = np.arange(len(self.owners)) - self.starts[self.owners]
 
     def sums(self, table: Words) -> Words:
+        """A row for each run."""
         sums = np.zeros((len(self.lengths), *table.shape[1:]), np.uint64)
         np.add.at(sums, self.owners, table)
         return sums
 
     def running(self, table: Words) -> Words:
+        """Each row plus those before it in its run."""
         totals = table.cumsum(axis=0)
         running: Words = totals - (totals - table)[self.starts[self.owners]]
         return running
 
     def split(self, values: Any) -> list[Any]:
+        """A view of each run."""
         return [
             values[at : at + length] for at, length in zip(self.starts, self.lengths, strict=True)
         ]
@@ -66,6 +71,7 @@ def of(values: Any) -> Words:
 
 
 def private(session: Session, values: Any) -> Words:
+    """Shares of the initiator's values. The participant passes any of the same shape."""
     return of(np.asarray(values) * session.initiating)
 
 
@@ -117,6 +123,7 @@ def gather(session: Session, table: Words, runs: Runs, leaving: Bools) -> tuple[
 
 
 def pour(session: Session, table: Words, pools: Words, runs: Runs, into: Bools) -> Words:
+    """The table with each run's pool added to its row that is `into`."""
     return table + times_flags(session.once(Arithmetic), pools[runs.owners], into)
 
 

@@ -18,6 +18,8 @@ PIECE = 128  # steps, at most
 
 
 class GrowingMatrix:
+    """Both parties alternate `append` and `times`. A close guess at the columns saves traffic."""
+
     def __init__(self, arithmetic: Arithmetic, rows: int, likely_columns: int) -> None:
         self._arithmetic, self._piece = arithmetic, min(PIECE, likely_columns)
         self._v = self._u = Shared.zeros(rows, 0)
@@ -29,6 +31,7 @@ class GrowingMatrix:
         return self._v[:, : self._width]
 
     def append(self, column: Shared) -> None:
+        """Add a column, which is opened under its mask at the next `times`."""
         if self._width == self._v.shape[1]:
             rows = self._v.shape[0]
             self._v = Shared.concatenate([self._v, Shared.zeros(rows, self._piece)])
@@ -63,6 +66,7 @@ class GrowingMatrix:
 
 
 def traffic(rows: int, likely_columns: int, steps: int) -> int:
+    """The bytes of the triple's pieces, for so many steps."""
     piece = min(PIECE, likely_columns)
     narrow, wide = sorted((rows, piece))
     starts = range(0, steps - 1, piece)

@@ -89,11 +89,13 @@ def tell_match(session: Session, lineup: Lineup) -> Lineup:
 
 
 def places(initiator_ids: int, participant_ids: int) -> int:
+    """The length of the lineup: the participant's IDs and its padding."""
     plan = _Plan.of(b"", initiator_ids, participant_ids, Path())
     return plan.partitions * plan.participant_ids
 
 
 def traffic(initiator_ids: int, participant_ids: int) -> int:
+    """The bytes of `align`."""
     plan = _Plan.of(b"", initiator_ids, participant_ids, Path())
     return plan.partitions * (8 * CODE_WORDS * plan.table_rows + plan.packed_bytes)
 

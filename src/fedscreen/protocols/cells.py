@@ -64,6 +64,8 @@ class CellShape(Message, frozen=True, array_like=True):
 
 
 class ParticipantCells(Message, frozen=True):
+    """The shape of each offered feature, over all of the participant's rows."""
+
     features: Annotated[tuple[CellShape, ...], Meta(max_length=MAX_FEATURES)]
 
 

@@ -52,6 +52,7 @@ class BinShape(Message, frozen=True):
     coarse: bool = False
 
     def unnamed(self) -> "BinShape":
+        """Without the cut points, codes and level names."""
         return msgspec.structs.replace(self, extents=(None,) * len(self.kinds))
 
     @property
@@ -74,11 +75,14 @@ class BinShape(Message, frozen=True):
         return np.isin(self.kinds, ["other"] * (self.rule == "levels"))
 
     def rare_levels(self, small: Bools) -> Bools:
+        """Of the small bins, the levels that can move to a bin of other levels."""
         return small & np.isin(self.kinds, ["value"] * bool(self.other.any()))
 
 
 @dataclass(frozen=True)
 class Counted:
+    """One feature's opened counts, once its small bins have joined others."""
+
     shape: BinShape
     spans: list[range]  # the bins that each column of the table is named for
     homes: Ints  # the column that each bin counts in
@@ -109,6 +113,7 @@ def initiate(
 def participate(
     session: Session, features: Sequence[tuple[BinShape, Path]], places: int, groups: int
 ) -> Evaluator:
+    """Takes each feature's shape and file of bins. It learns no count and no group."""
     for shape, _ in features:
         session.channel.send(shape)
     end = Evaluator(
@@ -157,6 +162,7 @@ def tally(session: Session, lineup: Lineup, codes: Sequence[Path], runs: Runs, r
 
 
 def traffic(groups: int, bins: int, places: int) -> int:
+    """The bytes of counting, with the tests for small bins."""
     sums = cell_product.traffic(groups, bins, places, product.COUNTS)
     return sums + bins * (REPLY_BYTES * N + 48 * groups + _GUARD_BYTES)
 

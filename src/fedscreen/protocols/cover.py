@@ -23,12 +23,16 @@ from fedscreen.workers.scratch import fetch, store
 
 
 class ParticipantCovered(Message, frozen=True):
+    """How much of its file lies in the named buckets."""
+
     rows: Annotated[int, Meta(ge=0, le=MAX_ROWS)]
     people: Annotated[int, Meta(ge=0, le=MAX_ROWS)]
 
 
 @dataclass(frozen=True)
 class People:
+    """A side's keys, and whose each is."""
+
     records: Sequence[Path]  # files of KEY_RECORD
     words: Sequence[Path]  # for each record, the digest of its person
 
@@ -42,10 +46,12 @@ def bucket_bits(initiator_people: int, participant_people: int, cover: int) -> i
 
 
 def covered_share(initiator_people: int, bits: int) -> float:
+    """The expected share of the 2^bits buckets that so many people fill."""
     return -math.expm1(initiator_people * math.log1p(-(2.0**-bits))) if bits else 1.0
 
 
 def initiate(session: Session, people: People, bits: int) -> ParticipantCovered:
+    """Name the buckets that hold our people. The participant can test any ID against them."""
     named = np.zeros(1 << bits, bool)
     for buckets in session.workers.map(_buckets, ((path, bits) for path in people.words)):
         named[buckets] = True
@@ -54,6 +60,7 @@ def initiate(session: Session, people: People, bits: int) -> ParticipantCovered:
 
 
 def participate(session: Session, people: People, bits: int) -> tuple[People, ParticipantCovered]:
+    """Our people in the named buckets, whose count the initiator is told."""
     workers = session.workers
     packed = session.channel.receive_array("covered buckets", (-(-(1 << bits) // 8),), np.uint8)
     named = store(workers.scratch, packed)

@@ -50,16 +50,19 @@ class Schedule:
 
     @classmethod
     def of(cls, widths: Sequence[int], may_undo: bool = False) -> "Schedule":
+        """With `may_undo`, each drop is allowed the rounds to be taken back."""
         slots = -(-max(widths) // _ROUNDS_PER_BLOCK)
         most = sum(-(-width // slots) + may_undo * -(-max(widths) // slots) for width in widths)
         return cls(slots, most, max(min(LEAST_ROUNDS, most) * slots, sum(widths) // 4))
 
 
 def may_end_after(rounds: int) -> bool:
+    """Only at 8, 16, 32 ... rounds, so that their number says little."""
     return rounds >= LEAST_ROUNDS and rounds.bit_count() == 1
 
 
 def agree(session: Session, goes_on: bool) -> bool:
+    """Tell the participant whether there are more rounds. Both get the initiator's answer."""
     if session.initiating:
         session.channel.send(InitiatorGoesOn(goes_on))
         return goes_on
@@ -123,6 +126,7 @@ class SealedVifs:
         return self._by_feature(self._round(logs, places, digits), self._is_sound, self._is_wanted)
 
     def eliminate(self, rules: VifRules, digits: Mapping[int, int]) -> Elimination:
+        """Drop the worst until none is over the limit. Each VIF opens to its feature's `digits`."""
         arithmetic, schedule = self._arithmetic, Schedule.of(self._widths, rules.weighs_iv)
         self._start(rules, schedule.likely_removals)
         everyone, weights = np.arange(len(self._features)), self._sweep.squared_weights()

@@ -140,6 +140,7 @@ class Forward:
 
 
 def traffic(slots: int, own: int, models: int, rounds: int) -> int:
+    """The bytes of selection and of opening the models, about, with this many rounds."""
     rounds = min(rounds, slots)
     each = slots * (15_000 + 16 * (slots + rounds))
     swept = rounds * rounds // 2 * TRANSFERS * (2 * slots + 32)

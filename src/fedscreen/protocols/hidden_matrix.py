@@ -199,6 +199,7 @@ def _wanted_columns(layout: Layout, choices: Choices) -> Bools:
 
 
 def level_unit(places: int) -> int:
+    """A power of two that no 0/1 column over these places is longer than."""
     return 1 << math.isqrt(places - 1).bit_length()
 
 

@@ -19,6 +19,8 @@ from fedscreen.workers.scratch import fetch, new_path
 
 @dataclass(frozen=True)
 class Lineup:
+    """One party's rows in the common order. It holds paths, so a task can take it."""
+
     path: Path  # this party's row numbers, in order of place
     mask: Path  # for each place, whether one of them stands there
     starts: Ints  # the rows before each block of N places, and last their count
@@ -41,6 +43,7 @@ class Lineup:
         return int(self.starts[-1])
 
     def rows(self) -> Ints:
+        """The numbers of its rows in the file, in order of place."""
         return fetch(self.path, np.int64)
 
     def subset(self, is_kept: Bools) -> "Lineup":
@@ -54,6 +57,7 @@ class Lineup:
         return np.flatnonzero(fetch(self.mask, bool)[fetch(whole.mask, bool)])
 
     def emptied(self) -> "Lineup":
+        """The same places with no row in any, which the other side cannot tell."""
         return Lineup.of(self.path.parent, [np.full(self.places, -1)])
 
     def spread(self, values: Array, blank: float) -> Array:

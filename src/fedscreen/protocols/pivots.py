@@ -32,6 +32,10 @@ class Blinded:
         self._factor = arithmetic.factor("participant", self._blinds)
 
     def load(self, columns_and_pivots: Shared) -> None:
+        """Take a row for each blind, ending in its pivot.
+
+        Once only, as a blind serves one pivot.
+        """
         once = self._times(columns_and_pivots, [self._factor])
         self._columns, self._pivots = once[:, :-1], self._times(once[:, -1], [self._factor])
 
@@ -85,10 +89,12 @@ class Roots(Blinded):
         self._factors = [self._factor, *self._scales(are_large=False)]
 
     def divide(self, rows: Shared) -> Shared:
+        """One row for each number. It may be called again, and opens nothing more."""
         return self._times(rows, self._factors)
 
 
 def fresh_blinds(count: int) -> Floats:
+    """Secret values of ρ, each exact in fixed point."""
     exponent = (Stream.fresh().words(2, count) / 2.0**64).mean(axis=0)
     units: Floats = np.floor(2.0 ** (BLIND_BITS * exponent + FRACTION_BITS))
     return units / 2.0**FRACTION_BITS

@@ -48,6 +48,10 @@ def initiate(session: Session, expected: Sequence[Ints]) -> list[float]:
 
 
 def participate(session: Session, actual: Sequence[Ints]) -> None:
+    """Our histograms, each with the initiator's bins and at least `LEAST_ROWS`.
+
+    We learn nothing.
+    """
     for batch, width in _batches(session, actual):
         vectors = [_actual_vector(counts) for counts in batch]
         y = _Grid(vectors, np.arange(len(batch)) // width)

@@ -49,6 +49,8 @@ class Known:
 
 @dataclass(frozen=True)
 class Ranked:
+    """What opens of one model, to the initiator."""
+
     gain: float  # to three decimals, as is the next
     auc_matched: float | None
     variance: float  # of the gain, to two digits
@@ -107,6 +109,7 @@ def measure(
 
 
 def void() -> Known:
+    """What the participant passes for `Known`."""
     return Known(
         [],
         np.zeros((4, CELLS)),

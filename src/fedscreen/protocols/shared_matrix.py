@@ -21,6 +21,7 @@ _BITS = _FIXED.x_bits + _FIXED.y_bits
 def share(
     arithmetic: Arithmetic, ours: Columns, offered: Layout, layout: Layout, chosen: Collection[int]
 ) -> Shared:
+    """The square matrix of `layout`, in shares. Only the initiator knows which were `chosen`."""
     session, split, wide = (
         arithmetic.session,
         layout.width("initiator"),
@@ -51,6 +52,7 @@ def share(
 
 
 def traffic(offered: Layout, layout: Layout, rows: int) -> int:
+    """The bytes of `share`."""
     split, wide = layout.width("initiator"), offered.width("participant")
     columns = layout.width("participant")
     total = product.traffic(min(split, wide), max(split, wide), rows) if split else 0

@@ -78,6 +78,7 @@ class Slots:
 
 
 def columns(counts: Mapping[Kind, int]) -> int:
+    """That these slots take in the matrix."""
     return sum(width * count for (_, width), count in counts.items())
 
 

@@ -17,6 +17,8 @@ _PIECE_VALUES = 1 << 20
 
 @dataclass(frozen=True)
 class Stored:
+    """Columns that are read from their files a piece at a time."""
+
     parts: list[tuple[range, Path, Floats | None]]
     shape: tuple[int, int]
 
@@ -71,10 +73,12 @@ def pieces(x: Matrix) -> list[range]:
 
 
 def gram(workers: Workers, x: Matrix) -> Floats:
+    """XᵀX of our own columns, in the clear."""
     return sum(workers.map(_gram, ((x, rows) for rows in pieces(x))), np.zeros((x.shape[0],) * 2))
 
 
 def combination(workers: Workers, x: Matrix, weights: Floats) -> Floats:
+    """X·weights of our own columns, in the clear."""
     parts = workers.map(_combination, ((x, weights, rows) for rows in pieces(x)))
     return np.concatenate([np.empty(0), *parts])
 

@@ -181,6 +181,7 @@ class Tails:
 
 
 def traffic(numbers: int, columns: int, places: int) -> int:
+    """The bytes of all the tests, about."""
     sums = product.traffic(1, 4 * numbers, places) * bool(numbers) + product.traffic(
         1, 2 * columns, places
     )

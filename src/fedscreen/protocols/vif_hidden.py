@@ -57,6 +57,8 @@ class _Vetted:
 
 
 class Hidden(Slotted):
+    """Takes the census of the participant's cells, which both sides have already made."""
+
     def __init__(
         self,
         terms: Terms,
@@ -72,6 +74,7 @@ class Hidden(Slotted):
         self._census, self._columns = census, columns
 
     def vet(self, session: Session, least: Mapping[int, int]) -> dict[int, Unassessed]:
+        """Tests support and precision on shares. The initiator learns the answers, and no count."""
         census, rows, offered = self._census, self._rows, list(self.offered)
         if not offered:
             return {}

@@ -61,15 +61,18 @@ class Layout:
     keep: Collection[int] = ()
 
     def width(self, role: Role) -> int:
+        """One side's columns."""
         return sum(self.side(role).values())
 
     def widths_of(self, features: Collection[int]) -> tuple[int, int]:
+        """The columns of these features: the initiator's, and the participant's."""
         ours, theirs = (
             sum(side.get(f, 0) for f in features) for side in (self.initiator, self.participant)
         )
         return ours, theirs
 
     def side(self, role: Role) -> Mapping[int, int]:
+        """One side's features and their widths."""
         return self.initiator if role == "initiator" else self.participant
 
     def blocks(self, role: Role | None = None) -> dict[int, range]:
@@ -83,6 +86,7 @@ class Layout:
         return {feature: columns[feature] for feature in order}
 
     def local_vifs(self, role: Role, ours: Columns) -> dict[int, float]:
+        """Among a side's own features, in the clear."""
         vifs = plain_vifs(ours.gram, self.blocks(role))
         return {feature: min(vifs[feature], MAX_VIF) for feature in self.side(role)}
 
@@ -96,6 +100,7 @@ class Room:
     together: int
 
     def holds(self, initiator: int, participant: int) -> bool:
+        """Whether so many columns of each side fit."""
         return (
             initiator <= self.initiator
             and participant <= self.participant
@@ -120,6 +125,8 @@ class Terms:
 
 
 class VifMethod(ABC):
+    """One side calls `initiate` and the other `participate`, with layouts that agree."""
+
     assesses_text = True
     takes_label = False  # as one more column after the initiator's features
     chooses_in_private = True  # from the whole offer
@@ -160,7 +167,8 @@ class VifMethod(ABC):
         layout: Layout,
         rules: VifRules,
         texts: Collection[int],
-    ) -> Collinearity: ...
+    ) -> Collinearity:
+        """Assess the features in `rules.passed`, and drop the collinear ones."""
 
     @abstractmethod
     def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
@@ -168,6 +176,7 @@ class VifMethod(ABC):
 
 
 def ranges(widths: Iterable[int]) -> list[range]:
+    """Consecutive ranges of these lengths, from zero."""
     return [range(start, stop) for start, stop in pairwise(accumulate(widths, initial=0))]
 
 
@@ -178,6 +187,7 @@ def whole_offer(widths: Mapping[int, int]) -> dict[int, int]:
 
 
 def receive_local_vifs(channel: Channel, layout: Layout) -> dict[int, float]:
+    """The participant's, for each of its features. One out of range is a ProtocolError."""
     vifs = channel.receive_array("local VIFs", (len(layout.participant),), np.float64)
     if np.any((vifs < 1) | (vifs > 2 * MAX_VIF)):
         raise ProtocolError("the local VIFs are out of range")

@@ -19,9 +19,12 @@ _STAGE = "Encrypted product"
 
 
 class Open(VifMethod):
+    """Exact, and gives rows away: see the security model."""
+
     takes_label = True
 
     def traffic(self, offered: Layout, rows: int) -> tuple[int, int]:
+        """One product, and the participant's own correlations."""
         ours, theirs = offered.width("initiator"), offered.width("participant")
         total = product.traffic(min(ours, theirs), max(ours, theirs), rows) + 8 * theirs**2
         return total, total
@@ -34,6 +37,7 @@ class Open(VifMethod):
         rules: VifRules,
         texts: Collection[int],
     ) -> Collinearity:
+        """Learns every correlation, with any label as the last of our columns."""
         joint = _receive_correlations(session, ours, layout.width("participant"))
         split, label = layout.width("initiator"), len(joint) - 1
         has_label = len(ours.gram) > split
@@ -59,6 +63,7 @@ class Open(VifMethod):
         )
 
     def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
+        """Gives up every correlation of our columns, and learns nothing."""
         if layout.initiator and layout.participant:
             their_width = layout.width("initiator")
             share = product.multiply(
@@ -69,6 +74,7 @@ class Open(VifMethod):
 
 
 def in_the_clear(joint: Floats, layout: Layout, rules: VifRules) -> Collinearity:
+    """The same selection on a correlation matrix that one party has. It sends nothing."""
     blocks = {f: block for f, block in layout.blocks().items() if f in rules.passed}
     columns = [column for block in blocks.values() for column in block]
     joint = joint[np.ix_(columns, columns)]

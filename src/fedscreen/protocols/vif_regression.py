@@ -33,6 +33,8 @@ _LARGEST_SCALAR = 1e100
 
 
 class InitiatorDrop(Message, frozen=True):
+    """The column to leave out of the next fit, or to take back in."""
+
     column: int | None  # None ends the elimination
     is_undone: bool = False
 
@@ -44,13 +46,16 @@ class Regression(VifMethod):
     chooses_in_private = False
 
     def room(self, rows: int) -> Room:
+        """The size guard binds each side."""
         each = super().room(rows).initiator
         return Room(each, each, 2 * each)
 
     def support(self, owner: Role, their_columns: int, is_kept: bool) -> int:
+        """The same for both sides' columns."""
         return guards.support_against(their_columns)
 
     def traffic(self, offered: Layout, rows: int) -> tuple[int, int]:
+        """Two products in each round of training."""
         ours, theirs = offered.width("initiator"), offered.width("participant")
         each = sum(product.traffic(ours + theirs, width, rows) for width in (ours, theirs))
         return 10 * each, 2 * max_rounds(ours + theirs) * each
@@ -63,6 +68,7 @@ class Regression(VifMethod):
         rules: VifRules,
         texts: Collection[int],
     ) -> Collinearity:
+        """Leads the elimination, and tells the participant each drop."""
         local = layout.local_vifs("initiator", ours) | receive_local_vifs(session.channel, layout)
         regressions = Regressions(session, ours, layout, self.terms.ridge)
         found = eliminate(regressions, rules)
@@ -70,6 +76,7 @@ class Regression(VifMethod):
         return Collinearity(found, local, loss_history=regressions.history)
 
     def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
+        """Trains again after each drop, and learns every VIF."""
         local = layout.local_vifs("participant", ours)
         session.channel.send_array("local VIFs", np.array(list(local.values())))
         regressions = Regressions(session, ours, layout, self.terms.ridge)
@@ -100,6 +107,7 @@ class Regressions:
         self.history: list[list[float]] = []
 
     def vifs(self) -> dict[int, float]:
+        """Train from the last weights, and give each live feature's VIF."""
         if not self._live:
             return {}
         weights = self._weights[:, self._live] = self._train(self._weights[:, self._live])
@@ -108,20 +116,24 @@ class Regressions:
         return {self._features[k]: float(1 / r) for k, r in zip(self._live, rss, strict=True)}
 
     def drop(self, feature: int) -> None:
+        """For the initiator: leave a feature out on both sides."""
         self._session.channel.send(InitiatorDrop(self._features.index(feature)))
         self.drop_column(self._features.index(feature))
 
     def restore(self, feature: int) -> None:
+        """For the initiator: take a dropped feature back on both sides."""
         self._session.channel.send(InitiatorDrop(self._features.index(feature), True))
         self.restore_column(self._features.index(feature))
 
     def restore_column(self, column: int) -> None:
+        """On this side only. A column that was not dropped is a ProtocolError."""
         if column in self._live or not 0 <= column < len(self._features):
             raise ProtocolError("the feature to restore was not dropped")
         self._live = sorted([*self._live, column])
         self._weights[self._own == column, column] = -1
 
     def drop_column(self, column: int) -> None:
+        """On this side only. A column that is not live is a ProtocolError."""
         if column not in self._live:
             raise ProtocolError("the feature to drop is not in the matrix")
         self._live.remove(column)
@@ -236,6 +248,7 @@ class Regressions:
 
 
 def max_rounds(columns: int) -> int:
+    """Of one fit, after which it counts as not converging."""
     return 100 + 10 * columns
 
 

@@ -47,6 +47,8 @@ _Few = Meta(max_length=MAX_SEALED_COLUMNS)
 
 
 class InitiatorBlocks(Message, frozen=True):
+    """The shape of the matrix, with no feature named."""
+
     widths: Annotated[tuple[Annotated[int, Meta(ge=1, le=MAX_LEVELS)], ...], _Few]
     keep: Annotated[tuple[bool, ...], _Few]
     slots: Annotated[
@@ -55,12 +57,17 @@ class InitiatorBlocks(Message, frozen=True):
 
 
 class ParticipantDigits(Message, frozen=True):
+    """How many digits each of its VIFs may have, and its 30th highest leverage."""
+
     digits: tuple[Annotated[int, Meta(ge=1)], ...]
     reach: Annotated[int, Meta(ge=0, le=40)]
 
 
 class Sealed(VifMethod):
+    """With a shared match and raw values. `Slotted` adapts it to the other cases."""
+
     def room(self, rows: int) -> Room:
+        """The sweep's cost grows with the cube of the columns, so both sides share one limit."""
         ours = min(super().room(rows).initiator, MAX_SEALED_COLUMNS)
         return Room(ours, MAX_SEALED_COLUMNS, MAX_SEALED_COLUMNS)
 
@@ -69,6 +76,8 @@ class Sealed(VifMethod):
         return super().support(owner, their_columns, is_kept) if is_kept else guards.SUPPORT
 
     def capacity(self, room: Room, offered: Layout) -> Callable[[list[int]], bool]:
+        """The participant's chosen features must also fit its slots."""
+
         def fits(chosen: list[int]) -> bool:
             ours, theirs = (
                 offered.widths_of(chosen)[0],
@@ -80,6 +89,8 @@ class Sealed(VifMethod):
         return fits
 
     def traffic(self, offered: Layout, rows: int) -> tuple[int, int]:
+        """From the fewest slots and rounds to the most."""
+
         def total(narrow: int, rounds: int) -> int:
             layout = _likely(offered, narrow)
             ours, theirs = list(layout.initiator.values()), list(layout.participant.values())
@@ -109,6 +120,7 @@ class Sealed(VifMethod):
         rules: VifRules,
         texts: Collection[int],
     ) -> Collinearity:
+        """Learns the drops, their companions and the rounded VIFs."""
         if not layout.participant:
             return vif_open.in_the_clear(ours.gram, layout, rules)
         channel, rows = session.channel, ours.matrix.shape[1]
@@ -131,6 +143,7 @@ class Sealed(VifMethod):
         return replace(found, local={**local, **found.local}, digits=digits)
 
     def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
+        """Learns the blocks' widths and the padded number of rounds."""
         if not layout.participant:
             return
         channel, (columns, rows) = session.channel, ours.matrix.shape
@@ -232,6 +245,7 @@ def slotted(offered: Layout, counts: Mapping[Kind, int], chosen: Collection[int]
 
 
 def digits_of(spread: Spread, features: Iterable[int], rows: int) -> dict[int, int]:
+    """The digits that each feature's effective support allows its VIF."""
     supports = zip(features, spread.supports, strict=True)
     return {feature: ladder.allowed(support, rows) for feature, support in supports}
 

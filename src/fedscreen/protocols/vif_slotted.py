@@ -79,6 +79,8 @@ class Slotted(Sealed):
         """The participant's rows of the matrix: against the initiator's columns, and its own."""
 
     def capacity(self, room: Room, offered: Layout) -> Callable[[list[int]], bool]:
+        """Both sides' chosen features must fit their slots."""
+
         def fits(chosen: list[int]) -> bool:
             own = [f for f in chosen if f in offered.initiator]
             if sum(offered.initiator[f] for f in own) > room.initiator:
@@ -91,6 +93,7 @@ class Slotted(Sealed):
         return fits
 
     def announced(self, layout: Layout) -> Mapping[int, int]:
+        """Our slots, which do not show which features fill them."""
         counts = self._own_counts(layout.initiator, layout) or {}
         return Slots(self._own_widths, layout.keep).filled(counts, layout.initiator)
 
@@ -102,6 +105,7 @@ class Slotted(Sealed):
         rules: VifRules,
         texts: Collection[int],
     ) -> Collinearity:
+        """As `Sealed.initiate`, after `vet`."""
         if not layout.participant:
             return vif_open.in_the_clear(ours.gram, layout, rules)
         rows, places = self._rows, dict(zip(layout.participant, self.offered, strict=True))
@@ -154,6 +158,7 @@ class Slotted(Sealed):
         return replace(result, local={**local, **result.local}, digits=digits)
 
     def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
+        """As `Sealed.participate`, with no part of the matrix in the clear."""
         if layout.participant:
             offered, counts = self._receive_blocks(session, layout)
             slotted, gram = (

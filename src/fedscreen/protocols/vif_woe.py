@@ -19,6 +19,8 @@ from fedscreen.stats import lone_rows
 
 
 class Woe(Slotted):
+    """Each feature is one column, whatever its kind."""
+
     def __init__(
         self, terms: Terms, lineup: Lineup, rows: int, own_features: int, theirs: WoeFeatures
     ) -> None:
@@ -28,6 +30,7 @@ class Woe(Slotted):
         self._theirs, self._tables = theirs, theirs.tables
 
     def vet(self, session: Session, least: Mapping[int, int]) -> dict[int, Unassessed]:
+        """From the counts, with no message."""
         return {
             f: "support"
             for f in least

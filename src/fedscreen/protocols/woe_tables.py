@@ -11,6 +11,8 @@ from fedscreen.mpc.cell_product import Encryptor, End
 
 @dataclass(frozen=True)
 class WoeTable:
+    """One feature's column, as a value for each bin. Only the initiator has it."""
+
     woes: Floats  # of the merged bins, centred and of length 1 over the rows
     rows: Ints
     length: float  # of the centred WOE, before that

@@ -2,10 +2,10 @@
 
 import hashlib
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise, repeat
 from pathlib import Path
 from typing import Literal
 
@@ -29,7 +29,6 @@ _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
 _BLANKS = ("", "NULL", "null", "\\N", "#N/A", "N/A")  # but NA may be someone's ID
 _PLAIN = ("digits", "hex", "text")
 _MOST_MONTHS = 2000
-_DOMAIN = "fedscreen ID:"
 _QUOTE = '"'
 _HEX_DIGEST = "(?i)[0-9a-f]{32}([0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}"
 _DAMAGED = r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,2}|\d{16,}\.0"
@@ -185,34 +184,25 @@ def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> _Chunk:
     source, parts, data, wanted = recipe.source, recipe.parts, recipe.data, recipe.wanted
     texts = ", ".join(f"{part.text} AS k{i}" for i, part in enumerate(parts))
     inner = f"SELECT {wanted} AS wanted, {texts}, {POSITION} FROM {source.scan} WHERE {where}"
-    conversions = [_conversion(part, data) for part in parts]
-    is_plain = conversions == [None]  # then no ID need become a Python string
-    normal = ", ".join(
-        f"coalesce({_normalised(f'k{i}')}, '') AS k{i}, k{i} IS NULL AS blank{i}, coalesce("
-        f"length(k{i}) < 28 AND regexp_full_match(k{i}, {literal(_DAMAGED)}), false) AS damaged{i}"
+    selection = ", ".join(
+        f"coalesce({_normalised(f'k{i}')}, ''), k{i} IS NULL, "
+        f"coalesce(length(k{i}) < 28 AND regexp_full_match(k{i}, {literal(_DAMAGED)}), false)"
         for i in range(len(parts))
     )
-    keys = ", ".join(f"k{i}" for i in range(len(parts)))
-    if is_plain:
-        keys = f"sha256('{_DOMAIN}' || k0) AS hex"
-    flags = ", ".join(f"blank{i}, damaged{i}" for i in range(len(parts)))
-    query = f"SELECT wanted, {normal}, position FROM ({inner})"
-    query = f"SELECT wanted, {flags}, {keys}, position FROM ({query})"
-    if is_plain:
-        halves = "('0x' || left(hex, 16))::UBIGINT, ('0x' || right(hex, 16))::UBIGINT"
-        query = f"SELECT * EXCLUDE hex, {halves} FROM ({query})"
-    is_wanted, *columns = source.arrays(query)
-    flagged, found = columns[: 2 * len(parts)], columns[2 * len(parts) :]
-    for part, damaged in zip(parts, flagged[1::2], strict=True):
-        if damaged.any():
-            row = first_row + int(damaged.argmax())
-            (text,) = source.rows(f"SELECT {part.text} FROM {source.scan} OFFSET {row} LIMIT 1")[0]
-            raise _damaged(source, part.name, source.place(row), text)
-    blank = np.logical_or.reduce(flagged[::2])
+    is_wanted, *columns = source.arrays(f"SELECT wanted, {selection}, position FROM ({inner})")
+    blank = np.logical_or.reduce(columns[1::3])
     rows = np.flatnonzero(~blank)
-    found = [column[rows] for column in found]
+    values = []
+    for part, text, damaged in zip(parts, columns[::3], columns[2::3], strict=True):
+        if damaged.any():
+            row = int(damaged.argmax())
+            raise _damaged(source, part.name, source.place(first_row + row), text[row])
+        convert, listed = _conversion(part, data), text[rows].tolist()
+        values.append(map(convert, listed) if convert else listed)
+    # With several parts, quoting keeps ("ab", "c") apart from ("a", "bc").
+    keys = values[0] if len(parts) == 1 else map(ascii, zip(*values, strict=True))
     records = np.empty(len(rows), KEY_RECORD)
-    records["digest"] = np.column_stack(found) if is_plain else _digests(found, conversions)
+    records["digest"] = _digests(keys)
     records["row"] = first_row + rows
     files = store(source.scratch, records), store(source.scratch, ~is_wanted[rows])
     return _Chunk(
@@ -220,15 +210,19 @@ def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> _Chunk:
     )
 
 
-def _digests(parts: list[Array], conversions: list[Callable[[str], str] | None]) -> Array:
-    """The first and the last 64 bits of each key's SHA-256, as the query gives for plain IDs."""
-    values = [
-        map(convert or str, part.tolist()) for part, convert in zip(parts, conversions, strict=True)
-    ]
-    # With several parts, quoting keeps ("ab", "c") apart from ("a", "bc").
-    keys = values[0] if len(parts) == 1 else map(ascii, zip(*values, strict=True))
-    digests = b"".join([hashlib.sha256((_DOMAIN + key).encode()).digest() for key in keys])
-    return np.frombuffer(digests, ">u8").reshape(-1, 4)[:, ::3]
+def _digests(keys: Iterable[str]) -> Array:
+    """Each key's 128-bit BLAKE2s. Hold-outs and stored sketches rest on it, so it cannot change."""
+    blank, digests, encoded = (
+        hashlib.blake2s(digest_size=16, person=b"fedscrID"),
+        [],
+        map(str.encode, keys),
+    )
+    kind = type(blank)
+    while batch := list(islice(encoded, 512)):  # `map` keeps the loops out of Python
+        states = list(map(kind.copy, repeat(blank, len(batch))))
+        deque(map(kind.update, states, batch), 0)
+        digests.append(b"".join(map(kind.digest, states)))
+    return np.frombuffer(b"".join(digests), "<u8").reshape(-1, 2)
 
 
 def _conversion(part: _Part, data: Data) -> Callable[[str], str] | None:
