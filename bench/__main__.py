@@ -10,6 +10,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from bench.harness import Bench, Run
 
 MILLION = 1_000_000
@@ -23,13 +25,22 @@ with distributed.LocalCluster(
     sys.stdin.read()
 """
 rows: list[str] = []
+default_jobs: list[Run] = []
 
 
 def report(title: str, run: Run) -> Run:
-    peaks = " + ".join(f"{peak:,.0f}" for peak in run.peaks)
-    traffic = f"{run.megabytes:,.0f}" if run.meters else ""
-    print(f"| {title} | {run.wall:.1f} | {run.cpu:.1f} | {traffic} | {peaks} |", flush=True)
+    link = (
+        (f"{run.megabytes:,.0f}", run.estimate, run.round_trips("job")) if run.meters else [""] * 3
+    )
+    cells = (title, f"{run.wall:.1f}", f"{run.cpu:.1f}", *link, f"{max(run.peaks):,.0f}")
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
     return run
+
+
+def modelled(title: str, run: Run) -> Run:
+    """A default job, which the cost model must fit."""
+    default_jobs.append(run)
+    return report(title, run)
 
 
 def figure(what: str, value: str, target: str = "") -> None:
@@ -44,7 +55,21 @@ def times(ours: float, theirs: float) -> str:
 def job(bench: Bench, size: int, width: int, match: str) -> Run:
     data = bench.data("screen", size, size, width, width)
     run = bench.job(data, "--match", match, repeats=1 if size > MILLION else 0)
-    return report(f"`screen`, {size:,} × ({width}+{width}), {match}", run)
+    return modelled(f"`screen`, {size:,} × ({width}+{width}), {match}", run)
+
+
+@cache
+def labelled(bench: Bench, command: str, size: int, their_width: int = 50) -> Run:
+    data = bench.data("screen", size, size, 50, their_width)
+    flags = GAIN if command == "evaluate" else ("--label", "bad")
+    run = bench.job(data, *flags, repeats=int(size * their_width > 10 * MILLION))
+    return modelled(f"`{command} --label`, {size:,} × (50+{their_width:,})", run)
+
+
+@cache
+def by_month(bench: Bench, size: int) -> Run:
+    run = bench.job(bench.data("stability", size, size, 100, 100), "--time", "day")
+    return report(f"`stability`, {size:,} × 100, 12 months", run)
 
 
 def screen(bench: Bench) -> None:
@@ -55,9 +80,9 @@ def screen(bench: Bench) -> None:
     opened = report("The same, `--method open`", bench.job(data, "--method", "open"))
     figure("`hidden` against `shared`, wall", times(hidden.wall, sealed.wall), "2.5×")
     figure("`hidden`, peak memory", f"{max(hidden.peaks):,.0f} MB", "1,000 MB")
-    figure("`hidden` against pooled, wall", times(hidden.wall, pooled.wall))
-    figure("`shared` against pooled, wall", times(sealed.wall, pooled.wall), "3×")
-    figure("`shared`, traffic", f"{sealed.megabytes:.0f} MB", "700 MB")
+    figure("`hidden` against pooled, wall", times(hidden.wall, pooled.wall), "4.5×")
+    figure("`shared` against pooled, wall", times(sealed.wall, pooled.wall), "2.3×")
+    figure("`shared`, traffic", f"{sealed.megabytes:.0f} MB", "550 MB")
     figure("`open` job against pooled, wall", times(opened.wall, pooled.wall), "4×")
     alone = bench.product()
     figure(
@@ -78,11 +103,6 @@ def screen(bench: Bench) -> None:
         for match, run in (("hidden", hidden), ("shared", sealed)):
             cost = f"{run.step_cpu(step):.2f} s, {run.step_megabytes(step):.0f} MB"
             figure(f"`{match}`, CPU and traffic of the step `{step}`", cost)
-    figure(
-        "Ten times the rows, from 100,000, wall",
-        times(hidden.wall, job(bench, 100_000, 50, "hidden").wall),
-        "12×",
-    )
 
 
 def evaluate(bench: Bench) -> None:
@@ -90,9 +110,9 @@ def evaluate(bench: Bench) -> None:
     pooled = report(
         "optbinning and scikit-learn, pooled, 100,000 × (50+50)", bench.pooled_models(data, "bad")
     )
-    run = report("`evaluate` on the same, two models", bench.job(data, *GAIN))
-    figure("`evaluate` against the pooled tools, wall", times(run.wall, pooled.wall), "1×")
-    figure("`evaluate`, traffic", f"{run.megabytes:.0f} MB", "600 MB")
+    run = labelled(bench, "evaluate", 100_000)
+    figure("`evaluate` against the pooled tools, wall", times(run.wall, pooled.wall), "0.7×")
+    figure("`evaluate`, traffic", f"{run.megabytes:.0f} MB", "400 MB")
     aucs = run.result["gain"]["models"][-1]["auc_matched"], pooled.result["all"]
     figure("AUC where matched, against the pooled tools'", "{:.3f} against {:.3f}".format(*aucs))
     for step in ("counts", "woe matrix", "forward", "scores", "ranking"):
@@ -100,6 +120,15 @@ def evaluate(bench: Bench) -> None:
             f"`evaluate`, the step `{step}`",
             f"{run.step_cpu(step):.2f} s, {run.step_megabytes(step):.0f} MB",
         )
+
+
+def offer(bench: Bench) -> None:
+    data = bench.data("screen", 100_000, 100_000, 50, 1000)
+    pooled = bench.pooled_models(data, "bad", repeats=1)
+    report("optbinning and scikit-learn, pooled, 100,000 × (50+1,000)", pooled)
+    run = labelled(bench, "evaluate", 100_000, 1000)
+    figure("1,000 features against the pooled tools, wall", times(run.wall, pooled.wall), "0.7×")
+    figure("1,000 features, peak memory", f"{max(run.peaks):,.0f} MB", "2,000 MB")
 
 
 def accuracy(bench: Bench) -> None:
@@ -158,12 +187,6 @@ def counts(bench: Bench) -> None:
         "8×",
     )
     figure("Those counts, traffic", f"{run.step_megabytes('counts'):.1f} MB", "20 MB")
-    wide = bench.data("screen", 100_000, 100_000, 20, 1000)
-    run = report(
-        "`--label`, 100,000 × (20+1,000)",
-        bench.job(wide, "--label", "bad", "--min-iv", "0.05", repeats=1),
-    )
-    figure("A vendor with 1,000 features, peak memory", f"{max(run.peaks):,.0f} MB", "2,000 MB")
 
 
 def wide(bench: Bench) -> None:
@@ -179,25 +202,30 @@ def stability(bench: Bench) -> None:
     clear = report(
         "Binning both files in the clear, 1,000,000 × 100", bench.plain("stability", data)
     )
-    run = report("`stability` on the same, 12 months", bench.job(data, "--time", "day"))
+    run = by_month(bench, MILLION)
     figure("`stability` against binning in the clear, wall", times(run.wall, clear.wall), "2×")
     figure("`stability`, traffic", f"{run.megabytes:.1f} MB", "25 MB")
 
 
 def link(bench: Bench) -> None:
-    for size in (100_000, MILLION):
-        run = bench.job(bench.data("screen", size, size, 50, 50), repeats=1, slow=True)
-        report(f"`screen`, {size:,} × (50+50), at 100 Mbit/s and 30 ms", run)
-        figure(
-            f"VIF step at 100 Mbit/s and 30 ms, {size:,} rows",
-            f"{run.meters[0]['vif']['wall']:.1f} s",
-        )
+    data = bench.data("screen", 100_000, 100_000, 50, 50)
+    for command, flags, target in (("evaluate", GAIN, "90 s"), ("screen", (), "")):
+        run = bench.job(data, *flags, repeats=1, slow=True)
+        report(f"`{command}`, 100,000 × (50+50), at 100 Mbit/s and 30 ms", run)
+        figure(f"`{command}` on that link, wall", f"{run.wall:.1f} s", target)
 
 
 def scale(bench: Bench) -> None:
-    small, large = (job(bench, size, 20, "hidden") for size in (MILLION, 10 * MILLION))
-    figure("Ten times the rows, from 1,000,000, wall", times(large.wall, small.wall), "12×")
-    figure("10,000,000 × (20+20), peak memory", f"{max(large.peaks):,.0f} MB", "2,000 MB")
+    sizes = 100_000, MILLION
+    pairs = {
+        "`evaluate`, from 100,000": [labelled(bench, "evaluate", size) for size in sizes],
+        "`screen --label`, from 100,000": [labelled(bench, "screen", size) for size in sizes],
+        "`screen`, from 100,000": [job(bench, size, 50, "hidden") for size in sizes],
+        "`screen`, from 1,000,000": [job(bench, 10 * size, 20, "hidden") for size in sizes],
+        "`stability`, from 100,000": [by_month(bench, size) for size in sizes],
+    }
+    for what, (small, large) in pairs.items():
+        figure(f"Ten times the rows, {what}, wall", times(large.wall, small.wall), "12×")
 
 
 def cover(bench: Bench) -> None:
@@ -208,6 +236,29 @@ def cover(bench: Bench) -> None:
     figure("`cover` against `shared`, wall", times(run.wall, runs["shared"].wall), "1.5×")
     figure("`cover`, peak memory", f"{max(run.peaks):,.0f} MB", "2,000 MB")
     figure("`cover`, people for each of ours", f"{run.result['match']['cover']['ratio']:.1f}")
+
+
+def huge(bench: Bench) -> None:
+    data = bench.data("screen", 100_000, 100 * MILLION, 5, 5)
+    scan = report("DuckDB, the MD5 of 100,000,000 IDs", bench.plain("scan", data, repeats=1))
+    run = bench.job(data, "--match", "cover", repeats=1)
+    report("`screen`, 100,000 against 100,000,000, (5+5), cover", run)
+    figure("100,000,000 under `cover` against that scan, wall", times(run.wall, scan.wall), "3×")
+    figure("That job, peak memory", f"{max(run.peaks):,.0f} MB", "2,000 MB")
+    for step in ("read", "digests", "alignment", "features", "vif"):
+        figure(f"That job, CPU of the step `{step}`", f"{run.step_cpu(step):.1f} s")
+
+
+def cost_model() -> None:
+    """CPU from the files' cells and the traffic, by least squares of the relative errors."""
+    terms = np.array([(1, run.cells / 1e8, run.megabytes / 1e3) for run in default_jobs])
+    scaled = terms / [[run.cpu] for run in default_jobs]
+    fit = np.linalg.lstsq(scaled, np.ones(len(terms)))[0]
+    figure(
+        f"CPU seconds, fitted to {len(terms)} jobs",
+        "{:.1f} + {:.1f} for each 100,000,000 cells + {:.1f} for each GB; ".format(*fit)
+        + f"off by at most {np.abs(scaled @ fit - 1).max():.0%}",
+    )
 
 
 def cluster(bench: Bench) -> None:
@@ -229,7 +280,7 @@ def against_spu(bench: Bench, vif_python: str | None, alignment_python: str | No
         return float(re.findall(rb'{"cpu": (.*)}', output)[-1])  # among SPU's own log lines
 
     for size, width, protocol, target in (
-        ((10_000, 20, "CHEETAH", 50), (MILLION, 50, "SEMI2K", 25)) if vif_python else ()
+        ((10_000, 20, "CHEETAH", 80), (MILLION, 50, "SEMI2K", 30)) if vif_python else ()
     ):
         run = job(bench, size, width, "shared")
         theirs = spu(vif_python, "vif", run.result["matched_rows"], width, protocol)
@@ -250,6 +301,7 @@ def main() -> None:
         for case in (
             screen,
             evaluate,
+            offer,
             accuracy,
             methods,
             counts,
@@ -258,6 +310,7 @@ def main() -> None:
             link,
             scale,
             cover,
+            huge,
             cluster,
         )
     }
@@ -269,16 +322,20 @@ def main() -> None:
     parser.add_argument(
         "--pooled", metavar="PYTHON", default=".venv-pooled/bin/python", help="has optbinning"
     )
+    parser.add_argument("--data", type=Path, metavar="DIR", help="keep the generated files here")
     options = parser.parse_args()
     if unknown := set(options.cases) - cases.keys():
         parser.error(f"no such case: {', '.join(unknown)}")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
-    print("| Job | Wall, s | CPU, s | Traffic, MB | Peak memory, MB |\n|---|--:|--:|--:|--:|")
+    print("| Job | Wall, s | CPU, s | Traffic, MB | Estimate | Round trips | Peak memory, MB |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        bench = Bench(Path(folder), options.repeats, options.pooled)
+        bench = Bench(Path(folder), options.repeats, options.pooled, options.data)
         for name in options.cases or cases:
             cases[name](bench)
         against_spu(bench, options.spu, options.spu_alignment)
+    if len(default_jobs) > 5:
+        cost_model()
     print("\n| Figure | Measured | Target |\n|---|---|---|", *rows, sep="\n")
 
 

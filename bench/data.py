@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 CHUNK = 120_000
@@ -24,8 +25,8 @@ def write(path: Path, prefix: str, people: np.ndarray, width: int, factors: np.n
     rng, writer = np.random.default_rng([len(people), people[0]]), None
     for start in range(0, len(people), CHUNK):
         who = people[start : start + CHUNK]
-        own = factors[:, who].astype(np.float64)
-        columns = {"id": np.strings.add("u", np.strings.zfill(who.astype(str), 17))}
+        own, digits = factors[:, who].astype(np.float64), pa.array(who).cast(pa.string())
+        columns = {"id": pc.utf8_replace_slice(pc.utf8_lpad(digits, 17, "0"), 0, 0, "u")}
         if path.stem == "bank" or prefix == "x":
             columns["day"] = np.datetime64("2025-01-01") + who * 7919 % 365
         if path.stem == "bank" and prefix != "x":

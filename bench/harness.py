@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -22,6 +23,8 @@ class Run:
     peaks: list[float]  # MB, for each process
     meters: list[dict]
     result: dict
+    estimate: str = ""  # of the traffic, as the job printed it
+    cells: int = 0  # in both files
 
     @property
     def megabytes(self) -> float:
@@ -51,15 +54,19 @@ class Run:
 
 
 class Bench:
-    def __init__(self, folder: Path, repeats: int, pooled_python: str) -> None:
+    def __init__(
+        self, folder: Path, repeats: int, pooled_python: str, kept: Path | None = None
+    ) -> None:
+        """Generated files go in `kept`, if that is given, and are used again."""
+        self._data = kept or folder
         self.folder, self.repeats, self._pooled_python = folder, repeats, pooled_python
         for name in ("bank", "vendor"):
             _finish(_start("-m", "fedscreen", "init", folder / name))
 
     def data(self, job: str, ours: int, theirs: int, own_width: int, their_width: int) -> Path:
-        folder = self.folder / f"{job}-{ours}-{theirs}-{own_width}-{their_width}"
+        folder = self._data / f"{job}-{ours}-{theirs}-{own_width}-{their_width}"
         if not folder.exists():
-            folder.mkdir()
+            folder.mkdir(parents=True)
             _finish(_start("-m", "bench.data", folder, job, ours, theirs, own_width, their_width))
             os.sync()
         return folder
@@ -150,7 +157,12 @@ class Bench:
         readings = [json.loads(path.read_text()) for path in meters]
         result = json.loads((folder / "out" / "result.json").read_text())
         result.pop("correlations", None)
-        return Run(wall, first[0] + second[0], [first[1], second[1]], readings, result)
+        told = re.search(r"expect about (.*?) of traffic(?:, or up to (.*?B))?", first[2])
+        estimate = " to ".join(filter(None, told.groups())) if told else ""
+        ours, theirs, own_width, their_width = map(int, data.name.split("-")[1:])
+        cells = ours * (own_width + 1) + theirs * (their_width + 1)
+        peaks = [first[1], second[1]]
+        return Run(wall, first[0] + second[0], peaks, readings, result, estimate, cells)
 
     def _configure(self, name: str, peer: str, address: str, rest: str) -> None:
         files = f'key = "{name}.key"\ncertificate = "{name}.crt"\npeer_certificate = "{peer}.crt"'

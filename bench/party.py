@@ -68,5 +68,7 @@ if __name__ == "__main__":
         meter(collinearity, role, "vif")
         meter(counts, role, "counts")
         meter(scores, role, "scores")
-    atexit.register(lambda: target.write_text(json.dumps(steps)))
+    atexit.register(
+        lambda: target.write_text(json.dumps(steps | {"job": {"turns": "".join(turns)}}))
+    )
     cli.main()

@@ -50,6 +50,12 @@ def stability(folder: Path) -> float:
     return time.process_time()
 
 
+def scan(folder: Path) -> float:
+    """Hash each of the vendor's IDs to 128 bits."""
+    duckdb.sql(f"SELECT max(md5_number(id)) FROM '{folder}/vendor.parquet'").fetchall()
+    return time.process_time()
+
+
 if __name__ == "__main__":
-    work = {"screen": screen, "counts": counts, "stability": stability}[sys.argv[1]]
+    work = {"screen": screen, "counts": counts, "stability": stability, "scan": scan}[sys.argv[1]]
     print(json.dumps({"cpu": work(Path(sys.argv[2]))}))

@@ -59,7 +59,9 @@ def forward_cells(codes: Array, cells: int, weights: Array | None = None) -> Ite
 
 def forward_by_frequency(polynomials: Floats) -> Spectrum:
     """As `forward`, with the frequencies along the first axis."""
-    spectra = np.empty((N // 2, *polynomials.shape[:-1]), np.complex128)
+    # Frequencies a power of two apart in memory would crowd into the same lines of the cache.
+    padded = np.empty((N // 2, polynomials.size // N + 4), np.complex128)
+    spectra = padded[:, :-4].reshape(N // 2, *polynomials.shape[:-1])
     np.fft.fft(polynomials.view(np.complex128) * _TWIST, out=np.moveaxis(spectra, 0, -1))
     return spectra
 
