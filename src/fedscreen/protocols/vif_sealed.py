@@ -99,7 +99,7 @@ class Sealed(VifMethod):
             local = elimination.traffic(theirs, 0) * self.terms.passing_is_secret
             matrix = shared_matrix.traffic(offered, layout, rows)
             if self.terms.woe_bins:
-                precision = woe_matrix.Precision(rows, woe_matrix.VIF_ERROR)
+                precision = woe_matrix.Precision.for_vif(rows)
                 matrix = woe_matrix.traffic(offered, layout, precision, self.terms.woe_bins)
             elif self.terms.hides_match:
                 matrix = hidden_matrix.traffic(

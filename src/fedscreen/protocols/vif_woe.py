@@ -63,6 +63,6 @@ class Woe(Slotted):
             Layout(some.initiator, {places[f]: 1 for f in some.participant}, keep)
             for some in (offered, layout)
         )
-        precision = Precision(self._lineup.places, woe_matrix.VIF_ERROR)
+        precision = Precision.for_vif(self._lineup.places)
         matrix = WoeMatrix(session, self._lineup, self._theirs, chosen, precision)
         return matrix.share(own, offer, slots)

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscreen.model.arrays import Ints, Words
+from fedscreen.model.guards import SMALL_CELL
 from fedscreen.mpc import cell_product, lookup, product, top_bytes
 from fedscreen.mpc.cell_product import Encryptor
 from fedscreen.mpc.compaction import SHIFT_BYTES, shifted_down
@@ -41,11 +42,17 @@ class Precision:
     """Values stand as high in a word as their sums allow, so that the low bytes can stay behind."""
 
     places: int
-    error: float  # of a correlation, at most; each of five roundings may add 0.45 of it
+    error: float  # of a correlation; each of five roundings may add 0.45 of it
+    crowding: float = 1  # the most places in a bin, for each row that its WOE was scaled on
+
+    @classmethod
+    def for_vif(cls, places: int) -> "Precision":
+        """Within `VIF_ERROR`, even if nearly all places lie in a bin that the match hardly has."""
+        return cls(places, VIF_ERROR, places / SMALL_CELL)
 
     @classmethod
     def for_gain(cls, places: int) -> "Precision":
-        """The root of a χ² errs by √places times as much, and opens to two digits."""
+        """The root of a χ² then errs by about 1e-4. At worst, a correlation errs by 7e-5."""
         return cls(places, min(7e-7, 2.2e-4 / math.sqrt(places)))
 
     @property
@@ -54,7 +61,8 @@ class Precision:
 
     @property
     def word_bytes(self) -> int:
-        return top_bytes.fewest(self._noise)
+        """Every place in a bin adds its noise to the bin's sum, whether it matched or not."""
+        return top_bytes.fewest(self._noise / math.sqrt(self.crowding))
 
     @property
     def lookup_bytes(self) -> lookup.WordBytes:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedscreen.model.arrays import Floats
+from fedscreen.model.arrays import Floats, Ints
 
 HUNDREDS = 200  # distinct values
 FIRST_MONTH = 1900_01
@@ -16,14 +16,13 @@ def are_months(finite: Floats) -> bool:
     return bool(len(finite) and np.all(in_range) and np.all(np.isin(finite % 100, range(1, 13))))
 
 
-def are_identifiers(finite: Floats) -> bool:
-    values, counts = np.unique(finite, return_counts=True)
-    is_whole = values % 1 == 0
+def are_identifiers(values: Floats, counts: Ints, rows: int) -> bool:
+    """From the distinct whole numbers in order, their counts, and the rows with any finite one."""
     # A few blanks written as 0 or -999 do not make a phone number a quantity.
-    long = counts[is_whole & (values >= _NINE_DIGITS)]
-    if long.sum() > len(finite) / 2 and len(long) > 0.9 * long.sum():
+    long = counts[values >= _NINE_DIGITS]
+    if long.sum() > rows / 2 and len(long) > 0.9 * long.sum():
         return True
-    if len(values) < HUNDREDS or not is_whole.all():
+    if len(values) < HUNDREDS or counts.sum() < rows:
         return False
     lengths = np.bincount(np.log10(values[values >= 1e7]).astype(int))
     if lengths.max(initial=0) >= _ONE_LENGTH * len(values):

@@ -164,16 +164,25 @@ def _as_numbers(
     stride = -(-band.count // LONG_ROWS)
     values = column.read(np.arange(0, band.count, stride) if stride > 1 else None)
     finite = values.finite().present()
+    rows, infinities = len(finite), len(values.present()) - len(finite)
+    cells = f"(SELECT {number} AS v FROM {band.scan})"
+    if stride > 1:  # those were only a sample, which will do for dates
+        tallies = "count(*) FILTER (isfinite(v)), count(*) FILTER (isinf(v))"
+        rows, infinities = band.rows(f"SELECT {tallies} FROM {cells}")[0]
     if not named:
         days = (f"{value:.15g}" for value in finite[:: len(finite) // 50 + 1])
         in_range = len(finite) and finite.min() >= 1900_01_01 and finite.max() < 2200_01_01
         if identifiers.are_months(finite) or (in_range and dates.are_dates(days)):
             return "date"
-        if identifiers.are_identifiers(finite):
+        if stride > 1:
+            is_whole = "isfinite(v) AND v = floor(v)"
+            whole = band.arrays(
+                f"SELECT v, count(*) FROM {cells} WHERE {is_whole} GROUP BY v ORDER BY v"
+            )
+        else:
+            whole = list(np.unique(finite[finite == np.floor(finite)], return_counts=True))
+        if identifiers.are_identifiers(whole[0], whole[1], rows):
             return "identifier"
-    infinities = len(values.present()) - len(finite)
-    if stride > 1:
-        ((infinities,),) = band.rows(f"SELECT count(*) FROM {band.scan} WHERE isinf({number})")
     return replace(column, infinities=infinities)
 
 

@@ -103,12 +103,12 @@ class Source:
 
     @property
     def count(self) -> int:
-        return sum(_file_sizes(self.bands[0].relation, self.scratch, self.title))
+        return sum(_file_sizes(self.scan, self.scratch, self.title))
 
     def chunks(self, size: int) -> Iterator[tuple[str, int]]:
         """Conditions that each select a run of rows, with the number of the run's first row."""
         first = 0
-        for file, rows in enumerate(_file_sizes(self.bands[0].relation, self.scratch, self.title)):
+        for file, rows in enumerate(_file_sizes(self.scan, self.scratch, self.title)):
             for start in range(0, rows, size):
                 within = f"file_row_number BETWEEN {start} AND {start + size - 1}"
                 yield f"file_index = {file} AND {within}", first + start
@@ -288,11 +288,11 @@ def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
 
 
 @lru_cache(maxsize=128)
-def _file_sizes(relation: str, scratch: Path, title: str) -> list[int]:
+def _file_sizes(scan: str, scratch: Path, title: str) -> list[int]:
     """The rows of each file. Scratch files never change."""
     with database(scratch, title) as cursor:
         sizes = dict(
-            cursor.execute(f"SELECT file_index, count(*) FROM {relation} GROUP BY 1").fetchall()
+            cursor.execute(f"SELECT file_index, count(*) FROM {scan} GROUP BY 1").fetchall()
         )
     return [sizes.get(file, 0) for file in range(max(sizes, default=0) + 1)]
 
