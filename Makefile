@@ -5,7 +5,7 @@ RUN = .venv-demo/$(BIN)
 DEV = .venv/$(BIN)
 OLD = .venv-oldest/$(BIN)
 
-.PHONY: compiled demo test lint bench faults fuzz oldest
+.PHONY: compiled demo test thorough lint bench faults fuzz oldest
 
 demo: .venv-demo/ready
 	$(RUN)/fedscreen demo --out demo
@@ -15,7 +15,10 @@ compiled: .venv/ready
 	$(DEV)/python -m compileall -q src
 
 test: compiled
-	$(DEV)/python -m pytest -n 4 --dist worksteal
+	$(DEV)/python -m pytest -n 4 --dist worksteal -m "not thorough"
+
+thorough: compiled
+	$(DEV)/python -m pytest -n 4 --dist worksteal -m thorough
 
 lint: .venv/ready
 	$(DEV)/ruff check .

@@ -25,6 +25,15 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    seen = defaultdict(itertools.count)
+    for item in items:
+        mark = item.get_closest_marker("thorough_after")
+        if mark and next(seen[item.function]) >= mark.args[0]:
+            item.add_marker("thorough")
+
+
 @pytest.fixture(autouse=True)
 def seeded_secrets(request, monkeypatch):
     """Each party's secrets follow from the test's name, so that statistical checks never flake."""

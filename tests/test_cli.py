@@ -233,6 +233,7 @@ def test_progress_bars_and_the_table_on_a_terminal(pair):
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.thorough_after(1)
 def test_each_job_sees_the_current_data_and_logs_its_hash(kind, pair):
     folder, data = pair.vendor.folder, pd.read_csv(pair.vendor.folder / "data.csv")[["id", "c"]]
 

@@ -75,6 +75,7 @@ def assert_same(found, local):
 
 
 @pytest.mark.parametrize("role", ["ours", "theirs"])
+@pytest.mark.thorough_after(1)
 def test_either_party_on_a_cluster_gets_the_local_result(role, cluster, job):
     def tasks():
         return cluster.run_on_scheduler(
@@ -91,6 +92,7 @@ def test_either_party_on_a_cluster_gets_the_local_result(role, cluster, job):
 
 
 @pytest.mark.parametrize("step", [b"code corrections", b"ciphertexts"])
+@pytest.mark.thorough_after(1)
 def test_a_worker_killed_mid_job_changes_nothing(step, cluster, job):
     cluster.wait_for_workers(2)
     victims, seen = [min(cluster.run(os.getpid).values())], []

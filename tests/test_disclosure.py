@@ -63,6 +63,7 @@ def rare_flags(rng, rows, count=24):
 
 
 @pytest.mark.parametrize("rows", [1000, 10_000])
+@pytest.mark.thorough_after(2)
 def test_a_shared_column_with_one_blank(rows, is_guarded, monkeypatch):
     """Dropping the twin lowers the VIF of each flag that the blank's owner has."""
     if not is_guarded:
@@ -80,6 +81,7 @@ def test_a_shared_column_with_one_blank(rows, is_guarded, monkeypatch):
 
 
 @pytest.mark.parametrize("leverage", [0.15, 0.45, 0.99])
+@pytest.mark.thorough_after(2)
 def test_one_row_with_leverage(leverage, is_guarded, monkeypatch):
     if not is_guarded:
         show_every_digit(monkeypatch)
@@ -95,6 +97,7 @@ def test_one_row_with_leverage(leverage, is_guarded, monkeypatch):
 
 @protected
 @pytest.mark.parametrize("rows", [600, 3000])
+@pytest.mark.thorough_after(2)
 def test_two_flags_that_differ_in_one_row(rows, is_protected, monkeypatch):
     """Together they add that row as a column, which raises own VIFs in a pattern of its own."""
     if not is_protected:
@@ -205,6 +208,7 @@ def spiked(seed, vif, people=12, rows=3000):
 
 
 @pytest.mark.parametrize("vif", [50_000, 42])
+@pytest.mark.thorough_after(2)
 def test_near_collinear_columns_that_magnify_the_last_digits(vif, is_guarded, monkeypatch):
     if not is_guarded:
         show_every_digit(monkeypatch)
@@ -233,6 +237,7 @@ def drop_order(job, i):
     ],
     ids=["order, over", "order", "limit", "digit", "ceiling", "dependence"],
 )
+@pytest.mark.thorough_after(4)
 def test_own_vifs_set_at_a_boundary(vif, options, reading, is_protected, monkeypatch):
     """The participant's flag is inverted for those people in a second job."""
     if not is_protected:

@@ -7,11 +7,12 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from parties import attempt, evaluate, normal
+from parties import attempt, evaluate, normal, screen
 from scipy import special, stats
 
 import fedscreen
 from fedscreen.model.errors import InputError, RefusedError, WithheldError
+from fedscreen.protocols import forward
 from fedscreen.report.verdict import sentences
 
 BY_PART = {"label": "y", "holdout_where": "part=test"}
@@ -314,3 +315,28 @@ def test_people_who_carry_every_flag_are_ranked_riskiest():
     assert len(model.features) > 5 and plain.order == model.features
     # With a hundred bads the cells add noise, which must be small beside the interval.
     assert abs(model.gain - plain.measures(len(model.features)).gain) < (model.high - model.low) / 6
+
+
+def ten_vendor_features(rows):
+    theirs = normal("k l m n o p q r s t", rows, 1)
+    noise = 4 * np.random.default_rng(2).standard_normal(rows)
+    return normal("a b", rows) | {"y": sum(list(theirs.values())[:7]) + noise > 2}, theirs
+
+
+def test_a_wide_matrix_is_swept_to_the_same_model(monkeypatch):
+    narrow = evaluate(*ten_vendor_features(4000), label="y", sizes="all")
+    monkeypatch.setattr(forward, "_WIDE", 0)
+    monkeypatch.setattr(forward, "_PIECE", 3)
+    wide = evaluate(*ten_vendor_features(4000), label="y", sizes="all")
+    assert "masked values" in wide.transcript.kinds("initiator") - narrow.transcript.kinds(
+        "initiator"
+    )
+    assert len(wide.values("entry")) >= 7 and wide.values("entry") == narrow.values("entry")
+
+
+@pytest.mark.parametrize("run", [evaluate, screen])
+def test_the_traffic_on_woe_is_as_announced(run):
+    job = run(*ten_vendor_features(20_000), label="y")
+    (note,) = (note for note in job.notes if "traffic" in note)
+    announced = float(note.split("about ")[1].split()[0])
+    assert announced == pytest.approx(len(job.transcript.everything()) / 1e6, rel=0.08)

@@ -120,6 +120,7 @@ def test_the_list_of_steps_is_complete(method):
 @pytest.mark.parametrize(
     ("fault", "method", "sender", "step"), (ALL if IS_THOROUGH else SOME) + VERSIONS
 )
+@pytest.mark.thorough_after(4)
 def test_the_other_side_ends_cleanly(fault, method, sender, step, pair):
     earlier = pair.bank.folder / "out" / "result.json"
     earlier.parent.mkdir()
@@ -149,6 +150,7 @@ def test_the_other_side_ends_cleanly(fault, method, sender, step, pair):
 
 
 @pytest.mark.parametrize(("method", "sender", "step"), STEPS if IS_THOROUGH else CUTS)
+@pytest.mark.thorough_after(2)
 def test_a_cut_link_changes_nothing(method, sender, step, pair, uninterrupted):
     with Relay(pair.port) as relay:
         pair.configure(bank=f'connect = "127.0.0.1:{relay.port}"\nwait = 90')
@@ -166,6 +168,7 @@ def test_a_cut_link_changes_nothing(method, sender, step, pair, uninterrupted):
 
 @pytest.mark.parametrize("outage", ["cut", "stall"])
 @pytest.mark.parametrize("listener", ["vendor", "bank"] if IS_THOROUGH else ["vendor"])
+@pytest.mark.thorough
 def test_an_outage_of_a_minute(listener, outage, pair, uninterrupted):
     with Relay(pair.port) as relay:
         ends = dict.fromkeys(("bank", "vendor"), f'connect = "127.0.0.1:{relay.port}"\nwait = 90')
@@ -195,6 +198,7 @@ def test_a_link_that_is_cut_again_and_again(pair, uninterrupted):
     assert cuts >= 5 and numbers(bank.result) == uninterrupted("sealed")
 
 
+@pytest.mark.thorough
 def test_half_a_megabit(pair, uninterrupted):
     prepare(pair, "alone")
     pair.serve()
@@ -223,6 +227,7 @@ def test_a_peer_that_restarts_without_the_job_ends_it(sender, pair):
 @pytest.mark.parametrize(
     ("sender", "step"), [("participant", "tags"), ("initiator", "InitiatorEntering")]
 )
+@pytest.mark.thorough_after(1)
 def test_a_busy_peer_is_not_dropped(sender, step, pair):
     start(pair, f"busy {180 if IS_THOROUGH else 25}", "sealed", sender, step)
     assert (pair.bank.finish(240), pair.vendor.finish()) == (0, 0)
@@ -237,6 +242,7 @@ def test_a_busy_peer_is_not_dropped(sender, step, pair):
         ("own", "SIGKILL", -9),
     ],
 )
+@pytest.mark.thorough_after(1)
 def test_a_local_peer_is_never_left_behind(target, number, code, pair):
     bank = pair.bank.start(
         *pair.SCREEN, "--local-peer", "../vendor/data.csv", program=(FAULTY, "cut", "ciphertexts")

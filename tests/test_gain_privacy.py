@@ -25,6 +25,7 @@ protected = pytest.mark.parametrize("is_protected", [True, False])
 
 
 @protected
+@pytest.mark.thorough_after(1)
 def test_the_participants_view_is_the_same_whoever_matched_and_is_held_out(
     is_protected, tmp_path, monkeypatch
 ):

@@ -46,6 +46,7 @@ def assert_as_in_the_clear(job, matched, label=None):
         ("german", {"label": "creditability", "bad": "bad"}, None),
     ],
 )
+@pytest.mark.thorough_after(1)
 def test_public_data(name, options, top_fifth_of, real_data):
     bank, vendor = (
         pd.read_csv(real_data / name / f"{side}.csv", dtype={"id": str})

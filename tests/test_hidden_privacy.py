@@ -93,6 +93,7 @@ def send_the_bitmap(monkeypatch):
     ("values", "leak"),
     [("raw", None), ("woe", None), ("woe", "bitmap"), ("raw", "drop count"), ("woe", "kept list")],
 )
+@pytest.mark.thorough_after(2)
 def test_the_participants_view_is_the_same_whoever_the_customers_are(
     values, leak, tmp_path, monkeypatch
 ):

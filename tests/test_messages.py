@@ -50,8 +50,11 @@ def check(method, kind, seed):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("kind", MALFORMED + PLAUSIBLE)
-def test_mutated_transcripts(kind):
-    assert sum(check(method, kind, seed) for method in METHODS for seed in range(3)) >= 9
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in (1, 2))]
+)
+def test_mutated_transcripts(kind, seed):
+    assert sum(check(method, kind, seed) for method in METHODS) >= 3
 
 
 def feed(*frames):

@@ -282,6 +282,7 @@ def test_the_stored_baseline_and_history_carry_on(tmp_path):
     }
 
 
+@pytest.mark.thorough
 def test_nine_months_against_one_standing_serve(real_data, pair):
     folder, bank, live = real_data / "lendingclub", pair.bank, pair.vendor.folder / "data.csv"
     rows = pd.read_csv(folder / "partner.csv", dtype=str, keep_default_na=False).rename(

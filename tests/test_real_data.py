@@ -26,6 +26,7 @@ def assert_screening(job, answers):
 @pytest.mark.parametrize(
     ("method", "output"), [("sealed", "vif"), ("open", "correlation"), ("regression", "regression")]
 )
+@pytest.mark.thorough_after(1)
 def test_taiwan(real_data, method, output):
     folder = real_data / "taiwan"
     job = screen(
@@ -63,6 +64,7 @@ def test_german(real_data):
     assert job.values("iv") == pytest.approx(expected(folder)["iv"], abs=1e-12)
 
 
+@pytest.mark.thorough
 def test_lending_club_screening(real_data):
     folder = real_data / "lendingclub"
     job = screen(
@@ -82,6 +84,7 @@ def test_lending_club_stability(real_data):
         assert job[name].periods == pytest.approx(answer["periods"], abs=1e-5, rel=0)
 
 
+@pytest.mark.thorough
 def test_twenty_sealed_runs_give_the_same_numbers(real_data, real_secrets):
     files = real_data / "taiwan" / "bank.csv", real_data / "taiwan" / "vendor.csv"
     first, *others = (screen(*files, exclude="default").result for _ in range(20))

@@ -98,6 +98,7 @@ def records():
 @pytest.mark.parametrize(
     "name", ["open", "regression", "sealed", "narrow", "wide", "empty", "stability", "small"]
 )
+@pytest.mark.thorough_after(6)
 def test_every_result_renders_offline_and_opens_again(name, lang, records, tmp_path):
     result = Result(records[name])
     result.save(tmp_path, lang)

@@ -47,6 +47,7 @@ def structure(seed, weight):
 @pytest.mark.parametrize("weight", [1, 0.3, 0.03, 0.003])
 @settings(max_examples=5)
 @given(st.integers(0, 10**6), st.integers(1, 11), st.sets(st.integers(0, 11), max_size=1))
+@pytest.mark.thorough_after(1)
 def test_random_structures_against_plaintext(weight, seed, split, kept):
     columns, keep = structure(seed, weight), [f"x{i:02}" for i in kept]
     ours, theirs = dict(list(columns.items())[:split]), dict(list(columns.items())[split:])
@@ -70,6 +71,7 @@ def mixed(seed, rows=4000):
 
 
 @pytest.mark.parametrize("seed", [0, 2, 5, 7])
+@pytest.mark.thorough_after(1)
 def test_sealed_is_open_rounded(seed):
     options = {
         "label": "y",

@@ -1,5 +1,8 @@
 """VIF and selection through the whole two-party job, by each method."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import oracle
 import pytest
@@ -10,6 +13,7 @@ from statsmodels.datasets import longley
 from fedscreen.model.errors import InputError
 from fedscreen.model.measurements import Measured, Power
 from fedscreen.stats.selection import VifRules, eliminate, precedence
+from fedscreen.stats.vif import PlainSweep
 
 every_method = pytest.mark.parametrize("method", ["open", "sealed", "regression"])
 sweeping = pytest.mark.parametrize("method", ["open", "sealed"])
@@ -57,6 +61,7 @@ def test_of_twins_the_participants_goes(method, run):
 
 
 @every_method
+@pytest.mark.thorough_after(1)
 def test_a_million_row_flag_on_both_sides(method):
     flag = {"flag": np.random.default_rng(0).random(1_000_000) < 0.1, "id": np.arange(1_000_000)}
     job = screen(flag, flag, method=method)
@@ -208,6 +213,7 @@ def test_one_shared_level_only_lowers_the_degrees_of_freedom(method):
 
 
 @pytest.mark.parametrize("run", range(20))
+@pytest.mark.thorough_after(2)
 def test_noise_does_not_decide_a_dependency_with_a_small_member(run):
     z = normal("principal interest fee other", 3000)
     parts = {
@@ -306,3 +312,14 @@ def test_the_tie_rule(vifs, ivs, dropped):
     features = [Measured("f", party, power=p) for party, p in zip(parties, powers, strict=True)]
     rules = VifRules(5, None, frozenset(), frozenset(range(3)), precedence(features), False)
     assert [step.feature for step in eliminate(Fixed(vifs), rules).steps] == dropped
+
+
+def test_the_worked_example_of_the_sweep():
+    page = (Path(__file__).parents[1] / "docs" / "protocols.md").read_text("utf-8")
+    rows = re.findall(r"^ +(?:age|income|limit)((?: +-?\d\.\d+){3})$", page, re.MULTILINE)
+    start, *steps = np.array([row.split() for row in rows], float).reshape(5, 3, 3)
+    sweep = PlainSweep(start)
+    for column, shown in zip((0, 1, 2, 2), steps, strict=True):
+        sweep.toggle(column)
+        assert sweep.matrix == pytest.approx(shown, abs=0.00501)
+    assert -steps[2] == pytest.approx(np.linalg.inv(start), abs=0.00501)

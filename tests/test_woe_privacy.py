@@ -124,6 +124,7 @@ ON_WOE = {"label": "y", "binning": "quantile", "min_iv": 0}
 
 @protected
 @pytest.mark.parametrize("holder", ["both sides", "the initiator"])
+@pytest.mark.thorough_after(2)
 def test_two_columns_that_differ_in_one_person(holder, is_protected, monkeypatch):
     """Together they add that person as a column, which raises the VIFs of their flags."""
     if not is_protected:
