@@ -66,7 +66,7 @@ _RULES = _options(
     click.option("--min-iv", type=float, help="Default: 0.02."),
     click.option("--max-psi", type=float, help="Default: 0.25."),
     click.option("--max-vif", type=float, help="Default: 5."),
-    _listed("--keep", "Features that are never dropped; participant:NAME where names clash."),
+    _listed("--keep", "Features that no test drops; participant:NAME where names clash."),
     _choice("--binning", get_args(settings.Binning), "Default: optimal, with a label."),
     click.option("--good-weight", type=float, metavar="W", help="Goods were sampled one in W."),
 )
