@@ -273,3 +273,11 @@ def test_words_cut_to_their_top_bytes_are_rounded_and_that_much_shorter(size):
     assert len(wire.payload("cut")) == size * words.size
     assert np.abs(errors).max() <= 2 ** (64 - 8 * size) // 2
     assert size == 8 or errors.std() == pytest.approx(top_bytes.noise(size), rel=0.05)
+
+
+def test_lift_from_a_scale_coarser_than_that_of_shares():
+    """As the ranking's histograms are, from 2^24 rows."""
+    values, first = np.array([-(2**61), -5, 0, 2**61]), np.array([3, 2**63, 7, 2**64 - 1], "u8")
+    words = {"initiator": first, "participant": values.view(np.uint64) - first}
+    shares = compute(lambda arithmetic, w: arithmetic.lift(w, 31), words)
+    assert value(shares) == [8 * int(number) for number in values]

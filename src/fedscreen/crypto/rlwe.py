@@ -41,8 +41,7 @@ def public_spectra(seed: bytes, block: int) -> ring.Spectrum:
 
 
 class Encryptor:
-    """Holds a secret for each of `width` columns. One key must never encrypt two different things
-    under one block number."""
+    """A secret for each of `width` columns. Under one key, a block number is never used twice."""
 
     def __init__(self, seed: bytes, key: bytes, width: int) -> None:
         self._seed, self._key = seed, key

@@ -1,7 +1,7 @@
 """Shares of the sums of one party's columns in each of the other's cells.
 
 This is `product` where the evaluator's columns are 0/1 and, for one file of codes, never overlap.
-So its sums of ciphertexts need no multiplication. Its polynomials r depend on no ciphertext, so
+So its sums of ciphertexts are a sparse product. Its polynomials r depend on no ciphertext, so
 they go first, and once: further columns, under secrets of their own, are as if they had been in the
 first lot.
 """
@@ -191,11 +191,12 @@ def _reply(seed: bytes, key: bytes, codes: Codes, blocks: range) -> Words:
             for total, a in zip(limbs, public, strict=True):
                 total += np.add.reduce(np.multiply(a, y, out=work))
     r = np.empty((codes.cells, N), np.uint64)
-    zero, a = _block_zero(key, codes.cells), rlwe.public_spectra(seed, 0).conj()[:, None]
+    zero = _block_zero(key, codes.cells) if blocks.start == 1 else None
+    a = rlwe.public_spectra(seed, 0).conj()[:, None]
     for start in range(0, codes.cells, _CELLS_AT_ONCE):
         some = slice(start, start + _CELLS_AT_ONCE)
         by_limb = sums[some].swapaxes(0, 1).copy()
-        if blocks.start == 1:
+        if zero is not None:
             by_limb += a * ring.forward(zero[some])
         r[some] = ring.from_limbs(by_limb, 32)
     return r

@@ -245,7 +245,8 @@ class Arithmetic:
             top, self._multipliers["initiator"].commit_flags
         ) * residues.split([2**64])
         exact = Shared(residues.reduce(unwrapped), bits)
-        return self.truncate(exact).reshape(*words.shape)
+        scaled = self.truncate(exact) if bits >= FRACTION_BITS else exact.finer(FRACTION_BITS)
+        return scaled.reshape(*words.shape)
 
     def open_masked(self, x: Shared, mask: Shared) -> Ints:
         """Open the residues of x - mask to both, for a random mask that is used only here."""
