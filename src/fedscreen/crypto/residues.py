@@ -39,9 +39,6 @@ def moduli(like: Array) -> Ints:
 
 def reduce(residues: Array) -> Ints:
     """Any integers, brought into [0, m) for each modulus."""
-    if residues[0].size < _MANY:
-        reduced: Ints = residues.astype(np.int64, copy=False) % moduli(residues)
-        return reduced
     return modulo(residues.astype(np.int64), MODULI)
 
 

@@ -104,7 +104,7 @@ def inner_products(words: Words, small: Floats, bits: int) -> Words:
 
     The top `bits` of each word are multiplied exactly: with 32, so is the rest. With 16 the rest is
     left to floating point, which on pseudorandom words errs by under a tenth of the row's length:
-    a hundredth of the noise of encryption. With 0 it errs by 2^12 lengths, and takes half the time.
+    a thirtieth of the noise of encryption. With 0 it errs by 2^12 lengths, and takes half the time.
     """
     sums = np.zeros(((1 + bool(bits)) * len(words), len(small)))
     limbs = np.empty((len(sums), _STRETCH))

@@ -19,7 +19,7 @@ from fedscreen.crypto.randomness import Stream, fresh_key
 from fedscreen.crypto.ring import N
 from fedscreen.model.arrays import Array, Words
 from fedscreen.mpc import product, row_transfers
-from fedscreen.mpc.product import Matrix
+from fedscreen.mpc.product import Matrix, read_blocks
 from fedscreen.mpc.row_transfers import RowKeys
 from fedscreen.mpc.session import Session
 from fedscreen.workers.scratch import fetch, store
@@ -49,13 +49,6 @@ class _Plan:
     def chunks(self) -> list[range]:
         blocks = range(-(-self.rows // N))
         return [blocks[at : at + self.chunk_blocks] for at in blocks[:: self.chunk_blocks]]
-
-    def read(self, matrix: Matrix, blocks: range) -> Array:
-        """Blocks × columns × N, padded with zeros."""
-        values = matrix[:, blocks.start * N : blocks.stop * N]
-        if short := len(blocks) * N - values.shape[1]:
-            values = np.pad(values, ((0, 0), (0, short)))
-        return values.reshape(len(values), len(blocks), N).swapaxes(0, 1)
 
 
 @dataclass(frozen=True)
@@ -131,7 +124,7 @@ def _mask(plan: _Plan, dither: bytes, columns: Matrix, blocks: range) -> tuple[W
     whole = np.empty((len(blocks), plan.width, N), np.int32)
     corrections = np.empty((len(blocks), N, plan.width), np.uint64)
     own = np.zeros((plan.width, plan.width), np.uint64)
-    for i, (block, values) in enumerate(zip(blocks, plan.read(columns, blocks), strict=True)):
+    for i, (block, values) in enumerate(zip(blocks, read_blocks(columns, blocks), strict=True)):
         whole[i] = rounded = Stream(dither, block).round(values, 2.0**_ROUNDED_BITS)
         zeros, ones = plan.keys.pads(range(block * N, (block + 1) * N), range(plan.width))
         np.subtract(zeros, ones, out=corrections[i])
@@ -141,7 +134,7 @@ def _mask(plan: _Plan, dither: bytes, columns: Matrix, blocks: range) -> tuple[W
 
 
 def _unmask(plan: _Plan, mask: Matrix, blocks: range, corrections: Words) -> Path:
-    shares, bits = np.empty((len(blocks), plan.width, N), np.uint64), plan.read(mask, blocks)
+    shares, bits = np.empty((len(blocks), plan.width, N), np.uint64), read_blocks(mask, blocks)
     for i, block in enumerate(blocks):
         (chosen,) = plan.keys.pads(range(block * N, (block + 1) * N), range(plan.width))
         shares[i] = (chosen + corrections[i] * bits[i].T).T

@@ -218,10 +218,16 @@ def in_blocks(matrix: Matrix, columns: range, blocks: range) -> Iterator[tuple[r
     step = max(_READ_POLYNOMIALS // len(columns), 1)
     for first in range(max(blocks.start, 1), blocks.stop, step):
         batch = range(first, min(first + step, blocks.stop))
-        values = matrix[columns.start : columns.stop, (first - 1) * N : (batch.stop - 1) * N]
-        if short := len(batch) * N - values.shape[1]:
-            values = np.pad(values, ((0, 0), (0, short)))
-        yield batch, values.reshape(len(columns), len(batch), N).swapaxes(0, 1)
+        rows = range(first - 1, batch.stop - 1)
+        yield batch, read_blocks(matrix, rows, slice(columns.start, columns.stop))
+
+
+def read_blocks(matrix: Matrix, blocks: range, columns: slice = slice(None)) -> Array:
+    """Blocks × columns × N, padded with zeros. Here block t holds the rows from t·N."""
+    values = matrix[columns, blocks.start * N : blocks.stop * N]
+    if short := len(blocks) * N - values.shape[1]:
+        values = np.pad(values, ((0, 0), (0, short)))
+    return values.reshape(len(values), len(blocks), N).swapaxes(0, 1)
 
 
 def _encrypt(

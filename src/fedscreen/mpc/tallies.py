@@ -13,6 +13,7 @@ import numpy as np
 
 from fedscreen.crypto.garbling import Wires
 from fedscreen.model.arrays import Bools, Ints, Words
+from fedscreen.model.limits import MAX_ROWS
 from fedscreen.mpc import product
 from fedscreen.mpc.compaction import times_flags
 from fedscreen.mpc.comparison import Window, comparer_of
@@ -20,7 +21,6 @@ from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 
 BITS = product.COUNTS.x_bits
-_MOST = 2**27 - 1
 _RUNS_AT_ONCE = 256
 
 
@@ -82,7 +82,7 @@ def lifted(session: Session, counts: Words, most: int, unit_bits: int = 0) -> Sh
     return centred + arithmetic.private(middle / 2**unit_bits)
 
 
-def under(session: Session, counts: Words, limits: Any, most: int = _MOST) -> Wires:
+def under(session: Session, counts: Words, limits: Any, most: int = MAX_ROWS) -> Wires:
     """Inside a circuit. A count must be a quarter away from its limit, as whole numbers are.
 
     A public `most` that no count or limit passes makes the circuit smaller.
@@ -91,7 +91,9 @@ def under(session: Session, counts: Words, limits: Any, most: int = _MOST) -> Wi
     return comparer_of(session).negative(_Comparable(excess), Window(most.bit_length(), 3))
 
 
-def are_under(session: Session, step: str, counts: Words, limits: Any, most: int = _MOST) -> Bools:
+def are_under(
+    session: Session, step: str, counts: Words, limits: Any, most: int = MAX_ROWS
+) -> Bools:
     """Opens `under` to the initiator."""
     comparer = comparer_of(session)
     with comparer.circuit(step):
@@ -99,7 +101,7 @@ def are_under(session: Session, step: str, counts: Words, limits: Any, most: int
 
 
 def largest(
-    session: Session, step: str, counts: Words, runs: Runs, among: Bools, most: int = _MOST
+    session: Session, step: str, counts: Words, runs: Runs, among: Bools, most: int = MAX_ROWS
 ) -> Bools:
     """In each run, the first of the largest counts `among` those, or with none its first."""
     comparer, found = comparer_of(session), np.zeros(len(counts), bool)

@@ -22,7 +22,7 @@ from fedscreen.crypto.randomness import Stream, derive, fresh_key
 from fedscreen.crypto.ring import N
 from fedscreen.model.arrays import Words
 from fedscreen.mpc import top_bytes
-from fedscreen.mpc.product import Matrix
+from fedscreen.mpc.product import Matrix, read_blocks
 from fedscreen.mpc.session import Session
 from fedscreen.workers.scratch import fetch, store
 
@@ -83,15 +83,8 @@ def _chunks(matrix: Matrix) -> list[range]:
     return [blocks[start : start + size] for start in blocks[::size]]
 
 
-def _read(matrix: Matrix, blocks: range) -> Words:
-    """Blocks × columns × N, padded with zeros."""
-    words: Words = matrix[:, blocks.start * N : blocks.stop * N]
-    padded = np.pad(words, ((0, 0), (0, len(blocks) * N - words.shape[1])))
-    return padded.reshape(len(words), len(blocks), N).swapaxes(0, 1)
-
-
 def _encrypt(encryptor: rlwe.Encryptor, ours: Matrix, blocks: range) -> Words:
-    shares, first = _read(ours, blocks), 1 + blocks.start * ours.shape[0]
+    shares, first = read_blocks(ours, blocks), 1 + blocks.start * ours.shape[0]
     return encryptor.encrypt_blocks(first, shares.reshape(-1, N)).reshape(shares.shape)
 
 
@@ -108,7 +101,7 @@ def _combine(
     width, reply = ours.shape[0], np.empty((2, len(weights), len(blocks), N), np.uint64)
     shares = np.empty(reply.shape[1:], np.uint64)
     zeros = ring.forward(ring.signed_limbs(np.stack([rlwe.public_polynomial(seed, 0), zero]), 32))
-    for i, (block, own) in enumerate(zip(blocks, _read(ours, blocks), strict=True)):
+    for i, (block, own) in enumerate(zip(blocks, read_blocks(ours, blocks), strict=True)):
         secrets = Stream(derive(key, "hiding"), block)
         public = np.stack(
             [rlwe.public_polynomial(seed, 1 + block * width + j) for j in range(width)]
