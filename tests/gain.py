@@ -1,5 +1,6 @@
 """The gain on pooled plaintext, written from the conventions."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,10 +38,29 @@ def baseline_odds(x, label, is_training):
     return x @ beta
 
 
-def forward(own, theirs, odds, label, max_vif=5):
+def score_terms(score, is_training):
+    """For a score with no blanks and no ties."""
+    line = special.logit((stats.rankdata(score) - 0.5) / len(score)) * 3**0.5 / np.pi
+    line = line.clip(*np.sort(line[is_training])[[29, -30]])
+    return pd.DataFrame([line, *(abs(line - at) / 4 for at in (-1, 0, 1))]).T
+
+
+def bar(values, learnt_from, candidates):
+    fine = scorecard.fine_codes(values, learnt_from)
+    ordered = fine[values.notna()].nunique() * pd.api.types.is_numeric_dtype(values)
+    freedom = fine.nunique() - 1 if ordered <= 2 else 1.4 * np.log(ordered) + values.isna().any()
+    return stats.chi2.isf(0.025 / candidates, freedom)
+
+
+def digest(key):
+    found = hashlib.blake2s(str(key).encode(), digest_size=16, person=b"fedscrID").digest()
+    return int.from_bytes(found[:8], "little")
+
+
+def forward(own, theirs, odds, label, ids, bars, max_vif=5):
     """All over the matched training rows: the order of entry, each χ², and each model's step."""
     weights = special.expit(odds) * special.expit(-odds)
-    order = np.argsort(odds.round(9), kind="stable")
+    order = np.lexsort([np.array(list(map(digest, ids)), np.uint64), odds.round(9)])
     steps = np.floor(np.cumsum(weights[order]) / weights.max() + 0.5)
     curved = order[np.diff(steps, prepend=0) > 0]
 
@@ -51,17 +71,21 @@ def forward(own, theirs, odds, label, max_vif=5):
         step = inverse @ slope * len(curved) / weights.sum()
         return step, step @ slope, inverse[-1, -1] * x[curved, -1].var() * len(curved)
 
+    def step_of(size):
+        """Less the step that the own columns would take with no feature."""
+        return newton(entered[:size])[0] - np.pad(newton([])[0], (0, size))
+
     entered, added = [], []
     while True:
         trials = {name: newton([*entered, name]) for name in theirs if name not in entered}
         rises = {
             name: chi2 - newton(entered)[1]
             for name, (step, chi2, vif) in trials.items()
-            if step[-1] > 0 and vif <= max_vif
+            if step[-1] > 0 and vif <= max_vif and chi2 - newton(entered)[1] > bars[name]
         }
-        if max(rises.values(), default=0) < 3.84:
-            return entered, added, lambda size: newton(entered[:size])[0]
-        entered.append(max(rises, key=rises.get))
+        if not rises:
+            return entered, added, step_of
+        entered.append(max(rises, key=lambda name: rises[name] ** 0.5 - bars[name] ** 0.5))
         added.append(rises[entered[-1]])
 
 
@@ -89,29 +113,33 @@ class Pooled:
         self.label, self.is_held = rows.y.to_numpy(bool), (rows.part == "test").to_numpy()
         self.is_matched, label = rows.matched.notna().to_numpy(), rows.y.astype(bool)
         if score:
-            ends = np.sort(rows[score][~self.is_held])[[29, -30]]
-            own = special.logit(rows[score].clip(*ends)) if ends[1] < 1 else rows[score].clip(*ends)
-            self.own = ((own - own[~self.is_held].mean()) / own[~self.is_held].std()).to_frame()
+            self.own = score_terms(rows[score], ~self.is_held)
         else:
             names = bank.columns.drop(["id", "y", "part"])
             self.own = pd.DataFrame(
                 {n: woes(rows[n], bank[n], label, ~self.is_held)[0] for n in names}
             )
         self.odds = baseline_odds(self.own, self.label, ~self.is_held)
-        fits = self.is_matched & ~self.is_held
-        self.theirs = pd.DataFrame(
-            {n: woes(rows[n], vendor[n], label, fits)[0] for n in vendor.columns.drop("id")}
-        )
+        with_match = self.own.assign(matched=self.is_matched * 1.0)
+        self.match_odds = baseline_odds(with_match, self.label, ~self.is_held)
+        fits, offered = self.is_matched & ~self.is_held, vendor.columns.drop("id")
+        self.theirs = pd.DataFrame({n: woes(rows[n], vendor[n], label, fits)[0] for n in offered})
         self.order, self.added, self.step = forward(
-            self.own[fits], self.theirs[fits], self.odds[fits], self.label[fits]
+            self.own[fits],
+            self.theirs[fits],
+            self.match_odds[fits],
+            self.label[fits],
+            rows.id[fits],
+            {n: bar(rows[n][fits], vendor[n], len(offered)) for n in offered},
         )
 
     def scores(self, size):
+        """With the match and so many features; with None, the baseline."""
+        if size is None:
+            return self.odds
         x = np.column_stack([np.ones(len(self.own)), self.own, self.theirs[self.order[:size]]])
-        return self.odds + np.where(self.is_matched & bool(size), x @ self.step(size), 0)
+        return self.match_odds + np.where(self.is_matched, x @ self.step(size), 0)
 
-    def measures(self, size):
-        held = self.is_held
-        return measures(
-            self.scores(size)[held], self.odds[held], self.label[held], self.is_matched[held]
-        )
+    def measures(self, size, over=None):
+        columns = self.scores(size), self.scores(over), self.label, self.is_matched
+        return measures(*(column[self.is_held] for column in columns))

@@ -50,7 +50,7 @@ def stepwise(columns, limit=5, keep=(), ivs=None):
             after = vifs({name: column for name, column in live.items() if name != worst})
             df = {name: _block(live[name]).shape[1] for name in after}
             partner = max(after, key=lambda name: (current[name] / after[name]) ** df[name])
-            if partner in over and ivs[partner] < ivs[worst] and over[worst] < 1.1 * over[partner]:
+            if partner not in keep and ivs[partner] < ivs[worst]:
                 worst = partner
         steps.append(worst)
         del live[worst]

@@ -106,11 +106,15 @@ def p_value(codes, label):
 
 
 def job_woes(feature, values):
-    """Each row's WOE under a result's own bins, for a feature whose bins are named."""
-    woes = pd.Series(max(feature.bins, key=lambda cell: cell.rows).woe, values.index)
+    """Each row's WOE under a result's own bins, for a feature whose bins are named.
+
+    The few rows that no bin names are in the one that they leave short.
+    """
+    woes = pd.Series(np.nan, values.index)
     for cell in feature.bins:
         for part in (
             feature.fine_bins[i] for i in cell.fine if feature.fine_bins[i].kind != "other"
         ):
             woes[oracle.in_bin(values, part)] = cell.woe
-    return woes
+    short = max(feature.bins, key=lambda cell: cell.rows - (woes == cell.woe).sum())
+    return woes.fillna(short.woe)

@@ -30,7 +30,7 @@ _HIDDEN = (
 _TRAINING = f"{_PRODUCT}, prediction lengths, masked gradient, loss and step scalars"
 _LISTS = {
     "open": (
-        f"{_SCREEN[0]}, {_PRODUCT}",
+        f"{_SCREEN[0]}, {_PRODUCT}, chosen rows",
         f"{_SCREEN[1]}, BinShape, {_PRODUCT}, constant features, small bins, largest bins, moved "
         "rows, rounded counts, rounded correlations, own correlations",
     ),
@@ -39,7 +39,7 @@ _LISTS = {
     "woe": (
         f"{_ALIGNMENT[0]}, {_SWEEP[0]}, {_ENDING[0]}, table ciphertexts",
         f"{_ALIGNMENT[1]}, {_SWEEP[1]}, {_ENDING[1]}, BinShape, constant features, small bins, "
-        "largest bins, moved rows, rounded counts, masked lookups, weaker companion",
+        "largest bins, moved rows, rounded counts, masked lookups",
     ),
     "gain": (
         f"{_ALIGNMENT[0]}, {_SCALING}, InitiatorKept, InitiatorSlots, table ciphertexts, masked "

@@ -1,13 +1,14 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import oracle
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from parties import normal
+from parties import Notes, normal
 
 import fedscreen
 
@@ -128,3 +129,25 @@ def test_missing_files_and_later_results_are_our_errors(tmp_path):
     (tmp_path / "result.json").write_text('{"format": 2, "job": "evaluate"}')
     with pytest.raises(fedscreen.InputError, match="later release"):
         fedscreen.Result.load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["score", "holdout", "fail_on", "history"])
+def test_an_argument_of_another_job_is_refused(name):
+    with pytest.raises(fedscreen.InputError, match=f"`screen` does not take {name}"):
+        fedscreen.screen("a.csv", id="id", local_peer="b.csv", **{name: "x"})
+
+
+def test_a_result_of_0_1_is_named_as_having_no_bins_to_take():
+    result, table = Path(__file__).with_name("stored") / "1/screen.json", pd.DataFrame(normal("a"))
+    for data, options in ((result, {}), (table, {"cuts": result})):
+        with pytest.raises(fedscreen.InputError, match=r"Release 0\.1 stored only the labels"):
+            fedscreen.baseline(data, **options)
+
+
+def test_a_baseline_says_which_periods_it_keeps_no_counts_for():
+    table, notes = (
+        pd.DataFrame(normal("a", 150) | {"day": ["2024-01", "2024-02"] * 75}),
+        Notes([""]),
+    )
+    fedscreen.baseline(table, time="day", observer=notes)
+    assert "cannot use them: 2024-01, 2024-02." in notes[-1]

@@ -283,3 +283,19 @@ def test_the_output_never_ends_the_job(output, pair):
         assert process.wait(120) == 0
     assert pair.bank.result["features"][1]["name"] == "月收入"
     assert output == "closed" or b"\\u6708" in printed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_file_names_that_are_not_utf_8_or_begin_like_a_note(pair):
+    bank, name = pair.bank, os.fsdecode("客户".encode("gbk"))
+    (bank.folder / "data.csv").rename(bank.folder / f"{name}.csv")
+    peer = (pair.vendor.folder / "data.csv").rename(bank.folder / f"Matched {name}.csv")
+    flags = ("--id", "id", "--local-peer", peer.name, "--out", name)
+    assert bank.start("screen", f"{name}.csv", *flags).finish() == 0, bank.output
+    assert "Peer: Matched \\xbf" in bank.output and (bank.folder / name / "report.html").exists()
+
+
+def test_two_partners_are_refused(pair):
+    flags = ("--id", "id", *LOCAL, "--local-peer", "other.csv", "--out", "out")
+    assert pair.bank.start("screen", "data.csv", *flags).finish() == 2
+    assert "one partner" in pair.bank.output

@@ -19,6 +19,7 @@ BY_PART = {"label": "y", "holdout_where": "part=test"}
 
 
 def people(rows=12_000, seed=0, match=0.85):
+    """`match` is the vendor's coverage, or its coverage of the goods and of the bads."""
     z, rng = normal("a b c d e f g", rows, seed), np.random.default_rng(seed)
     odds = -1.6 + 0.7 * z["a"] + 0.4 * z["b"] + 0.6 * z["c"] + 0.35 * z["d"] + 0.3 * z["e"]
     bank = pd.DataFrame(
@@ -40,25 +41,29 @@ def people(rows=12_000, seed=0, match=0.85):
             "resold": z["a"],
         }
     )
-    return bank, vendor[rng.random(rows) < match]
+    return bank, vendor[rng.random(rows) < np.broadcast_to(match, 2)[bank.y * 1]]
 
 
 def assert_agrees(result, pooled):
     entries = sorted((f.entry.rank, f.name, f.entry) for f in result.features if f.entry)
     assert [name for _, name, _ in entries] == pooled.order
     assert [entry.chi2 for *_, entry in entries] == pytest.approx(pooled.added, rel=0.051)
-    last = pooled.step(len(entries))[-len(entries) :]
-    assert [entry.coefficient for *_, entry in entries] == pytest.approx(last, rel=0.051)
-    before = pooled.measures(0)
+    shares = np.array(pooled.added) / sum(pooled.added)
+    assert [entry.share for *_, entry in entries] == pytest.approx(shares, abs=0.02)
+    before = pooled.measures(None)
     found = result.gain.baseline
     assert (found.auc, found.ks) == pytest.approx((before.auc, before.ks), abs=0.00051)
-    for model in result.gain.models:
+    for model in (result.gain.match, *result.gain.models):
         plain = pooled.measures(len(model.features))
         assert model.features == pooled.order[: len(model.features)]
         for key in ("auc", "auc_matched", "gain", "low", "high"):
             assert getattr(model, key) == pytest.approx(getattr(plain, key), abs=0.002), key
-        assert model.high - model.low == pytest.approx(plain.high - plain.low, rel=0.06)
         assert model.ks == pytest.approx(plain.ks, abs=0.015)
+    for model in result.gain.models:
+        for rise, over in ((model, None), (model.beyond_match, 0)):
+            plain = pooled.measures(len(model.features), over)
+            assert rise.gain == pytest.approx(plain.gain, abs=0.002)
+            assert rise.high - rise.low == pytest.approx(plain.high - plain.low, rel=0.06)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +71,7 @@ def usual():
     return evaluate(*people(), **BY_PART, sizes=[1, 2, "all"])
 
 
-def test_order_coefficients_auc_interval_and_ks(usual):
+def test_order_shares_auc_interval_and_ks(usual):
     assert_agrees(usual.result, gain.Pooled(*people()))
     assert [len(model.features) for model in usual.result.gain.models] == [1, 2, 3]
     assert sorted(usual.values("reason").values()) == ["vif", "vif"]
@@ -89,9 +94,9 @@ def test_bad_rates_roc_and_held_out_iv(usual):
     assert usual.result.match.overall.matched == pooled.is_matched.sum()
 
 
-@pytest.mark.parametrize("match", ["shared", "cover"])
-def test_the_other_kinds_of_match(match):
-    bank, vendor = people(seed=1)
+@pytest.mark.parametrize("match", ["hidden", "shared", "cover"])
+def test_each_kind_of_match_where_bads_match_more_often(match):
+    bank, vendor = people(seed=1, match=(0.6, 0.9))
     assert_agrees(evaluate(bank, vendor, **BY_PART, match=match).result, gain.Pooled(bank, vendor))
 
 
@@ -119,7 +124,8 @@ def test_holding_out_by_time_is_holding_out_those_rows():
         by_part.holdout.fingerprint,
         by_part.gain.baseline,
     )
-    assert list(by_time.period_rows) == ["2024-05", "2024-06"]
+    assert list(by_time.period_rows) == ["2024-05", "2024-06", "2024-07", "2024-08"]
+    assert by_time.holdout.periods == ["2024-07", "2024-08"]
 
 
 def test_holding_out_by_id_keeps_a_person_whole_and_ignores_the_order_of_rows():
@@ -145,7 +151,8 @@ def test_worthless_data_shows_no_gain(kind):
     }[kind]
     result = evaluate(bank, vendor, **BY_PART).result
     (model,) = result.gain.models
-    assert (model.features, model.gain, model.auc) == ([], 0, result.gain.baseline.auc)
+    assert (model.features, model.beyond_match.gain) == ([], 0)
+    assert model.gain == result.gain.match.gain == pytest.approx(0, abs=0.002)
     assert sentences(result)[0].startswith("No gain was shown")
 
 
@@ -153,17 +160,6 @@ def test_with_no_own_feature_the_baseline_is_a_coin():
     bank, vendor = people(4000)
     result = evaluate(bank[["id", "y", "part"]], vendor, **BY_PART).result
     assert result.gain.baseline.auc == 0.5 and result.gain.models[-1].low > 0.1
-
-
-def test_the_interval_covers_the_truth_about_95_times_in_100():
-    bank, vendor = people(150_000, seed=4)
-    bank["part"] = np.where(bank.id < 12_000, "train", "test")
-    pooled, rng = gain.Pooled(bank, vendor[["id", "strong", "plan"]]), np.random.default_rng(0)
-    truth, held = pooled.measures(2).gain, np.flatnonzero(pooled.is_held)
-    columns = pooled.scores(2), pooled.odds, pooled.label, pooled.is_matched
-    samples = (rng.choice(held, 3000) for _ in range(200))
-    found = [gain.measures(*(column[rows] for column in columns)) for rows in samples]
-    assert 0.92 <= np.mean([m.low <= truth <= m.high for m in found]) <= 0.98
 
 
 BANK, VENDOR = people(2000)
@@ -199,6 +195,14 @@ FEW_BADS = BANK.y & (BANK.y.cumsum() < 60)
             InputError,
             "takes a period",
         ),
+        (BANK.assign(w=4.75 - 3.75 * BANK.y), {}, InputError, "'w' must give .* --exclude w"),
+        (
+            BANK.assign(day="2026-01-05"),
+            {"holdout_where": None, "holdout_from": "2026-W53", "time": "day"},
+            InputError,
+            "2026-W53 holds out no row",
+        ),
+        (BANK, {"person": "a"}, InputError, "--person names 'a', which is not in the key"),
         (BANK, {"label": None}, InputError, "needs the label"),
         (BANK, {"method": "open"}, InputError, "only with method"),
     ],

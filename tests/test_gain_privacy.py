@@ -134,7 +134,9 @@ def test_one_held_out_bad_among_the_goods(is_protected, monkeypatch):
     bank = {"id": row, "y": y, "s": score, "part": np.where(row < 2000, "train", "test")}
     found = []
     for x[2000] in (-1.5, 1.5):
-        job = evaluate(bank, {"id": row[:2090], "x": x[:2090]}, **BY_PART, score="s", sizes=1)
+        job = evaluate(
+            bank, {"id": row[:2090], "x": x[:2090]}, **BY_PART, score="s", sizes=1, keep="x"
+        )
         found.append(job.result.gain.models[0].auc_matched)
     assert found == [None, None] if is_protected else found[1] - found[0] > 0.02
 
@@ -158,8 +160,8 @@ def flags_and_label(seed, rows, person, share=0.1):
 
 
 @protected
-def test_a_score_that_rests_on_one_person(is_protected, monkeypatch):
-    """What each flag changes in that score's coefficient is then that person's flag."""
+def test_an_own_column_that_rests_on_three_people(is_protected, monkeypatch):
+    """If two are known, what each flag changes in its coefficient is the third's flag."""
     if not is_protected:
         monkeypatch.setattr(gain, "_PEOPLE_IN_A_UNIT", 0)
     seen, changes = [], forward.Forward.changes
@@ -170,23 +172,20 @@ def test_a_score_that_rests_on_one_person(is_protected, monkeypatch):
         return found
 
     monkeypatch.setattr(forward.Forward, "changes", recorded)
-    readings, truth, row = [], [], np.arange(1500)
+    readings, truth, row = [], [], np.arange(2500)
     for seed in range(4):
-        flags, y = flags_and_label(seed, 1500, 200)
-        y[:200], score = (
-            row[:200] % 4 < 2,
-            np.where(row < 700, (-1) ** row * np.where(row <= 200, 1, 0.047), 0),
-        )
+        flags, y = flags_and_label(seed, 2500, 200)
+        flags[:, 201:203], y[:203] = False, row[:203] % 2
         vendor = pd.DataFrame(flags.T * 1).add_prefix("f").assign(id=row)[200:]
-        bank = {"id": row, "y": y, "s": score, "part": np.where(row < 700, "train", "test")}
-        job = evaluate(bank, vendor, **BY_PART, score="s", sizes=[1, 2, 3])
+        bank = {"id": row, "y": y, "s": row < 203, "part": np.where(row < 1700, "train", "test")}
+        job = evaluate(bank, vendor, **BY_PART, sizes=[1, 2, 3])
         readings += [*-np.diff([0, *seen[-3:]])]
         truth += [flags[int(name[1]), 200] for name in job.result.gain.models[-1].features]
     assert_advantage(readings, truth, is_protected)
 
 
 @protected
-def test_a_score_that_is_the_label_for_all_but_one_person(is_protected, monkeypatch):
+def test_an_own_column_that_is_the_label_for_all_but_one_person(is_protected, monkeypatch):
     """The slope is then that person's, so a flag enters if they carry it."""
     if not is_protected:
         monkeypatch.setattr(newton, "_MOST_RESIDUAL", 1)
@@ -197,14 +196,13 @@ def test_a_score_that_is_the_label_for_all_but_one_person(is_protected, monkeypa
         bank = {
             "id": row,
             "y": y,
-            "s": y * (row > 0) * 1.0,
+            "s": np.where(row < 5000, y & (row > 0), row % 2) * 1.0,
             "part": np.where(row < 5000, "train", "test"),
         }
         job = evaluate(
             bank,
             pd.DataFrame(flags.T * 1).add_prefix("f").assign(id=row),
             **BY_PART,
-            score="s",
             sizes=1,
         )
         readings += [job[f"f{i}"].entry is not None for i in range(3)]

@@ -5,7 +5,6 @@ import struct
 import numpy as np
 import oracle
 import pytest
-import statsmodels.api as sm
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from parties import attempt, normal, repeated, screen
@@ -92,17 +91,6 @@ def test_keep_overrides_every_reason():
     assert job.values("reason") == {}
 
 
-def test_what_the_vendor_adds():
-    ours, theirs = evaluation()
-    result = screen(ours, {"extra": theirs["drifting"]}, label="y", method="open").result
-    for found, columns in (
-        (result.adjusted_r2.initiator, []),
-        (result.adjusted_r2.joint, [theirs["drifting"]]),
-    ):
-        design = sm.add_constant(np.column_stack([ours["own"], *columns]))
-        assert found == pytest.approx(sm.OLS(ours["y"], design).fit().rsquared_adj, abs=1e-8)
-
-
 def test_match_rates_keep_unmatched_apart_from_empty():
     ids = [f"k{i}" for i in range(1000)]
     ours = {
@@ -153,7 +141,7 @@ def test_the_participant_sees_no_label_date_or_woe():
     ours, theirs = evaluation()
     sent = screen(ours, theirs, label="y", time="day").transcript.messages("initiator")
     plain = [m for m in sent if "step" not in m]
-    assert plain[1]["groups"] == 2 * (3 + 1)
+    assert plain[1]["groups"] == 1 + 2 + 2 * 3
     assert "2024" not in str([m for m in plain if m["type"] != "Hello"])
     assert not any(isinstance(v, float) and v for m in plain for v in m.values())
     assert oracle.looks_uniform(next(m["data"] for m in sent if m.get("step") == "ciphertexts"))
@@ -226,11 +214,12 @@ def test_a_period_with_few_rows_or_few_bads_joins_a_neighbour():
 def test_every_group_is_empty_or_has_thirty_rows(cells):
     sizes = np.array(cells)
     assume(sizes.sum(axis=0).min() >= 30)
-    slots = groups.padded_slots(len(sizes) - 1, sizes.sum())
-    runs, home = groups.pool(sizes, 10, slots)
-    for column in (0, 1):
-        rows = np.bincount(home[:, column], sizes[:, column], slots)
-        assert len(rows) == slots and np.all((rows == 0) | (rows >= 30))
+    period, kind = np.divmod(np.repeat(np.arange(sizes.size), sizes.reshape(-1)), 2)
+    rows = groups.Rows(period - 1, kind, np.arange(len(kind)), np.ones(len(kind), bool))
+    runs, run = groups.pool(rows, 10)
+    assert len(runs) <= groups.padded_slots(len(sizes) - 1, sizes.sum())
+    counts = np.bincount(2 * (run + 1) + kind)  # those in no run come first
+    assert np.all((counts == 0) | (counts >= 30))
     assert [period for run in runs for period in run] == sorted(sum(runs, ()))
 
 
@@ -304,6 +293,19 @@ def test_codes_that_stand_apart_get_a_hint():
     notes = screen(ours, normal("x"), method="open").notes
     hints = [note.partition("--special ")[2] for note in notes if "spike" in note]
     assert hints == ["score=-9.", "late=96,late=98.", "days=365243."]
+
+
+def test_a_negative_code_that_columns_share_gets_one_hint_and_loan_terms_none():
+    rng = np.random.default_rng(0)
+    ours = {
+        "trades": np.append(rng.integers(7, 37, 560), [-9] * 40),
+        "months": np.append(rng.integers(0, 80, 360), [-9] * 40 + [-7] * 200),
+        "term": rng.choice([1, 2, 3, 4, 5, 6, 12, 18, 24], 600),
+        "arrears": rng.integers(-2, 9, 600),
+    }
+    notes = screen(ours, normal("x"), method="open").notes
+    hints = [note.partition("--special")[2] for note in notes if "spike" in note]
+    assert hints == ["=-9.", " months=-7."]
 
 
 def test_infinities_go_to_the_end_bins_and_are_counted():

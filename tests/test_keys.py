@@ -121,7 +121,7 @@ def test_no_match_is_explained_by_shapes_and_nothing_finer():
 )
 def test_an_id_plus_a_date_spelt_differently(spell):
     days = pd.date_range("2024-01-01", periods=30).repeat(20)
-    people = [f"p{n % 20}" for n in range(600)]
+    people = [f"p{n}" for n in range(600)]
     ours = normal("a") | {"who": people, "when": [f"{day:%Y-%m-%d}" for day in days]}
     hashed = [hashlib.md5(person.encode()).hexdigest() for person in people]
     theirs = {"copy": ours["a"], "key": hashed, "date": [spell(day) for day in days]}
@@ -235,3 +235,36 @@ def test_the_hint_on_the_ids_form_goes_with_any_refusal_for_too_few():
     ids = [*map(str, range(100)), *(f"{n:08}" for n in range(100, 600))]
     job = attempt("screen", normal("a") | {"id": ids}, normal("b") | {"id": range(600)})
     assert "Only 100 of 600" in str(job.result) and "8 digits" in str(job.answered)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda digest: digest[8:24],
+        lambda digest: digest[8:24].upper(),
+        lambda digest: f"0x{digest}",
+        lambda digest: f"0x{digest.upper()}",
+    ],
+)
+def test_digests_are_spelt_as_the_participant_spells_them(spell):
+    plain = [f"u{n}" for n in range(600)]
+    theirs = normal("b") | {"id": [spell(hashlib.md5(key.encode()).hexdigest()) for key in plain]}
+    assert screen(normal("a") | {"id": plain}, theirs, id_hash="md5").result.matched_rows == 600
+
+
+def test_one_part_of_a_key_can_be_hashed():
+    ours = normal("a") | {"who": [f"u{n}" for n in range(600)], "card": ["k1", "k2"] * 300}
+    theirs = ours | {"who": [hashlib.md5(key.encode()).hexdigest() for key in ours["who"]]}
+    key = {"id": ["who", "card"]}
+    assert screen(ours, theirs, **key, id_hash="who=md5").result.matched_rows == 600
+    for wrong in (None, "md5"):
+        error = attempt("screen", ours, theirs, **key, id_hash=wrong).result
+        assert "--id-hash who=md5." in str(error)
+    assert "not in the key" in str(attempt("screen", ours, theirs, **key, id_hash="a=md5").result)
+
+
+def test_a_repeated_word_for_no_id_is_named_as_such():
+    ours = normal("a") | {"id": [*map(str, range(590)), *["NA"] * 10]}
+    assert "give --missing NA" in str(attempt("screen", ours, ours).result)
+    both = {"missing": "NA"}
+    assert screen(ours, ours, **both, peer=both).result.matched_rows == 590

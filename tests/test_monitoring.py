@@ -15,7 +15,7 @@ from parties import attempt, normal, screen, stability
 
 import fedscreen
 from fedscreen import InputError, Observer, Result
-from fedscreen.party import history, quota
+from fedscreen.party import history, meeting, quota
 from fedscreen.report.verdict import sentences
 
 STORED = Path(__file__).with_name("stored") / "1"
@@ -192,14 +192,14 @@ def test_a_history_gathers_periods_and_a_rerun_replaces_its_own(tmp_path):
     assert list(age.periods) == ["2024-03", "2024-05"]
     Result(last).save(tmp_path)
     again = monitor(sample([4]), history=kept)
-    assert again.periods == last.periods and again.latest_period == "2024-05"
+    assert again.periods == last.periods and again.latest_period == "2024-04"
     assert {band for drift in again.features for band in drift.period_bands.values()} == {"stable"}
 
 
 def test_an_earlier_verdict_never_stands_in_for_a_month_that_is_too_small(tmp_path):
     monitor(sample([3]), history=tmp_path / "h.json")
     found = monitor(sample([4], 200), history=tmp_path / "h.json")
-    assert sentences(found)[0] == "2024-04: No verdict: a sample has fewer than 300 rows."
+    assert sentences(found)[0].endswith("2024-04: No verdict: a sample has fewer than 300 rows.")
 
 
 @pytest.mark.parametrize(
@@ -364,3 +364,65 @@ def test_a_broken_feed_cannot_hide_behind_the_latest_period(
         monitor(table, history=tmp_path / "h.json")
     found = monitor(pd.concat(feed), history=tmp_path / "h.json", fail_on="shifted")
     assert found.alarms == alarms and ("income" in sentences(found)[0]) == bool(alarms)
+
+
+def in_year(year, table):
+    return table.assign(day=table.day.str.replace("2024", str(year)))
+
+
+UP_TO_MAY = sample([4, 5])
+FEEDS = {
+    "a new month": ([UP_TO_MAY, sample([6]), sample([7], 40)], []),
+    "a few blank dates": ([UP_TO_MAY, sample([6]), sample([6], 120).assign(day=None)], []),
+    "no new period": ([UP_TO_MAY], ["stale"]),
+    "a month skipped": ([UP_TO_MAY, sample([7])], ["stale"]),
+    "a file from years ago": ([in_year(2019, sample([5, 6]))], ["stale"]),
+    "a collapse": ([UP_TO_MAY, sample([6], 90)], ["small"]),
+    "a collapse before a new month": ([sample([6], 250), sample([7])], ["small"]),
+    "only the first days": ([sample([7], 90), sample([7], 90)], ["small"]),
+    "the latest dates blank": ([UP_TO_MAY, sample([6]).assign(day=None)], ["stale", "undated"]),
+    "all dates blank": ([sample([5, 6]).assign(day=None)], ["undated"]),
+    "the future": ([broken(sample([6])), in_year(2099, sample([1]))], ["future"]),
+}
+
+
+@pytest.mark.parametrize("feed", FEEDS)
+def test_each_broken_feed_is_an_alarm_in_the_headline(feed, tmp_path, monkeypatch):
+    monkeypatch.setattr(quota, "today", lambda: date(2024, 7, 3))
+    tables, expected = FEEDS[feed]
+    assert not monitor(UP_TO_MAY, history=tmp_path / "h.json").feed_alarms
+    found = monitor(pd.concat(tables), history=tmp_path / "h.json", fail_on="shifted")
+    headline = sentences(found)[0]
+    assert found.feed_alarms == expected and headline.startswith("Alarm") == bool(expected)
+    assert all(alarm in headline for alarm in expected) and sentences(found, "zh")
+    assert found.alarms == (["income"] if feed == "the future" else [])
+    if feed in ("the future", "a file from years ago"):
+        assert found.latest_period == ("2024-06" if feed == "the future" else "2019-06")
+        assert "2099" not in (tmp_path / "h.json").read_text()
+
+
+def test_a_rerun_of_the_last_complete_month_and_a_back_fill_are_no_alarms(tmp_path, monkeypatch):
+    monkeypatch.setattr(quota, "today", lambda: date(2024, 7, 3))
+    for months in ([2], [3], [3, 4, 5, 6], [6], [6]):
+        assert not monitor(sample(months), history=tmp_path / "h.json").feed_alarms
+
+
+def test_a_feed_that_stopped_early_in_the_last_month_is_stale(tmp_path, monkeypatch):
+    def on(day, *tables):
+        monkeypatch.setattr(quota, "today", lambda: date.fromisoformat(day))
+        monkeypatch.setattr(meeting, "now", lambda: f"{day}T06:00:00+00:00")
+        return monitor(pd.concat(tables), history=tmp_path / "h.json").feed_alarms
+
+    stopped = UP_TO_MAY, sample([6], 400)
+    assert on("2024-06-03", *stopped) == []
+    assert on("2024-07-03", *stopped) == on("2024-07-04", *stopped) == ["stale"]
+    assert on("2024-07-05", UP_TO_MAY, sample([6])) == []
+
+
+def test_a_broken_feed_exits_1_only_under_fail_on(pair):
+    DEVELOPMENT.to_csv(pair.bank.folder / "then.csv", index=False)
+    pd.concat([UP_TO_MAY, sample([6], 90)]).to_csv(pair.bank.folder / "now.csv", index=False)
+    command = ("stability", "then.csv", "--time", "day", "--local-peer", "now.csv", "--out", "out")
+    assert pair.bank.start(*command).finish() == 0
+    assert pair.bank.start(*command, "--fail-on", "shifted").finish() == 1
+    assert "for: the feed (small)" in pair.bank.output

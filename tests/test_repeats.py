@@ -99,7 +99,7 @@ def test_an_allowed_repeat_does_give_the_person_away(run):
 
 def test_the_sketches_are_small_and_a_damaged_file_is_named(run, tmp_path):
     path = tmp_path / "job-sketches.jsonl"
-    assert path.stat().st_size < 30_000 and "person" not in path.read_text()
+    assert path.stat().st_size < 35_000 and "person" not in path.read_text()
     path.write_bytes(path.read_bytes()[:-40])
     error = run(PEOPLE).result
     assert isinstance(error, InputError) and str(path) in str(error)

@@ -17,7 +17,7 @@ import pytest
 from parties import normal, screen, stability
 
 import fedscreen
-from fedscreen import InputError, Result
+from fedscreen import FedscreenError, InputError, Result
 from fedscreen.model.disclosure import LEARNT, POOLING_ONLY
 from fedscreen.model.records import UNASSESSED
 from fedscreen.report import contents, page, terminal, workbook
@@ -200,13 +200,12 @@ def test_every_phrase_has_its_chinese():
 def test_a_full_disk_leaves_the_earlier_result_and_rescues_the_new_one(
     records, tmp_path, monkeypatch
 ):
-    out, calls = tmp_path / "out", iter([False, False, True])
+    out = tmp_path / "out"
     Result(records["empty"]).save(out)
     earlier = {path: path.read_bytes() for path in out.iterdir()}
 
     def fsync(descriptor):
-        if next(calls):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(os, "fsync", fsync)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
@@ -216,6 +215,17 @@ def test_a_full_disk_leaves_the_earlier_result_and_rescues_the_new_one(
     (rescued,) = tmp_path.glob("*.json")
     assert str(rescued) in str(raised.value)
     assert Result.load(rescued).to_dict() == Result(records["open"]).to_dict()
+
+
+def test_a_fault_in_a_report_loses_no_result_and_leaves_no_earlier_report(
+    records, tmp_path, monkeypatch
+):
+    Result(records["empty"]).save(tmp_path)
+    monkeypatch.setattr(page, "render", lambda *_: 1 / 0)
+    with pytest.raises(FedscreenError, match=r"ZeroDivisionError.*result\.json is whole"):
+        Result(records["open"]).save(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["result.json"]
+    assert Result.load(tmp_path).to_dict() == Result(records["open"]).to_dict()
 
 
 def test_the_partners_name_the_rehearsal_mark_the_charts_and_the_notes_in_chinese(

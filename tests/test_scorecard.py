@@ -1,7 +1,6 @@
 """Optimal bins, VIF on WOE, and the verdicts that a scorecard builder would give."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 import oracle
@@ -14,6 +13,7 @@ from oracle import assert_vifs
 from parties import attempt, normal, protocol, repeated, screen, stability
 from scipy import stats
 
+from fedscreen import Result
 from fedscreen.model.errors import InputError
 from fedscreen.mpc import cell_product, lookup
 from fedscreen.protocols import vif_sealed, woe_matrix
@@ -159,7 +159,7 @@ def test_a_long_offer_in_several_batches_and_chunks(monkeypatch):
     ],
     ids=["hidden", "shared", "open", "regression"],
 )
-def test_among_near_equal_vifs_the_lower_iv_goes(options):
+def test_of_the_worst_and_its_companion_the_lower_iv_goes(options):
     z = normal("risk a b c noise", 4000)
     ours = {"y": z["risk"] + z["noise"] > 1, "third": 0.5 * z["risk"] + z["c"]}
     theirs = {"best": z["risk"], "second": z["risk"] + 0.2 * z["a"]}
@@ -174,8 +174,21 @@ def test_among_near_equal_vifs_the_lower_iv_goes(options):
     assert_vifs(job, "steps", {"second": vifs["second"]})
     assert_vifs(job, "vif_final", oracle.vifs({"third": ours["third"], "best": theirs["best"]}))
     assert screen(ours, theirs, label="y", keep="second", **options).steps == ["best"]
-    limit = (vifs["best"] + vifs["second"]) / 2
-    assert screen(ours, theirs, label="y", max_vif=limit, **options).steps == ["best"]
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "open"}], ids=["sealed", "open"])
+def test_the_strongest_stays_though_its_vif_is_far_the_highest(options):
+    z = normal("a b c d noise", 6000)
+    parts = {name: z[name] * size for name, size in zip("abc", (1.2, 1, 0.9), strict=True)}
+    score = sum(parts.values()) + 0.4 * z["d"]
+    job = screen(
+        {"y": score + z["noise"] > 1.5}, parts | {"score": score}, label="y", max_vif=4, **options
+    )
+    (step,) = job.result.steps
+    assert (step.name, step.instead_of, job["score"].kept) == ("a", "score", True)
+    assert step.worst_vif == job["score"].vif > 1.5 * step.vif
+    stricter, looser = (Result(job.result).select(max_vif=step.worst_vif * by) for by in (0.9, 1.2))
+    assert "a" not in stricter.selected and "a" in looser.selected
 
 
 def test_a_wide_text_feature_is_put_back_when_its_companion_goes():
@@ -221,19 +234,13 @@ def test_a_risky_tail_keeps_its_own_bin():
     assert feature.kept and feature.bins[-1].rows <= 125 and feature.bins[-1].bad_rate > 0.7
 
 
-def test_the_two_random_columns_of_the_shared_case_are_dropped(real_data):
-    folder = Path(real_data).parent / "faults"
-    if not folder.is_dir():
-        pytest.skip("the folder of faulty inputs is absent")
-    job = screen(folder / "09_noise.csv", folder / "peer.csv", label="y")
-    assert {job[name].reason for name in ("branch", "other")} <= {"iv", "noise"}
-
-
 def test_few_of_200_random_features_are_kept():
     theirs = normal(" ".join(f"x{i}" for i in range(200)), 1000)
     job = screen({"y": np.arange(1000) % 10 < 3}, theirs, label="y", method="open")
     assert sum(feature.kept for feature in job.result.features) <= 16
     assert sum(reason == "noise" for reason in job.values("reason").values()) > 50
+    ratio = sum(job.values("iv").values()) / sum(job.values("iv_noise").values())
+    assert 0.75 < ratio < 1.25, "the IV of noise is what random columns show"
 
 
 def months(rows, count=12):

@@ -204,6 +204,8 @@ def test_the_participant_sends_no_count_and_receives_no_result():
         "periods": ["2024-01", "2024-02"],
         "small_periods": ["2024-02"],
         "small_sample": False,
+        "unanswered_periods": [],
+        "has_many_undated": False,
     }
     assert len(transcript.payload("rounded PSI")) == 3 * 8
     assert oracle.looks_uniform(transcript.payload("reply polynomials"))

@@ -23,7 +23,7 @@ def assert_the_strongest_went_in(job, columns, names):
     return len(inside)
 
 
-@pytest.mark.parametrize(("method", "count"), [("sealed", 20), ("open", 19), ("regression", 20)])
+@pytest.mark.parametrize(("method", "count"), [("sealed", 20), ("open", 20), ("regression", 20)])
 def test_the_size_guard_takes_the_initiators_strongest(method, count):
     label = np.arange(400) % 2
     ours, theirs = graded("a", 30, label), graded("b", 2, label)

@@ -48,6 +48,7 @@ def screen(
     bad: str | float | None = None,
     match: MatchKind | None = None,
     cover: int | None = None,
+    person: Names | None = None,
     key_month: str | None = None,
     binning: settings.Binning | None = None,
     min_iv: float | None = None,
@@ -91,6 +92,7 @@ def evaluate(
     bad: str | float | None = None,
     match: MatchKind | None = None,
     cover: int | None = None,
+    person: Names | None = None,
     key_month: str | None = None,
     binning: settings.Binning | None = None,
     min_iv: float | None = None,
@@ -137,7 +139,8 @@ def stability(
 ) -> Result:
     """The PSI of each feature, from this side's sample to the other's. Arguments as in `screen`.
 
-    `data` may also be a frozen baseline, or its file. Under `fail_on`, see `.record.alarms`.
+    `data` may also be a frozen baseline, or its file. Under `fail_on`, see `.record.alarms`
+    for the features, and `.record.feed_alarms` for the feed.
     """
     return _run("stability", **_given(locals()))
 
@@ -165,6 +168,8 @@ def baseline(
     options = _given(locals())
     for name in ("data", "out", "config", "observer"):
         del options[name]
+
+    settings.require_of_job("baseline", options)
 
     from fedscreen.jobs import baseline
     from fedscreen.party import monitoring
@@ -321,6 +326,7 @@ def _run(
 ) -> Result:
     if (config is None) == (local_peer is None):
         raise InputError("Give either --config, for a real partner, or --local-peer, to rehearse.")
+    settings.require_of_job(job, options)
     path, frame = _split(data)
     if config is None and out is not None and not options.get("audit_log"):
         options["audit_log"] = Path(out, "audit.jsonl").absolute()

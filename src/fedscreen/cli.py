@@ -39,6 +39,15 @@ def _listed(
     return click.option(flag, multiple=True, callback=split, metavar=metavar, help=text)
 
 
+def _partner(flag: str, metavar: str, text: str) -> Decorator:
+    def only(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
+        if len(set(given)) > 1:
+            raise click.BadParameter("a job has one partner. Run one for each, and `compare` them")
+        return next(iter(given), None)
+
+    return click.option(flag, multiple=True, callback=only, metavar=metavar, help=text)
+
+
 def _code(entry: str) -> float | str:
     code = float(entry.rpartition("=")[2])
     return entry if "=" in entry else code
@@ -71,10 +80,8 @@ _RULES = _options(
     click.option("--good-weight", type=float, metavar="W", help="Goods were sampled one in W."),
 )
 _PARTNER = _options(
-    click.option(
-        "--config", metavar="PARTY.toml", help="This party's settings, for a real partner."
-    ),
-    click.option("--local-peer", metavar="FILE", help="Rehearse with a second process on FILE."),
+    _partner("--config", "PARTY.toml", "This party's settings, for a real partner."),
+    _partner("--local-peer", "FILE", "Rehearse with a second process on FILE."),
     click.option("--out", required=True, metavar="DIR", help="For result.json and the reports."),
     _LANG,
 )
@@ -121,6 +128,11 @@ _SCHEDULER = click.option("--scheduler", metavar="ADDRESS", help="This party's D
 _MATCHED_JOB = _options(
     _listed("--id", "The ID column, or the columns of a composite key.", metavar="COL[,COL]"),
     _JOB,
+    _listed(
+        "--person",
+        "The parts of the key that name a person. Default: all but dates.",
+        metavar="COL[,COL]",
+    ),
     _listed("--peer-id", "The local peer's ID; by default --id.", metavar="COL[,COL]"),
     _choice(
         "--match",
@@ -144,7 +156,11 @@ _MATCHED_JOB = _options(
     click.option(
         "--key-month", metavar="COL[:LAG]", help="Cut the key's date to its month, LAG months back."
     ),
-    _choice("--id-hash", ("md5", "sha256", "sm3"), "Hash own IDs to match hashed ones."),
+    _listed(
+        "--id-hash",
+        "Hash own IDs, or one part of the key, to match hashed ones.",
+        metavar="[COL=]md5|sha256|sm3",
+    ),
     _choice("--duplicates", ("refuse", "first", "last"), "For a repeated ID. Default: refuse."),
     _SCHEDULER,
     _SCRATCH,
@@ -212,15 +228,17 @@ def select(**options: Any) -> None:
 @_choice(
     "--fail-on",
     get_args(settings.Alarm),
-    "Exit 1 if the latest period has such a feature, or one has vanished.",
+    "Exit 1 if the latest period has such a feature, one has vanished, or the feed is broken.",
 )
 @_SCRATCH
 @_READING
 def stability(**options: Any) -> None:
     """Has the partner's population drifted? DATA is a sample, or a frozen baseline."""
     record = _job(api.stability, **options).record
-    if isinstance(record, Stability) and record.alarms:
-        terminal.say(f"Exit 1, under --fail-on, for: {', '.join(record.alarms)}")
+    if not isinstance(record, Stability) or not record.settings["job"]["fail_on"]:
+        return
+    if causes := [*(f"the feed ({alarm})" for alarm in record.feed_alarms), *record.alarms]:
+        terminal.say(f"Exit 1, under --fail-on, for: {', '.join(causes)}")
         sys.exit(1)
 
 
@@ -306,7 +324,7 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     try:
         try:
-            commands(prog_name="fedscreen", standalone_mode=False)
+            commands(prog_name="fedscreen", standalone_mode=False, windows_expand_args=False)
         except click.Abort:
             raise KeyboardInterrupt from None
     except click.ClickException as error:

@@ -88,10 +88,13 @@ def of_sample(side: OwnSide, periods: Periods | None) -> Frozen:
     large = {
         name: i for i, name in enumerate(periods.names if periods else ()) if sizes[i] >= least
     }
-    tasks, features = (
-        ((column, side.settings.job.bins, groups, len(sizes)) for column in columns),
-        [],
-    )
+    if small := [name for name in (periods.names if periods else ()) if name not in large]:
+        side.observer.note(
+            f"No counts are kept for periods of under {least} rows, so --baseline same-period "
+            f"cannot use them: {', '.join(small)}."
+        )
+    tasks = ((column, side.settings.job.bins, groups, len(sizes)) for column in columns)
+    features, likely_codes = list[Expected](), []
     for column, (bins, counts, codes) in zip(
         columns, side.workers.map(histograms.learn, tasks), strict=True
     ):
@@ -99,8 +102,9 @@ def of_sample(side: OwnSide, periods: Periods | None) -> Frozen:
         features.append(
             Expected(column.name, column.kind, bins, counts.sum(axis=0).tolist(), by_period)
         )
-        side.point_out_codes(column, codes)
+        likely_codes.append(codes)
         side.observer.progress("Binning", len(features), len(columns))
+    side.point_out_codes(likely_codes)
     frozen = _frozen(summary, summary.rows, features)
     frozen.left_out = [LeftOut(name, "initiator", why) for name, why in side.data.left_out]
     frozen.period = side.settings.job.period if periods else None
@@ -121,7 +125,7 @@ def of_result(record: Screening | Stability, data: Data, observer: Observer) -> 
             )
         else:
             unnamed.append(feature.name)
-    why = "Bins need a label or periods, and the participant's need bin-edges."
+    why = saved_bins.lack(record)
     if not features or record.input is None:
         raise InputError(f"This result defines no feature's bins. {why}")
     if unnamed:

@@ -5,6 +5,7 @@ participant cannot tell the two apart, and no score is ever opened.
 """
 
 import hashlib
+import math
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -15,24 +16,31 @@ from fedscreen.jobs.steps.baseline import Baseline
 from fedscreen.jobs.steps.context import Ledger, Memory, OwnSide
 from fedscreen.jobs.steps.messages import InitiatorScreen
 from fedscreen.jobs.steps.opening import Opened
-from fedscreen.jobs.steps.sample import Grouping
+from fedscreen.jobs.steps.sample import Grouping, Sample
 from fedscreen.model.disclosure import ScreenDisclosure
 from fedscreen.model.errors import InputError
 from fedscreen.model.measurements import Collinearity, Elimination
 from fedscreen.model.records import Evaluation, Gain, Holdout, qualified_names
 from fedscreen.mpc.session import Session
 from fedscreen.protocols.lineup import Lineup
-from fedscreen.stats import selection
+from fedscreen.stats import chance, roc, selection
 from fedscreen.tables import holdout
 from fedscreen.tables.dates import Periods
+from fedscreen.tables.holdout import Split
 from fedscreen.workers.scratch import store
+
+_TOO_GOOD = 0.99  # an AUC that only the label itself gives
+_OVERFIT = 0.03  # of AUC, if that is three standard errors too
 
 
 @dataclass(frozen=True)
 class Prepared:
     grouping: Grouping
+    split: Split
     baseline: Baseline
     holdout: Holdout
+    training_auc: float
+    is_overfitted: bool
 
 
 def prepare(side: OwnSide, periods: Periods | None) -> Prepared:
@@ -41,24 +49,51 @@ def prepare(side: OwnSide, periods: Periods | None) -> Prepared:
         raise InputError("`evaluate` needs the label. Name its column with --label.")
     if not side.settings.is_on_woe:
         raise InputError('`evaluate` works only with method = "sealed" and values = "woe".')
-    keys, workers = matching.keys_of(side), side.workers
-    people = holdout.people_by_row(side.data, keys, workers)
-    is_held, rule = holdout.held_out(side.data, side.settings, people)
-    grouping = replace(terms.grouping(side, periods), held_out=store(workers.scratch, is_held))
-    everyone = side.workers.run(grouping.everyone, workers.scratch)
+    split = holdout.split(side.data, side.settings, matching.keys_of(side), side.workers)
+    grouping = replace(
+        terms.grouping(side, periods),
+        held_out=store(side.workers.scratch, split.is_held),
+        first_held_period=holdout.first_held_period(side.data, split, periods),
+    )
+    everyone = side.workers.run(grouping.everyone, side.workers.scratch)
     if not everyone.held.count or not everyone.labelled.count:
         extent = "every" if everyone.held.count else "no"
-        raise InputError(f"{rule} holds out {extent} row with a label. Choose another hold-out.")
+        raise InputError(
+            f"{split.rule} holds out {extent} row with a label. Choose another hold-out."
+        )
     terms.check(side, grouping)
-    fitted = baseline.fit(side, everyone)
+    return _with_baseline(side, grouping, everyone, split)
+
+
+def _with_baseline(side: OwnSide, grouping: Grouping, everyone: Sample, split: Split) -> Prepared:
+    fitted = baseline.fit(side, everyone, split.people)
+    aucs, variance = [], 0.0
+    for part in (everyone.labelled, everyone.held):
+        is_bad = fitted.is_bad(part)
+        places = roc.places(fitted.odds_of(part).round(9), is_bad)
+        aucs.append(roc.auc(places, is_bad))
+        variance += roc.variance(places, is_bad)
+    if aucs[1] >= _TOO_GOOD:
+        name = max(fitted.features, key=lambda feature: feature.iv or 0).name
+        raise InputError(
+            f"This side's own model has a held-out AUC of {aucs[1]:.3f}, so {name!r} must give the "
+            "label away, as a sampling weight or a later status does. Leave it out with --exclude "
+            f"{name}, or choose another --score."
+        )
+    is_overfitted = aucs[0] - aucs[1] > max(_OVERFIT, 3 * math.sqrt(variance))
     rows, bads = everyone.held.rows(), fitted.is_bad(everyone.held)
-    fingerprint = hashlib.sha256(np.sort(people[rows] ^ bads).tobytes()).hexdigest()[:16]
-    return Prepared(grouping, fitted, Holdout(rule, len(rows), int(bads.sum()), fingerprint))
+    fingerprint = hashlib.sha256(np.sort(split.people[rows] ^ bads).tobytes()).hexdigest()[:16]
+    held = Holdout(split.rule, len(rows), int(bads.sum()), fingerprint)
+    return Prepared(grouping, split, fitted, held, round(aucs[0], 3), is_overfitted)
 
 
 def initiate(
     session: Session, side: OwnSide, prepared: Prepared, ledger: Ledger, memory: Memory
 ) -> Evaluation:
+    agreed = opening.agree(session, side, prepared.grouping, ledger, prepared.baseline.widths)
+    if agreed.grouping.people != prepared.grouping.people:
+        everyone = side.workers.run(agreed.grouping.everyone, side.workers.scratch)
+        prepared = _with_baseline(side, agreed.grouping, everyone, prepared.split)
     own = prepared.baseline.features
 
     def measure(job: Opened) -> Evaluation:
@@ -79,7 +114,9 @@ def initiate(
         # Let those that passed enter one by one, and measure each model on the held-out rows.
         ledger.disclose(*job.plan.by_vif)
         names = qualified_names([(feature.name, feature.party) for feature in features])[len(own) :]
-        found = gain.initiate(job, prepared.baseline, looking.woe(theirs), passed, names)
+        candidates = sum(not feature.is_constant for feature in theirs)
+        bars = {f: chance.entry_bar(theirs[f].freedom, max(candidates, 1)) for f in passed}
+        found = gain.initiate(job, prepared.baseline, looking.woe(theirs), bars, names)
         result = verdicts.screening(
             features,
             rules,
@@ -96,13 +133,22 @@ def initiate(
         held = prepared.baseline.is_bad(job.matched.held)
         return Evaluation(
             **msgspec.structs.asdict(result),
-            gain=Gain(found.baseline, found.models),
+            gain=Gain(
+                found.baseline,
+                found.models,
+                found.match,
+                prepared.training_auc,
+                prepared.is_overfitted,
+            ),
             holdout=msgspec.structs.replace(
-                prepared.holdout, matched=len(held), matched_bads=int(held.sum())
+                prepared.holdout,
+                matched=len(held),
+                matched_bads=int(held.sum()),
+                periods=job.matched.period_names[job.matched.training_runs :],
             ),
         )
 
-    return opening.initiate(session, side, prepared.grouping, ledger, memory, measure)
+    return opening.initiate(session, agreed, ledger, memory, measure)
 
 
 def participate(

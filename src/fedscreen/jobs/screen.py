@@ -45,7 +45,8 @@ def initiate(
         )
         return verdicts.screening(features, rules, found, unassessed, job.matched.labelled.count)
 
-    return opening.initiate(session, side, grouping, ledger, memory, measure)
+    agreed = opening.agree(session, side, grouping, ledger)
+    return opening.initiate(session, agreed, ledger, memory, measure)
 
 
 def participate(

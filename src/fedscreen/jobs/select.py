@@ -27,9 +27,10 @@ from fedscreen.model.records import (
     Reselection,
     Screening,
     Step,
+    qualified_names,
 )
 from fedscreen.model.settings import Job
-from fedscreen.stats import bins, measures, selection
+from fedscreen.stats import bins, measures
 from fedscreen.stats.bins import Bins
 from fedscreen.tables import cuts
 
@@ -81,7 +82,7 @@ def select(record: Screening, options: Mapping[str, Any]) -> Screening:
         features=judged.features,
         steps=steps,
         match=match,
-        adjusted_r2=origin.adjusted_r2 if "vif_final" in holds else None,
+        adjusted_r2=msgspec.UNSET,
         settings=record.settings | {"job": msgspec.to_builtins(job)},
         reselection=Reselection(holds, origin, cuts.entries(party.data.cuts) or None),
     )
@@ -91,9 +92,9 @@ def _again(feature: Measured, job: Job, merges: bool, own_cuts: Bins | None) -> 
     if (fine := feature.fine) is None or feature.homes is None:
         return feature
     homes = measures.merging(fine, job) if merges else feature.homes
-    return measures.measure(
-        feature, fine, _cut(feature.name, fine, own_cuts) if own_cuts else homes, job
-    )
+    if own_cuts:
+        return measures.measure(feature, fine, _cut(feature.name, fine, own_cuts), job, False)
+    return measures.measure(feature, fine, homes, job, measures.is_fitted(fine, job))
 
 
 def _cut(name: str, fine: Fine, wanted: Bins) -> Ints:
@@ -158,8 +159,10 @@ def _carry_over(
     places = {(feature.name, feature.party): f for f, feature in enumerate(before)}
     order = [places[step.name, step.party] for step in origin.steps]
     is_looser = rules.max_vif > first.get("max_vif", Job().max_vif)
+    by_name = dict(zip(qualified_names(list(places)), before, strict=True))
     ranges = [
-        _worst_vif(origin, before[f], step) for f, step in zip(order, origin.steps, strict=True)
+        _worst_vif(origin, by_name[step.instead_of] if step.instead_of else before[f], step)
+        for f, step in zip(order, origin.steps, strict=True)
     ]
     done = next(
         (i for i, (_, high) in enumerate(ranges) if is_looser and high <= rules.max_vif), len(order)
@@ -218,16 +221,17 @@ def _carry_over(
     return steps, [figure for figure, is_held in held.items() if is_held]
 
 
-def _worst_vif(origin: Screening, feature: Feature, step: Step) -> tuple[float, float]:
-    """The range in which the VIFs that called for this drop lay."""
-    if "exactly-collinear" in feature.marks and step.vif == feature.vif:
+def _worst_vif(origin: Screening, worst: Feature, step: Step) -> tuple[float, float]:
+    """The range in which the VIF that called for this drop lay."""
+    vif = step.worst_vif or step.vif
+    if "exactly-collinear" in worst.marks and vif == worst.vif:
         return math.inf, math.inf
-    if "vif-over" in feature.marks and step.vif == origin.vif_ceiling:
-        return step.vif, math.inf
-    half_unit = 10.0 ** (math.floor(math.log10(step.vif)) + 1 - (feature.vif_digits or 5)) / 2
-    return step.vif - half_unit, (step.vif + half_unit) * math.exp(
-        selection.NEAR * bool(step.instead_of)
-    )
+    if "vif-over" in worst.marks and vif == origin.vif_ceiling:
+        return vif, math.inf
+    half_unit = 10.0 ** (math.floor(math.log10(vif)) + 1 - (worst.vif_digits or 5)) / 2
+    # Release 0.2 stored only the companion's VIF, and dropped that only within 10% of the worst.
+    slack = 1.1 if step.instead_of and not step.worst_vif else 1
+    return vif - half_unit, (vif + half_unit) * slack
 
 
 def _partition(feature: Feature) -> list[list[int]]:

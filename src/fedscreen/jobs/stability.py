@@ -18,12 +18,13 @@ from fedscreen.link.channel import Message
 from fedscreen.model.arrays import Ints
 from fedscreen.model.disclosure import Output
 from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
+from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.limits import MAX_FEATURES, MAX_PERIODS
 from fedscreen.model.records import NO_PERIODS, UNANSWERED, Stability, Unanswered
 from fedscreen.model.settings import Party, Period
 from fedscreen.mpc.session import Session
 from fedscreen.protocols import psi
-from fedscreen.stats import drift
+from fedscreen.stats import alarms, drift
 from fedscreen.stats.bins import Bins
 from fedscreen.stats.divergence import SMALL_SAMPLE
 from fedscreen.tables import dates
@@ -67,6 +68,8 @@ class ParticipantAnswers(Message, frozen=True):
     periods: PeriodNames
     small_periods: PeriodNames
     small_sample: bool
+    unanswered_periods: PeriodNames
+    has_many_undated: bool
 
     def is_small(self, period: str) -> bool:
         return period in self.small_periods if period else self.small_sample
@@ -140,6 +143,8 @@ def initiate(session: Session, settings: Party, frozen: Frozen, ledger: Ledger) 
         small_sample=OVERALL in small,
         periods_reason=no_periods and NO_PERIODS[no_periods],
         periods_reason_code=no_periods,
+        unanswered_periods=list(answers.unanswered_periods),
+        feed_alarms=["undated"] if answers.has_many_undated else [],
         disclosed=outputs,
         learnt=list(outputs),
     )
@@ -162,11 +167,12 @@ def participate(
     groups, sizes = session.workers.run(
         histograms.group, periods, side.data.summary.rows, session.workers.scratch
     )
-    answered = {
+    wanted = {
         name: i
         for i, name in enumerate(periods.names if periods else ())
-        if sizes[i] >= least and (request.own_periods is None or name in request.own_periods)
+        if request.own_periods is None or name in request.own_periods
     }
+    answered = {name: i for name, i in wanted.items() if sizes[i] >= least}
     counted = overall_groups(list(answered.values()), sizes, least)
 
     # 2. Bin the validation sample by the initiator's definitions, each as it arrives.
@@ -183,7 +189,12 @@ def participate(
 
     small = tuple(name for name, i in answered.items() if sizes[i] < SMALL_SAMPLE)
     answers = ParticipantAnswers(
-        tuple(verdicts), tuple(answered), small, int(sizes[counted].sum()) < SMALL_SAMPLE
+        tuple(verdicts),
+        tuple(answered),
+        small,
+        small_sample=int(sizes[counted].sum()) < SMALL_SAMPLE,
+        unanswered_periods=tuple(p for p, i in wanted.items() if SMALL_CELL <= sizes[i] < least),
+        has_many_undated=periods is not None and alarms.are_many_undated(sizes, least),
     )
     ledger.describe(groups=len(answered))
     channel.send(answers)

@@ -74,7 +74,8 @@ LEARNT: dict[str, Learnt] = {
     ),
     "vif": Learnt(
         "Each feature's joint, local and final VIF, rounded to 1 to 3 digits. Which columns are "
-        "dependent. For each drop, the feature, its rounded VIF and its companion. Pivots under "
+        "dependent. For each drop, the feature and its companion, and the rounded VIFs of the "
+        "worst and of the one that went. Pivots under "
         "a blind of up to 65,536 times. The participant's 30th highest leverage, to a factor of 2, "
         "and which of the initiator's VIFs rest on one row and are hardly raised by the "
         "participant.",
@@ -83,7 +84,7 @@ LEARNT: dict[str, Learnt] = {
         "shared match, the initiator's number is exact.",
     ),
     "correlation": Learnt(
-        "Every correlation to nine digits, those of dummies and of the label included. People's "
+        "Every correlation to nine digits, those of dummies included. People's "
         "rows can be worked out from these.",
         NOTHING,
     ),
@@ -104,8 +105,8 @@ LEARNT: dict[str, Learnt] = {
     "gain": Learnt(
         "The order in which the participant's features enter, and which are too collinear to. "
         "Each one's χ² and each model's coefficients, to two digits. Pivots under a blind of up "
-        "to 65,536 times. For each model: the held-out AUC to three decimals, its variance to "
-        "two digits, and the ROC in steps of 16 people. No score.",
+        "to 65,536 times. For each model: the held-out AUC to three decimals, the variances of "
+        "its two gains to two digits, and the ROC in steps of 16 people. No score.",
         "The number of models. The number of rounds, padded to a power of two of at least 8, and "
         "how many of its features passed, padded to one of at least 64. No score, split or "
         "coefficient.",
@@ -114,7 +115,8 @@ LEARNT: dict[str, Learnt] = {
     "kept-list": Learnt(NOTHING, "Which of its features were kept."),
     "stability": Learnt(
         "The names of the participant's offered columns. One PSI per feature and period. Which "
-        "periods were answered, and which samples are under 300 rows.",
+        "periods were answered, which others have 10 rows or more, which samples are under 300 "
+        "rows, and whether many rows are undated.",
         "For the columns that it offers: cut points, which are real values at known ranks, special "
         "codes and level names. With the same-period baseline, the initiator's periods. No count "
         "and no result.",

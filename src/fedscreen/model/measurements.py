@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedscreen.model.arrays import Bools, Ints
-from fedscreen.model.records import Bin, BinKind, BinRule, Extent, Kind, Reason, Uplift
+from fedscreen.model.records import Bin, BinKind, BinRule, Extent, Kind, Reason
 from fedscreen.model.settings import Role
 
 
@@ -31,14 +31,16 @@ class Fine:
     rule: BinRule
     kinds: tuple[BinKind, ...]
     extents: tuple[Extent | None, ...]
-    counts: Ints  # periods, and then the undated × good, bad and unlabelled, or all rows × bins
+    totals: Ints  # good and bad, or with no label all × bins
+    by_period: Ints  # periods × those and any unlabelled × bins
     periods: Sequence[str]
+    training_periods: int  # the rest are out of time
     is_coarse: bool
     held: Ints | None = None  # the held-out goods and bads × bins
 
     @property
     def has_label(self) -> bool:
-        return len(self.counts[0]) > 1
+        return len(self.totals) > 1
 
     @property
     def is_value(self) -> Bools:
@@ -67,6 +69,9 @@ class Measured:
     filled_by_period: Mapping[str, float] | None = None
     coverage_fall: float | None = None  # of those, as a ratio, if it is surely by half
     iv_holdout: float | None = None
+    psi_holdout: float | None = None
+    coverage_holdout: float | None = None
+    freedom: float = 1  # the χ² that its bins would give a random column, on average
 
     @property
     def iv(self) -> float | None:
@@ -74,7 +79,8 @@ class Measured:
 
     @property
     def psi(self) -> float | None:
-        return max(self.psi_by_period.values()) if self.psi_by_period else None
+        known = [*(self.psi_by_period or {}).values(), self.psi_holdout]
+        return max((psi for psi in known if psi is not None), default=None)
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,7 @@ class VifStep:
     vif: float
     companion: int | None  # the feature that explains most of it
     instead_of: int | None = None  # the worst, if this one went for its lower IV
+    worst_vif: float | None = None  # that one's
 
 
 @dataclass(frozen=True)
@@ -123,5 +130,4 @@ class Collinearity:
     own_stood_in: frozenset[int] = frozenset()  # features whose own VIF stood for a joint one
     correlated: Mapping[int, Drop] = field(default_factory=dict)
     correlations: Mapping[int, list[float]] | None = None  # a row for each number feature
-    adjusted_r2: Uplift | None = None
     loss_history: list[list[float]] | None = None

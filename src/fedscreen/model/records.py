@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from fedscreen.model.disclosure import MatchKind, Output
 from fedscreen.model.limits import MAX_LEVEL
@@ -23,6 +24,7 @@ Reason = Literal[
     "width",
     "correlation",
     "vif",
+    "support",
     "no-gain",
 ]
 BinKind = Literal["value", "other", "special", "missing"]
@@ -32,6 +34,7 @@ Mark = Literal["keep", "exactly-collinear", "possible-leak", "coarse", "vif-over
 Figure = Literal["vif", "vif_local", "vif_final"]
 Omission = Literal["date", "identifier", "unnamed", "unsupported"]
 Unassessed = Literal["support", "levels", "text", "width", "precision", "new-job"]
+FeedAlarm = Literal["stale", "small", "undated", "future"]
 Unanswered = Literal["absent", "other-type"]
 ShiftCode = Literal[
     "blanks-rose", "blanks-fell", "unseen-levels", "unseen-values", "down", "up", "bin", "emptied"
@@ -58,6 +61,12 @@ UNANSWERED: dict[Unanswered, str] = {
 NO_PERIODS: dict[Baseline, str] = {
     "fixed": "none of the participant's periods has enough rows",
     "same-period": "the two sides have no period in common with enough rows",
+}
+FEED_ALARMS: dict[FeedAlarm, str] = {
+    "stale": "the feed is stale, and brings no new period",
+    "small": "the latest rows are too small a sample for a verdict",
+    "undated": "many rows are undated",
+    "future": "rows are dated in the future",
 }
 SHIFTS: dict[ShiftCode, str] = {
     "blanks-rose": "blanks rose from {before:.0%} to {after:.0%}",
@@ -122,17 +131,22 @@ class FineBin(Record):
     label: str
     kind: BinKind
     definition: Extent | None
-    counts: list[
-        list[int]
-    ]  # for each period and then the undated: good, bad and unlabelled, or all
+    counts: list[list[int]]  # for each period and then the undated: good, bad and any unlabelled
+    totals: list[int] | None = None  # the goods and bads behind IV, or with no label all rows
+
+    @property
+    def counted_once(self) -> list[int]:
+        """Release 0.2 stored no totals, which were then the sum of the counts."""
+        return self.totals or [sum(rows) for rows in zip(*self.counts, strict=True)][:2]
 
 
 class Entered(Record):
-    """How one of the participant's features entered the model. Both figures have two digits."""
+    """How one of the participant's features entered the model."""
 
     rank: int
-    chi2: float
-    coefficient: float | None  # of its WOE, in the largest model, if that has it
+    chi2: float  # to two digits
+    share: float | None = None  # of the χ² of all that entered
+    coefficient: float | UnsetType | None = UNSET  # only release 0.2 wrote it
 
 
 class Feature(Record):
@@ -172,6 +186,8 @@ class Feature(Record):
     fine_rule: BinRule | None = None
     fine_bins: list[FineBin] | None = None
     iv_holdout: float | None = None
+    psi_holdout: float | None = None
+    coverage_holdout: float | None = None
     entry: Entered | None = None
 
 
@@ -179,7 +195,8 @@ class Step(Record):
     name: str
     party: Role
     vif: float
-    instead_of: str | None = None
+    instead_of: str | None = None  # the worst, if this one went for its lower IV
+    worst_vif: float | None = None  # that one's
 
 
 class MatchRate(Record):
@@ -262,13 +279,16 @@ class Screening(Run, tag_field="job", tag="screen", kw_only=True):
     match: Match | None = None
     base_period: str | None = None
     period_rows: dict[str, int] | None = None
-    leverage: Leverage = msgspec.field(default_factory=Leverage)
     correlations: Correlations | None = None
-    adjusted_r2: Uplift | None = None
     vif_ceiling: int | None = None
     loss_history: list[list[float]] | None = None  # one list of rounds for each fit
     unmatched_periods: list[str] = []
     reselection: "Reselection | None" = None
+    people: int | None = None  # in the initiator's file
+    rows_set_aside: int = 0  # further rows of those people
+    # Only earlier releases wrote these.
+    leverage: Leverage | UnsetType = UNSET
+    adjusted_r2: Uplift | UnsetType | None = UNSET
 
 
 class Reselection(Record):
@@ -289,8 +309,9 @@ class Performance(Record):
     bad_rates: list[float]  # among those approved, at 5%, 10% ... 100% approval
 
 
-class Model(Performance):
-    features: list[str]  # the participant's, in order of entry
+class Rise(Record):
+    """In held-out AUC, with its 95% bounds."""
+
     gain: float
     low: float
     high: float
@@ -300,9 +321,24 @@ class Model(Performance):
         return round(self.low, 3) > 0
 
 
+class Model(Performance):
+    features: list[str]  # the participant's, in order of entry
+    gain: float  # over the baseline, as are its bounds
+    low: float
+    high: float
+    beyond_match: Rise | None = None
+
+    @property
+    def is_shown(self) -> bool:
+        return Rise(self.gain, self.low, self.high).is_shown
+
+
 class Gain(Record):
     baseline: Performance
     models: list[Model]
+    match: Model | None = None  # the baseline refitted with who matched; not in release 0.2
+    training_auc: float | None = None  # the baseline's
+    is_overfitted: bool = False  # whether that is far above its held-out AUC
 
 
 class Holdout(Record):
@@ -312,6 +348,7 @@ class Holdout(Record):
     fingerprint: str  # of the held-out people and their labels
     matched: int = 0
     matched_bads: int = 0
+    periods: list[str] = []  # of those in `period_rows`, the ones out of time
 
 
 class Evaluation(Screening, tag="evaluate", kw_only=True):
@@ -364,11 +401,15 @@ class Stability(Run, tag_field="job", tag="stability", kw_only=True):
     latest_period: str | None = None  # with none, the whole sample is the latest
     alarms: list[str] = []  # the features that `--fail-on` names
     history_fault: str | None = None
+    feed_alarms: list[FeedAlarm] = []
+    unanswered_periods: list[str] = []  # with some rows, but too few for any PSI
+    future_periods: list[str] = []
 
     def latest_with_a_verdict(self) -> str | None:
-        """Or else the last."""
-        judged = [period for period in self.periods if period not in self.small_periods]
-        return max(judged or self.periods, default=None)
+        """Or else the last. Rows from the future never lead."""
+        begun = [period for period in self.periods if period not in self.future_periods]
+        judged = [period for period in begun if period not in self.small_periods]
+        return max(judged or begun, default=None)
 
     def latest_psi(self, drift: Drift) -> float | None:
         return (drift.periods or {}).get(self.latest_period) if self.latest_period else drift.psi

@@ -37,6 +37,7 @@ CoverRatio = Annotated[int, Meta(ge=2, le=1_000_000)]
 Ridge = Annotated[float, Meta(ge=0, le=1)]
 Address = Annotated[str, Meta(pattern=r"^\S+:\d{1,5}$")]
 Line = Annotated[int, Meta(ge=1)]
+Hashing = Annotated[str, Meta(pattern=r"^(.+=)?(?i:md5|sha256|sm3)$")]  # of every part, or of one
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -65,6 +66,7 @@ class Link(Section, frozen=True):
 class Data(Section, frozen=True):
     path: str | None = None
     id: Annotated[tuple[str, ...], Meta(max_length=MAX_KEY_PARTS)] = ()
+    person: tuple[str, ...] = ()  # the parts of the key that name one; by default all but dates
     columns: tuple[str, ...] | Literal["all"] | None = None
     exclude: tuple[str, ...] = ()
     special: tuple[float | str, ...] = ()  # a code for every column, or COLUMN=CODE
@@ -72,8 +74,8 @@ class Data(Section, frozen=True):
     time: str | None = None
     label: str | None = None
     score: str | None = None
-    bad: str | int | float | bool = "1"
-    id_hash: Literal["md5", "sha256", "sm3"] | None = None
+    bad: str | int | float | bool | None = None  # 1, unless that makes most rows bad
+    id_hash: tuple[Hashing, ...] = ()
     key_month: str | None = None  # COLUMN or COLUMN:LAG
     duplicates: Literal["refuse", "first", "last"] = "refuse"
     # The rest is needed only where the file does not settle it.
@@ -126,6 +128,10 @@ class Job(Section, frozen=True):
     @property
     def holdout_column(self) -> str:
         return (self.holdout_where or "").partition("=")[0].strip()
+
+    @property
+    def holds_out_at_random(self) -> bool:
+        return self.holdout_from is None and self.holdout_where is None
 
     @property
     def match_kind(self) -> MatchKind:
@@ -209,6 +215,8 @@ class Party(Section, frozen=True):
 _OPTION_SECTIONS: dict[str, type[Section]] = {"data": Data, "job": Job, "compute": Compute}
 _LISTS = {
     "id",
+    "id_hash",
+    "person",
     "columns",
     "exclude",
     "special",
@@ -220,6 +228,15 @@ _LISTS = {
     "sizes",
     "allow",
     "never",
+}
+_ONLY_OF = {
+    ("evaluate",): ("score", "holdout", "holdout_from", "holdout_where", "sizes"),
+    ("stability",): ("baseline", "history", "fail_on"),
+    ("screen", "evaluate"): (
+        *("method", "values", "max_correlation", "ridge", "match", "cover", "binning", "keep"),
+        *("min_iv", "max_psi", "max_vif", "good_weight", "tell_kept", "id_hash", "key_month"),
+        "person",
+    ),
 }
 _PATHS = {
     *("audit_log", "key", "certificate", "peer_certificate", "path", "scratch", "cuts", "history"),
@@ -249,6 +266,16 @@ def load(config: Path | None, options: Mapping[str, Any]) -> Party:
         ) from None
 
 
+def require_of_job(job: str, options: Mapping[str, Any]) -> None:
+    """One TOML can serve every job, but an argument that its job would ignore is a mistake."""
+    for jobs, names in _ONLY_OF.items():
+        for name in () if job in jobs else names:
+            if options.get(name) is not None:
+                raise InputError(
+                    f"`{job}` does not take {name}, which is for {' and '.join(jobs)}."
+                )
+
+
 def load_participant(config: Path, options: Mapping[str, Any]) -> Party:
     settings = load(config, options)
     if settings.data.columns is None:
@@ -256,6 +283,15 @@ def load_participant(config: Path, options: Mapping[str, Any]) -> Party:
             f'{config} must list the features on offer. Set columns under [data], or "all".'
         )
     return settings
+
+
+def legible(value: Any) -> Any:
+    """Plain data that JSON can hold. A file's name may be bytes that are not UTF-8."""
+    if isinstance(value, dict):
+        return {key: legible(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return value.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return value
 
 
 def is_loopback(address: str) -> bool:

@@ -1,6 +1,7 @@
 """`--history`: the periods of earlier runs of `stability`, against one baseline and one partner."""
 
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +11,8 @@ import portalocker
 from fedscreen.model import stored
 from fedscreen.model.errors import InputError
 from fedscreen.model.records import Band, Stability
+from fedscreen.model.settings import Period
+from fedscreen.tables.dates import period_name
 from fedscreen.workers import durable
 
 FORMAT = 1
@@ -18,7 +21,7 @@ FORMAT = 1
 class Terms(msgspec.Struct, frozen=True):
     baseline: str  # its fingerprint
     partner: str  # its certificate's, or "rehearsal"
-    period: str
+    period: Period
     comparison: str
 
 
@@ -29,7 +32,7 @@ class _Reading(msgspec.Struct, omit_defaults=True):
 
 
 class _Period(msgspec.Struct):
-    finished: str
+    finished: str  # when these readings first came
     job_id: str
     is_small: bool
     features: dict[str, _Reading]
@@ -37,6 +40,14 @@ class _Period(msgspec.Struct):
     @property
     def bands(self) -> dict[str, Band]:
         return {name: reading.band for name, reading in self.features.items()}
+
+    def is_like(self, other: "_Period | None") -> bool:
+        """Whether both were read from the same rows, as far as a PSI's precision shows."""
+        return (
+            other is not None
+            and self.features.keys() == other.features.keys()
+            and all(abs(r.psi - other.features[n].psi) < 2e-5 for n, r in self.features.items())
+        )
 
 
 class _Kept(msgspec.Struct, kw_only=True):
@@ -64,6 +75,17 @@ class History:
         with self._lock().open("ab"):
             self._read()
 
+    def periods(self) -> list[str]:
+        return list(self._read().periods)
+
+    def ends_as_it_began(self, record: Stability) -> bool:
+        """Whether its last period is just as it was when a run read it before its end."""
+        last = max(record.periods, default="")
+        if not (earlier := self._read().periods.get(last)):
+            return False
+        read_in = period_name(date.fromisoformat(earlier.finished[:10]), self.terms.period)
+        return read_in <= last and earlier.is_like(_periods(record)[last])
+
     def add(self, record: Stability, news: set[str]) -> None:
         """Its periods replace any of their names, and the record then holds them all.
 
@@ -74,8 +96,14 @@ class History:
             kept = self._read()
             brought, known = _periods(record), {name: p.bands for name, p in kept.periods.items()}
             news.update(name for name, p in brought.items() if known and p.bands != known.get(name))
-            kept.periods = dict(sorted((kept.periods | brought).items()))
-            _fill(record, kept.periods)
+            for name, period in brought.items():
+                if period.is_like(kept.periods.get(name)):
+                    period.finished = kept.periods[name].finished
+            every = dict(sorted((kept.periods | brought).items()))
+            _fill(record, every)
+            kept.periods = {
+                name: every[name] for name in every if name not in record.future_periods
+            }
             durable.write_json(self.path, kept)
 
     def _lock(self) -> Path:

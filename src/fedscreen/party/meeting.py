@@ -6,7 +6,6 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import msgspec
 
@@ -15,7 +14,7 @@ from fedscreen.link.channel import Channel
 from fedscreen.model.errors import FedscreenError, explain
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import OMISSIONS, Input, Run, Traffic
-from fedscreen.model.settings import Party, Role
+from fedscreen.model.settings import Party, Role, legible
 from fedscreen.mpc.session import Session, greet
 from fedscreen.party.audit import Audit, now
 from fedscreen.party.route import Route
@@ -42,7 +41,7 @@ def announce(own: OwnSide) -> None:
 
 def start_audit(own: Party, summary: Input, role: Role, route: Route) -> Audit:
     sections = ("data", "job", "policy") if role == "initiator" else ("data", "policy")
-    settings: dict[str, Any] = {name: msgspec.to_builtins(getattr(own, name)) for name in sections}
+    settings = {name: legible(msgspec.to_builtins(getattr(own, name))) for name in sections}
     return Audit(
         own.audit_log, role, route.peer_fingerprint, summary.sha256, settings, route.is_rehearsal
     )

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from datetime import timedelta
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,12 @@ from fedscreen.model import guards
 from fedscreen.model.errors import InputError
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import Stability
-from fedscreen.model.settings import Job, Party
+from fedscreen.model.settings import Job, Party, Period
 from fedscreen.party import audit, meeting, quota
 from fedscreen.party.history import History, Terms
 from fedscreen.party.route import Route
 from fedscreen.stats import alarms
+from fedscreen.stats.alarms import Calendar
 from fedscreen.tables import dataset, dates
 from fedscreen.tables.source import find_name
 from fedscreen.workers import pool
@@ -58,9 +61,8 @@ def run(
         frozen = freeze(settings, frame, observer, needs)
     with pool.start(settings.compute) as workers, reach() as route:
         partner = "rehearsal" if route.is_rehearsal else route.peer_fingerprint
-        history = job.history and History(
-            Path(job.history), Terms(frozen.fingerprint, partner, job.period, job.baseline)
-        )
+        terms = Terms(frozen.fingerprint, partner, job.period, job.baseline)
+        history = History(Path(job.history), terms) if job.history else None
         if history:
             history.check()
         trail = meeting.start_audit(settings, frozen.input, "initiator", route)
@@ -68,8 +70,24 @@ def run(
         with meeting.meet(workers, observer, route, trail) as session:
             result = stability.initiate(session, settings, frozen, trail)
     meeting.stamp(result, settings, frozen.input, trail, session)
-    result.left_out, latest = frozen.left_out, result.latest_with_a_verdict()
-    brought, judged = list(result.periods), set[str]()
+    result.left_out = frozen.left_out
+    _judge(result, job, history)
+    drifts.explain(result, {feature.name: feature for feature in frozen.features}, is_same_period)
+    return result
+
+
+def _judge(result: Stability, job: Job, history: History | None) -> None:
+    """This run's periods lead and raise the alarms. Only then does it take in the history's."""
+    calendar, brought = _calendar(job.period), list(result.periods)
+    seen = sorted([*brought, *result.unanswered_periods])
+    result.future_periods = [period for period in seen if period > calendar.furthest]
+    result.latest_period = latest = result.latest_with_a_verdict()
+    known = history.periods() if history else []
+    has_stopped = history is not None and history.ends_as_it_began(result)
+    result.feed_alarms = alarms.of_feed(result, calendar, known, has_stopped)
+    judged = set[str]()
+    if latest and latest >= calendar.current:  # it has only begun
+        judged.update([period for period in brought if period < latest][-1:])
     if history:
         try:
             history.add(result, judged)
@@ -77,14 +95,16 @@ def run(
             result.history_fault = (
                 f"{history.path} could not be written, and is as it was: {error.strerror}."
             )
-    # An earlier run's period never stands in for this one's, or a stale verdict would hide a fault.
-    result.latest_period = latest and max(latest, result.latest_with_a_verdict() or "")
-    drifts.explain(result, {feature.name: feature for feature in frozen.features}, is_same_period)
-    if latest == dates.period_name(quota.today(), job.period):  # it has only begun
-        judged.update([period for period in brought if period < latest][-1:])
     if job.fail_on:
         result.alarms = alarms.raised(result, job.fail_on, brought, judged)
-    return result
+
+
+def _calendar(period: Period) -> Calendar:
+    today = quota.today()
+    names = (dates.period_name(today - timedelta(days), period) for days in count())
+    current = next(names)
+    last_complete = next(name for name in names if name != current)
+    return Calendar(last_complete, current, dates.period_name(today + timedelta(1), period))
 
 
 def _thawed(settings: Party, frame: Any, observer: Observer) -> Frozen:

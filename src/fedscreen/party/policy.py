@@ -59,8 +59,10 @@ def _check_screening(request: InitiatorScreen, side: OwnSide) -> None:
         raise ProtocolError("there is no WOE without bins")
     if request.models and not (request.is_on_woe and request.has_label):
         raise ProtocolError("a gain needs a label and WOE")
-    slots = padded_slots(MAX_PERIODS if request.period else 0, request.rows) + bool(request.models)
-    if request.groups > slots * (3 if request.has_label else 1):
+    slots = padded_slots(MAX_PERIODS if request.period and request.overlap else 0, request.rows)
+    totals = (4 if request.models else 2) if request.has_label else 1
+    most = request.overlap + totals + slots * (3 if request.has_label else 1)
+    if not request.overlap < request.groups <= most:
         raise ProtocolError("the request counts more groups than its rows could fill")
 
 

@@ -1,7 +1,8 @@
 """Rows per bin of the participant's features, by the initiator's label and periods.
 
-The initiator's groups are one partition of the matched rows, padded with empty groups to the number
-in its request. It encrypts their 0/1 columns, and the participant evaluates with those of its bins.
+The initiator's groups are padded with empty ones to the number in its request. It encrypts their
+0/1 columns, and the participant evaluates with those of its bins. Where groups overlap, a first
+column has all their rows, and serves only the tests below.
 While the counts are shares, each bin of under 10 matched rows joins another:
 
 1. Small levels join the bin of other levels.
@@ -91,7 +92,7 @@ class Counted:
 
 
 def initiate(
-    session: Session, groups: Matrix, sizes: Ints, features: int
+    session: Session, groups: Matrix, sizes: Ints, features: int, overlap: bool
 ) -> tuple[list[Counted], Encryptor]:
     """Also returns this end of the product, which can sum further columns by the same bins."""
     shapes = [session.channel.receive(BinShape) for _ in range(features)]
@@ -102,16 +103,20 @@ def initiate(
     end = Encryptor(session, [len(shape.kinds) for shape in shapes], REPLY_BYTES)
     if not shapes:
         return [], end
-    counted = _release(
-        session, shapes, end.share(groups, product.COUNTS, _STAGE), sizes, groups.shape[1]
-    )
+    table = end.share(groups, product.COUNTS, _STAGE)
+    counted = _release(session, shapes, table, sizes, groups.shape[1], overlap)
+    sizes = sizes[overlap:]
     if any(np.any(c.table < 0) or not np.array_equal(c.table.sum(axis=1), sizes) for c in counted):
         raise ProtocolError("the bin counts are impossible")
     return counted, end
 
 
 def participate(
-    session: Session, features: Sequence[tuple[BinShape, Path]], places: int, groups: int
+    session: Session,
+    features: Sequence[tuple[BinShape, Path]],
+    places: int,
+    groups: int,
+    overlap: bool,
 ) -> Evaluator:
     """Takes each feature's shape and file of bins. It learns no count and no group."""
     for shape, _ in features:
@@ -130,13 +135,14 @@ def participate(
             end.share(groups, product.COUNTS),
             np.zeros(groups, np.int64),
             places,
+            overlap,
         )
     return end
 
 
-def in_the_clear(shape: BinShape, table: Ints) -> Counted:
+def in_the_clear(shape: BinShape, table: Ints, rows: Ints) -> Counted:
     """The same for one of the initiator's own features. Final bins lose only the empty ones."""
-    rows, least = table.sum(axis=0), 1 if shape.rule == "final" else SMALL_CELL
+    least = 1 if shape.rule == "final" else SMALL_CELL
     rare = shape.rare_levels(rows < least)
     rows = np.where(rare, 0, rows) + shape.other * rows[rare].sum()
     spans = _spans(shape, np.array([rows[stretch].sum() < least for stretch in shape.stretches]))
@@ -174,24 +180,30 @@ def _completed(session: Session, table: Words, runs: Runs, sizes: Ints) -> Words
 
 
 def _release(
-    session: Session, shapes: Sequence[BinShape], table: Words, sizes: Ints, places: int
+    session: Session,
+    shapes: Sequence[BinShape],
+    table: Words,
+    sizes: Ints,
+    places: int,
+    overlap: bool,
 ) -> list[Counted]:
     runs, comparer = Runs([len(shape.kinds) for shape in shapes]), comparer_of(session)
-    table, rows = _completed(session, table, runs, sizes), int(sizes.sum())
+    everyone = slice(1 if overlap else None)
+    table, rows = _completed(session, table, runs, sizes), int(sizes[everyone].sum())
     with comparer.circuit("constant features"):
-        is_all = comparer.not_(tallies.under(session, table.sum(axis=1), rows, places))
+        is_all = comparer.not_(tallies.under(session, table[:, everyone].sum(axis=1), rows, places))
         singles = np.concatenate([shape.singles for shape in shapes])
         are_constant = comparer.any(is_all, singles, runs.owners, len(shapes)).tolist()
 
     rare = np.zeros(len(table), bool)
     if (is_text := np.array([shape.other.any() for shape in shapes])[runs.owners]).any():
         rare[is_text] = tallies.are_under(
-            session, "small bins", table[is_text].sum(axis=1), SMALL_CELL
+            session, "small bins", table[is_text, everyone].sum(axis=1), SMALL_CELL
         )
         rare = np.concatenate(list(map(BinShape.rare_levels, shapes, runs.split(rare))))
         table = tallies.move(session, table, runs, rare, np.concatenate([s.other for s in shapes]))
 
-    totals, stretches = table.sum(axis=1), [shape.stretches for shape in shapes]
+    totals, stretches = table[:, everyone].sum(axis=1), [shape.stretches for shape in shapes]
     running = np.concatenate([np.zeros(1, np.uint64), totals.cumsum()])
     edges = np.array(
         [
@@ -213,7 +225,7 @@ def _release(
         runs.owners, runs.owners[strays]
     )
     largest = tallies.largest(session, "largest bins", totals, runs, among, places)
-    table = tallies.move(session, table, runs, strays, largest)
+    table = tallies.move(session, table[:, overlap:], runs, strays, largest)
 
     opened = runs.split(tallies.release(session, "rounded counts", runs.running(table), ends))
     parts = zip(

@@ -24,7 +24,7 @@ from fedscreen.protocols import sweep
 from fedscreen.protocols.sweep import SharedSweep
 from fedscreen.stats import digits as ladder
 from fedscreen.stats.lone_rows import LoneRows
-from fedscreen.stats.selection import NEAR, TIE, VifRules
+from fedscreen.stats.selection import TIE, VifRules
 from fedscreen.stats.vif import COMPANION_STEP, DEPENDENT, MAX_VIF, is_collinear
 
 LEAST_ROUNDS = 8
@@ -88,7 +88,7 @@ class _Drop:
     is_collinear: bool
     columns: list[int]  # yet to be removed
     first_round: int
-    instead_of: int | None = None
+    instead_of: "_Drop | None" = None  # that of the worst, which was undone
     companion: int | None = None
 
 
@@ -137,20 +137,21 @@ class SealedVifs:
         determinants = self._log_determinants(True)
         first = logs = self._per_column(determinants)
         drops: list[_Drop] = []
-        worst_logs, weaker = [], None
+        worst_logs, undone = [], None
         if rules.weighs_iv:
             self._sweep.mark()
         for number in range(schedule.most):
             # 1. Find the worst. While a drop is under way or waiting, none is a candidate.
             is_busy = bool(drops and drops[-1].columns)
-            is_free = self._is_live() & ~is_kept & (not is_busy and not collinear and not weaker)
+            is_free = self._is_live() & ~is_kept & (not is_busy and not collinear and not undone)
             excess = logs - arithmetic.private(np.where(is_free, math.log(rules.limit) + TIE, _FAR))
             with self._comparer.circuit("worst feature"):
                 worst = self._comparer.highest(excess, _EXCESS, TIE, precedence)
             if collinear and not is_busy:
                 drops.append(self._begin(collinear.pop(0), True, number))
-            elif weaker:
-                drops.append(replace(self._begin(weaker[0], False, number), instead_of=weaker[1]))
+            elif undone and undone.companion is not None:
+                companion = self._begin(undone.companion, False, number)
+                drops.append(replace(companion, instead_of=undone))
             elif worst is not None:
                 drops.append(self._begin(worst, False, number))
             drop = drops[-1] if is_busy or (drops and drops[-1].first_round == number) else None
@@ -170,21 +171,21 @@ class SealedVifs:
             is_fresh = bool(done) and has_columns
             falls = determinants - self._log_determinants(is_fresh)
 
-            # 4. Open its companion, and whether that should go instead.
+            # 4. Open its companion. If that is to go instead, the removal is undone.
             self._find_companion(done, falls, picked[:-1])
-            weaker = self._weaker(done, logs, picked[-1:], rules) if rules.weighs_iv else None
+            undone = self._gives_way(done, rules)
             if rules.weighs_iv:
-                self._sweep.settle(bool(weaker), bool(done) and not weaker)
-            if weaker:
+                self._sweep.settle(bool(undone), bool(done) and not undone)
+            if undone:
                 drops.pop()
-            determinants -= arithmetic.scale(falls, arithmetic.flags(is_fresh and not weaker))
+            determinants -= arithmetic.scale(falls, arithmetic.flags(is_fresh and not undone))
             logs = self._per_column(determinants)
             arithmetic.session.observer.progress("Dropping in shares", number + 1, None)
 
         # 5. Open the digits of the first, final and worst VIFs.
         is_final = self._is_sound & self._is_live()
         worst_places = np.full(len(worst_logs), -1)
-        for drop in drops:
+        for drop in (*drops, *(drop.instead_of for drop in drops if drop.instead_of)):
             worst_places[drop.first_round] = -1 if drop.is_collinear else drop.place
         places = [np.where(self._is_sound, everyone, -1), np.where(is_final, everyone, -1)]
         all_logs = Shared.concatenate([first, logs, *worst_logs])
@@ -194,10 +195,9 @@ class SealedVifs:
             VifStep(
                 self._features[drop.place],
                 MAX_VIF if drop.is_collinear else float(worsts[drop.first_round]),
-                *(
-                    None if at is None else self._features[at]
-                    for at in (drop.companion, drop.instead_of)
-                ),
+                None if drop.companion is None else self._features[drop.companion],
+                self._features[drop.instead_of.place] if drop.instead_of else None,
+                float(worsts[drop.instead_of.first_round]) if drop.instead_of else None,
             )
             for drop in drops
         ]
@@ -277,26 +277,12 @@ class SealedVifs:
         if drop and rivals.any():
             drop.companion = int(place)
 
-    def _weaker(
-        self, drop: _Drop | None, logs: Shared, worst: Shared, rules: VifRules
-    ) -> tuple[int, int] | None:
-        """The companion and the worst, if the first has the lower IV and nearly as high a VIF."""
-        pair = None
-        if (
-            drop
-            and drop.companion is not None
-            and not drop.is_collinear
-            and drop.instead_of is None
-        ):
-            is_weaker = rules.is_weaker(self._features[drop.companion], self._features[drop.place])
-            pair = (drop.companion, drop.place) if is_weaker else None
-        arithmetic, comparer = self._arithmetic, self._comparer
-        other = Choice(arithmetic, pair[0] if pair else 0, logs.shape[0]).pick(logs.reshape(-1, 1))
-        edges = [math.log(rules.limit) + TIE, -NEAR] if pair else [_FAR, _FAR]
-        margins = Shared.concatenate([other * -1, worst - other]) + arithmetic.private(edges)
-        with comparer.circuit("weaker companion"):
-            wires = comparer.negative(margins, _LOGS)
-            return pair if comparer.reveal(comparer.and_(wires[:1], wires[1:]))[0] else None
+    def _gives_way(self, drop: _Drop | None, rules: VifRules) -> _Drop | None:
+        """The drop, if it was of the worst, and its companion has the lower IV."""
+        if not drop or drop.companion is None or drop.is_collinear or drop.instead_of:
+            return None
+        companion, worst = self._features[drop.companion], self._features[drop.place]
+        return drop if rules.is_weaker(companion, worst) else None
 
     def _is_under(self, logs: Shared, edges: Floats, is_asked: Bools) -> Bools:
         shifted = logs - self._arithmetic.private(np.where(is_asked, np.log(edges), _FAR))

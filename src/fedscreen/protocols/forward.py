@@ -2,12 +2,11 @@
 
 The matrix is that of the participant's columns once the initiator's are swept out, with the slope
 of the likelihood as one more column. A column's t is its slope over the root of its pivot, and t²
-is the χ² that it would add. In each round the highest t enters, by the delayed sweep of `sweep`,
-after which its entry in the slope is its coefficient. A round in which nothing enters looks the
-same, and the participant learns only the number of rounds, a power of two.
+is the χ² that it would add. In each round the t furthest above its own bar enters, by the delayed
+sweep of `sweep`, after which its entry in the slope is its coefficient. A round in which nothing
+enters looks the same, and the participant learns only the number of rounds, a power of two.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +21,6 @@ from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.protocols import elimination
 from fedscreen.protocols.pivots import Roots
 
-ENTRY = 3.84  # the χ² that chance passes once in twenty
 FINEST = 0.01
 _TIE = 1e-3
 _WIDE, _PIECE = 128, 64
@@ -34,6 +32,7 @@ class Entry:
     """The initiator's private rules, with a place for each slot."""
 
     wanted: Bools
+    bars: Floats  # the χ² that each must add
     precedence: Ints  # in a tie, the higher enters
     max_vif: float
     least_variance: float
@@ -53,6 +52,7 @@ class Forward:
         self._triple = triple.GrowingMatrix(arithmetic, len(each), _PIECE) if is_wide else None
         self.order: list[int] = []
         self.is_collinear = np.zeros(len(each), bool)
+        self.is_too_rare = np.zeros(len(each), bool)  # on the curvature rows
 
     def select(self, rules: Entry) -> Floats:
         """Fills `order`, and returns the χ² that each adds, to two digits."""
@@ -60,15 +60,16 @@ class Forward:
         each = np.arange(len(rules.wanted))
         pivots, history, statistics = self._matrix[each, each], Shared.zeros(len(each), 0), []
         is_free = rules.wanted & self._exceeds(self._variances, rules.least_variance, rules.wanted)
+        self.is_too_rare = rules.wanted & ~is_free
         least = arithmetic.scale(self._variances, arithmetic.factor("initiator", 1 / rules.max_vif))
         least = arithmetic.truncate(least)
         for number in range(len(each)):
-            # 1. Of those whose VIF would be within the limit, find the highest t above the bar.
+            # 1. Of those whose VIF would be within the limit, find the t furthest above its bar.
             is_within = self._exceeds(pivots - least, 0, is_free)
             self.is_collinear |= is_free & ~is_within
             t = Roots(session, "blinded pivots", pivots, is_within).divide(self._slopes[-1])
             with comparer.circuit("best feature"):
-                excess = t - arithmetic.private(np.full(len(each), math.sqrt(ENTRY)))
+                excess = t - arithmetic.private(np.sqrt(rules.bars))
                 best = comparer.highest(excess, _STATISTICS, _TIE, rules.precedence)
             if elimination.may_end_after(number) and not elimination.agree(
                 session, best is not None

@@ -8,7 +8,9 @@ histograms:
 
     place of a bad = the share of goods below it, and half of those level with it
     AUC = the mean place
-    DeLong variance = Σ over classes of var(place - its baseline's place) / rows
+    DeLong variance = Σ over classes of var(place - its place under a reference) / rows
+
+There are two references: the baseline, and the baseline with the match.
 """
 
 from dataclasses import dataclass
@@ -29,6 +31,8 @@ CELL_BITS = 7
 CELLS = 1 << CELL_BITS
 STEP = 16  # people in one step of the ROC
 WEIGHT = 2 * MOST_WEIGHT  # a baseline's place less a half, times this, is a weight
+REFERENCES = 2
+_TABLES = 2 * (1 + REFERENCES)  # goods and bads: plain, and weighted by each reference
 _STAGE = "Ranking in shares"
 
 
@@ -36,12 +40,12 @@ _STAGE = "Ranking in shares"
 class Known:
     """The initiator's private part. Arrays have a row for the goods and one for the bads."""
 
-    files: list[Codes]  # its part of each matched row's cell: goods, bads, and both weighted
+    files: list[Codes]  # its part of each matched row's cell: goods, bads, and then weighted
     unmatched: Floats  # counts by cell, and then the same weighted
     matched_rows: Floats
     baseline_auc: float
-    baseline_variances: Floats  # of the weights as places, less that of their rounding
-    baseline_means: Floats  # of the same
+    variances: Floats  # references × classes: of the weights as places, less their rounding's
+    means: Floats  # of the same
     stairs_asked: Bools
     is_asked: bool
     is_matched_asked: bool
@@ -53,7 +57,7 @@ class Ranked:
 
     gain: float  # to three decimals, as is the next
     auc_matched: float | None
-    variance: float  # of the gain, to two digits
+    variances: Floats  # of the gain over each reference, to two digits
     stairs: Floats  # the whole steps of matched rows at or below each cell, where asked
 
 
@@ -72,7 +76,8 @@ def measure(
         return arithmetic.times(x.reshape(-1, 1), y.reshape(-1)).reshape(*x.shape)
 
     whole = scaled(
-        matched + arithmetic.private(known.unmatched), 1 / np.append(rows, rows * WEIGHT)
+        matched + arithmetic.private(known.unmatched),
+        1 / np.append(rows, [rows * WEIGHT] * REFERENCES),
     )
     alone = scaled(matched[:2], 1 / np.maximum(known.matched_rows, 1))
     places_twice = _places_twice(whole[:2])
@@ -82,11 +87,12 @@ def measure(
         times(alone[1], _places_twice(alone)[1]).sum(0),
     )
     squared, twice = (Shared.concatenate([x, x]) for x in (times(auc_twice, auc_twice), auc_twice))
-    spreads = times(weighted - whole[2:] * 4, places_twice).sum(1) - squared
-    spreads += scaled(twice, 4 * known.baseline_means) + arithmetic.private(
-        4 * known.baseline_variances
-    )
-    variance = scaled(spreads, 2.5e5 / np.maximum(rows - 1, 1)).sum(0).reshape(1)  # in millionths
+    each = np.tile([0, 1], REFERENCES)
+    spreads = times(weighted[each] - whole[2:] * 4, places_twice[each]).sum(1) - squared[each]
+    spreads += scaled(twice[each], 4 * known.means.reshape(-1))
+    spreads += arithmetic.private(4 * known.variances.reshape(-1))
+    in_millionths = 2.5e5 / np.maximum(rows - 1, 1)
+    variances = scaled(spreads, in_millionths[each]).reshape(REFERENCES, 2).sum(1)
 
     asked = np.array([known.is_asked, known.is_matched_asked])
     both = Shared.concatenate(
@@ -95,7 +101,7 @@ def measure(
     gain, auc_matched = (
         rounding.to_units(session, "rounded AUC", both, np.full(2, 0.002), asked) / 2
     )
-    (opened,) = rounding.two_digits(session, "rounded AUC", variance, 0.01, asked[:1])
+    opened = rounding.two_digits(session, "rounded AUC", variances, 0.01, asked[[0] * REFERENCES])
     running = (matched[:2, None] * np.tri(CELLS, dtype=np.int64)).sum(2).reshape(-1)
     stairs = rounding.floors(
         session, "ROC steps", running, known.stairs_asked.reshape(-1) / STEP, 0.5 / STEP, 24
@@ -103,7 +109,7 @@ def measure(
     return Ranked(
         float(gain),
         float(auc_matched) if asked[1] else None,
-        max(float(opened), 0) / 1e6,
+        opened.clip(0) / 1e6,
         stairs.reshape(2, CELLS),
     )
 
@@ -112,11 +118,11 @@ def void() -> Known:
     """What the participant passes for `Known`."""
     return Known(
         [],
-        np.zeros((4, CELLS)),
+        np.zeros((_TABLES, CELLS)),
         np.zeros(2),
         0,
-        np.zeros(2),
-        np.zeros(2),
+        np.zeros((REFERENCES, 2)),
+        np.zeros((REFERENCES, 2)),
         np.zeros((2, CELLS), bool),
         False,
         False,
@@ -126,8 +132,8 @@ def void() -> Known:
 def traffic(places: int, most_rows: int) -> int:
     """The bytes of one `measure`."""
     fixed = _fixed(most_rows)
-    sums = cell_product.traffic(CELLS, 4 * CELLS, places, fixed)
-    return sums + 4 * CELLS * fixed.reply_bytes * N + 4_700_000
+    sums = cell_product.traffic(CELLS, _TABLES * CELLS, places, fixed)
+    return sums + _TABLES * CELLS * fixed.reply_bytes * N + 5_900_000
 
 
 def _histograms(
@@ -137,11 +143,11 @@ def _histograms(
         evaluator = cell_product.Evaluator(session, known.files, places, fixed.reply_bytes, _STAGE)
         pairs = evaluator.share(CELLS, fixed)
     else:
-        encryptor = cell_product.Encryptor(session, [CELLS] * 4, fixed.reply_bytes)
+        encryptor = cell_product.Encryptor(session, [CELLS] * _TABLES, fixed.reply_bytes)
         columns = Indicators([(cells, cell) for cell in range(CELLS)], places)
         pairs = encryptor.share(columns, fixed, _STAGE)
     ours = np.arange(CELLS)[:, None]
-    sums: Words = pairs.reshape(4, CELLS, CELLS)[:, ours, (ours.T - ours) % CELLS].sum(axis=1)
+    sums: Words = pairs.reshape(_TABLES, CELLS, CELLS)[:, ours, (ours.T - ours) % CELLS].sum(axis=1)
     return sums
 
 

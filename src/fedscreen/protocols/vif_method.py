@@ -128,7 +128,6 @@ class VifMethod(ABC):
     """One side calls `initiate` and the other `participate`, with layouts that agree."""
 
     assesses_text = True
-    takes_label = False  # as one more column after the initiator's features
     chooses_in_private = True  # from the whole offer
 
     def __init__(self, terms: Terms) -> None:

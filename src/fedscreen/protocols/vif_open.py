@@ -8,7 +8,6 @@ import numpy as np
 from fedscreen.model.arrays import Floats
 from fedscreen.model.errors import ProtocolError
 from fedscreen.model.measurements import Collinearity
-from fedscreen.model.records import Uplift
 from fedscreen.mpc import product
 from fedscreen.mpc.session import Session
 from fedscreen.protocols.vif_method import Columns, Layout, VifMethod, ranges
@@ -20,8 +19,6 @@ _STAGE = "Encrypted product"
 
 class Open(VifMethod):
     """Exact, and gives rows away: see the security model."""
-
-    takes_label = True
 
     def traffic(self, offered: Layout, rows: int) -> tuple[int, int]:
         """One product, and the participant's own correlations."""
@@ -37,30 +34,16 @@ class Open(VifMethod):
         rules: VifRules,
         texts: Collection[int],
     ) -> Collinearity:
-        """Learns every correlation, with any label as the last of our columns."""
+        """Learns every correlation."""
         joint = _receive_correlations(session, ours, layout.width("participant"))
-        split, label = layout.width("initiator"), len(joint) - 1
-        has_label = len(ours.gram) > split
-        if has_label:
-            order = [*range(split), *range(split + 1, len(joint)), split]
-            joint = joint[np.ix_(order, order)]
         blocks = {f: block for f, block in layout.blocks().items() if f in rules.passed}
         numbers = {f: blocks[f][0] for f in sorted(blocks) if f not in texts}
         places = list(numbers.values())
         shown = joint[np.ix_(places, places)].clip(-1, 1).round(9).tolist()
         correlated = selection.decorrelate(joint, numbers, rules)
         found = in_the_clear(joint, layout, replace(rules, passed=rules.passed - correlated.keys()))
-        uplift = None
-        if has_label:
-            kept = [column for f in found.elimination.final for column in blocks[f]]
-            own, rows = [column for column in kept if column < split], ours.matrix.shape[1]
-            uplift = Uplift(*(vif.adjusted_r2(joint, label, used, rows) for used in (own, kept)))
-        return replace(
-            found,
-            correlated=correlated,
-            correlations=dict(zip(numbers, shown, strict=True)),
-            adjusted_r2=uplift,
-        )
+        correlations = dict(zip(numbers, shown, strict=True))
+        return replace(found, correlated=correlated, correlations=correlations)
 
     def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
         """Gives up every correlation of our columns, and learns nothing."""

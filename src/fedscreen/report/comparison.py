@@ -87,7 +87,7 @@ def tables(record: Comparison) -> dict[str, Table]:
         (
             *(v.name, v.offered, v.holdout.matched / v.holdout.rows, v.gain.baseline.auc),
             v.leading and len(v.leading.features),
-            *(v.leading and getattr(v.leading, column.key) for column in gains.MODEL_FIELDS),
+            *(gains.model_cells(v.leading) if v.leading else [None] * len(gains.MODEL_FIELDS)),
         )
         for v in record.vendors
     ]
@@ -95,7 +95,7 @@ def tables(record: Comparison) -> dict[str, Table]:
         (
             v.name,
             len(m.features),
-            *(getattr(m, column.key) for column in gains.MODEL_FIELDS),
+            *gains.model_cells(m),
             ", ".join(m.features),
         )
         for v in record.vendors

@@ -169,10 +169,10 @@ def _feature_cells(record: Screening, feature: Feature) -> list[Any]:
 def _screening(record: Screening) -> dict[str, Table]:
     features = record.features
     by_name = {(f.name, f.party): f for f in features}
-    dropped = [(step.vif, by_name[step.name, step.party]) for step in record.steps]
+    dropped = [(step, by_name[step.name, step.party]) for step in record.steps]
     steps = [
-        (number, f.name, Word(f.party), shown_vif(record, f, vif), f.collinear_with)
-        for number, (vif, f) in enumerate(dropped, 1)
+        (n, f.name, Word(f.party), shown_vif(record, f, s.vif), f.collinear_with, s.instead_of)
+        for n, (s, f) in enumerate(dropped, 1)
     ]
     bins = [
         (f.name, Word(f.party), *row)
@@ -196,6 +196,7 @@ def _screening(record: Screening) -> dict[str, Table]:
                 PARTY,
                 field("vif", "VIF", "3"),
                 field("collinear_with", "Collinear with"),
+                field("instead_of", "In place of the stronger"),
             ],
             steps,
         ),

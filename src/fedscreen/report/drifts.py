@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from fedscreen.model.records import NO_PERIODS, SHIFTS, Drift, Shift, Stability
-from fedscreen.report.words import Voice, printable, say
+from fedscreen.model.records import FEED_ALARMS, NO_PERIODS, SHIFTS, Drift, Shift, Stability
+from fedscreen.report.words import Voice, Words, joined, printable, say
 
 _MOST_NAMED = 8
 
@@ -22,12 +22,21 @@ def sentences(record: Stability, voice: Voice) -> list[str]:
     if others := [
         d for d in record.features if d.name in record.alarms and record.latest_band(d) in quiet
     ]:
-        lines[0] += " " * (voice.lang == "en") + tell(
+        warning = tell(
             "But see the other periods, small samples or undated rows of: {names}.",
             names=_names(others),
         )
-    if latest and (later := [period for period in record.periods if period > latest]):
+        lines[0] = joined(voice, lines[0], warning)
+    if faults := [tell(FEED_ALARMS[alarm]) for alarm in record.feed_alarms]:
+        alarm = tell("Alarm: {faults}.", faults=Words.SEPARATOR.join(faults))
+        lines[0] = joined(voice, alarm, lines[0])
+    unjudged = sorted(
+        {*record.small_periods, *record.unanswered_periods} - {*record.future_periods}
+    )
+    if later := [period for period in unjudged if period > (latest or "")]:
         lines.append(tell("Too few rows for a verdict in: {names}.", names=", ".join(later)))
+    if record.future_periods:
+        lines.append(tell("Not yet begun: {names}.", names=", ".join(record.future_periods)))
     bands = Counter(drift.band for drift in record.features)
     if latest and not bands["small-sample"]:
         figures: dict[str, Any] = {name: bands[name] for name in ("shifted", "watch", "stable")}
@@ -84,9 +93,8 @@ def _latest(record: Stability, voice: Voice) -> list[str]:
     if record.latest_period:
         lines[0] = tell("{period}: {verdict}", period=record.latest_period, verdict=lines[0])
     if missing:
-        lines[0] += " " * (voice.lang == "en") + tell(
-            "Vanished, or not comparable: {names}.", names=_names(missing)
-        )
+        gone = tell("Vanished, or not comparable: {names}.", names=_names(missing))
+        lines[0] = joined(voice, lines[0], gone)
     lines += [
         tell("{name}: {cause}.", name=printable(drift.name), cause=cause(drift.cause, voice))
         for drift in [*shifted, *watch][:_MOST_NAMED]

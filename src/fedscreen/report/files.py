@@ -1,7 +1,6 @@
-"""The output folder. Its files are replaced together, and only once all are safely written."""
+"""The output folder. The result is written first, so that a fault in a report cannot lose it."""
 
 import json
-import os
 import secrets
 import tempfile
 from contextlib import suppress
@@ -9,10 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from fedscreen.model.errors import InputError
+from fedscreen.model.errors import InputError, explain
 from fedscreen.model.records import Finished
 from fedscreen.model.settings import Language
 from fedscreen.report.words import Voice
+from fedscreen.workers import durable
 
 NAMES = ("result.json", "report.html", "report.xlsx")
 
@@ -32,29 +32,25 @@ def prepare(folder: Path) -> None:
 
 
 def write(folder: Path, record: Finished, lang: Language) -> None:
-    from fedscreen.report import page, workbook
-
+    result, html, xlsx = (folder / name for name in NAMES)
     document = msgspec.json.format(msgspec.json.encode(record)) + b"\n"
-    voice = Voice(lang, record.peer_name)
-    contents = (document, page.render(record, voice).encode(), workbook.render(record, voice))
-    drafts = {folder / name: folder / f".{name}.{secrets.token_hex(4)}" for name in NAMES}
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for draft, content in zip(drafts.values(), contents, strict=True):
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        for path, draft in reversed(drafts.items()):
-            draft.replace(path)
+        durable.write(result, document)
     except OSError as error:
         raise InputError(
             f"Cannot write to {folder}: {error.strerror}. {_rescue(document)}"
         ) from None
-    finally:
-        for draft in drafts.values():
-            with suppress(OSError):
-                draft.unlink()
+    try:
+        for earlier in (html, xlsx):  # they would pass for this result's
+            earlier.unlink(missing_ok=True)
+        from fedscreen.report import page, workbook
+
+        voice = Voice(lang, record.peer_name)
+        durable.write(html, page.render(record, voice).encode())
+        durable.write(xlsx, workbook.render(record, voice))
+    except Exception as error:
+        failure = explain(error)
+        raise type(failure)(f"{failure} A report is missing, but {result} is whole.") from error
 
 
 def _rescue(document: bytes) -> str:

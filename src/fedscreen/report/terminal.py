@@ -127,7 +127,7 @@ def show(record: Finished) -> None:
         _show_plain(
             console,
             found["vendors"].select(
-                "name", "match_rate", "baseline", "size", "gain", "low", "high"
+                "name", "match_rate", "baseline", "size", "gain", "low", "high", "beyond_match"
             ),
         )
     elif isinstance(record, Evaluation):
@@ -161,7 +161,9 @@ def _show_evaluation(console: Console, record: Evaluation, found: dict[str, Tabl
             f"Entered, in order: {', '.join(row[1] for row in found['entry'].texts())}",
             soft_wrap=True,
         )
-    _show_plain(console, found["gain"].select("size", "auc", "gain", "low", "high", "ks"))
+    _show_plain(
+        console, found["gain"].select("size", "auc", "gain", "low", "high", "beyond_match", "ks")
+    )
 
 
 def _show_screening(console: Console, record: Screening, found: dict[str, Table]) -> None:
@@ -173,10 +175,16 @@ def _show_screening(console: Console, record: Screening, found: dict[str, Table]
     _show_remarks(console, found["features"].select("name", "not_assessed", "marks"))
     if record.steps:
         steps = ", ".join(
-            f"{name} ({vif}, with {partner})" if partner else f"{name} ({vif})"
-            for _, name, _, vif, partner in found["steps"].texts()
+            f"{name} ({vif}{_why_dropped(partner, stronger)})"
+            for _, name, _, vif, partner, stronger in found["steps"].texts()
         )
         console.print(f"Dropped for VIF, in order: {steps}", soft_wrap=True)
+
+
+def _why_dropped(partner: str, stronger: str) -> str:
+    if stronger:
+        return f", in place of the stronger {stronger}"
+    return f", with {partner}" if partner else ""
 
 
 def _show_stability(console: Console, record: Stability, found: dict[str, Table]) -> None:

@@ -1,4 +1,4 @@
-"""Fills in the keys that a result stored by release 0.1 lacks. Nothing stored is changed."""
+"""Fills in the keys that a result stored by an earlier release lacks. Nothing stored is changed."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -8,6 +8,7 @@ from fedscreen.model.records import (
     UNANSWERED,
     UNASSESSED,
     Comparison,
+    Evaluation,
     Finished,
     Screening,
     Stability,
@@ -19,6 +20,10 @@ Code = TypeVar("Code")
 def upgrade(record: Finished) -> None:
     if isinstance(record, Stability) and not record.job_id:
         record.latest_period = record.latest_with_a_verdict()
+    if isinstance(record, Evaluation):
+        entries = [feature.entry for feature in record.features if feature.entry]
+        for entry in entries:
+            entry.share = round(entry.chi2 / sum(other.chi2 for other in entries), 2)
     if record.learnt or isinstance(record, Comparison):
         return
     if isinstance(record, Screening):

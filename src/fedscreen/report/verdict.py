@@ -12,7 +12,7 @@ from fedscreen.model.records import (
 )
 from fedscreen.model.settings import Language
 from fedscreen.report import comparison, drifts, gains
-from fedscreen.report.words import Voice, printable, say
+from fedscreen.report.words import Voice, joined, printable, say
 
 
 def sentences(record: Finished, lang: Language = "en") -> list[str]:
@@ -28,6 +28,11 @@ def sentences(record: Finished, lang: Language = "en") -> list[str]:
             _screening(record, voice)
             if isinstance(record, Screening)
             else drifts.sentences(record, voice)
+        )
+    if isinstance(record, Screening) and record.rows_set_aside:
+        tell = partial(say, voice=voice, people=record.people, count=record.rows_set_aside)
+        lines.append(
+            tell("One row stands for each of {people:,} people; {count:,} more were set aside.")
         )
     if record.is_rehearsal:
         lines.append(say("This is a rehearsal: both files were on one machine.", voice))
@@ -48,9 +53,8 @@ def _screening(record: Screening, voice: Voice) -> list[str]:
     ]
     if match := record.match:
         if match.bad_rate_matched is not None:
-            lines[0] += " " * (voice.lang == "en") + tell(
-                "The bad rate is {rate:.2%}.", rate=match.bad_rate_matched
-            )
+            rate = tell("The bad rate is {rate:.2%}.", rate=match.bad_rate_matched)
+            lines[0] = joined(voice, lines[0], rate)
         lines.append(
             tell(
                 "{rows:,} rows matched, {rate:.1%} of the initiator's.",
@@ -87,7 +91,7 @@ def _screening(record: Screening, voice: Voice) -> list[str]:
         )
     if GIVES_ROWS_AWAY.intersection(record.disclosed):
         lines.append(tell(POOLING_ONLY))
-    if count := record.leverage.initiator + record.leverage.participant:
+    if record.leverage and (count := record.leverage.initiator + record.leverage.participant):
         lines.append(
             tell("Extreme rows or values counted as missing for VIF: {count}.", count=count)
         )

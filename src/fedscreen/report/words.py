@@ -20,7 +20,8 @@ _ENGLISH = {
     "needs-new-job": "its VIF needs a new job",
     "correlation": "correlated",
     "vif": "collinear",
-    "no-gain": "adds nothing",
+    "no-gain": "no gain beyond chance",
+    "support": "too few rows to try",
     "width": "no room in the VIF step",
     "vif-over": "the true VIF is above the number given",
     "keep": "kept on request",
@@ -90,6 +91,10 @@ def say(text: str, voice: Voice = PLAIN, **values: object) -> str:
     if voice.peer:
         phrase = re.sub(r"([Tt]he )?[Pp]articipant|参与方", "{peer}", phrase)
     return phrase.format(**values, peer=printable(voice.peer or ""))
+
+
+def joined(voice: Voice, *sentences: str) -> str:
+    return (" " if voice.lang == "en" else "").join(sentences)
 
 
 def localise(cell: object, voice: Voice) -> object:

@@ -1,19 +1,62 @@
-"""Which features `--fail-on` names. An unattended run must not pass a broken feed."""
+"""What `--fail-on` fails for. An unattended run must not pass a broken feed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
-from fedscreen.model.records import Drift, Stability
+import numpy as np
+
+from fedscreen.model.arrays import Ints
+from fedscreen.model.records import Drift, FeedAlarm, Stability
 from fedscreen.model.settings import Alarm
 from fedscreen.stats.divergence import PSI_FROM
 
 _CHANCE_A_BIN = 4 / 50  # four times what a bin adds to the PSI of the smallest sample
 
 
+@dataclass(frozen=True)
+class Calendar:
+    """Names of periods, which sort as their dates do."""
+
+    last_complete: str
+    current: str
+    furthest: str  # that could have begun, in any time zone
+
+
+def are_many_undated(sizes: Ints, least: int) -> bool:
+    """`sizes` are the periods' rows, and last the undated. Many is half of a usual period."""
+    dated = sizes[:-1][sizes[:-1] >= least]
+    return bool(sizes[-1] >= max(least, np.median(dated) / 2 if len(dated) else 0))
+
+
+def of_feed(
+    run: Stability, calendar: Calendar, known: Sequence[str], has_stopped: bool
+) -> list[FeedAlarm]:
+    """From this run's own periods, and those `known` to the history.
+
+    The last period that has ended is due. A feed `has_stopped` if its last period got no more rows.
+    """
+    seen = [*run.periods, *run.unanswered_periods]
+    judged = set(run.periods) - {*run.small_periods, *run.future_periods}
+    found: list[FeedAlarm] = []
+    if due := max((period for period in seen if period < calendar.current), default=None):
+        reached = max((period for period in known if period < calendar.current), default="")
+        is_old = due <= reached and due < calendar.last_complete
+        if is_old or (has_stopped and due == max(seen)):
+            found.append("stale")
+        if due not in judged:
+            found.append("small")
+    elif run.small_sample or not (judged or set(seen) <= set(run.future_periods)):
+        found.append("small")
+    found += run.feed_alarms
+    return [*found, "future"] if run.future_periods else found
+
+
 def raised(
     record: Stability, level: Alarm, run: Collection[str], judged: Collection[str]
 ) -> list[str]:
-    """This `run` brought some of the periods. The `judged` ones count as the latest does."""
+    """The features. This `run` brought some periods, and the `judged` count as the latest does."""
     latest, bands = record.latest_period or "", ("shifted", level)
+    judged = {*judged, *(period for period in run if period >= latest)}
 
     def is_over(drift: Drift, psi: float, band: str | None) -> bool:
         beyond_chance = PSI_FROM[level] + _CHANCE_A_BIN * len(drift.bins)
@@ -26,6 +69,6 @@ def raised(
         over = {period for period, psi in psis.items() if is_over(drift, psi, verdicts[period])}
         # A whole sample that is worse than all its periods has its fault in the undated rows.
         is_elsewhere = is_over(drift, drift.psi or 0, drift.band) and over.isdisjoint(run)
-        return is_elsewhere or any(period >= latest or period in judged for period in over)
+        return is_elsewhere or not over.isdisjoint(judged)
 
     return [drift.name for drift in record.features if is_alarming(drift)]

@@ -32,10 +32,18 @@ def chi_squared_tail(statistic: float, df: int) -> float:
     return min(sum(terms) + math.erfc(math.sqrt(half)) * (df % 2), 1.0)
 
 
-def reversal(goods: Ints, bads: Ints, woes: Floats) -> tuple[Floats, float | None]:
+def entry_bar(freedom: float, candidates: int) -> float:
+    """The χ² that any of so many random columns passes once in forty (Wilson and Hilferty)."""
+    z, freedom = -NormalDist().inv_cdf(NOISE_LEVEL / candidates), max(freedom, 1)
+    spread = 2 / (9 * freedom)
+    return freedom * (1 - spread + z * math.sqrt(spread)) ** 3
+
+
+def reversal(goods: Ints, bads: Ints, woes: Floats, tested: int) -> tuple[Floats, float | None]:
     """For periods × bins: each period's Σ (p - q)·WOE, and the lowest that is surely negative.
 
-    That sum is the bads' mean WOE less the goods'. It is NaN in a period that lacks a class.
+    That sum is the bads' mean WOE less the goods'. It is NaN in a period that lacks a class. Only
+    the first periods are `tested`, since held-out labels may choose nothing.
     """
     sizes = np.array([goods.sum(axis=1), bads.sum(axis=1)], np.float64)
     sizes[:, sizes.min(axis=0) == 0] = np.nan
@@ -44,7 +52,8 @@ def reversal(goods: Ints, bads: Ints, woes: Floats) -> tuple[Floats, float | Non
         (goods + bads) / sizes.sum(axis=0)[:, None],
     )
     variances = np.maximum(shares @ woes**2 - (shares @ woes) ** 2, 1e-12) * (1 / sizes).sum(axis=0)
-    is_sure = sums < -_critical(int(np.isfinite(sums).sum())) * np.sqrt(variances)
+    is_tested = np.isfinite(sums) & (np.arange(len(sums)) < tested)
+    is_sure = is_tested & (sums < -_critical(int(is_tested.sum())) * np.sqrt(variances))
     return sums, float(sums[is_sure].min()) if is_sure.any() else None
 
 

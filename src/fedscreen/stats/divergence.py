@@ -38,11 +38,6 @@ def band(psi: float, small_sample: bool) -> Band:
     )
 
 
-def iv_noise(bads: Ints, goods: Ints) -> float:
-    """The IV that a feature unrelated to the label reaches on average."""
-    return float((len(bads) - 1) * (1 / bads.sum() + 1 / goods.sum()))
-
-
 def ks_and_auc(bads: Ints, goods: Ints) -> tuple[float, float]:
     """Of the score that ranks the bins by their bad rate."""
     order = np.argsort(-bads / (bads + goods))

@@ -84,8 +84,14 @@ def likely_codes(finite: Floats) -> list[float]:
             if not len(rest := rest[rest < top]) or ends[-1] % 1 or not ends[-1]:
                 break
             is_spike = rows - len(rest) >= max(SMALL_CELL, 0.005 * len(finite))
-            is_far = top - rest.max() > np.ptp(rest) > 1
-            if is_far or (is_spike and _CODE_LIKE.fullmatch(f"{ends[-1]:.15g}")):
+            gap = top - rest.max()
+            is_far = gap / 2 > np.ptp(rest) > 1
+            is_only_negative = sign < 0 and top > 0 >= rest.max() and gap > 1
+            if (
+                is_far
+                or is_only_negative
+                or (is_spike and _CODE_LIKE.fullmatch(f"{ends[-1]:.15g}"))
+            ):
                 codes += ends
                 break
     return sorted(codes)

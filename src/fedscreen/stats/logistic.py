@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Floats, Ints
+from fedscreen.model.arrays import Bools, Floats, Words
 
 _LEAST_PIVOT = 0.01
 
@@ -22,7 +22,7 @@ def newton_terms(x: Floats, is_bad: Bools, coefficients: Floats) -> tuple[Floats
     )
 
 
-def curvature_rows(odds: Floats, tie_breaks: Ints) -> tuple[Bools, float]:
+def curvature_rows(odds: Floats, tie_breaks: Words) -> tuple[Bools, float]:
     """Rows taken in order of odds, as often as their weight p(1 - p); and all the weight."""
     order = np.lexsort([tie_breaks, odds.round(9)])
     p = probability(odds[order])

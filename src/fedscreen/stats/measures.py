@@ -22,42 +22,50 @@ class Reach:
     names: Sequence[str]
     rows: Ints
     matched: Ints  # these × the counted periods, and last the rows that are in none of those
+    parts: Ints  # its training rows, and any held-out ones
+
+
+def is_fitted(fine: Fine, job: Job) -> bool:
+    """Whether its bins are merged with the label in view."""
+    return fine.rule != "final" and fine.has_label and job.binning != "quantile"
 
 
 def merging(fine: Fine, job: Job) -> Ints:
     """Each fine bin's bin."""
-    if fine.rule == "final" or not fine.has_label or job.binning == "quantile":
+    if not is_fitted(fine, job):
         return _by_quantile(fine, job.bins)
-    goods, bads = fine.counts.sum(axis=0)[:2]
+    goods, bads = fine.totals
     return optimal_bins.homes(
         goods, bads, fine.kinds.count("value"), fine.rule != "levels", job.bins
     )
 
 
-def measure(feature: Measured, fine: Fine, homes: Ints, job: Job) -> Measured:
+def measure(feature: Measured, fine: Fine, homes: Ints, job: Job, are_fitted: bool) -> Measured:
     if fine.has_label and feature.kind == "text":
         homes = _by_bad_rate(fine, homes)
-    counts = _merged(fine.counts, homes)
     feature = replace(
         feature, fine=fine, homes=homes, bins=_described(fine, homes), is_coarse=fine.is_coarse
     )
-    # Merged bins would hide a shift, and were chosen to look related to the label.
-    is_optimal = fine.has_label and job.binning != "quantile"
-    equal = _merged(fine.counts, _by_quantile(fine, _DECILES if is_optimal else job.bins))
     if fine.periods:
-        feature = _over_time(feature, fine, counts.sum(axis=1), equal.sum(axis=1))
+        feature = _over_time(feature, fine, homes, job)
     if not fine.has_label:
         return feature
-    deciles = _merged(fine.counts, _by_quantile(fine, _DECILES))
-    noise_p = min(chance.no_relation(*some.sum(axis=0)[:2]) for some in (fine.counts, deciles))
-    return _against_label(replace(feature, noise_p=noise_p), fine.periods, counts, job.good_weight)
+    deciles = _merged(fine.totals, _by_quantile(fine, _DECILES))
+    noise_p = min(chance.no_relation(*some) for some in (fine.totals, deciles))
+    freedom = _freedom(fine, homes, are_fitted)
+    feature = replace(feature, noise_p=noise_p, freedom=freedom)
+    return _against_label(feature, fine, homes, job.good_weight)
 
 
 def of_counts(feature: Measured, fine: Fine, reach: Reach, job: Job) -> Measured:
-    feature = measure(feature, fine, merging(fine, job), job)
+    feature = measure(feature, fine, merging(fine, job), job, is_fitted(fine, job))
+    if reach.names:
+        feature = with_reach(feature, fine, reach)
     if fine.held is not None:
         feature = _held_out(feature, fine.held)
-    return with_reach(feature, fine, reach) if reach.names else feature
+        if not job.holds_out_at_random:
+            feature = _against_development(feature, fine, fine.held, reach, job)
+    return feature
 
 
 def with_reach(feature: Measured, fine: Fine, reach: Reach) -> Measured:
@@ -65,7 +73,7 @@ def with_reach(feature: Measured, fine: Fine, reach: Reach) -> Measured:
 
     Of one that was not counted, only the matches are known. They bound it from above.
     """
-    counts = fine.counts[:-1].sum(axis=1)
+    counts = fine.by_period.sum(axis=1)
     filled = reach.matched @ np.append(counts @ fine.is_value / counts.sum(axis=1), 1)
     rows = reach.rows if feature.party == "participant" else reach.matched.sum(axis=1)
     is_known = (rows > 0) & (reach.matched[:, -1] == 0)
@@ -79,7 +87,7 @@ def with_reach(feature: Measured, fine: Fine, reach: Reach) -> Measured:
 
 
 def coverage(feature: Measured, fine: Fine) -> float:
-    rows = fine.counts[:, :2].sum(axis=(0, 1))
+    rows = fine.totals.sum(axis=0)
     return _share(feature, int(rows @ fine.is_value), int(rows.sum()))
 
 
@@ -96,7 +104,7 @@ def unit_woes(feature: Measured) -> tuple[Floats, Ints, float]:
 def _by_quantile(fine: Fine, count: int) -> Ints:
     ordered = fine.kinds.count("value") if fine.rule in ("cuts", "values") else 0
     starts = fine_bins.quantile_starts(
-        fine.counts.sum(axis=(0, 1))[:ordered], count, fine.rule == "values"
+        fine.totals.sum(axis=0)[:ordered], count, fine.rule == "values"
     )
     return (
         np.searchsorted(
@@ -108,7 +116,7 @@ def _by_quantile(fine: Fine, count: int) -> Ints:
 
 def _by_bad_rate(fine: Fine, homes: Ints) -> Ints:
     """The same bins, with those of levels first, from the lowest bad rate up."""
-    goods, bads = _merged(fine.counts, homes).sum(axis=0)[:2]
+    goods, bads = _merged(fine.totals, homes)
     has_level = np.bincount(homes, np.array(fine.kinds) == "value") > 0
     order = np.argsort(np.where(has_level, bads / np.maximum(goods + bads, 1), 2), kind="stable")
     return np.argsort(order)[homes]
@@ -120,7 +128,7 @@ def _merged(counts: Ints, homes: Ints) -> Ints:
 
 def _described(fine: Fine, homes: Ints) -> tuple[Bin, ...]:
     """A bin is defined by its values, or else its largest part. The rest are in its label."""
-    rows = fine.counts[:, :2].sum(axis=(0, 1))
+    rows = fine.totals.sum(axis=0)
     members = [np.flatnonzero(homes == home).tolist() for home in range(homes.max() + 1)]
     cores = [
         [i for i in some if fine.kinds[i] == "value"] or [max(some, key=rows.__getitem__)]
@@ -144,10 +152,17 @@ def _described(fine: Fine, homes: Ints) -> tuple[Bin, ...]:
     )
 
 
-def _against_label(
-    feature: Measured, periods: Sequence[str], counts: Ints, good_weight: float
-) -> Measured:
-    goods, bads = counts.sum(axis=0)[:2]
+def _freedom(fine: Fine, homes: Ints, are_fitted: bool) -> float:
+    """Fitted bins find more in a random column than their number suggests."""
+    has_rows = fine.totals.sum(axis=0) > 0
+    if not are_fitted:
+        return len(set(homes[has_rows])) - 1
+    ordered = int(has_rows[: fine.kinds.count("value")].sum()) if fine.rule != "levels" else 0
+    return optimal_bins.freedom(ordered, int(has_rows.sum()) - ordered)
+
+
+def _against_label(feature: Measured, fine: Fine, homes: Ints, good_weight: float) -> Measured:
+    goods, bads = _merged(fine.totals, homes)
     terms, woes = divergence.terms(bads, goods), divergence.log_ratios(bads, goods)
     weighted, has_rows = bads + good_weight * goods, goods + bads > 0
     rates = bads / np.where(has_rows, weighted, 1)
@@ -167,13 +182,14 @@ def _against_label(
     labelled = bads[has_rows], goods[has_rows]
     power = Power(
         float(terms.sum()),
-        divergence.iv_noise(*labelled),
+        float(feature.freedom * (1 / bads.sum() + 1 / goods.sum())),
         *divergence.ks_and_auc(*labelled),
         float(lifts.max()),
     )
-    sums, reversal = chance.reversal(counts[:-1, 0], counts[:-1, 1], woes)
+    counts = _merged(fine.by_period, homes)
+    sums, reversal = chance.reversal(counts[:, 0], counts[:, 1], woes, fine.training_periods)
     by_period = {
-        name: iv for name, iv in zip(periods, sums.tolist(), strict=True) if not np.isnan(iv)
+        name: iv for name, iv in zip(fine.periods, sums.tolist(), strict=True) if not np.isnan(iv)
     }
     return replace(
         feature, bins=cells, power=power, iv_by_period=by_period or None, reversal=reversal
@@ -193,22 +209,44 @@ def _held_out(feature: Measured, counts: Ints) -> Measured:
     )
 
 
-def _over_time(feature: Measured, fine: Fine, counts: Ints, equal: Ints) -> Measured:
-    """Both counts are periods × bins, and the first period is the base."""
+def _against_development(
+    feature: Measured, fine: Fine, held: Ints, reach: Reach, job: Job
+) -> Measured:
+    """The held-out rows as one more period, whatever their dates. No label is used."""
+    counts = np.array([fine.totals.sum(axis=0), held.sum(axis=0)])
+    filled, matched = counts @ fine.is_value, counts.sum(axis=1)
+    rows = reach.parts if feature.party == "participant" else matched
+    falls = (feature.coverage_fall, chance.fall(filled / 1, rows, np.ones(2, bool)))
+    psi = float(divergence.terms(*_for_psi(counts, fine, job)).sum())
+    return replace(
+        feature,
+        psi_holdout=psi if matched[1] >= divergence.SMALL_SAMPLE else None,
+        coverage_holdout=_share(feature, int(filled[1]), int(matched[1])),
+        coverage_fall=min((fall for fall in falls if fall is not None), default=None),
+    )
+
+
+def _for_psi(counts: Ints, fine: Fine, job: Job) -> Ints:
+    """In equal bins, since those that were fitted would hide a shift."""
+    is_optimal = fine.has_label and job.binning != "quantile"
+    return _merged(counts, _by_quantile(fine, _DECILES if is_optimal else job.bins))
+
+
+def _over_time(feature: Measured, fine: Fine, homes: Ints, job: Job) -> Measured:
+    """The first period is the base."""
+    counts = fine.by_period.sum(axis=1)
     cells = tuple(
         msgspec.structs.replace(cell, rows_by_period=rows)
-        for cell, rows in zip(feature.bins, counts[:-1].T.tolist(), strict=True)
+        for cell, rows in zip(feature.bins, _merged(counts, homes).T.tolist(), strict=True)
     )
-    names, filled = fine.periods, fine.counts.sum(axis=1) @ fine.is_value
     shares = {
-        name: _share(feature, present, rows)
-        for name, present, rows in zip(
-            names, filled.tolist(), counts.sum(axis=1).tolist(), strict=False
-        )
+        name: _share(feature, int(rows @ fine.is_value), int(rows.sum()))
+        for name, rows in zip(fine.periods, counts, strict=True)
     }
+    base, *later = _for_psi(counts, fine, job)
     psi = {
-        name: float(divergence.terms(later, equal[0]).sum())
-        for name, later in zip(names[1:], equal[1:], strict=False)
+        name: float(divergence.terms(rows, base).sum())
+        for name, rows in zip(fine.periods[1:], later, strict=True)
     }
     return replace(feature, bins=cells, coverage_by_period=shares, psi_by_period=psi or None)
 

@@ -4,6 +4,7 @@ The runs chosen have the highest IV, less what noise adds for each: 1/bads + 1/g
 rises or falls strictly from run to run, or turns once, at 16 times that cost.
 """
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,7 @@ from fedscreen.model.arrays import Floats, Ints
 LEAST_ROWS = 30
 _LEAST_SHARE, _LEAST_BADS = 0.05, 30  # either will do, so that a risky tail keeps its own bin
 _TURN_COST = 16
+_PER_LOG_OF_BINS = 1.4
 # Each step leads from a phase to a phase: rising, falling, and each of those after a turn.
 _STEPS = ((0, 0, 1), (1, 1, -1), (1, 2, 1), (0, 3, -1), (2, 2, 1), (3, 3, -1))
 
@@ -29,6 +31,17 @@ def homes(goods: Ints, bads: Ints, values: int, are_ordered: bool, most: int) ->
     sizes = np.bincount(found, rows)
     found = np.where(sizes[found] < LEAST_ROWS, sizes.argmax(), found)
     return np.unique(found, return_inverse=True)[1]
+
+
+def freedom(ordered: int, alone: int) -> float:
+    """The mean χ² of a random column's merged bins, from so many fine bins in order and others.
+
+    A monotone fit to k points has about ln k steps. Simulation gives 1.4 times that for either
+    direction and a turn, to within a quarter. Levels are sorted first, which saves them nothing.
+    """
+    if ordered <= 2:
+        return ordered + alone - 1
+    return _PER_LOG_OF_BINS * math.log(ordered) + alone
 
 
 def best_edges(goods: Ints, bads: Ints, all_goods: int, all_bads: int, most: int) -> list[int]:

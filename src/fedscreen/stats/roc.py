@@ -1,11 +1,16 @@
 """AUC, ROC and what a score would approve, in the clear. Higher is riskier."""
 
+import math
+
 import numpy as np
 
 from fedscreen.model.arrays import Bools, Floats
+from fedscreen.model.records import Rise
 
 APPROVAL_RATES = np.arange(1, 21) / 20
 _POINTS = 50
+_Z = 1.96
+_ROUNDING_VARIANCE = 2 * 0.001**2 / 12  # a gain beyond the match is rounded twice
 
 
 def places(scores: Floats, is_bad: Bools) -> Floats:
@@ -18,6 +23,21 @@ def places(scores: Floats, is_bad: Bools) -> Floats:
         )
         found[own] = ranks / 2 / max(len(others), 1)
     return found
+
+
+def auc(places: Floats, is_bad: Bools) -> float:
+    return float(places[is_bad].mean())
+
+
+def variance(places: Floats, is_bad: Bools) -> float:
+    """DeLong's, of an AUC. From the differences of two scores' places, it is that of their gain."""
+    return float(sum(places[own].var(ddof=1) / own.sum() for own in (is_bad, ~is_bad)))
+
+
+def rise(gain: float, variance: float) -> Rise:
+    """The interval allows for the gain's rounding to three decimals, so it never has no width."""
+    gain, half = round(gain, 3) + 0, _Z * math.sqrt(variance + _ROUNDING_VARIANCE)
+    return Rise(gain, round(gain - half, 4), round(gain + half, 4))
 
 
 def running(scores: Floats, is_bad: Bools) -> Floats:

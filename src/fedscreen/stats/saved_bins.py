@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedscreen.model.arrays import Ints
-from fedscreen.model.records import BinKind, Drift, Extent, Feature
+from fedscreen.model.records import BinKind, Drift, Extent, Feature, Run
 from fedscreen.stats.bins import Bins, Values
 
 Part = tuple[BinKind, Extent | None, int]
@@ -38,10 +38,17 @@ def of(feature: Feature | Drift) -> tuple[Bins, Ints] | None:
     return definition, counts
 
 
+def lack(record: Run) -> str:
+    """Why a result may not say what a feature's bins hold."""
+    if record.version.startswith("0.1"):
+        return "Release 0.1 stored only the labels of bins, so run the job again."
+    return "Bins need a label or periods, and the participant's need bin-edges."
+
+
 def _runs(feature: Feature | Drift) -> list[list[Part]]:
     """The parts of each bin."""
     if isinstance(feature, Feature) and (fine := feature.fine_bins):
-        parts = [(cell.kind, cell.definition, int(np.sum(cell.counts))) for cell in fine]
+        parts = [(cell.kind, cell.definition, sum(cell.counted_once)) for cell in fine]
         return [[parts[place] for place in cell.fine or ()] for cell in feature.bins or ()]
     return [[(cell.kind, cell.definition, cell.rows)] for cell in feature.bins or ()]
 

@@ -13,7 +13,6 @@ from fedscreen.stats import chance
 from fedscreen.stats.vif import MAX_VIF, companion
 
 TIE = 1e-4  # VIFs whose logarithms are closer are equal, so that noise decides nothing
-NEAR = math.log(1.1)  # of the worst and its companion, the lower IV goes if they are this close
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ def strongest_that_fit(ranking: Sequence[int], fits: Callable[[list[int]], bool]
 
 
 def eliminate(method: Vifs, rules: VifRules) -> Elimination:
-    """Drop the exactly collinear; then the highest VIF above the limit, recompute, and repeat."""
+    """Drop the exactly collinear; then the worst above the limit or its companion, and repeat."""
     collinear = dict.fromkeys(method.collinear, MAX_VIF)
     first = vifs = method.vifs()
     steps = [
@@ -110,13 +109,13 @@ def eliminate(method: Vifs, rules: VifRules) -> Elimination:
         )
 
     while (worst := _worst(vifs, rules)) is not None:
-        (after, partner), loser = drop(worst), worst
+        after, partner = drop(worst)
+        step = VifStep(worst, vifs[worst], partner)
         if partner is not None and rules.is_weaker(partner, worst):
-            own = math.log(vifs[partner])
-            if own > math.log(rules.limit) + TIE and math.log(vifs[worst]) - own < NEAR:
-                method.restore(worst)
-                loser, (after, partner) = partner, drop(partner)
-        steps.append(VifStep(loser, vifs[loser], partner, worst if worst != loser else None))
+            method.restore(worst)
+            after, its_partner = drop(partner)
+            step = VifStep(partner, vifs[partner], its_partner, worst, vifs[worst])
+        steps.append(step)
         vifs = after
     final = vifs | {f: MAX_VIF for f in collinear if f in rules.keep}
     return Elimination(first | collinear, steps, final, method.df)

@@ -95,9 +95,3 @@ def plain_vifs(matrix: Floats, blocks: Mapping[int, Sequence[int]]) -> dict[int,
     """Every feature's VIF among these alone, the exactly collinear ones included."""
     swept = PlainVifs(matrix, blocks)
     return swept.vifs() | dict.fromkeys(swept.collinear, MAX_VIF)
-
-
-def adjusted_r2(matrix: Floats, target: int, columns: Sequence[int], rows: int) -> float:
-    sweep = PlainSweep(matrix[np.ix_([*columns, target], [*columns, target])])
-    predictors = sum(map(sweep.add, range(len(columns))))
-    return float(1 - max(sweep.matrix[-1, -1], 0) * (rows - 1) / (rows - predictors - 1))

@@ -22,7 +22,9 @@ def read(setting: str | Cuts | None) -> dict[str, Bins]:
     if record := _saved_result(setting):
         features: Sequence[Feature | Drift] = record.features
         saved = ((feature.name, saved_bins.of(feature)) for feature in reversed(features))
-        return {name: found[0] for name, found in saved if found}
+        if defined := {name: found[0] for name, found in saved if found}:
+            return defined
+        raise InputError(f"--cuts {setting} defines no feature's bins. {saved_bins.lack(record)}")
     return {name: _bins(name, listed) for name, listed in entries(setting).items()}
 
 
@@ -48,8 +50,13 @@ def applied(features: list[Column], source: Source, data: Data) -> list[Column]:
         if (column := columns.get(source.names[source.find(name, "--cuts")])) is None:
             continue  # one file can serve jobs on different columns
         if (column.kind == "text") != (bins.rule == "levels"):
-            wanted = "groups of levels" if column.kind == "text" else "cut points"
-            raise InputError(f"--cuts must give {wanted} for {name!r}, which holds {column.kind}.")
+            raise InputError(
+                f"--cuts must give groups of levels for {name!r}, which holds text."
+                if column.kind == "text"
+                else f"--cuts must give cut points for {name!r}, which holds numbers. If those are "
+                f"codes to be grouped, add --text {name}."
+            )
+        bins = _as_the_file_spells(bins, column) if bins.rule == "levels" else bins
         bins = msgspec.structs.replace(
             bins, special=tuple(dict.fromkeys(bins.special + column.special))
         )
@@ -57,6 +64,25 @@ def applied(features: list[Column], source: Source, data: Data) -> list[Column]:
             raise InputError(f"--cuts gives {name!r} over {MAX_BINS} bins, with its codes.")
         columns[column.name] = replace(column, cuts=bins)
     return list(columns.values())
+
+
+def _as_the_file_spells(bins: Bins, column: Column) -> Bins:
+    """Levels are found as names are. Cuts that miss most rows would hide any change among them."""
+    values = column.read().as_missing(column.special)
+    known, counts = values.levels or [], values.level_counts()
+    places = [find_name(known, level) for level in bins.levels]
+    listed = sum(int(counts[place]) for place in set(places) if place is not None)
+    if None in places and 2 * listed < counts.sum():
+        raise InputError(
+            f"--cuts names the level {bins.levels[places.index(None)]!r} of {column.name!r}, which "
+            "the file lacks, and leaves most rows out. Its commonest level is "
+            f"{known[counts.argmax()]!r}."
+        )
+    levels = tuple(
+        level if place is None or places.count(place) > 1 else known[place]
+        for level, place in zip(bins.levels, places, strict=True)
+    )
+    return msgspec.structs.replace(bins, levels=levels)
 
 
 def _saved_result(setting: str | Cuts | None) -> Screening | Stability | None:

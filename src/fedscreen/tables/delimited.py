@@ -26,6 +26,7 @@ from fedscreen.workers.scratch import new_path
 
 Record = tuple[int, str]  # a row's first line number, and its text with only the quotes it needs
 _SAMPLE_CELLS = 200_000
+_LONGEST_ROW = 8_000_000  # characters
 _TOTAL = re.compile(
     r"((grand |sub-?)?totals?|sum|summe|gesamt|合\s*计|总\s*计|小\s*计|汇总)\s*[:：]?",
     re.IGNORECASE,
@@ -42,6 +43,8 @@ def read(
     is_grid: bool = False,
 ) -> tuple[Source, list[str]]:
     """The source and notes. Faulty lines are left out of it, and added to `faults`."""
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * _LONGEST_ROW))
+    longest = 0
     try:
         with path.open(encoding=encoding) as file, ExitStack() as stack:
             lines = islice(file, HEAD_LINES + (data.header_line or 0))
@@ -56,17 +59,30 @@ def read(
             lines_below = chain(head[header.first_row - 1 :], file)
             records = _records(lines_below, header.first_row, separator, title, data, faults)
             for number, text in _rows(records, header, title, data, faults):
+                if len(text) > longest:
+                    longest = _require_short(len(text), title, number)
                 for out, part in zip(outs, _parts(text, separator, list(plain)), strict=True):
                     out.write(f"{number}{separator}{part}\n")
     except (UnicodeError, LookupError):
         raise InputError(
             f"{title} is not text in the encoding {encoding}. Name the right one with --encoding."
         ) from None
-    bands = tuple(_convert(file, columns, separator, title) for columns, file in plain.items())
+    bands = tuple(
+        _convert(file, columns, separator, title, longest) for columns, file in plain.items()
+    )
     source = Source(title, bands, names, ("VARCHAR",) * len(names), scratch, True, separator == ";")
     if data.last_row == "check":
         _find_unlabelled_totals(source, faults)
     return source, header.notes
+
+
+def _require_short(characters: int, title: str, line: int) -> int:
+    if characters > _LONGEST_ROW:
+        raise InputError(
+            f"{title}, line {line} has a row of over {_LONGEST_ROW:,} characters. Remove its long "
+            f"cell, or leave it out with --skip-lines {line}."
+        )
+    return characters
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -200,11 +216,14 @@ def _misfit(place: str, number: int, cells: int, width: int) -> str:
     )
 
 
-def _convert(plain: Path, columns: tuple[int, ...], separator: str, title: str) -> Band:
+def _convert(
+    plain: Path, columns: tuple[int, ...], separator: str, title: str, longest_row: int
+) -> Band:
     # Nothing is left to DuckDB's guessing. Its own list of null marks would blank an ID of NA.
     options = {
         "columns": {"line": "BIGINT"} | {f"c{i}": "VARCHAR" for i in columns},
         "delim": separator,
+        "max_line_size": max(4 * longest_row + 100, 2_000_000),  # bytes
         **{"quote": '"', "escape": '"', "comment": "", "new_line": "\\n"},
         **dict.fromkeys(("auto_detect", "header", "hive_partitioning"), False),
     }

@@ -19,7 +19,7 @@ from fedscreen.tables.source import LONG_ROWS, MISSING, Source, double, literal
 
 _NUMBER_TYPES = ("DOUBLE", "FLOAT", "DECIMAL", "BOOLEAN")
 _TEXT_TYPES = ("VARCHAR", "UUID")
-_LONG_NUMBER = r"[+]?\d{9,}[^.,]*(\.0)?"
+_LONG_NUMBER = r"[+]?\d{9,}[^.,]*(\.0)?|0\d{5,}"
 _INDEX_NAME = r"Unnamed: \d+|__index_level_\d+__"  # as pandas saves its index
 _MOST_WORDS = 10
 
@@ -57,6 +57,7 @@ class _Glance:
     has_point: bool = False
     has_comma: bool = False
     shows_mark: bool = False  # in some cell where it cannot be a thousands mark
+    is_padded: bool = False  # some cell has leading zeros, as account numbers do
 
 
 def classify(
@@ -104,7 +105,8 @@ def _glance(band: Source, indices: Sequence[int]) -> dict[int, _Glance]:
                 bool_or(contains(raw, '.')), bool_or(contains(raw, ',')),
                 bool_or(CASE WHEN n IS NULL OR NOT contains(v, '.') THEN false
                     WHEN v NOT LIKE '%.___' AND NOT contains(v, ' ') THEN true
-                    ELSE NOT {numbers.is_number("trim(v)", "comma")} END)
+                    ELSE NOT {numbers.is_number("trim(v)", "comma")} END),
+                bool_or(prefix(v, '0') AND n >= 1)
             FROM parsed GROUP BY i""")
         found |= {index: _Glance(*seen) for index, *seen in rows}
     return found
@@ -116,6 +118,11 @@ def _classify(
     name, sql_type, band = source.names[index], source.types[index], source.around(index)
     if not named and (not name or re.fullmatch(_INDEX_NAME, name)):
         return "unnamed"
+    if index in source.unsaved:
+        raise InputError(
+            f"{source.title}, column {name!r} has formulas with no saved values. Open the "
+            "workbook in a spreadsheet and save it, or leave the column out with --exclude."
+        )
     codes = tuple(dict.fromkeys(map(float, source.declared(source.special, index))))
     text = Column(name or f"column {index + 1}", "text", band, source.cell(index, False), codes)
     if _is_number_type(sql_type) and not as_text:
@@ -128,8 +135,8 @@ def _classify(
         if named:
             raise InputError(f"{source.title}, column {name!r} holds neither numbers nor text.")
         return "unsupported"
-    # Past 15 digits, different IDs can be the same number.
-    is_exact = not 1e15 <= (glance.high or 0) < math.inf
+    # Past 15 digits, different IDs can be the same number. Leading zeros count as digits.
+    is_exact = not (1e15 <= (glance.high or 0) < math.inf or glance.is_padded)
     is_exact &= "," not in "".join(source.declared(source.missing, index))  # spelt as in the file
     if glance.is_plain and is_exact and not (as_text or (glance.has_point and glance.has_comma)):
         mark: numbers.Mark = "comma" if glance.has_comma else "point"

@@ -1,4 +1,4 @@
-"""Telling a file's format, and the formats that another library opens."""
+"""Telling a file's format, unpacking it, and opening Feather."""
 
 import bz2
 import gzip
@@ -93,35 +93,6 @@ def read_feather(path: Path, title: str) -> Any:
         return read_ipc(path).read_all()
     except Exception as error:  # the library raises no narrower kind
         raise InputError(f"{title} is not a readable Feather file: {error}.") from None
-
-
-def read_statistical(path: Path, title: str, kind: Format, encoding: str | None) -> Any:
-    """SAS, SPSS or Stata. A column whose every value has a label holds categories."""
-    package = {"sav": "SPSS", "dta": "Stata"}.get(kind, "SAS")
-    try:
-        import pandas
-        import pyreadstat
-    except ImportError:
-        raise InputError(
-            f"{title} is a {package} file. To read it, install fedscreen with its [sas] extra."
-        ) from None
-    try:
-        frame, about = getattr(pyreadstat, f"read_{kind}")(str(path), encoding=encoding)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
-        raise InputError(
-            f"{title} is not a readable {package} file: {error}. If its text is at fault, name "
-            "its encoding with --encoding."
-        ) from None
-    for name, form in about.original_variable_types.items():
-        if unit := {"%tm": "M", "%tq": "Q"}.get((form or "").replace("-", "")[:3]):
-            first = pandas.Period("1960-01", unit)  # Stata counts months and quarters from here
-            frame[name] = frame[name].map(lambda n, first=first: str(first + int(n)), "ignore")
-        elif about.readstat_variable_types[name] == "float":
-            frame[name] = frame[name].astype("float32")
-    for name, labels in about.variable_value_labels.items():
-        if frame[name].dropna().isin(list(labels)).all():
-            frame[name] = frame[name].convert_dtypes().astype("category")
-    return frame
 
 
 def _is_workbook(path: Path) -> bool:

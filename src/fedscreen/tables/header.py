@@ -14,8 +14,8 @@ from fedscreen.model.settings import Data
 from fedscreen.tables.source import MISSING, fold
 
 HEAD_LINES, _TELLING_ROWS = 100, 20
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
-_CLEAR_LEAD = 0.05  # in the library's measure of how garbled a reading is
+_USUAL = re.compile(r"utf.*|gb18030|big5|cp9\d\d|cp125\d")  # Unicode, and what Windows saves
+_CLEAR_LEAD, _GARBLED = 0.03, 0.3  # in the library's measure of how garbled a reading is
 _TELLING = re.compile(rb"[\0-\x7f]{0,12}[\x80-\xff]+[\0-\x7f]{0,12}")
 # Some Chinese words in GBK are valid UTF-8 too, and the library then looks no further.
 _ALSO_GBK = re.compile(rb"([\0-\x7f]|(?<![A-Za-z])([\xc4-\xd7][\xa1-\xbf])++(?![A-Za-z]))*+")
@@ -42,15 +42,24 @@ def detect_encoding(path: Path, title: str) -> str:
         if not is_wide:  # ASCII says nothing, and the first other byte may lie deep down
             file.seek(0)
             pieces = (p for line in file if not line.isascii() for p in _TELLING.findall(line))
-            sample = b"".join(islice(pieces, 400)) or b"ascii"
-    found = charset_normalizer.from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=99, preemptive_behaviour=False
-    )
-    close = [m.encoding for m in found if m.chaos < found[0].chaos + _CLEAR_LEAD]
+            sample = b"".join(islice(pieces, 400))
+    if not sample:
+        return "utf-8"
+    found = charset_normalizer.from_bytes(sample, threshold=99, preemptive_behaviour=False)
+    # Its first choice is often a guess, so any other that reads as well is a reason to ask.
+    rivals = [
+        match.could_be_from_charset
+        for match in found
+        if (
+            match.chaos < found[0].chaos + _CLEAR_LEAD and 2 * match.coherence >= found[0].coherence
+        )
+        or (match.chaos < _GARBLED and match.coherence > found[0].coherence + _CLEAR_LEAD)
+    ]
+    usual = [list(filter(_USUAL.fullmatch, alike)) for alike in rivals]
+    close = ["cp1252" if "cp1252" in alike else alike[0] for alike in filter(None, usual)]
+    close = close or [alike[0] for alike in rivals]
     if not is_wide and any("utf_8" in m.could_be_from_charset for m in found):
-        close = ["utf_8", "gb18030"][
-            : 1 + bool(not sample.isascii() and _ALSO_GBK.fullmatch(sample))
-        ]
+        close = ["utf_8", "gb18030"] if _ALSO_GBK.fullmatch(sample) else ["utf_8"]
     names = [codecs.lookup(name).name for name in close if ("16" in name) == is_wide]
     if len(names) != 1:
         what = f"could be {' or '.join(names)}" if names else "is not text in a known encoding"
@@ -84,7 +93,8 @@ def read_header(head: list[str], title: str, data: Data, is_grid: bool) -> Heade
             f"{title}, line {second} has words above every column of numbers. If it holds the "
             f"names, use --header-line {second}; if units or notes, --skip-lines {second}."
         )
-    if _has_row_names(len(rows[line]), list(below.values())):
+    are_quoted = all(head[number - 1].startswith('"') for number in below)
+    if _has_row_names(len(rows[line]), list(below.values()), are_quoted):
         names.insert(0, "")
         notes.append("Each row has a cell more than the header, read as a row name, as R writes.")
     return Header(separator, names, line, after, notes)
@@ -173,9 +183,12 @@ def _is_numeric(cell: str) -> bool:
     return not any(map(str.isalpha, cell)) and any(map(str.isdigit, cell))
 
 
-def _has_row_names(width: int, rows: list[list[str]]) -> bool:
+def _has_row_names(width: int, rows: list[list[str]], are_quoted: bool) -> bool:
+    """R quotes them. Bare ones must rise, or they could be numbers split at a decimal comma."""
     if {len(row) for row in rows} != {width + 1} or not any(row[-1] for row in rows):
         return False
+    if are_quoted:
+        return len({row[0] for row in rows}) == len(rows)
     return all(row[0].isdecimal() for row in rows) and all(
         int(first[0]) < int(second[0]) for first, second in pairwise(rows)
     )

@@ -1,23 +1,47 @@
 """Which of the initiator's rows `evaluate` holds out."""
 
 import re
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 
-from fedscreen.model.arrays import KEY_RECORD, Bools, Words
+from fedscreen.model.arrays import Bools, Words
 from fedscreen.model.errors import InputError
 from fedscreen.model.settings import HOLDOUT, Party
 from fedscreen.tables import dates
 from fedscreen.tables.dataset import Dataset
+from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
-from fedscreen.tables.label import meaning
+from fedscreen.tables.label import meaning, meant
 from fedscreen.workers.pool import Workers
-from fedscreen.workers.scratch import fetch
 
 
-def held_out(data: Dataset, settings: Party, people: Words) -> tuple[Bools, str]:
-    """A flag for each row of the file, and the flag that chose them."""
+@dataclass(frozen=True)
+class Split:
+    """With a value for each row of the file."""
+
+    people: Words  # a digest of its person that is the same with every partner
+    is_held: Bools
+    rule: str  # the flag that chose them
+
+
+def split(data: Dataset, settings: Party, keys: Keys, workers: Workers) -> Split:
+    people = np.zeros(data.summary.rows, np.uint64)
+    people[keys.rows()] = keys.plain_words([keys.most_distinct(keys.person)], workers)
+    return Split(people, *_held_out(data, settings, people))
+
+
+def first_held_period(data: Dataset, found: Split, periods: Periods | None) -> int | None:
+    """The one after the last in which any row trains."""
+    if periods is None or data.label is None:
+        return None
+    training = periods.read()[~found.is_held & ~np.isnan(data.label.read().numbers)]
+    return int(training[training < len(periods.names)].max(initial=-1)) + 1
+
+
+def _held_out(data: Dataset, settings: Party, people: Words) -> tuple[Bools, str]:
     job = settings.job
     if job.holdout_from is not None:
         return _from_period(
@@ -29,48 +53,36 @@ def held_out(data: Dataset, settings: Party, people: Words) -> tuple[Bools, str]
             job.holdout_where.partition("=")[2],
         )
         cells = data.source.around(index).texts(data.source.cell(index))
-        levels = [
-            i
-            for i, level in enumerate(cells.levels or ())
-            if meaning(level) == meaning(value.strip())
-        ]
+        meanings = list(map(meaning, cells.levels or ()))
+        wanted = meant(data.source, index, value, meanings)
+        levels = [i for i, level in enumerate(meanings) if level == wanted]
         return np.isin(cells.numbers, levels), f"--holdout-where {job.holdout_where}"
     # The low half of the digest, since `cover` goes by the top.
     share = HOLDOUT if job.holdout is None else job.holdout
     return people % 2**32 < share * 2**32, f"--holdout {share:g}"
 
 
-def people_by_row(data: Dataset, keys: Keys, workers: Workers) -> Words:
-    """A digest of each row's person that is the same with every partner."""
-    people = np.zeros(data.summary.rows, np.uint64)
-    for records, words in zip(
-        keys.files, keys.people(keys.person_part(), workers, False), strict=True
-    ):
-        people[fetch(records, KEY_RECORD)["row"]] = fetch(words, np.uint64)
-    return people
+def _first_day(period: str, order: dates.Order) -> date:
+    if week := re.fullmatch(r"(\d{4})-?W(\d\d)", period):
+        with suppress(ValueError):
+            return date.fromisocalendar(int(week[1]), int(week[2]), 1)
+    elif re.match(r"\d{4}|\D", period) and (found := dates.parse(period, order)):
+        return found[0]
+    raise InputError(
+        "--holdout-from takes a period such as 2024-07, 2024-Q3, 2024-W27 or 2024-07-15, not "
+        f"{period!r}."
+    )
 
 
 def _from_period(data: Dataset, settings: Party, period: str) -> Bools:
     if data.time is None:
         raise InputError("--holdout-from needs the date column. Name it with --time.")
-    week = re.fullmatch(r"(\d{4})-?W(0[1-9]|[1-4]\d|5[0-2])", period)
-    found = (
-        dates.parse(period, settings.data.date_order or "dmy")
-        if re.match(r"\d{4}|\D", period)
-        else None
-    )
-    if not (week or found):
-        raise InputError(
-            f"--holdout-from takes a period such as 2024-07, 2024-Q3 or 2024-07-15, not {period!r}."
-        )
-    year, number = map(int, week.groups()) if week else (0, 0)
-    first = found[0] if found else date.fromisocalendar(year, number, 1)
+    first = _first_day(period, settings.data.date_order or "dmy")
     source, days = (
         data.source.around(data.time),
         dates.read_days(data.source, data.time, settings.data)[0],
     )
     sides = {spelling: int(day >= first) for spelling, (day, _) in days.items()}
     return np.asarray(
-        dates.Periods(source, dates.day_text(source, data.time), ["before", "from"], sides).read()
-        == 1
+        Periods(source, dates.day_text(source, data.time), ["before", "from"], sides).read() == 1
     )

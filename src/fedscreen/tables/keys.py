@@ -2,34 +2,31 @@
 
 import hashlib
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise, repeat
 from pathlib import Path
-from typing import Literal
 
-import msgspec
 import numpy as np
 from cryptography.hazmat.primitives import hashes
 
-from fedscreen.model.arrays import KEY_RECORD, Array, Ints
+from fedscreen.model.arrays import KEY_RECORD, Array, Ints, Words
 from fedscreen.model.errors import InputError
 from fedscreen.model.settings import Data
-from fedscreen.tables import dates, months
-from fedscreen.tables.months import MonthForm
-from fedscreen.tables.source import POSITION, Source, literal, trimmed
+from fedscreen.tables import dates, months, shapes
+from fedscreen.tables.shapes import Shape
+from fedscreen.tables.source import MISSING, POSITION, Source, find_column, literal, trimmed
 from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import fetch, store
 
-Alphabet = Literal["digits", "hex", "text", "date", MonthForm]
-Shape = tuple[int, Alphabet]  # a part's usual length and alphabet
 CHUNK_ROWS = 1 << 18
 _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
 _BLANKS = ("", "NULL", "null", "\\N", "#N/A", "N/A")  # but NA may be someone's ID
-_PLAIN = ("digits", "hex", "text")
+_LIKELY_BLANKS = (*MISSING, "NONE", "<NA>", "UNKNOWN", ".", "-", "?")
 _MOST_MONTHS = 2000
 _QUOTE = '"'
+_YEAR_OR_MONTH = re.compile(r"(19|20)\d\d(\W?(0[1-9]|1[0-2]))?(\.0)?")
 _HEX_DIGEST = "(?i)[0-9a-f]{32}([0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}"
 _DAMAGED = r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,2}|\d{16,}\.0"
 
@@ -39,14 +36,17 @@ class _Part:
     name: str
     text: str  # SQL
     date_order: dates.Order | None = None
+    is_date: bool = False
     months: dict[str, int] | None = None  # under `--key-month`, that of each spelling
-    month_form: MonthForm = "month-start"
+    hashing: str | None = None
+    spelling: Shape | None = None  # the other side's, of a month or a digest
 
 
 @dataclass(frozen=True)
 class _Recipe:
     source: Source
     parts: list[_Part]
+    person: tuple[int, ...]
     data: Data
     wanted: str  # SQL
 
@@ -78,45 +78,72 @@ class Keys:
         """The one that `--key-month` cuts."""
         return next((i for i, p in enumerate(self._recipe.parts) if p.months is not None), None)
 
+    @property
+    def person(self) -> tuple[int, ...]:
+        """The parts that name a person."""
+        return self._recipe.person
+
     def rows(self) -> Ints:
         return np.concatenate([fetch(path, KEY_RECORD)["row"] for path in self.files])
 
-    def with_months_as(self, form: MonthForm, workers: Workers) -> "Keys":
-        parts = [replace(part, month_form=form) for part in self._recipe.parts]
-        return _read(replace(self._recipe, parts=parts), workers)
+    def spelt_as(self, theirs: Sequence[Shape], workers: Workers) -> "Keys":
+        """With its cut months and its digests written as the other side writes them."""
+        parts = [
+            replace(part, spelling=other) if shapes.can_respell(own, other, part.months) else part
+            for part, own, other in zip(self._recipe.parts, self.shapes, theirs, strict=True)
+        ]
+        recipe = replace(self._recipe, parts=parts)
+        return self if parts == self._recipe.parts else _read(recipe, workers)
 
-    def person_part(self) -> int:
-        """The part with the most distinct values, dates aside."""
-        if len(self.shapes) == 1:
-            return 0
+    def most_distinct(self, among: Sequence[int]) -> int:
+        """Of these parts, the one with the most distinct values, dates aside."""
+        if len(among) == 1:
+            return among[0]
         source, parts = self._recipe.source, self._recipe.parts
         counts = ", ".join(f"count(DISTINCT {part.text})" for part in parts)
         distinct = source.rows(f"SELECT {counts} FROM {source.scan}")[0]
-        return max(range(len(parts)), key=lambda i: (self.shapes[i][1] in _PLAIN, distinct[i]))
+        return max(among, key=lambda i: (not shapes.is_date(self.shapes[i]), distinct[i]))
 
-    def people(self, part: int, workers: Workers, is_hashed: bool = True) -> list[Path]:
+    def words(self, part: int, workers: Workers) -> list[Path]:
         """For each file, a word for each record that follows from that part of its key alone."""
-        alone = self.files
-        data = (
-            self._recipe.data
-            if is_hashed
-            else msgspec.structs.replace(self._recipe.data, id_hash=None)
-        )
-        if len(self.shapes) > 1 or data != self._recipe.data:
-            recipe = replace(self._recipe, parts=[self._recipe.parts[part]], data=data)
+        return self._words([self._recipe.parts[part]], workers)
+
+    def plain_words(self, parts: Sequence[int], workers: Workers) -> Words:
+        """For each of `rows`, a digest of these parts that is the same with every partner."""
+        source, data = self._recipe.source, self._recipe.data
+        plain = [_part(source, source.find(data.id[i], "the ID"), data) for i in parts]
+        plain = [replace(p, date_order=p.date_order or "dmy") if p.is_date else p for p in plain]
+        return np.concatenate([fetch(path, np.uint64) for path in self._words(plain, workers)])
+
+    def _words(self, parts: list[_Part], workers: Workers) -> list[Path]:
+        digests = self.files
+        if parts != self._recipe.parts:
+            recipe = replace(self._recipe, parts=parts)
             tasks = ((recipe, *chunk) for chunk in recipe.source.chunks(CHUNK_ROWS))
-            alone = [chunk.records for chunk in workers.map(_digest_chunk, tasks)]
-        return list(workers.map(_first_words, zip(alone, self.files, strict=True)))
+            digests = [chunk.records for chunk in workers.map(_digest_chunk, tasks)]
+        return list(workers.map(_first_words, zip(digests, self.files, strict=True)))
 
 
 def read_keys(source: Source, data: Data, wanted: str, workers: Workers) -> Keys:
     """A row that fails the SQL condition `wanted` is spare: it gives way to any with its key."""
-    cut = months.setting(source, data)
+    cut, columns = months.setting(source, data), [source.find(name, "the ID") for name in data.id]
     parts = [
         _month_part(source, *cut, data) if cut and cut[0] == index else _part(source, index, data)
-        for index in (source.find(name, "the ID") for name in data.id)
+        for index in columns
     ]
-    return _read(_Recipe(source, parts, data, wanted), workers)
+
+    def place(name: str, setting: str) -> int:
+        if (index := source.find(name, setting)) not in columns:
+            raise InputError(f"{setting} names {name!r}, which is not in the key. Add it to --id.")
+        return columns.index(index)
+
+    for name, _, algorithm in (entry.rpartition("=") for entry in data.id_hash):
+        for i in [place(name, "--id-hash")] if name else range(len(parts)):
+            parts[i] = replace(parts[i], hashing=algorithm.lower())
+    person = {place(name, "--person") for name in data.person}
+    person = person or {i for i, part in enumerate(parts) if not part.is_date}
+    recipe = _Recipe(source, parts, tuple(sorted(person or range(len(parts)))), data, wanted)
+    return _read(recipe, workers)
 
 
 def _read(recipe: _Recipe, workers: Workers) -> Keys:
@@ -130,25 +157,27 @@ def _read(recipe: _Recipe, workers: Workers) -> Keys:
         key = source.rows(
             f"SELECT {', '.join(p.text for p in parts)} FROM {source.scan} OFFSET {row} LIMIT 1"
         )
+        advice = "Add a column to the ID, or choose a row with --duplicates first or last."
+        if blanks := [cell for cell in key[0] if cell.upper() in _LIKELY_BLANKS]:
+            advice = f"If {blanks[0]!r} means that there is no ID, give --missing {blanks[0]}."
         raise InputError(
             f"{source.title} has a repeated ID in {len(repeats):,} row(s), such as "
-            f"{', '.join(map(repr, key[0]))} on {source.place(row)}{in_months}. Add a column to "
-            "the ID, or choose a row with --duplicates first or last."
+            f"{', '.join(map(repr, key[0]))} on {source.place(row)}{in_months}. {advice}"
         )
     if len(left_out := np.concatenate([repeats, spares])):
         files = list(workers.map(_without, ((path, left_out) for path in files)))
     count = sum(path.stat().st_size for path in files) // KEY_RECORD.itemsize
-    shapes = [_shape(source, part, data) for part in parts]
+    found = [_shape(source, part, data) for part in parts]
     blank, unwanted = (
         sum(chunk.blank for chunk in results),
         sum(chunk.unwanted for chunk in results),
     )
-    return Keys(files, count, blank, len(repeats), unwanted, shapes, recipe)
+    return Keys(files, count, blank, len(repeats), unwanted, found, recipe)
 
 
 def _month_part(source: Source, index: int, lag: int, data: Data) -> _Part:
     counted = months.counted(source, index, lag, data)
-    return _Part(source.names[index], dates.day_text(source, index), months=counted)
+    return _Part(source.names[index], dates.day_text(source, index), None, True, counted)
 
 
 def _part(source: Source, index: int, data: Data) -> _Part:
@@ -164,11 +193,15 @@ def _part(source: Source, index: int, data: Data) -> _Part:
     text, blanks = trimmed(column, also=_QUOTE), ", ".join(map(literal, words))
     text = f"(CASE WHEN {text} NOT IN ({blanks}) THEN {text} END)"
     sample = source.sample(text)
-    if len(data.id) == 1 or not dates.are_dates(sample):
+    if len(data.id) == 1:
         return _Part(name, text)
+    if not dates.are_dates(sample):
+        is_time = find_column(source.names, data.time or "") == index
+        return _Part(name, text, is_date=is_time or all(map(_YEAR_OR_MONTH.fullmatch, sample)))
     # A date's key is its eight digits, so IDs that only look like such dates stay as they are.
     is_compact = all(re.fullmatch(r"\d{8}", value) for value in sample)
-    return _Part(name, text, "dmy" if is_compact else dates.read_days(source, index, data)[1])
+    order = "dmy" if is_compact else dates.read_days(source, index, data)[1]
+    return _Part(name, text, order, is_date=True)
 
 
 def _normalised(text: str) -> str:
@@ -181,7 +214,7 @@ def _normalised(text: str) -> str:
 
 
 def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> _Chunk:
-    source, parts, data, wanted = recipe.source, recipe.parts, recipe.data, recipe.wanted
+    source, parts, wanted = recipe.source, recipe.parts, recipe.wanted
     texts = ", ".join(f"{part.text} AS k{i}" for i, part in enumerate(parts))
     inner = f"SELECT {wanted} AS wanted, {texts}, {POSITION} FROM {source.scan} WHERE {where}"
     selection = ", ".join(
@@ -197,7 +230,7 @@ def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> _Chunk:
         if damaged.any():
             row = int(damaged.argmax())
             raise _damaged(source, part.name, source.place(first_row + row), text[row])
-        convert, listed = _conversion(part, data), text[rows].tolist()
+        convert, listed = _conversion(part), text[rows].tolist()
         values.append(map(convert, listed) if convert else listed)
     # With several parts, quoting keeps ("ab", "c") apart from ("a", "bc").
     keys = values[0] if len(parts) == 1 else map(ascii, zip(*values, strict=True))
@@ -225,22 +258,21 @@ def _digests(keys: Iterable[str]) -> Array:
     return np.frombuffer(b"".join(digests), "<u8").reshape(-1, 2)
 
 
-def _conversion(part: _Part, data: Data) -> Callable[[str], str] | None:
+def _conversion(part: _Part) -> Callable[[str], str] | None:
     if part.months is not None:
-        spelt = {text: months.spelt(month, part.month_form) for text, month in part.months.items()}
-        return spelt.__getitem__
+        form = shapes.month_form(part.spelling)
+        return {text: months.spelt(month, form) for text, month in part.months.items()}.__getitem__
     if order := part.date_order:
         return lambda text: dates.as_key(text, order)
-    if data.id_hash is None:
-        return None
-    algorithm = _HASHES[data.id_hash]
 
-    def hashed(text: str) -> str:
-        state = hashes.Hash(algorithm)
-        state.update(text.encode())
-        return state.finalize().hex()
+    def converted(text: str) -> str:
+        if part.hashing:
+            state = hashes.Hash(_HASHES[part.hashing])
+            state.update(text.encode())
+            text = state.finalize().hex()
+        return shapes.respelt_digest(text, part.spelling) if part.spelling else text
 
-    return hashed
+    return converted if part.hashing or part.spelling else None
 
 
 def _repeats(chunks: list[_Chunk], keep_last: bool) -> tuple[Ints, Ints]:
@@ -281,8 +313,9 @@ def _first_words(digests: Path, records: Path) -> Path:
 
 def _shape(source: Source, part: _Part, data: Data) -> Shape:
     if part.months is not None:
-        return len(months.spelt(12 * 2000, part.month_form)), part.month_form
-    convert = _conversion(part, data) or str
+        form = shapes.month_form(part.spelling)
+        return len(months.spelt(12 * 2000, form)), form
+    convert = _conversion(part) or str
     if part.date_order:
         distinct = f"SELECT DISTINCT {part.text} AS v FROM {source.scan} WHERE v IS NOT NULL"
         days = [convert(day) for (day,) in source.rows(f"{distinct} LIMIT {_MOST_MONTHS}")]
@@ -290,11 +323,7 @@ def _shape(source: Source, part: _Part, data: Data) -> Shape:
     sample = list(map(convert, source.sample(part.text))) or [""]
     if len(data.id) > 1 and months.form_of(sample) == "month":
         return 6, "month"
-    alphabets: list[Alphabet] = [
-        "digits" if text.isdigit() else "hex" if re.fullmatch("[0-9a-fA-F]{16,}", text) else "text"
-        for text in sample
-    ]
-    return Counter(map(len, sample)).most_common(1)[0][0], Counter(alphabets).most_common(1)[0][0]
+    return shapes.usual(sample)
 
 
 def _damaged(source: Source, name: str, place: str, value: object) -> InputError:

@@ -1,6 +1,8 @@
 """The label column: exactly two values, one of which is bad."""
 
+import math
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -25,8 +27,6 @@ class Label:
     source: Source
     text: str  # SQL; NULL where the label is blank
     bad_spellings: tuple[str, ...]
-    special: tuple[float, ...] = ()
-    cuts: None = None
 
     def read(self, rows: Ints | None = None) -> Values:
         """1 for bad, 0 for good, and NaN where it is blank."""
@@ -48,13 +48,29 @@ def read_label(source: Source, index: int, data: Data) -> Label:
             f"{column} needs exactly two values, but it has {found}. Keep one good and one bad "
             "class, and leave the label blank in rows that are neither."
         )
-    bad = meaning(str(data.bad).strip())
-    if bad not in classes:
+    given = "1" if data.bad is None else str(data.bad)
+    if (bad := meant(source, index, given, classes)) not in classes:
         raise InputError(
-            f"{column} has no value equal to --bad {data.bad}; its values are {shown}. "
+            f"{column} has no value equal to --bad {given}; its values are {shown}. "
             "Name the bad one with --bad."
         )
-    return Label(source, text, tuple(text for text in spellings if meaning(text) == bad))
+    label = Label(source, text, tuple(text for text in spellings if meaning(text) == bad))
+    if data.bad is None:
+        classed = label.read().present()
+        # Three deviations, so that a sample that was balanced at random passes.
+        if classed.mean() > 0.5 + 1.5 / math.sqrt(len(classed)):
+            raise InputError(
+                f"{column} has the values {shown}, and by default {classes[bad]!r} is bad, which "
+                f"would make {classed.mean():.0%} of the rows bad. Name the bad one with --bad."
+            )
+    return label
+
+
+def meant(source: Source, index: int, given: str, present: Collection[str | float]) -> str | float:
+    """The meaning of a value that a user names. In a labelled column, its code will do too."""
+    wanted = meaning(given.strip())
+    labels = {meaning(code): text for at, code, text in source.value_labels if at == index}
+    return wanted if wanted in present or wanted not in labels else meaning(labels[wanted])
 
 
 def looks_like_label(column: Column) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Data
+from fedscreen.model.settings import Data, legible
 from fedscreen.tables.source import Band, Source, checked_names, in_bands, path_literal, write_query
 from fedscreen.workers.scratch import new_path
 
@@ -56,12 +56,13 @@ def from_folder(folder: Path, data: Data, scratch: Path) -> tuple[Source, list[s
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, target)
     listed = ", ".join(map(path_literal, files.values()))
-    partial = Source(folder.name, (), (), (), scratch).rows(
+    title = legible(folder.name)
+    partial = Source(title, (), (), (), scratch).rows(
         f"SELECT any_value(name) FROM parquet_schema([{listed}]) "
         "WHERE coalesce(num_children, 0) = 0 "
         f"GROUP BY lower(name) HAVING count(DISTINCT file_name) < {len(files)} ORDER BY 1 LIMIT 10"
     )
-    others = [file.name for file in is_data if not is_data[file]]
+    others = [legible(file.name) for file in is_data if not is_data[file]]
     notes = (
         [f"Files that are not Parquet were left out: {', '.join(others[:10])}."] if others else []
     )
@@ -69,7 +70,7 @@ def from_folder(folder: Path, data: Data, scratch: Path) -> tuple[Source, list[s
         notes.append(
             f"Missing from some files, so blank there: {', '.join(n for (n,) in partial)}."
         )
-    return from_own_files(folder.name, list(files.values()), data, scratch, is_partitioned), notes
+    return from_own_files(title, list(files.values()), data, scratch, is_partitioned), notes
 
 
 def from_own_files(

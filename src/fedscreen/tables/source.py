@@ -63,6 +63,10 @@ class Source:
     has_lines: bool = False  # whether a last column, `line`, holds the line numbers of a text file
     semicolons: bool = False  # such a file often has decimal commas
     categories: frozenset[int] = frozenset()  # columns whose numbers are known to be codes
+    value_labels: tuple[
+        tuple[int, str, str], ...
+    ] = ()  # a column, a code, and the text in its place
+    unsaved: frozenset[int] = frozenset()  # columns with formulas whose values were not saved
     missing: Declared = ()
     special: Declared = ()
 

@@ -1,5 +1,6 @@
 """Any supported input as a `Source` in scratch."""
 
+import dataclasses
 import hashlib
 import shutil
 from pathlib import Path
@@ -8,8 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Data
-from fedscreen.tables import delimited, formats, parquet
+from fedscreen.model.settings import Data, legible
+from fedscreen.tables import delimited, formats, parquet, statistical
 from fedscreen.tables.faults import Faults
 from fedscreen.tables.frames import write_frame
 from fedscreen.tables.header import detect_encoding
@@ -37,7 +38,7 @@ def stage(data: Data, frame: Any, scratch: Path, faults: Faults) -> tuple[Source
     if path.is_dir():
         source, notes = parquet.from_folder(path, data, scratch)
         return source, _sha256(list(filter(parquet.is_parquet, _files(path)))), notes
-    source, notes = _from_file(path, path.name, data, scratch, faults)
+    source, notes = _from_file(path, legible(path.name), data, scratch, faults)
     return source, _sha256([path]), notes
 
 
@@ -56,12 +57,12 @@ def _from_file(
         case "workbook":
             from fedscreen.tables import workbook
 
-            notes = workbook.to_text(path, title, data.sheet, own)
+            notes, unsaved = workbook.to_text(path, title, data.sheet, own)
             as_csv = replace(data, separator=",")
             source, more = delimited.read(
                 own, "utf-8", title, as_csv, scratch, faults, is_grid=True
             )
-            return source, notes + more
+            return dataclasses.replace(source, unsaved=unsaved), notes + more
         case "packed":
             if path.parent == scratch:
                 raise InputError(f"{title} is packed twice over. Unpack it first.")
@@ -74,7 +75,7 @@ def _from_file(
         case "feather":
             own = write_frame(formats.read_feather(path, title), scratch)
         case _:
-            own = write_frame(formats.read_statistical(path, title, kind, data.encoding), scratch)
+            return statistical.read(path, title, kind, data, scratch), []
     return parquet.from_own_files(title, [own], data, scratch), []
 
 

@@ -1,20 +1,29 @@
 """One sheet of a workbook as comma-separated text, so that it is read like any other file."""
 
 import csv
+import re
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook
+from xlsxwriter.utility import xl_cell_to_rowcol
 
 from fedscreen.model.errors import InputError
 from fedscreen.tables.source import find_name
 
 _Cell = tuple[int, int]
 _NOTE_ROWS, _NOTE_CELLS = 50, 10
+# A formula with no value. One that gave empty text has the type "str".
+_UNSAVED = re.compile(
+    rb'<c r="([A-Z]+)(?![^>]*"str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
+)
 
 
-def to_text(path: Path, title: str, sheet: str | None, target: Path) -> list[str]:
-    """Write the sheet with one line for each of its rows, and return notes on it."""
+def to_text(
+    path: Path, title: str, sheet: str | None, target: Path
+) -> tuple[list[str], frozenset[int]]:
+    """Write the sheet with a line for each row. Returns notes, and the columns that lack values."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
@@ -34,7 +43,17 @@ def to_text(path: Path, title: str, sheet: str | None, target: Path) -> list[str
     notes = [f"Read sheet {names[index]!r}.", *_unmerge(texts, merged), *_drop_side_notes(texts)]
     with target.open("w", encoding="utf-8", newline="") as out:
         csv.writer(out).writerows(texts)
-    return notes
+    return notes, _unsaved_columns(path, book.sheet_names.index(names[index]))
+
+
+def _unsaved_columns(path: Path, sheet: int) -> frozenset[int]:
+    """Those with formulas that no spreadsheet has worked out. The library reads them as blanks."""
+    member = f"xl/worksheets/sheet{sheet + 1}.xml"
+    if not zipfile.is_zipfile(path) or not zipfile.Path(path, member).exists():
+        return frozenset()
+    cells = zipfile.Path(path, member).read_bytes()
+    letters = set(_UNSAVED.findall(cells)) if b"</f>" in cells else ()
+    return frozenset(xl_cell_to_rowcol(f"{column.decode()}1")[1] for column in letters)
 
 
 def _unmerge(rows: list[list[str]], merged: Iterable[tuple[_Cell, _Cell]]) -> list[str]:

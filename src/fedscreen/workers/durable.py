@@ -9,11 +9,15 @@ import msgspec
 
 
 def write_json(path: Path, content: object) -> None:
+    write(path, msgspec.json.encode(content) + b"\n")
+
+
+def write(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
-            file.write(msgspec.json.encode(content) + b"\n")
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

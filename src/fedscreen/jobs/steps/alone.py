@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from fedscreen.jobs.steps import collinearity, hidden_profile, sample
 from fedscreen.jobs.steps.collinearity import OwnColumns
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.messages import InitiatorScreen, ParticipantCoverage
 from fedscreen.jobs.steps.opening import Opened
 from fedscreen.jobs.steps.profile import Binned, Encoded, Preparation, Woes, profile
+from fedscreen.model import guards
 from fedscreen.model.errors import ProtocolError
 from fedscreen.model.guards import SUPPORT
 from fedscreen.model.measurements import Measured
@@ -22,7 +25,6 @@ from fedscreen.protocols import counts
 from fedscreen.protocols.cells import Census
 from fedscreen.protocols.counts import Counted
 from fedscreen.protocols.lineup import Lineup, Scattered
-from fedscreen.protocols.stored import Indicators
 from fedscreen.protocols.vif_hidden import Hidden
 from fedscreen.protocols.vif_method import Columns
 from fedscreen.protocols.vif_woe import Woe
@@ -47,8 +49,12 @@ class Initiator:
         # The rows that the participant's features are counted on, and measured on.
         self._counted, self._labelled = job.masked(matched.rows), job.masked(matched.labelled)
         preparation = replace(
-            _preparation(session, request, matched.rows), labelled=matched.labelled
+            _preparation(session, request, matched.rows),
+            labelled=matched.labelled,
+            chosen=matched.chosen,
         )
+        if request.tells_chosen:
+            session.channel.send_array("chosen rows", np.packbits(matched.is_labelled()))
         self._profiles = _each(session, side, profile, preparation)
         self._census: Census | None = None
         self._tables: list[Counted] = []
@@ -78,15 +84,17 @@ class Initiator:
         ]
 
     def count(self, features: list[Measured]) -> list[Measured]:
-        session, matched, sizes = self._session, self._matched, self._matched.sizes.reshape(-1)
+        session, matched = self._session, self._matched
         self._tables = list(
             session.workers.map(matched.count, ((p.binned,) for p in self._profiles))
         )
-        groups = Indicators(
-            [(matched.groups, g) for g in range(len(sizes))], matched.rows.count, "<u2"
-        )
+        groups, sizes = matched.columns()
         theirs, self._end = counts.initiate(
-            session, Scattered(groups, self._counted), sizes, len(self._offer.features)
+            session,
+            Scattered(groups, self._counted),
+            sizes,
+            len(self._offer.features),
+            self._request.overlap,
         )
         self._tables += theirs
         if self._is_pretence:
@@ -111,12 +119,8 @@ class Initiator:
 
     def columns(self, features: list[Measured]) -> OwnColumns:
         workers, data, rows = self._session.workers, self._side.data, self._matched.labelled
-        method, label = collinearity.method_of(self._request), None
+        method = collinearity.method_of(self._request)
         encoded = [p.encoded for p in self._profiles]
-        if data.label and method.takes_label:
-            label = workers.run(
-                profile, data.label, Preparation(rows, None, workers.scratch)
-            ).encoded
         if self._request.is_on_woe:
             split = len(encoded)
             for f, table in _woe_tables(features[:split], self._tables[:split]).items():
@@ -132,7 +136,7 @@ class Initiator:
                 f: max(p.encoded.width(SUPPORT), 1) for f, p in zip(texts, profiles, strict=True)
             }
             method = Hidden(method.terms, self._labelled, self._census, widths)
-        return OwnColumns(method, encoded, rows.count, label)
+        return OwnColumns(method, encoded, rows.count)
 
 
 class Participant:
@@ -140,9 +144,16 @@ class Participant:
         self, session: Session, side: OwnSide, request: InitiatorScreen, lineup: Lineup
     ) -> None:
         self._session, self._request, self._lineup = session, request, lineup
-        method = collinearity.method_of(request)
+        method, chosen = collinearity.method_of(request), None
+        if request.tells_chosen:
+            bits = session.channel.receive_array("chosen rows", (-(-lineup.count // 8),), np.uint8)
+            chosen = lineup.subset(np.unpackbits(bits, count=lineup.count).view(bool))
+            guards.require_sample(chosen.count, side.settings.policy, "the match")
+        self._rows = chosen.count if chosen else lineup.places
         preparation = replace(
             _preparation(session, request, lineup),
+            labelled=chosen,
+            chosen=chosen,
             is_by_place=True,
             most_bins=side.settings.policy.max_bins,
         )
@@ -166,7 +177,7 @@ class Participant:
     def count(self, names_bins: bool) -> None:
         shapes = [(b.shape if names_bins else b.shape.unnamed(), b.path) for b in self._binned]
         self._end = counts.participate(
-            self._session, shapes, self._lineup.places, self._request.groups
+            self._session, shapes, self._lineup.places, self._request.groups, self._request.overlap
         )
 
     def woe(self) -> WoeFeatures:
@@ -176,7 +187,7 @@ class Participant:
         method, lineup = self._method, self._lineup
         if self._request.is_on_woe:
             method = Woe(method.terms, lineup, lineup.places, 0, self.woe())
-        return OwnColumns(method, self._encoded, lineup.places)
+        return OwnColumns(method, self._encoded, self._rows)
 
     def _matrix(self, features: Iterable[int]) -> Columns:
         return self.columns().matrix(self._session, dict.fromkeys(features, SUPPORT))
@@ -205,7 +216,7 @@ def _each(
 ) -> list[Found]:
     columns, profiles = side.data.features, list[Found]()
     for found in session.workers.map(task, ((column, *arguments) for column in columns)):
-        side.point_out_codes(columns[len(profiles)], found.likely_codes)
         profiles.append(found)
         side.observer.progress("Preparing features", len(profiles), len(columns))
+    side.point_out_codes([found.likely_codes for found in profiles])
     return profiles

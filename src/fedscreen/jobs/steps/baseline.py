@@ -10,15 +10,14 @@ from fedscreen.jobs.steps import sample
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.profile import Preparation, profile
 from fedscreen.jobs.steps.sample import Sample
-from fedscreen.model.arrays import Bools, Floats, Ints
+from fedscreen.model.arrays import Bools, Floats, Ints, Words
 from fedscreen.model.errors import InputError
-from fedscreen.model.guards import GROUP_ROWS
 from fedscreen.model.measurements import Measured
 from fedscreen.mpc.cell_product import NO_CELL
 from fedscreen.protocols import stored
 from fedscreen.protocols.lineup import Lineup
 from fedscreen.protocols.stored import Stored
-from fedscreen.stats import fine_bins, logistic, measures
+from fedscreen.stats import fine_bins, logistic, measures, score_terms
 from fedscreen.tables.features import Column
 from fedscreen.tables.source import find_name
 from fedscreen.workers.pool import Workers
@@ -33,13 +32,19 @@ class Baseline:
     """Its files have a value for each row of the sample."""
 
     features: list[Measured]
+    widths: list[int]  # each feature's terms, at most
     sample: Sample
-    parts: list[Part]  # the constant, any score, and the WOE columns by descending IV
-    odds: Path
+    parts: list[Part]  # the constant, any score's terms, and the WOE columns by descending IV
     bads: Path
+    people: Path  # a digest of each, which settles ties in any order of rows
+    coefficients: Floats
+    odds: Path
 
     def odds_of(self, rows: Lineup) -> Floats:
         return fetch(self.odds, np.float64)[self._index(rows)]
+
+    def people_of(self, rows: Lineup) -> Words:
+        return fetch(self.people, np.uint64)[self._index(rows)]
 
     def is_bad(self, rows: Lineup) -> Bools:
         return fetch(self.bads, bool)[self._index(rows)]
@@ -56,22 +61,25 @@ class Baseline:
         return np.searchsorted(self.sample.rows.rows(), rows.rows())
 
 
-def fit(side: OwnSide, everyone: Sample) -> Baseline:
+def fit(side: OwnSide, everyone: Sample, people: Words) -> Baseline:
+    """`people` has a digest for each row of the file."""
     workers, job, rows = side.workers, side.settings.job, everyone.rows
     columns, score = side.data.features, _score_column(side)
     preparation = Preparation(
         rows,
         max(job.bins, fine_bins.STEPS) if job.binning != "quantile" else job.bins,
         workers.scratch,
-        True,
-        False,
-        everyone.labelled,
+        is_fine=True,
+        encodes=False,
+        labelled=everyone.labelled,
+        chosen=everyone.chosen,
     )
     reach, features, woes = sample.reach(everyone, everyone), [], list[tuple[float, int, Part]]()
+    likely_codes = []
     for column, found in zip(
         columns, workers.map(profile, ((c, preparation) for c in columns)), strict=True
     ):
-        side.point_out_codes(column, found.likely_codes)
+        likely_codes.append(found.likely_codes if column is not score else [])
         feature = Measured(column.name, "initiator", column.kind, found.constant, found.coverage)
         if found.binned and not found.constant:
             counted = workers.run(everyone.count, found.binned)
@@ -81,17 +89,41 @@ def fit(side: OwnSide, everyone: Sample) -> Baseline:
                 woes.append((-(feature.iv or 0), len(woes), (found.binned.path, table[None])))
         features.append(feature)
         side.observer.progress("Preparing features", len(features), len(columns))
+    side.point_out_codes(likely_codes)
+    terms = workers.run(_score, score, everyone, workers.scratch) if score else []
     parts: list[Part] = [(store(workers.scratch, np.zeros(rows.count, np.uint8)), np.ones((1, 1)))]
-    parts += [(workers.run(_score, score, everyone, workers.scratch), None)] if score else []
+    parts += [(path, None) for path in terms]
     parts += [part for *_, part in sorted(woes)]
-    bads = store(workers.scratch, everyone.classes() == 1)
-    draft = Baseline(features, everyone, parts, bads, bads)
-    training = Stored.of(draft.columns(workers, everyone.labelled), everyone.labelled.count)
-    coefficients = _coefficients(
-        workers, training, store(workers.scratch, draft.is_bad(everyone.labelled))
+    widths = [len(terms) if column is score else 1 for column in columns]
+    bads = store(workers.scratch, everyone.is_bad())
+    digests, zeros = store(workers.scratch, people[rows.rows()]), np.zeros(len(parts))
+    return _fitted(
+        workers, Baseline(features, widths, everyone, parts, bads, digests, zeros, Path())
     )
-    odds = stored.combination(workers, Stored.of(parts, rows.count), coefficients)
-    return replace(draft, odds=store(workers.scratch, odds))
+
+
+def with_match(workers: Workers, baseline: Baseline, matched: Sample) -> Baseline:
+    """Refitted with one more term, for whether a row matched.
+
+    That term is the same in all the matched rows, so it is left out of the `parts`.
+    """
+    if matched.labelled.count == baseline.sample.labelled.count:
+        return baseline
+    is_matched = np.isin(baseline.sample.rows.rows(), matched.rows.rows())
+    term: Part = store(workers.scratch, is_matched.view(np.uint8)), np.array([[0.0, 1.0]])
+    start = np.append(baseline.coefficients, 0)
+    wider = replace(baseline, parts=[*baseline.parts, term], coefficients=start)
+    return replace(baseline, odds=_fitted(workers, wider).odds)
+
+
+def _fitted(workers: Workers, start: Baseline) -> Baseline:
+    rows = start.sample.labelled
+    training = Stored.of(start.columns(workers, rows), rows.count)
+    bads = store(workers.scratch, start.is_bad(rows))
+    coefficients = _coefficients(workers, training, bads, start.coefficients)
+    everyone = Stored.of(start.parts, start.sample.rows.count)
+    odds = stored.combination(workers, everyone, coefficients)
+    return replace(start, coefficients=coefficients, odds=store(workers.scratch, odds))
 
 
 def _score_column(side: OwnSide) -> Column | None:
@@ -106,28 +138,24 @@ def _score_column(side: OwnSide) -> Column | None:
     return side.data.features[place]
 
 
-def _score(column: Column, everyone: Sample, scratch: Path) -> Path:
-    """Clipped, so that no one stands out, and standardised. A blank is at the mean."""
-    values = column.read().as_missing(column.special).numbers
-    ordered = np.sort(values[everyone.labelled.rows()])
-    ordered = ordered[np.isfinite(ordered)]
-    if len(ordered) < 2 * GROUP_ROWS or ordered[GROUP_ROWS - 1] == ordered[-GROUP_ROWS]:
+def _score(column: Column, everyone: Sample, scratch: Path) -> list[Path]:
+    """Its terms, which are zero in the rows that are set aside or have no label."""
+    is_used = everyone.totals.read() < everyone.totals.sizes.size
+    values = column.read(everyone.rows.rows()[is_used]).numbers
+    if not (terms := score_terms.of(values, column.special, everyone.is_labelled()[is_used])):
         raise InputError(
             f"The score {column.name!r} is constant or blank in nearly all training rows. Check "
             "the column, or leave out --score to build the baseline from this side's features."
         )
-    low, high = ordered[GROUP_ROWS - 1], ordered[-GROUP_ROWS]
-    values = values.clip(low, high)
-    values = np.log(values / (1 - values)) if 0 < low < high < 1 else (values - low) / (high - low)
-    training = values[everyone.labelled.rows()]
-    standard = (values[everyone.rows.rows()] - np.nanmean(training)) / np.nanstd(training)
-    return store(scratch, np.nan_to_num(standard))
+    spread = np.zeros((len(terms), len(is_used)))
+    spread[:, is_used] = terms
+    return [store(scratch, term) for term in spread]
 
 
-def _coefficients(workers: Workers, x: Stored, bads: Path) -> Floats:
+def _coefficients(workers: Workers, x: Stored, bads: Path, start: Floats) -> Floats:
     """Newton's method under the penalty |β|²/2, which spares the constant. A bad step is halved."""
     penalty = np.arange(x.shape[0]) > 0
-    best, step, highest = np.zeros(len(penalty)), np.zeros(len(penalty)), -np.inf
+    best, step, highest = start, np.zeros(len(penalty)), -np.inf
     for _ in range(_MOST_STEPS):
         trial = best + step
         terms: Iterator[tuple[Floats, Floats, float]] = workers.map(

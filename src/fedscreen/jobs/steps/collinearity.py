@@ -35,7 +35,6 @@ class OwnColumns:
     method: VifMethod
     encoded: Sequence[Encoded]
     rows: int
-    label: Encoded | None = None
 
     def width(self, feature: int, support: int) -> int:
         part = self.encoded[feature]
@@ -43,7 +42,6 @@ class OwnColumns:
 
     def matrix(self, session: Session, supports: Mapping[int, int]) -> FeatureMatrix:
         parts = [(self.encoded[f], support) for f, support in supports.items()]
-        parts += [(self.label, guards.SUPPORT)] if self.label else []
         return FeatureMatrix(parts, self.rows, session.workers)
 
 
@@ -76,13 +74,12 @@ def initiate(
 ) -> tuple[Collinearity, dict[int, Unassessed]]:
     """Assess the features that passed. Also says why some of them could not be."""
     channel, method, split = session.channel, ours.method, len(ours.encoded)
-    room, extra = method.room(ours.rows), int(ours.label is not None)
-    room = replace(room, initiator=room.initiator - extra)
+    room = method.room(ours.rows)
 
     # Learn which of the participant's features have the support to enter.
     own = {f: ours.width(f, guards.SUPPORT) for f in range(split) if f in rules.passed}
     own = {f: width for f, width in own.items() if width}
-    most, texts = min(sum(own.values()), room.initiator) + extra, _texts(features)
+    most, texts = min(sum(own.values()), room.initiator), _texts(features)
     theirs, unfit = _their_widths(session, method, features[split:], most, _shifted(rules, split))
     widths = own | {split + f: width for f, width in enumerate(theirs) if width}
     unfit = {split + f: why for f, why in unfit.items()}
@@ -100,7 +97,7 @@ def initiate(
     own = {f: width for f in chosen if f < split and (width := ours.width(f, support))}
     layout = Layout(own, {f: widths[f] for f in listed}, rules.keep)
     their_keeps = tuple(sorted(_shifted(rules, split).keep))
-    columns = sum(method.announced(layout).values()) + extra
+    columns = sum(method.announced(layout).values())
     channel.send(InitiatorEntering(tuple(f - split for f in listed), their_keeps, columns))
 
     assessed = frozenset(f for f in chosen if f >= split or f in own)

@@ -1,13 +1,13 @@
 """What a job is given of the party that runs it."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from fedscreen.model.observer import Observer
 from fedscreen.model.settings import Party
 from fedscreen.tables.dataset import Dataset
-from fedscreen.tables.features import Column
 from fedscreen.workers.pool import Workers
 
 
@@ -41,11 +41,23 @@ class OwnSide:
     workers: Workers
     observer: Observer
 
-    def point_out_codes(self, column: Column, codes: list[float]) -> None:
-        if codes:
-            spelt = [f"{code:.15g}" for code in codes]
-            declared = ",".join(f"{column.name}={code}" for code in spelt)
+    def point_out_codes(self, likely: Sequence[Sequence[float]]) -> None:
+        """From each feature's likely codes. A negative one that several share gets one hint."""
+        spelt = {
+            column.name: [f"{code:.15g}" for code in codes]
+            for column, codes in zip(self.data.features, likely, strict=True)
+        }
+        counts = Counter(code for codes in spelt.values() for code in codes)
+        shared = [code for code, count in counts.items() if count > 1 and code.startswith("-")]
+        advice = "If that is a code and not a quantity, declare it with --special"
+        if shared:
             self.observer.note(
-                f"{column.name!r} has a spike at {' and '.join(spelt)}. If that is a code and not "
-                f"a quantity, declare it with --special {declared}."
+                f"Several columns have a spike at {' and '.join(shared)}. "
+                f"{advice}={','.join(shared)}."
             )
+        for name, codes in spelt.items():
+            if own := [code for code in codes if code not in shared]:
+                declared = ",".join(f"{name}={code}" for code in own)
+                self.observer.note(
+                    f"{name!r} has a spike at {' and '.join(own)}. {advice} {declared}."
+                )

@@ -26,6 +26,8 @@ def recorded(measured: Measured) -> Feature:
         filled_by_period=dict(measured.filled_by_period or {}) or None,
         coverage_fall=measured.coverage_fall,
         iv_holdout=measured.iv_holdout,
+        psi_holdout=measured.psi_holdout,
+        coverage_holdout=measured.coverage_holdout,
         is_constant=measured.is_constant,
         fine_rule=fine.rule if fine else None,
         fine_bins=_fine_bins(fine) if fine else None,
@@ -62,16 +64,26 @@ def homes(feature: Feature) -> Ints | None:
 
 
 def _fine_bins(fine: Fine) -> list[FineBin]:
-    cells = bins.described(fine.kinds, fine.extents, fine.counts.sum(axis=(0, 1)).tolist())
+    cells = bins.described(fine.kinds, fine.extents, fine.totals.sum(axis=0).tolist())
+    undated = -fine.by_period[: fine.training_periods].sum(axis=0)
+    undated[: len(fine.totals)] += fine.totals
+    counts = np.vstack([fine.by_period, undated.clip(0)[None]])
     return [
-        FineBin(cell.label, cell.kind, cell.definition, counts)
-        for cell, counts in zip(cells, np.moveaxis(fine.counts, 2, 0).tolist(), strict=True)
+        FineBin(cell.label, cell.kind, cell.definition, counts[..., i].tolist(), totals)
+        for i, (cell, totals) in enumerate(zip(cells, fine.totals.T.tolist(), strict=True))
     ]
 
 
 def _fine(feature: Feature, periods: Sequence[str]) -> Fine | None:
     if not (cells := feature.fine_bins) or not feature.fine_rule:
         return None
-    kinds, extents = tuple(cell.kind for cell in cells), tuple(cell.definition for cell in cells)
-    counts = np.moveaxis(np.array([cell.counts for cell in cells]), 0, 2)
-    return Fine(feature.fine_rule, kinds, extents, counts, periods, "coarse" in feature.marks)
+    return Fine(
+        feature.fine_rule,
+        tuple(cell.kind for cell in cells),
+        tuple(cell.definition for cell in cells),
+        np.array([cell.counted_once for cell in cells]).T,
+        np.moveaxis(np.array([cell.counts for cell in cells]), 0, 2)[:-1],
+        periods,
+        len(periods),
+        "coarse" in feature.marks,
+    )

@@ -1,7 +1,7 @@
 """The participant's features enter the model one by one, and each model is measured on shares."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 
 from fedscreen.jobs.steps import newton
-from fedscreen.jobs.steps.baseline import Baseline
+from fedscreen.jobs.steps.baseline import Baseline, with_match
 from fedscreen.jobs.steps.held_out import HeldOut, Scoring
 from fedscreen.jobs.steps.messages import InitiatorScreen
 from fedscreen.jobs.steps.opening import Opened
@@ -45,6 +45,7 @@ class Gained:
     entries: dict[int, Entered]
     reasons: dict[int, Reason]
     baseline: Performance
+    match: Model
     models: list[Model]
 
 
@@ -52,19 +53,20 @@ def initiate(
     job: Opened,
     baseline: Baseline,
     theirs: WoeFeatures,
-    passed: Sequence[int],
+    passed: Mapping[int, float],
     names: Sequence[str],
 ) -> Gained:
-    """`passed` are in order of IV."""
+    """`passed` are in order of IV, each with the χ² that it must add."""
     session, request, settings, rows = (
         job.session,
         job.request,
         job.side.settings.job,
         job.matched.labelled,
     )
-    held = HeldOut(job, baseline)
+    refitted = with_match(session.workers, baseline, job.matched)
+    held = HeldOut(job, baseline, refitted)
     if not theirs.sizes:
-        return Gained({}, {}, held.baseline, [held.unchanged])
+        return Gained({}, {}, held.baseline, held.match, [held.unchanged])
     supported = [
         f for f in passed if f in theirs.tables and theirs.tables[f].support >= guards.SUPPORT
     ]
@@ -74,7 +76,7 @@ def initiate(
     session.channel.send(InitiatorSlots(len(in_slots)))
 
     # The matrix over the curvature rows, and the slope over all the training rows.
-    step = newton.prepare(session.workers, baseline, rows, request.own_columns)
+    step = newton.prepare(session.workers, refitted, rows, request.own_columns)
     curved, precision = job.masked(step.curved), Precision.for_gain(rows.places)
     matrix = WoeMatrix(session, curved, theirs, chosen, precision, keeps_values=True)
     own = Scattered(step.columns, job.masked(rows))
@@ -83,9 +85,8 @@ def initiate(
     )
     strength = np.argsort(np.argsort([-[*chosen, f].index(f) for f in in_slots], kind="stable"))
     least = _LEAST_VARIANCE * step.curved.count / rows.count
-    added = forward.select(
-        Entry(np.isin(in_slots, chosen) & step.is_spread, strength, settings.max_vif, least)
-    )
+    wanted, bars = np.isin(in_slots, chosen), np.array([passed.get(f, 1) for f in in_slots])
+    added = forward.select(Entry(wanted & step.is_spread, bars, strength, settings.max_vif, least))
     order = [in_slots[slot] for slot in forward.order]
 
     # Each model is scored and ranked in shares.
@@ -98,26 +99,18 @@ def initiate(
             "No feature could enter: the baseline's errors rest on a few matched training rows."
         )
 
-    largest = max(scorings, key=lambda scoring: len(scoring.weights)).weights
     entries = {
-        f: Entered(
-            rank,
-            float(chi2),
-            round(float(largest[f]) / theirs.tables[f].length, 9) if f in largest else None,
-        )
+        f: Entered(rank, float(chi2), round(float(chi2 / added.sum()), 2))
         for rank, (f, chi2) in enumerate(zip(order, added, strict=True), 1)
     }
-    collinear = {in_slots[slot] for slot in np.flatnonzero(forward.is_collinear)}
-    reasons: dict[int, Reason] = {
-        f: "vif" if f in collinear else "width" if f in supported[len(chosen) :] else "no-gain"
-        for f in passed
-    }
-    return Gained(
-        entries,
-        reasons,
-        held.baseline,
-        [models[size] for size in sorted(models) if step.is_spread],
-    )
+    # Only a feature that was really tried may be said to add nothing.
+    reasons: dict[int, Reason] = {f: "width" if f in supported else "support" for f in passed}
+    for slot in np.flatnonzero(wanted):
+        is_tried = step.is_spread and not forward.is_too_rare[slot]
+        tried: Reason = "vif" if forward.is_collinear[slot] else "no-gain"
+        reasons[in_slots[slot]] = tried if is_tried else "support"
+    measured = [models[size] for size in sorted(models) if step.is_spread]
+    return Gained(entries, reasons, held.baseline, held.match, measured)
 
 
 def participate(
@@ -132,7 +125,7 @@ def participate(
         session, lineup, ours, (), Precision.for_gain(lineup.places), keeps_values=True
     )
     forward = _forward(session, request, matrix, None, range(count), 0)
-    forward.select(Entry(np.zeros(count, bool), np.arange(count), 1, 0))
+    forward.select(Entry(np.zeros(count, bool), np.ones(count), np.arange(count), 1, 0))
     for _ in range(request.models):
         forward.changes(forward.coefficients(0, np.ones(count)), np.zeros(request.own_columns))
     for cells in scores.participate(session, matrix, request.models):
@@ -182,7 +175,7 @@ def _scoring(
     )
     changes = forward.changes(found, np.where(step.peaks > 0, FINEST / units, 0))
     weights = {in_slots[slot]: found[slot] / root for slot in tables}
-    return Scoring(step.basis @ (step.own_step + changes / root), weights)
+    return Scoring(step.basis @ changes / root, weights)
 
 
 def _sizes(asked: Sizes, added: Floats) -> list[int]:

@@ -1,15 +1,15 @@
-"""The initiator measures models on its held-out rows. The unmatched keep their baseline."""
+"""The initiator measures models on its held-out rows. Features change only the matched ones."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import asdict, replace
 
 from fedscreen.jobs.steps.baseline import Baseline
 from fedscreen.jobs.steps.opening import Opened
 from fedscreen.model.arrays import Bytes, Floats
-from fedscreen.model.records import Model, Performance
+from fedscreen.model.records import Model, Performance, Rise
 from fedscreen.mpc.cell_product import NO_CELL, Codes
 from fedscreen.protocols import ranking, scores, stored
 from fedscreen.protocols.ranking import CELLS, STEP, WEIGHT, Known
@@ -21,13 +21,11 @@ from fedscreen.stats.lone_scores import Outlook
 from fedscreen.workers.scratch import store
 
 _TAILS = (0.001, 0.999)
-_ROUNDING_VARIANCE = 0.001**2 / 12
-_Z = 1.96
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """What a model adds to the baseline's log-odds."""
+    """What a model adds to the log-odds of the baseline with the match."""
 
     own: Floats  # for each of the baseline's columns
     weights: Mapping[int, float]  # for the participant's unit WOE columns, in order of entry
@@ -43,31 +41,31 @@ class _InCells:
 
 
 class HeldOut:
-    def __init__(self, job: Opened, baseline: Baseline) -> None:
+    def __init__(self, job: Opened, baseline: Baseline, with_match: Baseline) -> None:
         self._job, self._weight = job, job.side.settings.job.good_weight
         everyone, matched = baseline.sample.held, job.matched.held
-        self._odds, self._is_bad = baseline.odds_of(everyone).round(9), baseline.is_bad(everyone)
+        self._is_bad = is_bad = baseline.is_bad(everyone)
         self._matched = np.searchsorted(everyone.rows(), matched.rows())
         self._is_unmatched = ~np.isin(np.arange(everyone.count), self._matched)
         self._columns = Stored.of(baseline.columns(job.session.workers, matched), matched.count)
-        places = roc.places(self._odds, self._is_bad)
-        self._auc = float(places[self._is_bad].mean())
+        plain, self._odds = (model.odds_of(everyone).round(9) for model in (baseline, with_match))
+        places = np.array([roc.places(odds, is_bad) for odds in (plain, self._odds)])
+        self._auc = roc.auc(places[0], is_bad)
         self._weights = np.rint((places - 0.5) * WEIGHT)
-        rounded, classes = self._weights / WEIGHT, (~self._is_bad, self._is_bad)
-        self._variances = np.array(
-            [rounded[own].var() - (rounded - places)[own].var() for own in classes]
+        rounded, classes = self._weights / WEIGHT, (~is_bad, is_bad)
+        self._variances = np.transpose(
+            [rounded[:, own].var(1) - (rounded - places)[:, own].var(1) for own in classes]
         )
-        self._means = np.array([rounded[own].mean() for own in classes])
-        is_bad = self._is_bad[self._matched]
-        alone = roc.places(self._odds[self._matched], is_bad)[is_bad].sum() / max(is_bad.sum(), 1)
-        self.baseline = self._performance(self._auc, alone, roc.running(self._odds, self._is_bad))
+        self._means = np.transpose([rounded[:, own].mean(1) for own in classes])
+        self.baseline = self._performance(self._auc, *self._in_the_clear(plain))
+        change = places[1] - places[0]
+        rise = roc.rise(roc.auc(change, is_bad), roc.variance(change, is_bad))
+        self.match = self._model([], rise, None, *self._in_the_clear(self._odds))
 
     @property
     def unchanged(self) -> Model:
-        found = self.baseline
-        return Model(
-            found.auc, found.auc_matched, found.ks, found.roc, found.bad_rates, [], 0, 0, 0
-        )
+        """The model with no feature."""
+        return replace(self.match, beyond_match=roc.rise(0, 0))
 
     def measure(
         self,
@@ -87,7 +85,7 @@ class HeldOut:
                 job.session, None, rows.places, job.request.most_matched(rows), known
             )
             if known.is_asked:
-                models.append(self._model([names[f] for f in cells.weights], cells, known, found))
+                models.append(self._ranked([names[f] for f in cells.weights], cells, known, found))
             elif cells.weights:
                 job.side.observer.note(
                     f"The model with {len(cells.weights)} feature(s) is not measured: its AUC "
@@ -128,21 +126,23 @@ class HeldOut:
 
     def _known(self, cells: _InCells, ours: Bytes) -> Known:
         rows, scratch = self._job.masked(self._job.matched.held), self._job.session.workers.scratch
-        is_bad, weights = (
-            values[self._matched][: rows.count] for values in (self._is_bad, self._weights)
-        )
+        matched = self._matched[: rows.count]
+        is_bad = self._is_bad[matched]
         codes = [
             store(scratch, rows.spread(np.where(own, ours, np.uint8(NO_CELL)), NO_CELL))
             for own in (~is_bad, is_bad)
         ]
-        weighted = store(scratch, rows.spread(weights.astype(np.int8), 0))
+        weighted = [
+            store(scratch, rows.spread(weights[matched].astype(np.int8), 0))
+            for weights in self._weights
+        ]
         is_asked = bool(cells.weights) and cells.outlook.is_spread
         return Known(
-            [Codes(path, CELLS, by) for by in (None, weighted) for path in codes],
+            [Codes(path, CELLS, by) for by in (None, *weighted) for path in codes],
             np.vstack(
                 [
-                    self._by_cell(cells.unmatched),
-                    self._by_cell(cells.unmatched, self._weights[self._is_unmatched]),
+                    self._by_cell(cells.unmatched, weights)
+                    for weights in (1, *self._weights[:, self._is_unmatched])
                 ]
             ),
             np.bincount(is_bad, minlength=2).astype(np.float64),
@@ -154,7 +154,7 @@ class HeldOut:
             is_asked and cells.is_spread_where_matched,
         )
 
-    def _model(
+    def _ranked(
         self, names: list[str], cells: _InCells, known: Known, found: ranking.Ranked
     ) -> Model:
         matched = zip(
@@ -165,24 +165,27 @@ class HeldOut:
             strict=True,
         )
         counts = np.array([roc.from_stairs(stairs, STEP, *rest) for stairs, *rest in matched])
-        shown = self._performance(
-            self.baseline.auc + found.gain,
-            found.auc_matched,
-            counts + known.unmatched[:2].cumsum(axis=1),
-        )
-        half = _Z * math.sqrt(found.variance + _ROUNDING_VARIANCE)
-        low, high = (round(found.gain + sign * half, 4) for sign in (-1, 1))
-        return Model(
-            shown.auc,
-            shown.auc_matched,
-            shown.ks,
-            shown.roc,
-            shown.bad_rates,
-            names,
-            found.gain,
-            low,
-            high,
-        )
+        counts += known.unmatched[:2].cumsum(axis=1)
+        rise = roc.rise(found.gain, found.variances[0])
+        beyond = roc.rise(found.gain - self.match.gain, found.variances[1])
+        return self._model(names, rise, beyond, found.auc_matched, counts)
+
+    def _in_the_clear(self, odds: Floats) -> tuple[float, Floats]:
+        """The AUC where matched, and the running counts."""
+        is_bad = self._is_bad[self._matched]
+        places = roc.places(odds[self._matched], is_bad)
+        return places[is_bad].sum() / max(is_bad.sum(), 1), roc.running(odds, self._is_bad)
+
+    def _model(
+        self,
+        names: list[str],
+        rise: Rise,
+        beyond_match: Rise | None,
+        auc_matched: float | None,
+        counts: Floats,
+    ) -> Model:
+        shown = self._performance(self.baseline.auc + rise.gain, auc_matched, counts)
+        return Model(**asdict(shown), **asdict(rise), features=names, beyond_match=beyond_match)
 
     def _performance(self, auc: float, auc_matched: float | None, counts: Floats) -> Performance:
         alone = None if auc_matched is None else round(min(float(auc_matched), 1), 3)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from fedscreen.protocols import alignment, cover
 from fedscreen.protocols.cover import People
 from fedscreen.protocols.lineup import Lineup, Mask
 from fedscreen.tables.keys import Keys
-from fedscreen.tables.months import MonthForm
 
 _POOR_RATE = 0.5
 
@@ -42,28 +40,24 @@ def keys_of(side: OwnSide) -> Keys:
 
 def persons(side: OwnSide, part: int | None = None) -> Persons:
     keys = keys_of(side)
-    part = keys.person_part() if part is None else part
-    people = People(keys.files, keys.people(part, side.workers))
+    part = keys.most_distinct(range(len(keys.shapes))) if part is None else part
+    people = People(keys.files, keys.words(part, side.workers))
     is_alone = len(keys.shapes) == 1
     return Persons(part, people, keys.count if is_alone else side.workers.run(cover.count, people))
 
 
-def with_their_months(side: OwnSide, offer: ParticipantOffer) -> OwnSide:
-    """Under `--key-month`, this side spells its months as the participant does."""
+def spelt_as_theirs(side: OwnSide, offer: ParticipantOffer) -> OwnSide:
+    """This side writes its digests, and its months under `--key-month`, as the participant does."""
     keys = keys_of(side)
     if len(offer.key_shapes) != len(keys.shapes):
         raise ProtocolError("the participant's key is not as announced")
-    if (part := keys.month_part) is None or offer.key_shapes[part] == keys.shapes[part]:
-        return side
-    for form in get_args(MonthForm):
-        if form == offer.key_shapes[part][1]:
-            return replace(
-                side, data=replace(side.data, keys=keys.with_months_as(form, side.workers))
-            )
-    raise InputError(
-        f"--key-month would match few rows. {mismatch.explain(keys, offer.key_shapes)}",
-        Cause.KEY_MONTH,
-    )
+    keys = keys.spelt_as(offer.key_shapes, side.workers)
+    if (part := keys.month_part) is not None and offer.key_shapes[part] != keys.shapes[part]:
+        raise InputError(
+            f"--key-month would match few rows. {mismatch.explain(keys, offer.key_shapes)}",
+            Cause.KEY_MONTH,
+        )
+    return replace(side, data=replace(side.data, keys=keys))
 
 
 def initiate(
@@ -88,7 +82,8 @@ def initiate(
     if (rows := matched.labelled.count) < max(least, theirs):
         session.channel.send(InitiatorKeys(tuple(keys.shapes)))
         found = f"Only {rows:,} of {keys.count:,} IDs" if rows else "No ID"
-        found += " with a label" * (rows < lineup.count)
+        if rows < lineup.count:
+            found = f"Only {rows:,} people who count towards the statistics"
         raise _too_few(
             f"{found} matched", max(least, theirs), mismatch.explain(keys, offer.key_shapes)
         )

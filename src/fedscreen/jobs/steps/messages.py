@@ -22,8 +22,9 @@ from fedscreen.model.settings import BinCount, CoverRatio, Period, Ridge
 from fedscreen.protocols import cover
 from fedscreen.protocols.lineup import Lineup
 from fedscreen.stats.bins import MAX_LEVELS
-from fedscreen.tables.keys import Alphabet
+from fedscreen.tables.shapes import Alphabet
 
+KeyPart = Annotated[int, Meta(ge=0, lt=MAX_KEY_PARTS)]
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
 Rows = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
 Position = Annotated[int, Meta(ge=0, le=MAX_FEATURES)]
@@ -40,7 +41,7 @@ Shapes = Annotated[
 
 class Covering(Message, frozen=True):
     ratio: CoverRatio
-    part: Annotated[int, Meta(ge=0, lt=MAX_KEY_PARTS)]  # of the key, that names the person
+    part: KeyPart  # of the key, that names the person
     people: Rows
 
 
@@ -57,6 +58,7 @@ class InitiatorScreen(Message, frozen=True):
     key_parts: Annotated[int, Meta(ge=1, le=MAX_KEY_PARTS)]
     has_label: bool
     period: Period | None
+    overlap: bool  # whether groups by period are counted beside the totals
     groups: Annotated[int, Meta(ge=1, le=3 * (MAX_PERIODS + 2))]  # counted, the empty ones too
     tells_kept: bool
     models: Annotated[int, Meta(ge=0, le=MAX_MODELS)] = 0  # that `evaluate` measures
@@ -82,9 +84,14 @@ class InitiatorScreen(Message, frozen=True):
         return max(self.bins or 0, 29 * self.has_fine_bins) + 1
 
     @property
+    def tells_chosen(self) -> bool:
+        """A participant that works out raw VIFs itself must know the rows that count for them."""
+        return self.overlap and self.match == "shared" and not self.is_on_woe
+
+    @property
     def own_columns(self) -> int:
         """Of the baseline, with its constant, that a model can adjust."""
-        return min(len(self.widths) + 1, MAX_MODEL_COLUMNS)
+        return min(sum(self.widths) + 1, MAX_MODEL_COLUMNS)
 
     def most_matched(self, lineup: Lineup) -> int:
         return min(self.rows, lineup.places)
@@ -101,6 +108,7 @@ class ParticipantOffer(Message, frozen=True):
     rows: Rows
     people: Rows  # counted only under `cover`; otherwise the rows
     key_shapes: Shapes
+    person: Annotated[tuple[KeyPart, ...], Meta(min_length=1, max_length=MAX_KEY_PARTS)]
     min_rows: Rows
     features: Annotated[tuple[tuple[Name, Kind], ...], Meta(max_length=MAX_FEATURES)]
     widths: Widths

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from typing import get_args
 
-from fedscreen.tables.keys import Keys, Shape
+from fedscreen.tables.keys import Keys
 from fedscreen.tables.months import MonthForm
+from fedscreen.tables.shapes import HALF_MD5, Shape, hex_digits
 
-_DIGESTS = {32: ("MD5 digests", "md5"), 64: ("SHA-256 or SM3 digests", "sha256 or sm3")}
-_UNITS = {"digits": "digits", "hex": "hex characters", "text": "characters"}
+_DIGESTS = {
+    16: ("16 hex characters, as in the middle of an MD5 digest", "md5"),
+    32: ("MD5 digests", "md5"),
+    64: ("SHA-256 or SM3 digests", "sha256 or sm3"),
+}
 _DATES = {
     "date": "dates on many days of the month",
     "month-start": "months, or their first days",
@@ -35,31 +39,41 @@ def difference(keys: Keys, theirs: Sequence[Shape]) -> str | None:
         return None
     name, own, other = min(unlike, key=lambda part: part[1][1] not in _DATES)
     subject = "This side's IDs" if len(theirs) == 1 else f"In the key's part {name!r}, this side's"
+    hashings = [
+        (f"{part}=" if theirs[1:] else "") + _DIGESTS[hex_digits(shape)][1]
+        for part, shape in zip(keys.names, theirs, strict=False)
+        if _is_digest(shape)
+    ]
+    advice = _advice(name, own, other, ",".join(hashings))
     return (
-        f"{subject} are usually {_describe(own)}, and the other side's {_describe(other)}. "
-        + _advice(name, own, other)
+        f"{subject} are usually {_describe(own)}, and the other side's {_describe(other)}. {advice}"
     )
 
 
-def _advice(name: str, own: Shape, other: Shape) -> str:
+def _advice(name: str, own: Shape, other: Shape, hashings: str) -> str:
+    """`hashings` would hash the parts that the other side has hashed."""
     if own[1] in _DATES and other[1] in get_args(MonthForm):
         return (
             f"To meet monthly snapshots, give --key-month {name}, or {name}:1 for the month before."
         )
     if own[1] in _DATES and other[1] == "date":
         return "The other side can cut its dates to months, with --key-month or key_month."
-    if _is_digest(other) and not _is_digest(own):
-        return f"Hash the plain IDs here with --id-hash {_DIGESTS[other[0]][1]}."
+    if hex_digits(own) == HALF_MD5:
+        return "If these are from digests, the other side must supply the same 16 characters."
+    if _is_digest(own) != _is_digest(other) and hashings:
+        return f"To hash here just what the other side has hashed, give --id-hash {hashings}."
     if _is_digest(own) and not _is_digest(other):
-        return f"The other side can hash its own with --id-hash {_DIGESTS[own[0]][1]}."
+        return f"The other side can hash its own with --id-hash {_DIGESTS[hex_digits(own)][1]}."
     return "Agree on one form: check leading zeros, prefixes and column order."
 
 
 def _is_digest(shape: Shape) -> bool:
-    return shape[1] == "hex" and shape[0] in _DIGESTS
+    return hex_digits(shape) in _DIGESTS
 
 
 def _describe(shape: Shape) -> str:
     if _is_digest(shape):
-        return _DIGESTS[shape[0]][0]
-    return _DATES.get(shape[1]) or f"{shape[0]} {_UNITS[shape[1]]}"
+        return _DIGESTS[hex_digits(shape)][0]
+    return (
+        _DATES.get(shape[1]) or f"{shape[0]} {'digits' if shape[1] == 'digits' else 'characters'}"
+    )

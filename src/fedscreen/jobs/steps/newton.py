@@ -1,8 +1,8 @@
-"""The initiator's part of one Newton step from its baseline, on the matched training rows.
+"""The initiator's part of one Newton step from its baseline refitted with the match.
 
 The weights p(1 - p) become a secret subsample, the curvature rows, so that the curvature is a plain
 matrix over a mask. Own columns are made orthonormal there, and swept out of the residual in the
-clear.
+clear. They then change only as the participant's features require, so those earn nothing else.
 """
 
 from dataclasses import dataclass
@@ -32,7 +32,6 @@ class Step:
     columns: Combined  # over the training rows: the orthonormal ones, and last the unit residual
     residual_length: float
     basis: Floats  # from coefficients of the orthonormal columns to those of the baseline's own
-    own_step: Floats  # of the orthonormal columns, with none of the participant's
     peaks: Floats  # of the orthonormal columns
     is_spread: bool  # whether no one person holds much of the residual
 
@@ -40,7 +39,7 @@ class Step:
 def prepare(workers: Workers, baseline: Baseline, rows: Lineup, width: int) -> Step:
     """No own column may rest on one curvature row, or have under 20 training rows to itself."""
     odds = baseline.odds_of(rows)
-    is_curved, weight = logistic.curvature_rows(odds, rows.rows())
+    is_curved, weight = logistic.curvature_rows(odds, baseline.people_of(rows))
     most = min(width, rows.count // guards.SIZE_ROWS_PER_COLUMN)
     for passes_left in reversed(range(_PASSES)):
         parts = baseline.columns(workers, rows, is_curved)
@@ -71,7 +70,6 @@ def prepare(workers: Workers, baseline: Baseline, rows: Lineup, width: int) -> S
         columns,
         length,
         basis,
-        slopes / weight,
         peaks[:-1],
         is_spread,
     )

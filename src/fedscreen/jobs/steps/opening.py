@@ -1,6 +1,6 @@
 """How `screen` and `evaluate` begin and end: agree on the job, find the common rows, and report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -8,6 +8,7 @@ import msgspec
 
 from fedscreen.jobs.steps import estimate, matching, repeats, sample, terms
 from fedscreen.jobs.steps.context import Ledger, Memory, OwnSide
+from fedscreen.jobs.steps.matching import Persons
 from fedscreen.jobs.steps.messages import (
     InitiatorKept,
     InitiatorScreen,
@@ -49,29 +50,45 @@ class Opened:
         return rows.emptied() if self.is_pretence else rows
 
 
+@dataclass(frozen=True)
+class Agreed:
+    """The initiator's job, before any data is used."""
+
+    side: OwnSide
+    grouping: Grouping
+    persons: Persons | None
+    request: InitiatorScreen
+    offer: ParticipantOffer
+    rules: Rules
+
+
+def agree(
+    session: Session, side: OwnSide, grouping: Grouping, ledger: Ledger, widths: Sequence[int] = ()
+) -> Agreed:
+    """Whatever stops the job here costs the participant's approval nothing."""
+    persons = matching.persons(side) if side.settings.job.match == "cover" else None
+    request = terms.request(side, grouping, persons, widths)
+    ledger.ask(**request.shape)
+    session.channel.send(request)
+    offer = session.channel.receive(ParticipantOffer)
+    ledger.describe(offered=len(offer.features))
+    grouping = terms.bound(side, grouping, offer)
+    rules = terms.rules(side, request, offer, grouping.people.count)
+    side = matching.spelt_as_theirs(side, offer)
+    grouping = replace(grouping, keys=matching.keys_of(side))
+    return Agreed(side, grouping, persons, request, offer, rules)
+
+
 def initiate(
     session: Session,
-    side: OwnSide,
-    grouping: Grouping,
+    agreed: Agreed,
     ledger: Ledger,
     memory: Memory,
     measure: Callable[[Opened], Found],
 ) -> Found:
+    side, grouping, request, offer = agreed.side, agreed.grouping, agreed.request, agreed.offer
     channel, workers, job = session.channel, session.workers, side.settings.job
-
-    # Agree on the job. Whatever stops it here costs the participant's approval nothing.
-    persons = matching.persons(side) if job.match == "cover" else None
-    request = terms.request(side, grouping, persons)
-    ledger.ask(**request.shape)
-    channel.send(request)
-    offer = channel.receive(ParticipantOffer)
-    ledger.describe(offered=len(offer.features))
-    rules = terms.rules(side, request, offer)
-    side = matching.with_their_months(side, offer)
-    grouping, plan = (
-        replace(grouping, keys=matching.keys_of(side)),
-        request.disclosure(offer.bin_edges),
-    )
+    plan = request.disclosure(offer.bin_edges)
     min_rows = max(side.settings.policy.min_rows, offer.min_rows)
     sketches: dict[str, bytes] = {}
 
@@ -101,8 +118,8 @@ def initiate(
     channel.send(InitiatorStart())
 
     # Find the common rows, and divide them into groups.
-    matched, cover = matching.initiate(session, side, request, offer, persons, divide)
-    opened = Opened(session, side, request, offer, rules, offered, matched)
+    matched, cover = matching.initiate(session, side, request, offer, agreed.persons, divide)
+    opened = Opened(session, side, request, offer, agreed.rules, offered, matched)
     try:
         require_distance("matched", matched)
         matched.require_classes("the match")
@@ -125,6 +142,8 @@ def initiate(
         period_rows=matched.period_rows if grouping.periods else None,
         unmatched_periods=sample.unmatched_periods(offered, matched),
         left_out=[LeftOut(name, "participant", why) for name, why in offer.left_out],
+        people=grouping.people.count,
+        rows_set_aside=request.rows - grouping.people.count,
         disclosed=plan.outputs,
         learnt=plan.learnt,
     )

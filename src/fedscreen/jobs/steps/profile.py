@@ -37,6 +37,7 @@ class Preparation:
     is_fine: bool = False
     encodes: bool = True  # on WOE, the bins are all that is needed
     labelled: Lineup | None = None  # if only these of its rows count for more than the bins
+    chosen: Lineup | None = None  # if the bins are to be learnt from only these
     is_by_place: bool = False  # whether to store a value for each place, or only for each row
     most_bins: int = MAX_BINS  # of values or levels
 
@@ -151,14 +152,17 @@ def _is_constant(values: Floats) -> bool:
 
 def binned(raw: Values, column: Readable, preparation: Preparation) -> Binned:
     count, special, only = preparation.bins or 0, column.special, list[float | None]()
+    chosen, sample = preparation.chosen, raw
+    if chosen and chosen.count < len(raw.numbers):
+        sample = raw.take(chosen.places_in(preparation.lineup))
     if preparation.is_fine and raw.levels is None and not column.cuts:
-        definition, only, has_few = fine_bins.learn(raw, count, special)
+        definition, only, has_few = fine_bins.learn(sample, count, special)
         rule: BinRule = "values" if has_few else "cuts"
     else:
-        definition = column.cuts or bins.learn(raw, count, special)
+        definition = column.cuts or bins.learn(sample, count, special)
         rule = "levels" if preparation.is_fine and not column.cuts else "final"
     if not column.cuts and definition.value_bins > preparation.most_bins:
-        definition, only = fine_bins.thinned(definition, raw, preparation.most_bins), []
+        definition, only = fine_bins.thinned(definition, sample, preparation.most_bins), []
         rule = "cuts" if rule == "values" else rule
     assigned, kinds, extents = definition.assign(raw), definition.kinds(), definition.extents()
     singles = [

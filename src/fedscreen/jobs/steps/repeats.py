@@ -11,8 +11,8 @@ import numpy as np
 
 from fedscreen.crypto.extension import Permutation
 from fedscreen.crypto.randomness import derive
-from fedscreen.jobs.steps.sample import Sample
-from fedscreen.model.arrays import KEY_RECORD, Floats
+from fedscreen.jobs.steps.sample import Groups, Sample
+from fedscreen.model.arrays import KEY_RECORD, Floats, Ints
 from fedscreen.model.errors import Cause, RefusedError
 from fedscreen.model.guards import GROUP_ROWS
 from fedscreen.tables.keys import Keys
@@ -23,16 +23,21 @@ _MOST_GROUPS = 768  # in one regression, which needs well over as many buckets
 
 
 def sketch(key: bytes, keys: Keys, sample: Sample) -> bytes:
-    rows, sums = sample.rows.rows(), np.zeros(sample.sizes.size * _BUCKETS)
+    tables = (sample.periods, sample.totals)
+    return b"".join(_sketch(key, keys, sample.rows.rows(), some) for some in tables)
+
+
+def _sketch(key: bytes, keys: Keys, rows: Ints, table: Groups) -> bytes:
+    sums = np.zeros((table.sizes.size + 1) * _BUCKETS)
     group_of = np.full(rows.max() + 2, -1, np.int32)  # the last stands for every later row
-    group_of[rows] = fetch(sample.groups, "<u2")
+    group_of[rows] = table.read()
     for path in keys.files:
         records = fetch(path, KEY_RECORD)
         groups = group_of.take(records["row"], mode="clip")
         hashed = Permutation(derive(key, "sketch"))(records["digest"][groups >= 0])
         buckets = groups[groups >= 0] * _BUCKETS + (hashed[:, 0] % _BUCKETS).astype(np.intp)
         sums += np.bincount(buckets, hashed[:, 1] % 2 * 2.0 - 1, len(sums))
-    return sums.reshape(-1, _BUCKETS)[sample.sizes.reshape(-1) > 0].astype("<i2").tobytes()
+    return sums.reshape(-1, _BUCKETS)[:-1][table.sizes.reshape(-1) > 0].astype("<i2").tobytes()
 
 
 def require_distance(new: bytes, earlier: Sequence[bytes]) -> None:

@@ -1,4 +1,8 @@
-"""The initiator's label and periods over some of its rows: their groups, and its match rates."""
+"""Some of the initiator's rows, in the two tables whose bins are counted; and its match rates.
+
+The totals hold one row for each person, by label and by whether it is held out. The periods hold
+one for each person and period, by label.
+"""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,12 +17,14 @@ from fedscreen.model.records import Match, MatchRate
 from fedscreen.protocols import counts
 from fedscreen.protocols.counts import Counted
 from fedscreen.protocols.lineup import Lineup
+from fedscreen.protocols.stored import Indicators
 from fedscreen.stats import bins, fine_bins, groups
-from fedscreen.stats.groups import UNLABELLED
+from fedscreen.stats.groups import UNDATED, UNLABELLED
 from fedscreen.stats.measures import Reach
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
 from fedscreen.tables.label import Label
+from fedscreen.tables.people import SET_ASIDE, People
 from fedscreen.workers.scratch import fetch, store
 
 
@@ -29,37 +35,61 @@ class Grouping:
     label: Label | None
     periods: Periods | None
     keys: Keys
+    people: People
     counts_unlabelled: bool
     held_out: Path | None = None  # a flag for each row of the file
+    first_held_period: int | None = None  # from which on no row trains
 
     @property
     def names(self) -> list[str]:
         return self.periods.names if self.periods else []
 
     @property
-    def shape(self) -> tuple[int, int]:
-        """Slots and classes. No match or label changes it.
+    def totals_shape(self) -> tuple[int, int]:
+        return 2 if self.held_out else 1, 2 if self.label else 1
 
-        The slots are for runs of periods, the undated rows, and last any held-out rows.
-        """
+    @property
+    def periods_shape(self) -> tuple[int, int]:
+        """Slots for runs of periods, and classes. No match or label changes it."""
         classes = 2 + self.counts_unlabelled if self.label else 1
-        return groups.padded_slots(len(self.names), self.keys.count) + bool(self.held_out), classes
+        return groups.padded_slots(len(self.names), self.keys.count), classes
 
     def everyone(self, scratch: Path) -> "Sample":
         return divide(self, every_row(self.keys, scratch), 0)
 
 
 @dataclass(frozen=True)
+class Groups:
+    path: Path  # each row's, counted along `sizes`, or one past the last
+    sizes: Ints
+
+    @classmethod
+    def of(cls, scratch: Path, slot: Ints, kind: Ints, shape: tuple[int, int]) -> "Groups":
+        """A slot of -1 is in none."""
+        count = shape[0] * shape[1]
+        group = np.where(slot < 0, count, slot * shape[1] + kind)
+        sizes = np.bincount(group, minlength=count + 1)[:-1].reshape(shape)
+        return cls(store(scratch, group.astype("<u2")), sizes)
+
+    def read(self) -> Ints:
+        return fetch(self.path, "<u2")
+
+
+@dataclass(frozen=True)
 class Sample:
     rows: Lineup  # those that are in a group
-    labelled: Lineup  # of those, less any that are held out; with no label, all
-    groups: Path  # each row's, counted along `sizes`
-    sizes: Ints  # slots × good, bad and any unlabelled
-    cells: Ints  # periods × classes, of all the rows before any pooling; the undated come last
+    chosen: Lineup  # of those, the one that stands for each person
+    labelled: Lineup  # the chosen with a label, less any that are held out; with no label, all
+    held: Lineup  # the chosen with a label that are held out
+    totals: Groups  # training and any held out × good and bad
+    periods: Groups  # slots × good, bad and any unlabelled
     runs: list[tuple[int, int]]  # the first and last period of the first slots
+    training_runs: int  # the rest are out of time
     names: list[str]  # of all periods
-    held: Lineup  # the labelled rows that are held out, which are in none of the `cells`
-    held_cells: Ints | None = None
+    # Of all the rows, whether or not they are in a group:
+    people: Ints  # good, bad and unlabelled
+    dated: Ints  # in each period
+    comparable: Ints  # the same, less those held out of a period that trains
 
     @property
     def period_names(self) -> list[str]:
@@ -67,38 +97,55 @@ class Sample:
 
     @property
     def period_rows(self) -> dict[str, int]:
-        return dict(zip(self.period_names, self.sizes.sum(axis=1).tolist(), strict=False))
+        return dict(zip(self.period_names, self.periods.sizes.sum(axis=1).tolist(), strict=False))
 
-    def classes(self) -> Ints:
-        return np.asarray(fetch(self.groups, "<u2") % self.sizes.shape[1], np.int64)
+    @property
+    def tables(self) -> list[Groups]:
+        """All that are counted. Where there are two, all their rows come first, for the guards."""
+        if not self.periods.sizes.size:
+            return [self.totals]
+        everything = np.zeros(self.rows.count, np.int64)
+        both = Groups.of(self.rows.path.parent, everything, everything, (1, 1))
+        return [both, self.totals, self.periods]
 
-    def is_held(self) -> Bools:
-        last = len(self.sizes) - (self.held_cells is not None)
-        return np.asarray(fetch(self.groups, "<u2") >= last * self.sizes.shape[1])
+    def columns(self) -> tuple[Indicators, Ints]:
+        """A 0/1 column for each group, and their sizes."""
+        tables = self.tables
+        cells = [(table.path, group) for table in tables for group in range(table.sizes.size)]
+        sizes = np.concatenate([table.sizes.reshape(-1) for table in tables])
+        return Indicators(cells, self.rows.count, "<u2"), sizes
+
+    def is_bad(self) -> Bools:
+        """For the rows in the totals."""
+        return np.asarray(self.totals.read() % 2 == 1)
 
     def is_labelled(self) -> Bools:
-        return (self.classes() < UNLABELLED) & ~self.is_held()
+        return np.asarray(self.totals.read() < self.totals.sizes.shape[1])
 
     def require_classes(self, where: str) -> None:
-        parts = {where: self.sizes}
-        if self.held_cells is not None:
-            parts = {
-                f"the training part of {where}": self.sizes[:-1],
-                f"the held-out part of {where}": self.sizes[-1:],
-            }
-        for name, sizes in parts.items() if self.sizes.shape[1] > 1 else ():
-            guards.require_classes(int(sizes[:, 1].sum()), int(sizes[:, 0].sum()), name)
+        parts, classes = self.totals.sizes.shape
+        names = [f"the {part} part of {where}" for part in ("training", "held-out")]
+        for part, (goods, bads) in enumerate(self.totals.sizes.tolist() if classes > 1 else ()):
+            guards.require_classes(bads, goods, names[part] if parts > 1 else where)
 
     def at(self, rows: Lineup) -> "Sample":
         """The same rows in other places."""
-        held = self.held if self.held_cells is None else rows.subset(self.is_held())
-        return replace(self, rows=rows, labelled=rows.subset(self.is_labelled()), held=held)
+        chosen, labelled, held = (
+            rows.subset(fetch(some.mask, bool)[fetch(self.rows.mask, bool)])
+            for some in (self.chosen, self.labelled, self.held)
+        )
+        return replace(self, rows=rows, chosen=chosen, labelled=labelled, held=held)
 
     def count(self, binned: Binned) -> Counted:
         """Rows of each group in each bin, for a feature on the initiator's own side."""
         assigned, size = fetch(binned.path, np.uint8), len(binned.shape.kinds)
-        table = bins.cross_count(assigned, size, fetch(self.groups, "<u2"), self.sizes.size)
-        return counts.in_the_clear(binned.shape, table)
+        table = [
+            bins.cross_count(assigned, size, some.read(), some.sizes.size + 1)[:-1]
+            for some in (self.totals, self.periods)
+            if some.sizes.size
+        ]
+        rows = np.bincount(assigned, minlength=size)
+        return counts.in_the_clear(binned.shape, np.vstack(table), rows)
 
     def labelled_codes(self, binned: Binned) -> Path:
         if self.labelled.count == self.rows.count:
@@ -106,24 +153,27 @@ class Sample:
         return store(binned.path.parent, fetch(binned.path, np.uint8)[self.is_labelled()])
 
     def fine(self, counted: Counted) -> Fine:
-        shape, table = counted.shape, counted.table.reshape(*self.sizes.shape, -1)
+        shape, width = counted.shape, len(counted.spans)
+        totals, periods = np.split(counted.table, [self.totals.sizes.size])
+        totals = totals.reshape(*self.totals.sizes.shape, width)
         kinds = tuple(shape.kinds[span.start] for span in counted.spans)
         extents = tuple(fine_bins.joined(shape.extents[s.start : s.stop]) for s in counted.spans)
         # Change inside a bin is invisible, so one that holds nearly every value is a blind spot.
-        rows = table.sum(axis=(0, 1)) * np.isin(kinds, ("value", "other"))
+        rows = totals.sum(axis=(0, 1)) * np.isin(kinds, ("value", "other"))
         is_wide = [len(span) > 1 or not shape.singles[span.start] for span in counted.spans]
         is_coarse = shape.coarse or (
             shape.rule != "final" and (rows * is_wide).max() > bins.COARSE_SHARE * rows.sum()
         )
-        held, table = (None, table) if self.held_cells is None else (table[-1, :2], table[:-1])
         return Fine(
             shape.rule,
             kinds,
             extents,
-            table[[*range(len(self.runs)), -1]],
+            totals[0],
+            periods.reshape(*self.periods.sizes.shape, width)[: len(self.runs)],
             self.period_names,
+            self.training_runs,
             bool(is_coarse),
-            held,
+            totals[1] if len(totals) > 1 else None,
         )
 
 
@@ -132,88 +182,92 @@ def every_row(keys: Keys, scratch: Path) -> Lineup:
 
 
 def divide(grouping: Grouping, lineup: Lineup, min_rows: int) -> Sample:
-    rows, (slots, classes) = lineup.rows(), grouping.shape
+    rows, scratch, periods = lineup.rows(), lineup.path.parent, len(grouping.names)
+    person, turn = grouping.people.of(rows)
     period = grouping.periods.read()[rows] if grouping.periods else np.zeros_like(rows)
-    kind, kinds = np.zeros_like(rows), 3 if grouping.label else 1
+    period[(period == periods) | (turn == SET_ASIDE)] = UNDATED
+    kind, is_held = np.zeros_like(rows), np.zeros(len(rows), bool)
     if grouping.label:
         kind = np.nan_to_num(grouping.label.read(rows).numbers, nan=UNLABELLED).astype(np.int64)
-    is_held = (
-        fetch(grouping.held_out, bool)[rows] if grouping.held_out else np.zeros(len(rows), bool)
+    if grouping.held_out:
+        is_held = fetch(grouping.held_out, bool)[rows]
+    part = np.where((turn == 0) & (kind < UNLABELLED), is_held, -1)
+    dated = np.bincount(period[period != UNDATED], minlength=periods)
+
+    # The periods that train, and those after them, are pooled apart.
+    first_held = grouping.first_held_period
+    is_late = period >= (periods if first_held is None else first_held)
+    period[is_held & ~is_late] = UNDATED
+    is_counted = kind < grouping.periods_shape[1]
+    run, runs = np.full(len(rows), -1), list[list[tuple[int, int]]]()
+    for stage in (~(is_held | is_late), is_held | is_late):
+        order = np.flatnonzero(stage & is_counted)
+        order = order[np.argsort(turn[order], kind="stable")]
+        some = groups.Rows(period[order], kind[order], person[order], part[order] >= 0)
+        found, slots = groups.pool(some, min_rows)
+        run[order] = np.where(slots < 0, -1, slots + sum(map(len, runs)))
+        runs.append(found)
+
+    is_in = (part >= 0) | (run >= 0)
+    return Sample(
+        rows=lineup.subset(is_in),
+        chosen=lineup.subset(is_in & (turn == 0)),
+        labelled=lineup.subset(part == 0),
+        held=lineup.subset(part == 1),
+        totals=Groups.of(scratch, part[is_in], kind[is_in], grouping.totals_shape),
+        periods=Groups.of(scratch, run[is_in], kind[is_in], grouping.periods_shape),
+        runs=runs[0] + runs[1],
+        training_runs=len(runs[0]),
+        names=grouping.names,
+        people=np.bincount(kind[turn == 0], minlength=3),
+        dated=dated,
+        comparable=np.bincount(period[period != UNDATED], minlength=periods),
     )
-    cells, held_cells = (
-        np.bincount(
-            (period * kinds + kind)[part], minlength=(len(grouping.names) + 1) * kinds
-        ).reshape(-1, kinds)
-        for part in (~is_held, is_held)
-    )
-    runs, home = groups.pool(cells[:, :classes], min_rows, slots - bool(grouping.held_out))
-    slot = np.pad(home, ((0, 0), (0, kinds - classes)), constant_values=-1)[period, kind]
-    slot[is_held] = np.where(kind[is_held] < UNLABELLED, slots - 1, -1)
-    group, counted = (slot * classes + kind)[slot >= 0], lineup.subset(slot >= 0)
-    sizes = np.bincount(group, minlength=slots * classes).reshape(slots, classes)
-    path, nobody = store(lineup.path.parent, group.astype("<u2")), Lineup.of(lineup.path.parent, [])
-    whole = Sample(
-        counted,
-        counted,
-        path,
-        sizes,
-        cells,
-        runs,
-        grouping.names,
-        nobody,
-        held_cells if grouping.held_out else None,
-    )
-    return whole.at(counted)
 
 
 def reach(offered: Sample, matched: Sample) -> Reach:
-    rows, found = (sample.cells[:-1].sum(axis=1) for sample in (offered, matched))
-    runs, _ = groups.pool(np.append(rows, 0)[:, None], 0, 1)
-    counted_in = np.full(len(rows), len(matched.runs))
+    runs = groups.pool_sizes(offered.comparable)
+    counted_in = np.full(len(offered.names), len(matched.runs))
     for slot, (first, last) in enumerate(matched.runs):
         counted_in[first : last + 1] = slot
     spans = [slice(first, last + 1) for first, last in runs]
-    table = [np.bincount(counted_in[s], found[s], len(matched.runs) + 1) for s in spans]
+    table = [
+        np.bincount(counted_in[span], matched.comparable[span], len(matched.runs) + 1)
+        for span in spans
+    ]
     return Reach(
         _run_names(offered.names, runs),
-        np.array([rows[span].sum() for span in spans]),
+        np.array([offered.comparable[span].sum() for span in spans]),
         np.array(table, np.int64).reshape(len(spans), len(matched.runs) + 1),
+        offered.totals.sizes.sum(axis=1),
     )
 
 
 def unmatched_periods(offered: Sample, matched: Sample) -> list[str]:
     """Those with rows of which none is counted, so that no PSI or IV speaks of them."""
-    has_rows, has_counted = (
-        offered.cells[:-1].any(axis=1),
-        matched.cells[:-1, : matched.sizes.shape[1]].any(axis=1),
-    )
-    return [offered.names[period] for period in np.flatnonzero(has_rows & ~has_counted)]
+    is_counted = np.zeros(len(offered.names), bool)
+    for first, last in matched.runs:
+        is_counted[first : last + 1] = True
+    lacking = (offered.comparable > 0) & ~(is_counted & (matched.comparable > 0))
+    return [offered.names[period] for period in np.flatnonzero(lacking & bool(matched.runs))]
 
 
 def match_rates(offered: Sample, matched: Sample, their_rows: int, good_weight: float) -> Match:
-    def rate(at: tuple[int | slice, int | slice]) -> MatchRate:
-        rows, found = (
-            sum(
-                int(cells[at].sum())
-                for cells in (sample.cells, sample.held_cells)
-                if cells is not None
-            )
-            for sample in (offered, matched)
-        )
-        return MatchRate(rows, found, found / rows if rows else 0.0)
-
-    every = slice(None)
-    match = Match(rate((every, every)), their_rows)
-    if offered.cells.shape[1] > 1:
-        rates = {
-            name: rate((every, kind))
-            for name, kind in (("bad", 1), ("good", 0), ("unlabelled", UNLABELLED))
+    def rates(names: list[str], rows: Ints, found: Ints) -> dict[str, MatchRate]:
+        triples = zip(names, rows.tolist(), found.tolist(), strict=True)
+        return {
+            name: MatchRate(count, hits, hits / count) for name, count, hits in triples if count
         }
-        match.by_label = {name: found for name, found in rates.items() if found.rows}
+
+    rows, found = int(offered.people.sum()), int(matched.people.sum())
+    match = Match(MatchRate(rows, found, found / rows), their_rows)
+    if offered.totals.sizes.shape[1] > 1:
+        order = [1, 0, UNLABELLED]
+        names = ["bad", "good", "unlabelled"]
+        match.by_label = rates(names, offered.people[order], matched.people[order])
         weigh_bad_rates(match, good_weight)
     if offered.names:
-        rates = {name: rate((i, every)) for i, name in enumerate(offered.names)}
-        match.by_period = {name: found for name, found in rates.items() if found.rows}
+        match.by_period = rates(offered.names, offered.dated, matched.dated)
     return match
 
 

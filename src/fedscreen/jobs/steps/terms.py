@@ -1,6 +1,8 @@
 """The request and the offer of a job, and what can be checked before any data is used."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 from fedscreen.jobs.steps import collinearity, estimate, matching, sample
 from fedscreen.jobs.steps.collinearity import OwnColumns
@@ -16,6 +18,7 @@ from fedscreen.model.measurements import Rules
 from fedscreen.model.settings import COVER, Role
 from fedscreen.stats import fine_bins
 from fedscreen.stats.bins import MAX_LEVELS
+from fedscreen.tables import people
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.label import looks_like_label
 
@@ -25,7 +28,12 @@ _OWN = "this side's sample"
 def check(side: OwnSide, groups: Grouping) -> None:
     """What the initiator can tell before it connects."""
     asked, periods = request(side, groups, None), groups.periods
-    job, rows = side.settings.job, asked.rows
+    job, rows = side.settings.job, groups.people.count
+    if set_aside := asked.rows - rows:
+        side.observer.note(
+            f"The {asked.rows:,} rows are of {rows:,} people, so {set_aside:,} are set aside. One "
+            "row stands for each person" + (", and one in each period." if periods else ".")
+        )
     if side.data.label:
         everyone = side.workers.run(groups.everyone, side.workers.scratch)
         where = f"the training part of {_OWN}" if groups.held_out else _OWN
@@ -53,13 +61,40 @@ def grouping(side: OwnSide, periods: Periods | None) -> Grouping:
     """A participant that works out raw VIFs itself could not tell unlabelled rows from the rest."""
     keys, settings = matching.keys_of(side), side.settings
     is_told = settings.job.match_kind == "shared" and not settings.is_on_woe
-    return Grouping(side.data.label, periods, keys, bool(periods and keys.unwanted and not is_told))
+    found = people.find(keys, keys.person, side.data.label, periods, side.workers)
+    counts_unlabelled = bool(periods and keys.unwanted and not is_told)
+    return Grouping(side.data.label, periods, keys, found, counts_unlabelled)
 
 
-def request(side: OwnSide, groups: Grouping, persons: Persons | None) -> InitiatorScreen:
+def bound(side: OwnSide, groups: Grouping, offered: ParticipantOffer) -> Grouping:
+    """Rows that are one person to either side count once."""
+    keys, ours = groups.keys, groups.people.parts
+    if (parts := tuple(part for part in ours if part in offered.person)) == ours:
+        return groups
+    if not parts:
+        raise InputError(
+            "The two sides name a person by different parts of the key. Agree on --person, and "
+            "person under the participant's [data]."
+        )
+    found = people.find(keys, parts, groups.label, groups.periods, side.workers)
+    if found.count == groups.people.count:
+        return groups
+    named = ", ".join(repr(keys.names[part]) for part in parts)
+    side.observer.note(f"To the participant a person is {named}, and that binds this side too.")
+    groups = replace(groups, people=found)
+    check(side, groups)
+    return groups
+
+
+def request(
+    side: OwnSide, groups: Grouping, persons: Persons | None, widths: Sequence[int] = ()
+) -> InitiatorScreen:
+    """By default each feature on WOE has a width of 1."""
     job, label, keys, periods = side.settings.job, groups.label, groups.keys, groups.periods
     is_optimal = label is not None and job.binning != "quantile"
     bins = max(job.bins, fine_bins.STEPS) if is_optimal else job.bins
+    by_period = math.prod(groups.periods_shape)
+    widths = widths or [1 if side.settings.is_on_woe else c.width for c in side.data.features]
     return InitiatorScreen(
         job.method,
         job.match_kind,
@@ -69,11 +104,12 @@ def request(side: OwnSide, groups: Grouping, persons: Persons | None) -> Initiat
         job.match_kind != "shared" or is_optimal,
         side.settings.is_on_woe,
         keys.count,
-        tuple(1 if side.settings.is_on_woe else column.width for column in side.data.features),
+        tuple(widths),
         len(keys.shapes),
         label is not None,
         job.period if periods else None,
-        math.prod(groups.shape),
+        by_period > 0,
+        math.prod(groups.totals_shape) + by_period + (by_period > 0),
         job.tell_kept,
         (len(job.sizes) or 2) if groups.held_out else 0,
     )
@@ -92,6 +128,7 @@ def offer(side: OwnSide, asked: InitiatorScreen) -> tuple[ParticipantOffer, Pers
         keys.count,
         persons.count if persons else keys.count,
         tuple(keys.shapes),
+        keys.person,
         policy.min_rows,
         tuple((column.name, column.kind) for column in columns),
         tuple(column.width for column in columns),
@@ -102,7 +139,7 @@ def offer(side: OwnSide, asked: InitiatorScreen) -> tuple[ParticipantOffer, Pers
     ), persons
 
 
-def rules(side: OwnSide, asked: InitiatorScreen, offered: ParticipantOffer) -> Rules:
+def rules(side: OwnSide, asked: InitiatorScreen, offered: ParticipantOffer, rows: int) -> Rules:
     """The initiator's, once it has checked that the job can go ahead with this offer."""
     job, method = side.settings.job, collinearity.method_of(asked)
     if len(offered.widths) != len(offered.features):
@@ -121,7 +158,7 @@ def rules(side: OwnSide, asked: InitiatorScreen, offered: ParticipantOffer) -> R
     named += [(name, "participant") for name, _ in offered.features]
     keep = find_features(named, job.keep)
     their_columns = sum(kind == "number" or method.assesses_text for _, kind in offered.features)
-    _require_room(side, asked, min(asked.rows, offered.rows), their_columns, "the smaller sample")
+    _require_room(side, asked, min(rows, offered.rows), their_columns, "the smaller sample")
     if job.match is None and asked.match == "hidden":
         estimate.require_affordable(asked, offered, side.settings.policy)
     return Rules(job.min_iv, job.max_psi, job.max_vif, job.max_correlation, keep)

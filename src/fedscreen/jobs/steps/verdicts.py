@@ -78,11 +78,11 @@ def screening(
                 features[s.feature].party,
                 shown(s.vif),
                 None if s.instead_of is None else names[s.instead_of],
+                None if s.worst_vif is None else shown(s.worst_vif),
             )
             for s in elimination.steps
         ],
         vif_ceiling=found.ceiling,
-        adjusted_r2=found.adjusted_r2,
         loss_history=found.loss_history,
     )
     if (matrix := found.correlations) is None:

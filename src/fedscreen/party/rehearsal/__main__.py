@@ -9,19 +9,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-import msgspec
-
 from fedscreen.model.errors import explain
 from fedscreen.model.observer import Observer
 from fedscreen.model.settings import Link
 from fedscreen.party import participant, route
-from fedscreen.party.rehearsal import options
+from fedscreen.party.rehearsal import events, options
 from fedscreen.party.rehearsal.events import Event, Orders
 
 
 def _tell(event: Event) -> None:
     with suppress(OSError):  # the initiator may be gone
-        sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n")
+        sys.stdout.buffer.write(events.line(event))
         sys.stdout.buffer.flush()
 
 
@@ -40,7 +38,7 @@ def main() -> int:
     signal.signal(
         signal.SIGINT, signal.default_int_handler
     )  # it may have been inherited as ignored
-    orders = msgspec.json.decode(sys.stdin.buffer.readline(), type=Orders)
+    orders = events.read(sys.stdin.buffer.readline(), Orders)
     link = Link("", "", "", listen="127.0.0.1:0", patience=0)
 
     @contextmanager

@@ -1,5 +1,8 @@
 """What the two processes say to each other on standard input and output, one JSON line each."""
 
+import json
+from typing import TypeVar
+
 import msgspec
 
 from fedscreen.link.certificates import Credentials
@@ -18,3 +21,15 @@ class Event(msgspec.Struct):
     lacking: set[str] | None = None  # columns that shared settings name, and the file has not
     error: str | None = None
     exit_code: int = 0
+
+
+Said = TypeVar("Said", Orders, Event)
+
+
+def line(said: Orders | Event) -> bytes:
+    """By the standard library, which can spell a path that is not UTF-8."""
+    return json.dumps(msgspec.to_builtins(said)).encode() + b"\n"
+
+
+def read(text: bytes, kind: type[Said]) -> Said:
+    return msgspec.convert(json.loads(text), kind)

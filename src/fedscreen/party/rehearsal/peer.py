@@ -17,14 +17,15 @@ from fedscreen.model import settings
 from fedscreen.model.errors import FedscreenError, InputError, LinkError, RefusedError
 from fedscreen.model.observer import Observer
 from fedscreen.model.settings import Link, Party
-from fedscreen.party.rehearsal import options
+from fedscreen.party.rehearsal import events, options
 from fedscreen.party.rehearsal.events import Event, Orders
 
 _EXIT_SECONDS = 3
+_SAID_HERE_TOO = ("Matched ", "With a ", "Answered ")
 
 
 class Peer:
-    def __init__(self, events: IO[bytes], credentials: Credentials, observer: Observer) -> None:
+    def __init__(self, lines: IO[bytes], credentials: Credentials, observer: Observer) -> None:
         self.credentials = credentials
         self.was_called = False
         self._observer = observer
@@ -33,7 +34,7 @@ class Peer:
         self._failure: Event | None = None
         self._held: list[str] | None = []  # notes wait until our own have been printed
         self._lock, self._settled = threading.Lock(), threading.Event()
-        self.listener = threading.Thread(target=self._listen, args=(events,), daemon=True)
+        self.listener = threading.Thread(target=self._listen, args=(lines,), daemon=True)
         self.listener.start()
 
     def lacked_by_both(self, names: set[str]) -> set[str]:
@@ -54,11 +55,12 @@ class Peer:
         self.was_called = True
         return Link("", "", "", connect=self._address, wait=10, patience=0)
 
-    def _listen(self, events: IO[bytes]) -> None:
-        for line in events:
-            with suppress(msgspec.DecodeError), self._lock:
-                event = msgspec.json.decode(line, type=Event)
-                if event.note and not event.note.startswith(("Matched", "With a ", "Answered")):
+    def _listen(self, lines: IO[bytes]) -> None:
+        for line in lines:
+            with suppress(ValueError, msgspec.ValidationError), self._lock:
+                event = events.read(line, Event)
+                is_in_job = self._address is not None
+                if event.note and not (is_in_job and event.note.startswith(_SAID_HERE_TOO)):
                     tell = self._observer.note if self._held is None else self._held.append
                     tell(f"Peer: {event.note}")
                 self._failure = event if event.error else self._failure
@@ -106,7 +108,7 @@ def start(
         raise LinkError("The local peer's process could not be started.")
     peer = Peer(process.stdout, Credentials(key, certificate, peer_certificate), observer)
     try:
-        process.stdin.write(msgspec.json.encode(orders) + b"\n")
+        process.stdin.write(events.line(orders))
         process.stdin.flush()
         yield peer
     finally:

@@ -1,0 +1,91 @@
+"""SAS, SPSS and Stata files, with what their own dictionaries say of dates, labels and codes."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fedscreen.model.errors import InputError
+from fedscreen.model.settings import Data
+from fedscreen.tables import parquet
+from fedscreen.tables.formats import Format
+from fedscreen.tables.frames import write_frame
+from fedscreen.tables.source import Source, find_column
+
+# Date formats that pyreadstat leaves as numbers: what they count, and from when.
+_DATES = {
+    r"%-?tm.*": ("M", "1960-01"),
+    r"%-?tq.*": ("Q", "1960-01"),
+    r"%-?t?d.*": ("D", "1960-01"),
+    r"%-?t[cC].*": ("ms", "1960-01"),
+    r"(MOYR|QYR|WKYR)\d*": ("s", "1582-10-14"),
+    r"(DT[A-Z]+|NLDATM[A-Z]*|[BE]8601D[TZ])[\d.]*": ("s", "1960-01"),
+    r"(MONYY|MMYY|YYMM|YYMON|YYQ|YEAR|JULIAN|WORDDAT|NLDATE|EURDF|WEEK[UVW])[A-Z]*[\d.]*": (
+        "D",
+        "1960-01",
+    ),
+}
+
+
+def read(path: Path, title: str, kind: Format, data: Data, scratch: Path) -> Source:
+    """A column whose every value has a label holds those labels."""
+    frame, about = _opened(path, title, kind, data.encoding)
+    labelled = list[tuple[int, str, str]]()
+    for index, name in enumerate(frame.columns):
+        column, labels = frame[name], about.variable_value_labels.get(name)
+        is_special = column.isin(_special_codes(list(frame.columns), index, data))
+        for span in about.missing_ranges.get(name, ()):
+            column = column.mask(column.between(span["lo"], span["hi"]) & ~is_special)
+        form = about.original_variable_types[name] or ""
+        counted = next((unit for forms, unit in _DATES.items() if re.fullmatch(forms, form)), None)
+        is_key = any(find_column(list(frame.columns), part) == index for part in data.id)
+        if counted and column.dtype.kind in "fi":
+            column = _as_dates(column, *counted)
+        elif labels and not is_key and column.dropna().isin(list(labels)).all():
+            labelled += [(index, str(code), text) for code, text in labels.items()]
+            column = column.map(labels).astype("category")
+        elif about.readstat_variable_types[name] == "float":
+            column = column.astype("float32")
+        frame[name] = column
+    source = parquet.from_own_files(title, [write_frame(frame, scratch)], data, scratch)
+    return replace(source, value_labels=tuple(labelled))
+
+
+def _opened(path: Path, title: str, kind: Format, encoding: str | None) -> tuple[Any, Any]:
+    package = {"sav": "SPSS", "dta": "Stata"}.get(kind, "SAS")
+    try:
+        import pandas  # noqa: F401  (pyreadstat needs it, and does not say so)
+        import pyreadstat
+    except ImportError:
+        raise InputError(
+            f"{title} is a {package} file. To read it, install fedscreen with its [sas] extra."
+        ) from None
+    keeps_codes = {"user_missing": True} if kind == "sav" else {}
+    try:
+        frame, about = getattr(pyreadstat, f"read_{kind}")(
+            str(path), encoding=encoding, **keeps_codes
+        )
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        raise InputError(
+            f"{title} is not a readable {package} file: {error}. If its text is at fault, name "
+            "its encoding with --encoding."
+        ) from None
+    return frame, about
+
+
+def _special_codes(names: list[str], index: int, data: Data) -> list[float]:
+    """SPSS's own codes for missing values are blanks, unless `--special` names them."""
+    if any(find_column(names, name or "") == index for name in (*data.id, data.label, data.time)):
+        return []
+    entries = (str(entry).rpartition("=") for entry in data.special)
+    return [
+        float(code) for name, _, code in entries if not name or find_column(names, name) == index
+    ]
+
+
+def _as_dates(counts: Any, unit: str, origin: str) -> Any:
+    import pandas
+
+    first = pandas.Period(origin, unit)
+    spelt = {count: str(first + int(count)) for count in counts.dropna().unique()}
+    return counts.map(spelt).astype("string")
