@@ -106,9 +106,9 @@ for method, kind, change in [
     ("open", "InitiatorScreen", {"bins": 10**9}),
     ("open", "ParticipantOffer", {"features": [["x", "number"]] * 3001}),
     ("open", "ParticipantOffer", {"features": [["x" * 257, "number"]]}),
-    ("open", "InitiatorScreen", {"groups": 7}),
+    ("open", "InitiatorScreen", {"groups": 8}),
     ("open", "InitiatorEntering", {"columns": 4001}),
-    ("stability", "InitiatorStability", {"features": 3001}),
+    ("stability", "InitiatorAsking", {"features": 3001}),
     ("stability", "InitiatorStability", {"own_periods": ["2024"] * 2001}),
 ]:
     job = small_job(method, tamper)
