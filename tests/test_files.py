@@ -784,6 +784,12 @@ def test_dates_in_any_display_format_are_dates(kind, form, counts, tmp_path):
     assert list(features_of(path)) == ["x"]
 
 
+def test_statas_weeks_are_dates(tmp_path):
+    frame = pd.DataFrame({"day": [64 * 52.0, 64 * 52 + 5]})
+    pyreadstat.write_dta(frame, str(tmp_path / "a"), variable_format={"day": "%tw"})
+    assert read(tmp_path / "a", id=None) == {"day": ["2024-01-01", "2024-02-05"]}
+
+
 def test_formulas_that_were_never_worked_out_are_named(tmp_path):
     rows = [["a", "twice"], *([n, f"=2*A{n + 2}"] for n in range(30))]
     path = workbook(tmp_path / "a.xlsx", rows)

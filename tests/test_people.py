@@ -5,9 +5,10 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
-from parties import attempt, evaluate, normal, screen
+from parties import attempt, evaluate, normal, screen, stability
 from scipy import special
 
+import fedscreen
 from fedscreen import Result
 from fedscreen.model.errors import InputError, RefusedError
 from fedscreen.report.verdict import sentences
@@ -79,6 +80,15 @@ def test_tables_by_period_count_each_person_once_in_each(options):
         assert [(f.iv, f.psi) for f in again] == [(f.iv, f.psi) for f in job.result.features]
 
 
+def test_a_baseline_from_a_panels_result_shows_no_drift_in_the_same_rows():
+    bank, vendor = steady_book()
+    dated, undated = (screen(bank, vendor, id=KEY, label="y", time=t) for t in ("month", None))
+    frozen = fedscreen.baseline(Result(dated.result), columns="tenure")
+    assert max(stability(frozen, vendor, time="month")["tenure"].periods.values()) < 0.03
+    with pytest.raises(InputError, match="with --time"):
+        fedscreen.baseline(Result(undated.result))
+
+
 def test_a_person_counts_once_in_a_longer_period_too():
     bank, vendor = steady_book()
     job = screen(bank, vendor, id=KEY, time="month", period="quarter", label="y")
@@ -93,7 +103,7 @@ def test_the_guards_count_people():
 
 @pytest.mark.parametrize(
     ("ours", "theirs", "people"),
-    [(None, None, 2400), ("id", None, 1200), (None, "id", 1200), (["id", "card"], "id", 1200)],
+    [(["id", "card"], None, 2400), ("id", None, 1200), (["id", "card"], "id", 1200)],
 )
 def test_either_sides_person_binds(ours, theirs, people):
     both = [pd.concat([side.assign(card="a"), side.assign(card="b")]) for side in persons(1200)]
@@ -142,3 +152,17 @@ def test_on_panels_the_jobs_interval_covers_the_truth_about_95_times_in_100():
         found = evaluate(*files, id=KEY, label="y").result.gain.match
         covered.append(found.low <= truth <= found.high)
     assert 0.92 <= np.mean(covered) <= 0.98
+
+
+@pytest.mark.parametrize("spelling", ["Jan-2{}", "JAN202{}", "2025-W0{}", "2025m{}", "{}"])
+def test_a_period_in_the_key_is_known_by_its_spelling_or_else_by_the_labels(spelling):
+    bank, vendor = (
+        pd.concat([table.assign(month=spelling.format(month)) for month in (1, 2, 3)])
+        for table in persons(600)
+    )
+    assert screen(bank, vendor[[*KEY, "v"]], id=KEY, label="y").result.people == 600
+
+
+def test_numbers_that_repeat_across_branches_are_different_people():
+    bank, vendor = (table.assign(month=table.id % 3, id=table.id // 3) for table in persons(900))
+    assert screen(bank, vendor[[*KEY, "v"]], id=KEY, label="y").result.people == 900

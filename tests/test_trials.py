@@ -178,6 +178,13 @@ def test_a_feed_that_broke_in_the_held_out_periods_does_not_enter(fault, split, 
     assert "Development against held out" in (tmp_path / "report.html").read_text()
 
 
+def test_a_match_that_ends_before_the_last_periods_is_named_in_the_headline():
+    bank, c, month, _ = dated()
+    vendor = bank[["id"]].assign(c=c)[month <= 5]
+    result = evaluate(bank.assign(y=bank.y.mask(month > 5)), vendor, label="y", time="day").result
+    assert "the match rate fell to 0.0% in 2024-06" in sentences(result)[0]
+
+
 def test_held_out_labels_drop_no_feature():
     bank, c, month, _ = dated()
     vendor = bank[["id"]].assign(c=np.where(month > 4, -c, c))

@@ -24,6 +24,7 @@ from fedscreen.tables.dates import Periods
 from fedscreen.tables.source import find_name
 
 FORMAT = 1
+_FEW_REPEATS = 0.25  # further rows for each person
 Counts = list[Annotated[int, Meta(ge=0)]]
 
 
@@ -115,11 +116,11 @@ def of_sample(side: OwnSide, periods: Periods | None) -> Frozen:
 def of_result(record: Screening | Stability, data: Data, observer: Observer) -> Frozen:
     """Of a screening, the rows that it counted, and by default the features that it kept."""
     features: dict[str, Expected] = {}
-    unnamed = []
+    unnamed, is_panel = [], isinstance(record, Screening) and _is_panel(record)
     for feature in record.features:
         if feature.name in features or not (data.columns or getattr(feature, "kept", True)):
             continue
-        if found := saved_bins.of(feature):
+        if found := saved_bins.of(feature, is_panel):
             features[feature.name] = Expected(
                 feature.name, feature.kind, found[0], found[1].tolist()
             )
@@ -132,6 +133,16 @@ def of_result(record: Screening | Stability, data: Data, observer: Observer) -> 
         observer.note(f"Left out, for want of bin definitions: {', '.join(unnamed)}. {why}")
     listed = narrowed(list(features.values()), data)
     return _frozen(record.input, sum(listed[0].counts), listed)
+
+
+def _is_panel(record: Screening) -> bool:
+    """A feed has each person in each period, so one row for each would differ from it by churn."""
+    if record.rows_set_aside > _FEW_REPEATS * (record.people or 0) and not record.period_rows:
+        raise InputError(
+            "This result counts one row for each person, which a feed by period would not match. "
+            "Run the job with --time, or freeze the data itself."
+        )
+    return bool(record.rows_set_aside and record.period_rows)
 
 
 def narrowed(features: list[Expected], data: Data) -> list[Expected]:

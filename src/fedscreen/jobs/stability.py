@@ -18,7 +18,6 @@ from fedscreen.link.channel import Message
 from fedscreen.model.arrays import Ints
 from fedscreen.model.disclosure import Output
 from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
-from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.limits import MAX_FEATURES, MAX_PERIODS
 from fedscreen.model.records import NO_PERIODS, UNANSWERED, Stability, Unanswered
 from fedscreen.model.settings import Party, Period
@@ -188,12 +187,13 @@ def participate(
         side.observer.progress("Binning", len(verdicts), count)
 
     small = tuple(name for name, i in answered.items() if sizes[i] < SMALL_SAMPLE)
+    noticed = alarms.are_noticed(sizes[:-1])
     answers = ParticipantAnswers(
         tuple(verdicts),
         tuple(answered),
         small,
         small_sample=int(sizes[counted].sum()) < SMALL_SAMPLE,
-        unanswered_periods=tuple(p for p, i in wanted.items() if SMALL_CELL <= sizes[i] < least),
+        unanswered_periods=tuple(p for p, i in wanted.items() if noticed[i] and sizes[i] < least),
         has_many_undated=periods is not None and alarms.are_many_undated(sizes, least),
     )
     ledger.describe(groups=len(answered))

@@ -224,6 +224,7 @@ class Match(Record):
     bad_rate_unmatched: float | None = None
     kind: MatchKind = "shared"
     cover: Cover | None = None
+    rate_fall: float | None = None  # the lowest later period's over the first's, if surely by half
 
 
 class Correlations(Record):

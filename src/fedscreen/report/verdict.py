@@ -29,6 +29,8 @@ def sentences(record: Finished, lang: Language = "en") -> list[str]:
             if isinstance(record, Screening)
             else drifts.sentences(record, voice)
         )
+    if isinstance(record, Screening) and record.match and record.match.rate_fall is not None:
+        lines[0] = joined(voice, lines[0], _match_fell(record.match, voice))
     if isinstance(record, Screening) and record.rows_set_aside:
         tell = partial(say, voice=voice, people=record.people, count=record.rows_set_aside)
         lines.append(
@@ -123,6 +125,13 @@ def _reselection(record: Screening, voice: Voice) -> list[str]:
     if names := [printable(f.name) for f in record.features if "needs-new-job" in f.marks]:
         lines.append(tell("Only a new job can settle the VIF of: {names}.", names=", ".join(names)))
     return lines
+
+
+def _match_fell(match: Match, voice: Voice) -> str:
+    periods = reversed((match.by_period or {}).items())
+    period, lowest = min(periods, key=lambda item: item[1].rate)
+    text = "But the match rate fell to {rate:.1%} in {period}."
+    return say(text, voice, rate=lowest.rate, period=period)
 
 
 def _who_matched(match: Match, voice: Voice) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscreen.model.arrays import Ints
+from fedscreen.model.arrays import Bools, Ints
+from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.records import Drift, FeedAlarm, Stability
 from fedscreen.model.settings import Alarm
 from fedscreen.stats.divergence import PSI_FROM
@@ -28,6 +29,13 @@ def are_many_undated(sizes: Ints, least: int) -> bool:
     return bool(sizes[-1] >= max(least, np.median(dated) / 2 if len(dated) else 0))
 
 
+def are_noticed(sizes: Ints) -> Bools:
+    """Periods of 10 rows, and the last that has so many with those after it."""
+    tails = sizes[::-1].cumsum()[::-1]
+    is_last = (tails >= SMALL_CELL) & (tails - sizes < SMALL_CELL)
+    return np.asarray(is_last | (sizes >= SMALL_CELL))
+
+
 def of_feed(
     run: Stability, calendar: Calendar, known: Sequence[str], has_stopped: bool
 ) -> list[FeedAlarm]:
@@ -38,13 +46,15 @@ def of_feed(
     seen = [*run.periods, *run.unanswered_periods]
     judged = set(run.periods) - {*run.small_periods, *run.future_periods}
     found: list[FeedAlarm] = []
+    reached = max((period for period in known if period < calendar.current), default="")
     if due := max((period for period in seen if period < calendar.current), default=None):
-        reached = max((period for period in known if period < calendar.current), default="")
         is_old = due <= reached and due < calendar.last_complete
         if is_old or (has_stopped and due == max(seen)):
             found.append("stale")
         if due not in judged:
             found.append("small")
+    elif seen and "" < reached < calendar.last_complete:
+        found.append("stale")
     elif run.small_sample or not (judged or set(seen) <= set(run.future_periods)):
         found.append("small")
     found += run.feed_alarms

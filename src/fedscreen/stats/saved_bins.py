@@ -12,9 +12,12 @@ from fedscreen.stats.bins import Bins, Values
 Part = tuple[BinKind, Extent | None, int]
 
 
-def of(feature: Feature | Drift) -> tuple[Bins, Ints] | None:
-    """None if the result does not say what the bins hold. Blanks and codes stand alone again."""
-    runs = _runs(feature)
+def of(feature: Feature | Drift, by_period: bool = False) -> tuple[Bins, Ints] | None:
+    """None if the result does not say what the bins hold. Blanks and codes stand alone again.
+
+    The rows are people, or `by_period` each person once in each period.
+    """
+    runs = _runs(feature, by_period)
     parts = [part for run in runs for part in run]
     if not parts or any(kind in ("value", "special") and not extent for kind, extent, _ in parts):
         return None
@@ -45,10 +48,11 @@ def lack(record: Run) -> str:
     return "Bins need a label or periods, and the participant's need bin-edges."
 
 
-def _runs(feature: Feature | Drift) -> list[list[Part]]:
+def _runs(feature: Feature | Drift, by_period: bool) -> list[list[Part]]:
     """The parts of each bin."""
     if isinstance(feature, Feature) and (fine := feature.fine_bins):
-        parts = [(cell.kind, cell.definition, sum(cell.counted_once)) for cell in fine]
+        rows = (np.sum(cell.counts[:-1] if by_period else cell.counted_once) for cell in fine)
+        parts = [(cell.kind, cell.definition, int(n)) for cell, n in zip(fine, rows, strict=True)]
         return [[parts[place] for place in cell.fine or ()] for cell in feature.bins or ()]
     return [[(cell.kind, cell.definition, cell.rows)] for cell in feature.bins or ()]
 

@@ -21,7 +21,7 @@ _CLOCK = r"[T\s]+(\d{1,2}):(\d\d)(?::(\d\d)(\.\d+)?)?\s*([AaPp][Mm])?\s*(?:Z|UTC
 _DAY_ZERO = {"excel": date(1899, 12, 30), "sas": date(1960, 1, 1)}
 _FORMS: dict[Period, tuple[str, ...]] = {
     "day": ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y", "%d%b%Y"),
-    "month": ("%Y-%m", "%b-%Y", "%B-%Y", "%m-%Y", "%Y-%b"),
+    "month": ("%Y-%m", "%b-%Y", "%B-%Y", "%m-%Y", "%Y-%b", "%b%Y", "%Ym%m"),
     "year": ("%Y",),
 }
 

@@ -26,7 +26,7 @@ _BLANKS = ("", "NULL", "null", "\\N", "#N/A", "N/A")  # but NA may be someone's 
 _LIKELY_BLANKS = (*MISSING, "NONE", "<NA>", "UNKNOWN", ".", "-", "?")
 _MOST_MONTHS = 2000
 _QUOTE = '"'
-_YEAR_OR_MONTH = re.compile(r"(19|20)\d\d(\W?(0[1-9]|1[0-2]))?(\.0)?")
+_PERIOD = re.compile(r"(19|20)\d\d(\W?(0[1-9]|1[0-2]|W\d\d))?(\.0)?|[A-Z][a-z]{2}-\d\d")
 _HEX_DIGEST = "(?i)[0-9a-f]{32}([0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}"
 _DAMAGED = r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,2}|\d{16,}\.0"
 
@@ -197,7 +197,7 @@ def _part(source: Source, index: int, data: Data) -> _Part:
         return _Part(name, text)
     if not dates.are_dates(sample):
         is_time = find_column(source.names, data.time or "") == index
-        return _Part(name, text, is_date=is_time or all(map(_YEAR_OR_MONTH.fullmatch, sample)))
+        return _Part(name, text, is_date=is_time or all(map(_PERIOD.fullmatch, sample)))
     # A date's key is its eight digits, so IDs that only look like such dates stay as they are.
     is_compact = all(re.fullmatch(r"\d{8}", value) for value in sample)
     order = "dmy" if is_compact else dates.read_days(source, index, data)[1]

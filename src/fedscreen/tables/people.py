@@ -14,6 +14,7 @@ from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import fetch, store
 
 _STANDING = np.dtype([("person", "<i8"), ("turn", "<i8")])
+_LEAST_AGREEMENT = 0.1  # the correlation of a row's label with the next of the same part
 SET_ASIDE = -1  # the turn of a row whose person has an earlier one in the same period
 
 
@@ -58,3 +59,20 @@ def find(
     is_counted = are_first(person * (period.max() + 1) + period)
     standings["turn"][rows] = np.where(is_counted, turn, SET_ASIDE)
     return People(parts, int(is_chosen.sum()), store(workers.scratch, standings))
+
+
+def part_that_binds(keys: Keys, label: Label, people: People, workers: Workers) -> int | None:
+    """The part whose rows agree in their labels, as one person's do.
+
+    No reader could tell another part that counts months from one that numbers branches.
+    """
+    if len(people.parts) < 2:
+        return None
+    part, rows = keys.most_distinct(people.parts), keys.rows()
+    words, labels = keys.plain_words([part], workers), label.read(rows).numbers
+    order = np.flatnonzero((people.of(rows)[1] == 0) & ~np.isnan(labels))
+    order = order[np.argsort(words[order])]
+    are_paired, centred = np.diff(words[order]) == 0, labels[order] - labels[order].mean()
+    agreement = (centred[1:] * centred[:-1])[are_paired].sum() / max(centred.var(), 1e-9)
+    is_sure = agreement > max(_LEAST_AGREEMENT * len(order), 6 * are_paired.sum() ** 0.5)
+    return part if is_sure else None

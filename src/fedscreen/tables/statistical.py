@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from fedscreen.tables.source import Source, find_column
 _DATES = {
     r"%-?tm.*": ("M", "1960-01"),
     r"%-?tq.*": ("Q", "1960-01"),
+    r"%-?th.*": ("2Q", "1960-01"),
     r"%-?t?d.*": ("D", "1960-01"),
     r"%-?t[cC].*": ("ms", "1960-01"),
     r"(MOYR|QYR|WKYR)\d*": ("s", "1582-10-14"),
@@ -39,7 +41,9 @@ def read(path: Path, title: str, kind: Format, data: Data, scratch: Path) -> Sou
         form = about.original_variable_types[name] or ""
         counted = next((unit for forms, unit in _DATES.items() if re.fullmatch(forms, form)), None)
         is_key = any(find_column(list(frame.columns), part) == index for part in data.id)
-        if counted and column.dtype.kind in "fi":
+        if form.lstrip("%-").startswith("tw"):  # Stata's years have 52 weeks each
+            column = column.map(_stata_week, na_action="ignore").astype("string")
+        elif counted and column.dtype.kind in "fi":
             column = _as_dates(column, *counted)
         elif labels and not is_key and column.dropna().isin(list(labels)).all():
             labelled += [(index, str(code), text) for code, text in labels.items()]
@@ -81,6 +85,11 @@ def _special_codes(names: list[str], index: int, data: Data) -> list[float]:
     return [
         float(code) for name, _, code in entries if not name or find_column(names, name) == index
     ]
+
+
+def _stata_week(count: float) -> str:
+    years, week = divmod(int(count), 52)
+    return str(date(1960 + years, 1, 1) + timedelta(weeks=week))
 
 
 def _as_dates(counts: Any, unit: str, origin: str) -> Any:

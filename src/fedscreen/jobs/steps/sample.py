@@ -18,7 +18,7 @@ from fedscreen.protocols import counts
 from fedscreen.protocols.counts import Counted
 from fedscreen.protocols.lineup import Lineup
 from fedscreen.protocols.stored import Indicators
-from fedscreen.stats import bins, fine_bins, groups
+from fedscreen.stats import bins, chance, fine_bins, groups
 from fedscreen.stats.groups import UNDATED, UNLABELLED
 from fedscreen.stats.measures import Reach
 from fedscreen.tables.dates import Periods
@@ -268,6 +268,9 @@ def match_rates(offered: Sample, matched: Sample, their_rows: int, good_weight: 
         weigh_bad_rates(match, good_weight)
     if offered.names:
         match.by_period = rates(offered.names, offered.dated, matched.dated)
+        is_dated = offered.dated > 0
+        hits, dated = matched.dated[is_dated] / 1, offered.dated[is_dated]
+        match.rate_fall = chance.fall(hits, dated, dated > 0)
     return match
 
 

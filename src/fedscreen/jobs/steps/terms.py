@@ -62,6 +62,13 @@ def grouping(side: OwnSide, periods: Periods | None) -> Grouping:
     keys, settings = matching.keys_of(side), side.settings
     is_told = settings.job.match_kind == "shared" and not settings.is_on_woe
     found = people.find(keys, keys.person, side.data.label, periods, side.workers)
+    label = None if settings.data.person else side.data.label
+    if label and (part := people.part_that_binds(keys, label, found, side.workers)) is not None:
+        side.observer.note(
+            f"Rows with the same {keys.names[part]!r} agree in their labels, so they count as one "
+            "person. If they are not, give --person."
+        )
+        found = people.find(keys, (part,), label, periods, side.workers)
     counts_unlabelled = bool(periods and keys.unwanted and not is_told)
     return Grouping(side.data.label, periods, keys, found, counts_unlabelled)
 
