@@ -143,7 +143,10 @@ class Job:
 
 
 def attempt(job, ours, theirs, peer=None, policy=None, own_policy=None, tamper=None, **options):
-    """A whole job. The outcomes may be exceptions. Data is a path, a frame or a dict of columns."""
+    """A whole job. The outcomes may be exceptions. Data is a path, a frame or a dict of columns.
+
+    For the oracles' sake counts are exact wherever the policy allows it, unless `exact=False`.
+    """
     transcript, notes = Transcript(tamper), (Notes(), Notes())
     if job != "stability":
         options.setdefault("id", "id")
@@ -151,16 +154,18 @@ def attempt(job, ours, theirs, peer=None, policy=None, own_policy=None, tamper=N
     inherited["time"] = options.get("time") if job == "stability" else None
     policy = {"allow": get_args(settings.Output), "finest_period": "day"} | (policy or {})
 
+    options.setdefault("exact", "exact-counts" in policy["allow"])
+
     def prepare(data, given, rules, pipe):
         is_path = isinstance(data, str | Path)
         if isinstance(data, dict):
             data = pd.DataFrame(data)
             if job != "stability" and given["id"] == "id" and "id" not in data:
                 data["id"] = [f"person-{row:07}" for row in range(len(data))]
-        memory = given.pop("partner_key", None)
+        secret = given.pop("secret", b"of the participant")
         party = settings.load(None, {"threads": 1, "path": data if is_path else None} | given)
         party = msgspec.structs.replace(party, policy=msgspec.convert(rules, settings.Policy))
-        route = Route(lambda: nullcontext(pipe), "test", partner_key=memory)
+        route = Route(lambda: nullcontext(pipe), "test", secret=secret)
         return party, None if is_path else data, lambda: nullcontext(route)
 
     pipes = transcript.pipes()

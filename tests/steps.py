@@ -1,6 +1,11 @@
 """Small jobs that between them send every kind of message, and the kinds that each side sends."""
 
-from parties import attempt, normal
+from functools import partial
+
+import parties
+from parties import normal
+
+attempt = partial(parties.attempt, exact=False)
 
 _PRODUCT = "ciphertexts, reply polynomials, masked sums"
 _ALIGNMENT = (
@@ -12,56 +17,56 @@ _ALIGNMENT = (
 _ENDING = "InitiatorEntering, InitiatorKept", "ParticipantDone"
 _SCREEN = (
     f"{_ALIGNMENT[0]}, matched rows, InitiatorColumns, {_ENDING[0]}",
-    f"{_ALIGNMENT[1]}, ParticipantCoverage, ParticipantBlocks, {_ENDING[1]}",
+    f"{_ALIGNMENT[1]}, ParticipantBlocks, {_ENDING[1]}",
 )
 _SCALING = f"{_PRODUCT}, pad corrections"
 _SHARES = f"{_SCALING}, masked values"
 _SWEEP = (
     f"{_SHARES}, InitiatorBlocks",
     f"{_SHARES}, padded rows, dependence and blinded pivot, blinded pivots, lone rows, "
-    "worst feature, companions, rounded VIFs",
+    "VIFs over, worst feature, companions, rounded VIFs",
 )
 _HIDDEN = (
     f"{_ALIGNMENT[0]}, {_SWEEP[0]}, {_ENDING[0]}",
     f"{_ALIGNMENT[1]}, {_SWEEP[1]}, {_ENDING[1]}, ParticipantCells, constant features, coverage, "
-    "moved rows, support, blinded counts, ParticipantSpread, effective supports, precision, "
+    "support, blinded counts, ParticipantSpread, effective supports, precision, "
     "ParticipantPatterns, masked rows, blinded variances",
 )
 _TRAINING = f"{_PRODUCT}, prediction lengths, masked gradient, loss and step scalars"
 _LISTS = {
     "open": (
-        f"{_SCREEN[0]}, {_PRODUCT}, chosen rows",
-        f"{_SCREEN[1]}, BinShape, {_PRODUCT}, constant features, small bins, largest bins, moved "
-        "rows, rounded counts, rounded correlations, own correlations",
+        f"{_SCREEN[0]}, chosen rows",
+        f"{_SCREEN[1]}, BinShape, noisy counts, rounded correlations, own correlations",
     ),
-    "sealed": (f"{_HIDDEN[0]}, InitiatorGoesOn", f"{_HIDDEN[1]}, small levels"),
+    "sealed": (f"{_HIDDEN[0]}, InitiatorGoesOn", f"{_HIDDEN[1]}, small levels, moved rows"),
     "cover": (f"{_HIDDEN[0]}, covered buckets", f"{_HIDDEN[1]}, ParticipantCovered"),
     "woe": (
         f"{_ALIGNMENT[0]}, {_SWEEP[0]}, {_ENDING[0]}, table ciphertexts",
-        f"{_ALIGNMENT[1]}, {_SWEEP[1]}, {_ENDING[1]}, BinShape, constant features, small bins, "
-        "largest bins, moved rows, rounded counts, masked lookups",
+        f"{_ALIGNMENT[1]}, {_SWEEP[1]}, {_ENDING[1]}, BinShape, noisy counts, masked lookups, "
+        "blinded variances, moved rows",
     ),
     "gain": (
         f"{_ALIGNMENT[0]}, {_SCALING}, InitiatorKept, InitiatorSlots, table ciphertexts, masked "
         f"scores",
-        f"{_ALIGNMENT[1]}, {_SCALING}, {_ENDING[1]}, BinShape, constant features, small bins, "
-        "largest bins, moved rows, rounded counts, masked lookups, padded rows, VIF limit, "
+        f"{_ALIGNMENT[1]}, {_SCALING}, {_ENDING[1]}, BinShape, noisy counts, moved scores, "
+        "masked lookups, padded rows, VIF limit, "
         "blinded pivots, best feature, rounded statistics, rounded coefficients, rounded AUC, "
-        "ROC steps",
+        "ROC bands, moved rows",
     ),
     "alone": (
         f"{_SCREEN[0]}, {_SWEEP[0]}",
-        f"{_SCREEN[1]}, {_SWEEP[1]}, ParticipantDigits, local VIFs",
+        f"{_SCREEN[1]}, {_SWEEP[1]}, ParticipantCoverage, ParticipantDigits, local VIFs",
     ),
     "mismatch": (f"{_ALIGNMENT[0]}, InitiatorKeys", _ALIGNMENT[1]),
     "regression": (
         f"{_SCREEN[0]}, {_TRAINING}, InitiatorDrop",
-        f"{_SCREEN[1]}, {_TRAINING}, local VIFs, cross term",
+        f"{_SCREEN[1]}, {_TRAINING}, ParticipantCoverage, local VIFs, cross term",
     ),
     "stability": (
-        "Hello, InitiatorStability, InitiatorAsking, InitiatorBins, ciphertexts, InitiatorDone",
+        "Hello, InitiatorStability, InitiatorAsking, InitiatorBins, ciphertexts, InitiatorDone, "
+        "base replies, masked choices",
         "Hello, ParticipantColumns, ParticipantAnswers, reply polynomials, masked sums, "
-        "rounded PSI, shares by bin, ParticipantDone",
+        "rounded PSI, shares by bin, ParticipantDone, base offer, masked choices",
     ),
 }
 STEPS = [

@@ -41,7 +41,9 @@ def test_tables_in_and_out(library, tmp_path, monkeypatch):
 def test_a_named_index_is_a_column_and_a_late_fraction_is_kept():
     values = pd.Series([1] * 60_000 + [0.6] * 10, dtype=object)
     ours = pd.DataFrame({"x": values}).rename_axis("row")
-    result = fedscreen.stability(ours, local_peer=pd.DataFrame({"x": [1] * 500}), exclude="row")
+    result = fedscreen.stability(
+        ours, local_peer=pd.DataFrame({"x": [1] * 500}), exclude="row", exact=True
+    )
     assert result.record.features[0].psi == pytest.approx(
         oracle.divergence([60_000, 10], [500, 0]), abs=1e-5
     )

@@ -151,22 +151,6 @@ def test_the_settings_that_init_writes_forbid_regression(pair):
     assert "'regression' under never" in pair.bank.output and "Connecting" not in pair.bank.output
 
 
-def test_a_near_repeat_is_refused_without_using_the_approval(pair):
-    pair.serve()
-    assert (pair.screen("--label", "y"), pair.vendor.finish()) == (0, 0)
-    assert "Kept" not in pair.vendor.output
-    data = pd.read_csv(pair.bank.folder / "data.csv")
-    data[1:].to_csv(pair.bank.folder / "data.csv", index=False)
-    pair.serve()
-    assert pair.screen("--label", "y") == 3 and "--allow-repeat" in pair.bank.output
-    wait_until(lambda: "Still waiting" in pair.vendor.output)
-    assert pair.vendor.audit[-1]["disclosed"] == []
-    pair.vendor.stop()
-    pair.serve("--allow-repeat")
-    assert (pair.screen("--label", "y"), pair.vendor.finish()) == (0, 0)
-    assert pair.vendor.audit[-1]["settings"]["policy"]["allow_repeat"]
-
-
 def test_a_participant_must_list_its_columns(pair):
     pair.vendor.configure(f'listen = "127.0.0.1:{pair.port}"', '[data]\npath = "data.csv"')
     assert pair.vendor.start("serve", "vendor.toml").finish() == 2
@@ -252,7 +236,7 @@ def test_each_job_sees_the_current_data_and_logs_its_hash(kind, pair):
             assert pair.screen("--label", "y") in (2, 4)
             hashes.append(publish(later))
     assert pair.vendor.finish() == 0
-    assert ivs[0] == ivs[1] > 0.5 > 0.2 > ivs[2]
+    assert min(ivs[:2]) > 0.5 > 0.2 > ivs[2]
     assert [e["input_sha256"] for e in pair.vendor.audit if e["outcome"] == "done"] == hashes
 
 

@@ -13,7 +13,7 @@ from fedscreen.jobs.steps import histograms
 from fedscreen.model import settings
 from fedscreen.model.errors import RefusedError
 from fedscreen.protocols import vif_hidden, vif_slotted
-from fedscreen.stats import digits, groups, identifiers, lone_rows
+from fedscreen.stats import digits, identifiers, lone_rows
 
 protected = pytest.mark.parametrize("is_protected", [True, False])
 
@@ -168,27 +168,6 @@ def test_account_numbers_and_a_column_with_eleven_values(is_protected, monkeypat
     sent = definitions(stability(ours, ours))
     read = {name: len(set(ours[name]) & set(bins["numbers"])) for name, bins in sent.items()}
     assert read == ({"rare": 0} if is_protected else {"account": 9, "rare": 9})
-
-
-@protected
-def test_a_label_that_is_one_month_but_for_two_people(is_protected, monkeypatch):
-    if not is_protected:
-        monkeypatch.setattr(groups, "GROUP_ROWS", 1)
-    days = repeated(("2024-01-01", 400), ("2024-02-01", 400), ("2024-03-01", 400))
-    label = np.arange(1200) // 400 == 1
-    label[[0, 400]] = True, False
-    theirs = normal("u v w", 1200)
-    job = screen({"day": days, "y": label}, theirs, label="y", time="day", binning="quantile")
-    read = 0
-    for name, values in theirs.items():
-        cells = job[name].bins
-        bads, by_period = np.array([b.bads for b in cells]), [b.rows_by_period for b in cells]
-        truth = np.zeros(10, int)
-        np.add.at(truth, values.argsort().argsort()[[0, 400]] // 120, [1, -1])
-        read += any(np.array_equal(bads - period, truth) for period in np.transpose(by_period))
-    assert read == (0 if is_protected else 3)
-    if is_protected:
-        assert job.result.period_rows == {"2024-01..2024-02": 800, "2024-03": 400}
 
 
 def spiked(seed, vif, people=12, rows=3000):

@@ -137,7 +137,7 @@ def test_holding_out_by_id_keeps_a_person_whole_and_ignores_the_order_of_rows():
     one = evaluate(
         bank.drop(columns="part").sample(frac=1, random_state=0), vendor, label="y"
     ).result.holdout
-    two = evaluate(*twice, id=["id", "n"], label="y").result.holdout
+    two = evaluate(*twice, id=["id", "n"], person=["id", "n"], label="y").result.holdout
     assert (two.rows, two.bads) == (2 * one.rows, 2 * one.bads) and 540 < one.rows < 660
 
 
@@ -234,6 +234,7 @@ def test_reports_in_both_languages_and_the_result_opens_again(usual, tmp_path):
         "gain",
         "bin-counts",
         "bin-edges",
+        "exact-counts",
     ]
     assert stored["gain"]["models"][0].keys() >= {
         "features",

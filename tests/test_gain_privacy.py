@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracle import looks_uniform
-from parties import Transcript, evaluate, normal, protocol
+from parties import Transcript, evaluate, protocol
 from scipy.special import expit
 from test_disclosure import assert_advantage
 from test_evaluate import BY_PART
@@ -18,7 +18,7 @@ from fedscreen.jobs.steps import gain, newton
 from fedscreen.model.errors import RefusedError
 from fedscreen.mpc import cell_product, product, weighted_sum
 from fedscreen.protocols import forward
-from fedscreen.stats import lone_scores
+from fedscreen.report.gains import leading
 from fedscreen.workers.scratch import fetch, store
 
 protected = pytest.mark.parametrize("is_protected", [True, False])
@@ -52,6 +52,7 @@ def test_the_participants_view_is_the_same_whoever_matched_and_is_held_out(
         "masked scores",
     ):
         assert looks_uniform(jobs[0].transcript.payload(step, "initiator")), step
+    assert looks_uniform(jobs[0].transcript.payload("moved scores"))
 
 
 def weighted(weight):
@@ -118,40 +119,6 @@ def test_the_polynomials_of_the_cells_hide_who_is_in_them(removed, monkeypatch):
     assert (looks_uniform(rest.tobytes()), rest.any()) == (not removed, removed != "noise")
 
 
-@protected
-def test_one_held_out_bad_among_the_goods(is_protected, monkeypatch):
-    """The other bads score far above them, so the matched rows' AUC is that person's place."""
-    if not is_protected:
-        monkeypatch.setattr(lone_scores, "_MOST_SHARE", 1)
-    rng, row = np.random.default_rng(0), np.arange(3000)
-    x, score = normal("x s", 3000).values()
-    y = np.where(
-        row < 2000,
-        rng.random(3000) < expit(2 * score + x - 1),
-        (row < 2030) | (row >= 2090) & (row % 2 == 0),
-    )
-    score[2000:] = [-1, *[1.6] * 29, *[-1] * 60, *rng.uniform(-2, 2, 910)]
-    bank = {"id": row, "y": y, "s": score, "part": np.where(row < 2000, "train", "test")}
-    found = []
-    for x[2000] in (-1.5, 1.5):
-        job = evaluate(
-            bank, {"id": row[:2090], "x": x[:2090]}, **BY_PART, score="s", sizes=1, keep="x"
-        )
-        found.append(job.result.gain.models[0].auc_matched)
-    assert found == [None, None] if is_protected else found[1] - found[0] > 0.02
-
-
-@protected
-def test_a_step_of_the_roc_that_only_one_person_could_move_stays_shut(is_protected, monkeypatch):
-    if not is_protected:
-        monkeypatch.setattr(lone_scores, "_LEAST_VARIANCE", 0)
-    own_parts, is_bad = np.array([20.0] * 200 + [100.0]), np.arange(201) % 2 == 0
-    found = lone_scores.outlook(
-        own_parts, is_bad, np.zeros((2, 128)), [(np.array([-5.0, 5]), np.array([1, 1]))]
-    )
-    assert found.are_uncertain[1, 20] and found.are_uncertain[1, 100] != is_protected
-
-
 def flags_and_label(seed, rows, person, share=0.1):
     rng = np.random.default_rng(seed)
     flags = rng.random((3, rows)) < share
@@ -179,7 +146,8 @@ def test_an_own_column_that_rests_on_three_people(is_protected, monkeypatch):
         vendor = pd.DataFrame(flags.T * 1).add_prefix("f").assign(id=row)[200:]
         bank = {"id": row, "y": y, "s": row < 203, "part": np.where(row < 1700, "train", "test")}
         job = evaluate(bank, vendor, **BY_PART, sizes=[1, 2, 3])
-        readings += [*-np.diff([0, *seen[-3:]])]
+        sizes = list(dict.fromkeys([len(leading(job.result).features), 1, 2, 3]))
+        readings += [*-np.diff([0, *np.array(seen[-3:])[np.argsort(sizes)]])]
         truth += [flags[int(name[1]), 200] for name in job.result.gain.models[-1].features]
     assert_advantage(readings, truth, is_protected)
 

@@ -112,17 +112,6 @@ def test_finest_period_binds_screen():
     assert screen(ours, normal("x"), period="week", policy=monthly).result.matched_rows == 600
 
 
-@pytest.mark.parametrize("match", ["hidden", "shared"])
-@pytest.mark.parametrize(("blanks", "shown"), [(9, 1), (10, 0.983), (590, 0.017), (591, 0)])
-def test_the_participants_coverage_never_shows_a_count_under_ten(blanks, shown, match):
-    x = np.where(np.arange(600) < blanks, np.nan, normal("x")["x"])
-    coded = np.where(np.arange(600) < 3, -999, np.where(np.arange(600) < 63, np.nan, x * 0 + 1))
-    job = screen({"own": x}, {"x": x, "coded": coded}, special=-999, match=match)
-    assert job["x"].coverage == shown
-    assert job["own"].coverage == (600 - blanks) / 600
-    assert blanks > 10 or job["coded"].coverage == 0.9
-
-
 @every_method
 def test_support_needs_30_rows_off_the_commonest_value(method):
     sparse = np.where(np.arange(600) < 30, np.arange(600), np.nan)
@@ -233,6 +222,7 @@ def test_the_audit_logs(tmp_path):
         assert done["disclosed"] == [
             "hidden-match",
             "hidden-guards",
+            "exact-counts",
             "bin-counts",
             "bin-edges",
             "vif",
@@ -249,3 +239,13 @@ def test_a_job_does_not_start_without_its_audit_log(tmp_path):
     job = attempt("screen", normal("a"), normal("b"), audit_log=tmp_path / "absent" / "log")
     assert isinstance(job.result, OSError | InputError)
     assert not job.transcript.messages("initiator")
+
+
+@pytest.mark.parametrize("match", ["hidden", "shared"])
+@pytest.mark.parametrize("exact", [True, False])
+def test_the_participants_coverage_counts_blanks_and_codes(exact, match):
+    x, row = normal("x")["x"], np.arange(600)
+    theirs = {"full": x, "coded": np.where(row < 30, -999, np.where(row < 90, np.nan, x))}
+    job = screen(normal("own"), theirs | {"flat": x * 0}, special=-999, match=match, exact=exact)
+    assert job["full"].coverage == 1 and job["flat"].reason == "constant"
+    assert job["coded"].coverage == pytest.approx(0.85, abs=0 if exact else 0.03)

@@ -12,7 +12,7 @@ from parties import ROLES, attempt, normal, repeated, screen
 from fedscreen.jobs.steps import matching
 from fedscreen.model.errors import RefusedError
 from fedscreen.mpc import comparison, product, row_transfers
-from fedscreen.protocols import counts, elimination
+from fedscreen.protocols import elimination
 from fedscreen.report.verdict import sentences
 from fedscreen.workers.scratch import fetch
 
@@ -61,7 +61,13 @@ BANKS = [
 def participants_view(data, tmp_path, name="screen", **options):
     """All that it receives in the clear, prints and logs, and every frame's name and size."""
     log = tmp_path / f"{len(list(tmp_path.iterdir()))}.jsonl"
-    options = {"label": "y", "time": "day", "min_iv": 0.15, "keep": "flag"} | options
+    options = {
+        "label": "y",
+        "time": "day",
+        "min_iv": 0.15,
+        "keep": "flag",
+        "exact": False,
+    } | options
     job = attempt(name, data, VENDOR, peer={"audit_log": log}, **options)
     frames = [[len(f) for who, f in job.transcript.frames if who == role] for role in ROLES]
     names = [
@@ -125,14 +131,9 @@ def test_the_participants_view_is_the_same_whoever_the_customers_are(
 
 def test_a_refusal_that_depends_on_the_match_looks_like_any_other_job(tmp_path):
     few_bads = BANKS[0].assign(y=np.arange(2000) > 970)
-    memory = {"audit_log": tmp_path / "bank" / "log", "partner_key": b"k" * 32}
-    memory["audit_log"].parent.mkdir()
-    _, usual = participants_view(BANKS[0], tmp_path, **memory)
-    near_repeat = BANKS[0].assign(id=[-1, *range(1, 1000), *range(-1002, -2)])
-    for data, options, words in ((few_bads, {}, "29 bad"), (near_repeat, memory, "1 row")):
-        job, view = participants_view(data, tmp_path, **options)
-        assert isinstance(job.result, RefusedError) and words in str(job.result)
-        assert view == usual
+    job, view = participants_view(few_bads, tmp_path)
+    assert isinstance(job.result, RefusedError) and "29 bad" in str(job.result)
+    assert view == participants_view(BANKS[0], tmp_path)[1]
 
 
 @pytest.fixture
@@ -154,37 +155,6 @@ def opened(monkeypatch):
     monkeypatch.setattr(comparison.Comparer, "reveal", revealing)
     monkeypatch.setattr(product.Share, "take", taking)
     return seen
-
-
-def test_a_refused_job_that_runs_on_opens_nothing_of_the_participants(opened):
-    few_bads, seen = BANKS[0].assign(y=np.arange(2000) > 970), []
-    for vendor in (VENDOR, VENDOR.assign(id=np.roll(VENDOR["id"], 1234))):
-        assert isinstance(attempt("screen", few_bads, vendor, label="y").result, RefusedError)
-        seen.append(opened.copy())
-        opened.clear()
-    assert seen[0] == seen[1]
-
-
-@protected
-def test_a_guarded_count_is_absent_from_what_opens(is_protected, opened, monkeypatch):
-    """Of the 600 who match, 9 or 2 are in a bin, in a level, or among the blanks."""
-    if not is_protected:
-        monkeypatch.setattr(counts, "SMALL_CELL", 1)
-    seen = []
-    for few in (9, 2):
-        theirs = {
-            "n": repeated((1, 200), (2, few), (3, 391 + 9 - few), (2, 400 - few), (3, few)),
-            "t": repeated(
-                ("a", 100), ("b", few), ("c", 500 - few), ("b", 300 - few), ("c", 100 + few)
-            ),
-            "blanks": repeated(
-                (1, 100), (np.nan, few), (0, 500 - few), (np.nan, 400 - few), (0, few)
-            ),
-        }
-        screen({"y": [0, 1] * 300}, theirs, label="y", keep=list(theirs), max_vif=500)
-        seen.append([item for item in opened if item[0] != "rounded VIFs"])
-        opened.clear()
-    assert (seen[0] == seen[1]) == is_protected
 
 
 @pytest.mark.parametrize("match", ["hidden", "shared"])
@@ -228,13 +198,15 @@ def test_flags_that_are_alike_only_in_the_match_get_one_digit(options):
 
 def test_without_bin_counts_no_count_opens(opened):
     seen = []
-    for carriers in (29, 12):
+    for carriers in (20, 25):
         flag = repeated((1, carriers), (0, 600 - carriers), (1, 100 - carriers), (0, carriers))
         job = screen(
-            normal("a"), {"flag": flag, "b": normal("b", 700)["b"]}, policy={"allow": ["vif"]}
+            normal("a"),
+            {"flag": flag, "b": normal("b", 700)["b"]},
+            policy={"allow": ["vif", "exact-counts"]},
         )
         assert job["flag"].not_assessed_code == "support"
-        assert "rounded counts" not in job.transcript.kinds("participant")
+        assert "noisy counts" not in job.transcript.kinds("participant")
         seen.append(opened.copy())
         opened.clear()
     assert seen[0] == seen[1]

@@ -5,13 +5,13 @@ import struct
 import numpy as np
 import oracle
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from parties import attempt, normal, repeated, screen
 
-from fedscreen.model import guards
+from fedscreen.jobs.steps import profile
 from fedscreen.model.errors import InputError, RefusedError
-from fedscreen.stats import bins, groups
+from fedscreen.stats import groups
 
 
 def cases(table):
@@ -128,7 +128,11 @@ def test_cut_points_and_level_names_need_bin_edges(edges):
     ours = {"y": [0, 1] * 300}
     theirs = {"level": ["platinum"] * 350 + ["gold"] * 250, "amount": np.arange(600) + 0.123456}
     job = screen(
-        ours, theirs, label="y", binning="quantile", policy={"allow": ["vif", "bin-counts", *edges]}
+        ours,
+        theirs,
+        label="y",
+        binning="quantile",
+        policy={"allow": ["vif", "bin-counts", "exact-counts", *edges]},
     )
     wire = job.transcript.everything()
     assert (b"platinum" in wire, struct.pack(">d", 59.123456) in wire) == (bool(edges),) * 2
@@ -141,7 +145,7 @@ def test_the_participant_sees_no_label_date_or_woe():
     ours, theirs = evaluation()
     sent = screen(ours, theirs, label="y", time="day").transcript.messages("initiator")
     plain = [m for m in sent if "step" not in m]
-    assert plain[1]["groups"] == 1 + 2 + 2 * 3
+    assert plain[1]["groups"] == 2 + 2 * 3
     assert "2024" not in str([m for m in plain if m["type"] != "Hello"])
     assert not any(isinstance(v, float) and v for m in plain for v in m.values())
     assert oracle.looks_uniform(next(m["data"] for m in sent if m.get("step") == "ciphertexts"))
@@ -153,34 +157,16 @@ def test_counts_need_the_policy():
 
 
 @pytest.mark.parametrize("is_guarded", [True, False])
-def test_a_label_needs_thirty_matched_rows_of_each_class(is_guarded, monkeypatch):
-    if not is_guarded:
-        monkeypatch.setattr(guards, "GROUP_ROWS", 1)
-    ours = {"y": [0] * 571 + [1] * 129}
-    job = attempt("screen", ours, normal("x"), label="y", match="shared")
-    assert ("rounded counts" not in job.transcript.kinds("participant")) == is_guarded
-    if is_guarded:
-        assert "29 bad" in str(job.result) and "30" in str(job.answered)
-
-
-@pytest.mark.parametrize("is_guarded", [True, False])
 def test_no_level_under_ten_rows_is_named(is_guarded, monkeypatch):
     if not is_guarded:
-        monkeypatch.setattr(bins, "SMALL_CELL", 1)
+        monkeypatch.setattr(profile, "SMALL_CELL", 1)
     theirs = {"x": repeated(("a", 400), ("b", 191), ("rare", 6), (None, 3))}
     job = screen({"y": [0, 1] * 300}, theirs, label="y", binning="quantile")
     assert [cell.rows for cell in job["x"].bins] == [191, 409]
     assert (b"rare" not in job.transcript.everything()) == is_guarded
 
 
-@pytest.mark.parametrize(("undated", "rest"), [(1, 0), (99, 0), (100, 100)])
-def test_a_few_undated_rows_join_the_largest_period(undated, rest):
-    days = repeated(("2024-01-01", 300), ("2024-02-01", 400), (None, undated))
-    result = screen({"day": days}, normal("x", len(days)), time="day").result
-    assert result.period_rows == {"2024-01": 300, "2024-02": 400 + undated - rest}
-
-
-def test_a_period_with_few_rows_or_few_bads_joins_a_neighbour():
+def test_a_period_with_few_rows_joins_a_neighbour():
     cells = {
         1: (50, 5),
         2: (300, 30),
@@ -197,30 +183,13 @@ def test_a_period_with_few_rows_or_few_bads_joins_a_neighbour():
     rows = {
         "2024-01..2024-02": 385,
         "2024-03": 430,
-        "2024-04..2024-05": 830,
+        "2024-04": 429,
+        "2024-05": 401,
         "2024-06..2024-07": 309,
     }
     assert job.result.period_rows == rows
-    assert job["x"].periods["2024-04..2024-05"] == pytest.approx(
-        oracle.psi(x[:385], x[815:1645], x)
-    )
+    assert job["x"].periods["2024-04"] == pytest.approx(oracle.psi(x[:385], x[815:1244], x))
     assert np.sum([b.rows_by_period for b in job["x"].bins], axis=0).tolist() == [*rows.values()]
-
-
-@settings(max_examples=300)
-@given(
-    st.lists(st.tuples(*[st.sampled_from([0, 1, 29, 30, 120, 400])] * 2), min_size=1, max_size=7)
-)
-def test_every_group_is_empty_or_has_thirty_rows(cells):
-    sizes = np.array(cells)
-    assume(sizes.sum(axis=0).min() >= 30)
-    period, kind = np.divmod(np.repeat(np.arange(sizes.size), sizes.reshape(-1)), 2)
-    rows = groups.Rows(period - 1, kind, np.arange(len(kind)), np.ones(len(kind), bool))
-    runs, run = groups.pool(rows, 10)
-    assert len(runs) <= groups.padded_slots(len(sizes) - 1, sizes.sum())
-    counts = np.bincount(2 * (run + 1) + kind)  # those in no run come first
-    assert np.all((counts == 0) | (counts >= 30))
-    assert [period for run in runs for period in run] == sorted(sum(runs, ()))
 
 
 def test_results_hold_each_bins_definition():
@@ -327,3 +296,23 @@ def test_beside_single_values_an_infinity_has_a_bin_of_its_own():
     values, label = cases({-np.inf: (50, 50), 0: (660, 40), np.inf: (240, 60)})
     feature = screen({"y": label}, {"x": values}, label="y")["x"]
     assert [(b.label, b.bads) for b in feature.bins] == [("-inf", 50), ("0", 40), ("inf", 60)]
+
+
+def test_a_label_needs_thirty_matched_rows_of_each_class():
+    job = attempt("screen", {"y": [0] * 571 + [1] * 129}, normal("x"), label="y", match="shared")
+    assert "29 bad" in str(job.result) and job.answered.job == "screen"
+
+
+def test_undated_rows_count_in_no_period():
+    days = repeated(("2024-01-01", 300), ("2024-02-01", 400), (None, 7))
+    result = screen({"day": days}, normal("x", len(days)), time="day").result
+    assert result.period_rows == {"2024-01": 300, "2024-02": 400} and result.matched_rows == 707
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from([0, 1, 120, 299, 300, 400]), min_size=1, max_size=7))
+def test_every_run_of_periods_has_300_people(sizes):
+    period = np.repeat(np.arange(len(sizes)), sizes)
+    runs, run = groups.pool(period, np.arange(len(period)), 10)
+    assert len(runs) <= groups.padded_slots(len(sizes), sum(sizes))
+    assert np.all(np.bincount(run[run >= 0]) >= 300) and (sum(sizes) < 300 or run.min() == 0)

@@ -167,7 +167,6 @@ def test_shares_are_whole_percents_with_small_cells_pooled():
     assert shares(204, 186, 10, 0, 0)[0] == [
         {"2024-03": share} for share in (0.51, 0.46, 0.02, None, None)
     ]
-    assert shares(195, 196, 9, 0, 0)[1] == shares(195, 205, 0, 0, 0)[1]
     assert shares(200, 182, 9, 9, 0)[1] == shares(200, 182, 2, 8, 8)[1]
 
 

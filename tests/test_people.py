@@ -12,9 +12,8 @@ import fedscreen
 from fedscreen import Result
 from fedscreen.model.errors import InputError, RefusedError
 from fedscreen.report.verdict import sentences
-from fedscreen.stats import groups
 
-KEY = ["id", "month"]
+KEY, BOTH = ["id", "month"], ["id", "card"]
 
 
 def persons(count):
@@ -103,34 +102,22 @@ def test_the_guards_count_people():
 
 @pytest.mark.parametrize(
     ("ours", "theirs", "people"),
-    [(["id", "card"], None, 2400), ("id", None, 1200), (["id", "card"], "id", 1200)],
+    [(BOTH, BOTH, 2400), (BOTH, None, 1200), ("id", BOTH, 1200), (BOTH, "id", 1200)],
 )
 def test_either_sides_person_binds(ours, theirs, people):
     both = [pd.concat([side.assign(card="a"), side.assign(card="b")]) for side in persons(1200)]
     options = {"id": ["id", "card"], "label": "y", "person": ours, "peer": {"person": theirs}}
-    result = evaluate(*both, **options).result
+    result = evaluate(*both, **options, exact=False).result
     assert result.people == result.matched_rows == people
     assert result.holdout.rows == result.holdout.matched
 
 
 def test_two_persons_with_no_part_in_common_are_refused_before_any_data_is_used():
     both = [side.assign(card=side.id + 7) for side in persons(600)]
-    job = attempt("screen", *both, id=["id", "card"], person="id", peer={"person": "card"})
+    job = attempt(
+        "screen", *both, id=["id", "card"], person="id", peer={"person": "card"}, exact=False
+    )
     assert isinstance(job.result, InputError) and "tags" not in job.transcript.kinds("participant")
-
-
-@pytest.mark.parametrize(("returning", "counted"), [(1, 0), (29, 0), (60, 60)])
-def test_the_periods_less_the_totals_never_show_a_few_people(returning, counted):
-    person = np.append(np.arange(1200), np.arange(returning))
-    period = np.append(np.arange(1200) % 2, (np.arange(returning) + 1) % 2)
-    rows = groups.Rows(period, np.zeros_like(period), person, np.arange(len(period)) < 1200)
-    assert np.count_nonzero(groups.pool(rows, 100)[1] >= 0) == 1200 + counted
-
-
-def test_one_persons_many_rows_are_no_group():
-    person, period = np.append(np.arange(600), [600] * 36), np.arange(636) % 36
-    rows = groups.Rows(period, (person == 600) * 1, person, np.arange(636) <= 600)
-    assert groups.pool(rows, 100)[0] == []
 
 
 @pytest.mark.thorough
@@ -165,4 +152,4 @@ def test_a_period_in_the_key_is_known_by_its_spelling_or_else_by_the_labels(spel
 
 def test_numbers_that_repeat_across_branches_are_different_people():
     bank, vendor = (table.assign(month=table.id % 3, id=table.id // 3) for table in persons(900))
-    assert screen(bank, vendor[[*KEY, "v"]], id=KEY, label="y").result.people == 900
+    assert screen(bank, vendor[[*KEY, "v"]], id=KEY, label="y", exact=False).result.people == 900

@@ -79,7 +79,7 @@ def records():
         ).result,
         "regression": screen(ours, theirs, method="regression").result,
         "wide": screen(ours | days, wide, method="open", time="day", period="year").result,
-        "sealed": screen(ours | days, wide | theirs, **rich, tell_kept=True).result,
+        "sealed": screen(ours | days, wide | theirs, **rich, tell_kept=True, exact=False).result,
         "narrow": screen(
             normal(" ".join("abcdefghijklmnopq"), 300) | {"y": [0, 1] * 150},
             normal("z", 300),

@@ -23,6 +23,7 @@ from fedscreen.protocols.vif_method import Layout
 from fedscreen.protocols.woe_tables import WoeFeatures, WoeTable
 from fedscreen.report.verdict import sentences
 from fedscreen.stats import chance, optimal_bins
+from fedscreen.stats.divergence import Histogram
 from fedscreen.workers.scratch import store
 
 
@@ -42,7 +43,10 @@ def test_bins_equal_a_search_of_every_merge(cells, most, apart):
     scores = [
         scorecard.score(scorecard.runs_of(cells, (0, *cuts, count)), goods, bads) for cuts in inner
     ]
-    edges = optimal_bins.best_edges(*np.transpose(cells), goods, bads, most)
+    runs = (
+        Histogram.of(np.append(rows, apart)).runs(np.arange(count)) for rows in np.transpose(cells)
+    )
+    edges = optimal_bins.best_edges(*runs, most)
     if any(score is not None for score in scores):
         best = max(score for score in scores if score is not None)
         assert scorecard.score(scorecard.runs_of(cells, edges), goods, bads) == pytest.approx(
@@ -278,14 +282,14 @@ def year(rows=12_000):
 def test_a_break_in_months_too_young_for_labels(options):
     ours, theirs = year()
     ours.loc[9000:, "y"] = np.nan
-    ours.loc[[5, 1500], "y"] = np.nan  # too few to count
+    ours.loc[[5, 1500], "y"] = np.nan
     theirs["stable"], theirs["x"] = (
         theirs["x"] + 0.5 * ours["own"],
         theirs["x"] + 2 * (theirs["id"] >= 10_000),
     )
     job = screen(ours, theirs, label="y", time="day", **options)
     assert job.values("reason") == {"x": "psi"} and job.result.matched_rows == 8998
-    assert list(job.result.period_rows.values()) == [999, 999, *[1000] * 10]
+    assert list(job.result.period_rows.values()) == [1000] * 12
     assert (
         job.result.match.overall.matched == 12_000
         and job.result.match.by_label["unlabelled"].rows == 3002
@@ -427,7 +431,10 @@ def test_the_matrix_on_woe_keeps_its_error_when_few_of_many_match():
     entries = rng.standard_normal((3, 5)) + np.array([5, 0, 0, 0, 0])
     entries /= np.linalg.norm(np.take_along_axis(entries, codes[:, :matched], 1), axis=1)[:, None]
     entries = np.rint(entries * 2**26) / 2**26
-    tables = {f: WoeTable(woes, np.ones(5), 1, np.arange(5)) for f, woes in enumerate(entries)}
+    tables = {
+        f: WoeTable(woes, np.ones((2, 5)), 1, np.arange(5), matched)
+        for f, woes in enumerate(entries)
+    }
     layout, rows = Layout({}, dict.fromkeys(tables, 1)), np.arange(places)
 
     def share(session):

@@ -51,7 +51,7 @@ def structure(seed, weight):
 def test_random_structures_against_plaintext(weight, seed, split, kept):
     columns, keep = structure(seed, weight), [f"x{i:02}" for i in kept]
     ours, theirs = dict(list(columns.items())[:split]), dict(list(columns.items())[split:])
-    job = screen(ours, theirs, policy=ONLY_VIF, keep=keep)
+    job = screen(ours, theirs, keep=keep)
     survivors = {f.name: columns[f.name] for f in job.result.features if f.kept}
     assert_vifs(job, "vif_final", oracle.vifs(survivors))
     assert job.steps == oracle.stepwise(columns, keep=keep)[0]
@@ -181,7 +181,7 @@ PAGE = (Path(__file__).parents[1] / "docs" / "security.md").read_text("utf-8")
 def test_the_security_page_says_what_the_declaration_does():
     section = PAGE.split("## What each party learns")[1].split("\n## ")[0]
     rows = re.findall(r"^\| `(.*?)` \| (.*?) \| (.*?) \|$", section, re.MULTILINE)
-    current = {name: learnt for name, learnt in LEARNT.items() if "0.1" not in name}
+    current = {name: learnt for name, learnt in LEARNT.items() if "-0." not in name}
     assert rows == [(name, told.initiator, told.participant) for name, told in current.items()]
 
 

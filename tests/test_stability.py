@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parties import attempt, normal, protocol, repeated, stability
 
-from fedscreen.jobs import stability as job_module
 from fedscreen.model.errors import FedscreenError, InputError, RefusedError
 from fedscreen.protocols import psi as psi_protocol
+from fedscreen.stats.divergence import Histogram
 
 BLANK = np.nan
 TENS = np.repeat(np.arange(1, 101), 10)
@@ -69,9 +69,12 @@ def histogram_pairs(draw):
 
 
 def through_protocol(pairs):
-    expected, actual = zip(*pairs, strict=True)
+    expected, actual = (
+        [(Histogram.of(rows), rows == 0) for rows in side] for side in zip(*pairs, strict=True)
+    )
     found = protocol(
-        lambda s: psi_protocol.initiate(s, expected), lambda s: psi_protocol.participate(s, actual)
+        lambda s: psi_protocol.initiate(s, expected, 6),
+        lambda s: psi_protocol.participate(s, actual, 6),
     )[0]
     assert found == pytest.approx([oracle.divergence(*pair) for pair in pairs], abs=1e-5, rel=0)
 
@@ -143,22 +146,13 @@ def test_no_period_in_common_has_a_reason():
     assert "no period in common" in job.result.periods_reason
 
 
-@pytest.mark.parametrize(("strays", "are_counted"), [(1, False), (99, False), (150, True)])
-def test_a_few_leftover_rows_stay_out_of_the_overall_psi(strays, are_counted):
+@pytest.mark.parametrize("strays", [1, 150])
+def test_rows_in_no_answered_period_count_in_the_overall_psi(strays):
     ours = normal("x", 1000)
     theirs = dated({"2024-01-05": 400, "2024-02-05": strays // 2, None: strays - strays // 2}, 5, 1)
     drift = stability(ours, theirs, time="day")["x"]
-    counted = theirs["x"] if are_counted else theirs["x"][:400]
     assert list(drift.periods) == ["2024-01"]
-    assert drift.psi == pytest.approx(oracle.psi(ours["x"], counted), abs=1e-5)
-
-
-def test_without_the_leftover_guard_the_total_would_show_a_stray_row(monkeypatch):
-    monkeypatch.setattr(
-        job_module, "overall_groups", lambda _, sizes, least: list(range(len(sizes)))
-    )
-    drift = stability(normal("x", 1000), dated({"2024-01-05": 400, None: 1}, 5, 1), time="day")["x"]
-    assert abs(drift.psi - drift.periods["2024-01"]) > 1e-4
+    assert drift.psi == pytest.approx(oracle.psi(ours["x"], theirs["x"]), abs=1e-5)
 
 
 def test_absent_and_mistyped_columns_get_a_reason():
@@ -169,7 +163,7 @@ def test_absent_and_mistyped_columns_get_a_reason():
         "word": ours["ok"],
         "key": ours["key"],
     }
-    job = stability(ours, theirs, peer={"id": "key"}, policy={"allow": ["stability"]})
+    job = stability(ours, theirs, peer={"id": "key"})
     assert job.values("psi") == pytest.approx({"ok": 0}, abs=1e-5)
     assert {n: "lacks" in why for n, why in job.values("reason").items()} == {
         "absent": True,
@@ -196,7 +190,7 @@ def test_the_participant_sends_no_count_and_receives_no_result():
     ).transcript
     assert transcript.kinds("participant") == {
         *("Hello", "ParticipantColumns", "ParticipantAnswers", "ParticipantDone"),
-        *("reply polynomials", "masked sums", "rounded PSI"),
+        *("reply polynomials", "masked sums", "rounded PSI", "base offer", "masked choices"),
     }
     assert transcript.messages("participant")[2] == {
         "type": "ParticipantAnswers",
@@ -206,8 +200,8 @@ def test_the_participant_sends_no_count_and_receives_no_result():
         "small_sample": False,
         "unanswered_periods": [],
         "has_many_undated": False,
+        "sizes": [512, 512, 256],
     }
-    assert len(transcript.payload("rounded PSI")) == 3 * 8
     assert oracle.looks_uniform(transcript.payload("reply polynomials"))
     assert transcript.kinds("initiator") == {
         "Hello",
@@ -215,6 +209,7 @@ def test_the_participant_sends_no_count_and_receives_no_result():
         "InitiatorAsking",
         "InitiatorBins",
         "ciphertexts",
+        *("base replies", "masked choices"),
         "InitiatorDone",
     }
     assert oracle.looks_uniform(transcript.payload("ciphertexts"))

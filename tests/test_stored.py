@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from parties import attempt, normal, screen
+from parties import normal, screen
 
 from fedscreen import Result
 from fedscreen.model import settings
@@ -55,8 +55,13 @@ def test_a_job_appends_to_an_earlier_audit_log(tmp_path):
     assert [line["format"] for line in lines] == [1] * 6 and lines[1].keys() <= lines[-1].keys()
 
 
-def test_stored_sketches_still_catch_a_near_repeat(tmp_path):
-    shutil.copy(STORED / "1" / "job-sketches.jsonl", tmp_path)
-    options = {"audit_log": tmp_path / "log.jsonl", "partner_key": b"k" * 32}
-    error = attempt("screen", normal("a", 599), normal("b"), **options).result
-    assert "about 1 row" in str(error)
+def test_a_toml_that_lifted_the_guard_on_near_repeats(tmp_path):
+    (tmp_path / "old.toml").write_text("[policy]\nallow_repeat = true\nmin_rows = 200\n")
+    assert settings.load(tmp_path / "old.toml", {}).policy.min_rows == 200
+
+
+def test_a_result_from_before_noise_says_that_its_counts_were_exact():
+    result = Result.load(STORED / "1" / "evaluate.json")
+    assert (
+        result.record.noise == 0 and "counts-0.2" in result.tables["disclosure"].to_dict()["output"]
+    )

@@ -11,8 +11,10 @@ from test_evaluate import BY_PART, people
 import fedscreen
 from fedscreen.model.measurements import Fine, Measured, Rules
 from fedscreen.model.settings import Job
+from fedscreen.report.gains import leading
 from fedscreen.report.verdict import sentences
 from fedscreen.stats import chance, divergence, measures, optimal_bins, roc, score_terms, selection
+from fedscreen.stats.divergence import Histogram
 
 
 def book(rows=8000, seed=0, base=-1.8):
@@ -109,8 +111,10 @@ def test_the_bar_allows_for_fitted_bins_and_for_the_candidates(fine_bins):
     (count, are_ordered), rng, found = fine_bins, np.random.default_rng(0), []
     for _ in range(1000):
         goods, bads = (rng.multinomial(rows, np.ones(count) / count) for rows in (4000, 1000))
-        homes = optimal_bins.homes(goods, bads, count, are_ordered, 10)
-        iv = divergence.terms(np.bincount(homes, bads), np.bincount(homes, goods)).sum()
+        homes = optimal_bins.homes(Histogram.of(goods), Histogram.of(bads), count, are_ordered, 10)
+        iv = divergence.total(*(Histogram.of(np.bincount(homes, rows)) for rows in (bads, goods)))[
+            0
+        ]
         found.append(iv / (1 / 4000 + 1 / 1000))
     freedom = optimal_bins.freedom(count * are_ordered, count * (not are_ordered))
     assert np.mean(found) == pytest.approx(freedom, rel=0.2)
@@ -223,3 +227,20 @@ def test_the_interval_covers_the_truth_about_95_times_in_100():
             found = roc.rise(roc.auc(change, is_bad), roc.variance(change, is_bad))
             covered.append(found.low <= truth <= found.high)
         assert 0.92 <= np.mean(covered) <= 0.98
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_blank_rows_in_a_vendor_of_many_features_give_about_the_same_total(exact):
+    rng, z = np.random.default_rng(0), pd.DataFrame(normal("c d e f g h", 20_000))
+    is_hit = rng.random(20_000) < 0.85
+    bank = pd.DataFrame({"id": z.index, "a": normal("a", 20_000)["a"], "part": "x"})
+    bank.loc[::3, "part"] = "test"
+    bank["y"] = rng.random(20_000) < special.expit(
+        0.6 * bank.a + np.where(is_hit, 0.35 * z.sum(axis=1) - 2.6, 0)
+    )
+    vendors = z.assign(id=z.index)[is_hit], z.where(pd.Series(is_hit), axis=0).assign(id=z.index)
+    absent, blank = (evaluate(bank, v, **BY_PART, exact=exact).result for v in vendors)
+    first, second = leading(absent), leading(blank)
+    assert len(blank.gain.models[-1].features) == 6 and len(second.features) >= 5
+    assert second.gain == pytest.approx(first.gain, abs=0.01)
+    assert "which of its rows have no value at all" in sentences(blank)[0]

@@ -2,12 +2,10 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from msgspec.structs import replace
 
 from fedscreen.link import certificates
 from fedscreen.model import settings
@@ -57,6 +55,7 @@ def screen(
     keep: Names | None = None,
     good_weight: float | None = None,
     tell_kept: bool | None = None,
+    exact: bool | None = None,
     method: Method | None = None,
     values: settings.ValueKind | None = None,
     lang: settings.Language | None = None,
@@ -101,6 +100,7 @@ def evaluate(
     keep: Names | None = None,
     good_weight: float | None = None,
     tell_kept: bool | None = None,
+    exact: bool | None = None,
     score: str | None = None,
     holdout: float | None = None,
     holdout_from: str | None = None,
@@ -134,6 +134,7 @@ def stability(
     baseline: settings.Baseline | None = None,
     history: PathLike | None = None,
     fail_on: settings.Alarm | None = None,
+    exact: bool | None = None,
     lang: settings.Language | None = None,
     **options: Any,
 ) -> Result:
@@ -274,7 +275,6 @@ def serve(
     *,
     data: Any = None,
     jobs: int | None = None,
-    allow_repeat: bool = False,
     observer: Observer | None = None,
     **options: Any,
 ) -> list[Answered]:
@@ -286,8 +286,6 @@ def serve(
 
     path, frame = _split(data)
     ours = settings.load_participant(Path(config), options | {"path": path})
-    if allow_repeat:
-        ours = replace(ours, policy=replace(ours.policy, allow_repeat=True))
     link, told = _link(ours), observer or _default_observer()
     credentials = certificates.load(link)
     if jobs is not None and jobs < 1:
@@ -357,10 +355,8 @@ def _run(
                 return route.over_network(_link(ours), credentials, "initiator", told)
             return route.over_network(second.link(), second.credentials, "initiator", Observer())
 
-        lacked: Callable[[set[str]], set[str]] = (
-            set if local_peer is None else second.lacked_by_both
-        )
-        result = Result(initiator.run(job, ours, frame, reach, told, lacked))
+        of_peer = () if local_peer is None else (second.lacked_by_both, second.seed)
+        result = Result(initiator.run(job, ours, frame, reach, told, *of_peer))
         if out is not None:
             result.save(out)
     if fault := getattr(result.record, "history_fault", None):

@@ -83,6 +83,12 @@ _PARTNER = _options(
     _partner("--config", "PARTY.toml", "This party's settings, for a real partner."),
     _partner("--local-peer", "FILE", "Rehearse with a second process on FILE."),
     click.option("--out", required=True, metavar="DIR", help="For result.json and the reports."),
+    click.option(
+        "--exact",
+        is_flag=True,
+        default=None,
+        help="Counts with no noise, if the participant allows.",
+    ),
     _LANG,
 )
 _SAMPLE = _options(
@@ -270,9 +276,6 @@ def audit(log: str) -> None:
 @click.argument("config", metavar="PARTY.toml")
 @click.option(
     "--jobs", type=int, help="How many to answer. Default: 1, or no end under expires or max_jobs."
-)
-@click.option(
-    "--allow-repeat", is_flag=True, help="Accept a job that is a few rows from an earlier one."
 )
 @_SCHEDULER
 @_SCRATCH

@@ -68,6 +68,15 @@ class Stream:
         flips &= np.uint64(2**42 - 1)
         return (np.bitwise_count(flips).view(np.int8) - np.int8(21)).astype(np.int64)
 
+    def normal(self, *shape: int) -> Floats:
+        """Of mean 0 and deviation 1, by Box and Muller's method."""
+        radius, angle = (self.words(2, *shape) + 0.5) / 2.0**64
+        return np.asarray(np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle))
+
+    def below(self, limit: int, *shape: int) -> Ints:
+        """Uniform whole numbers from 0."""
+        return (self.words(*shape) % np.uint64(limit)).astype(np.int64)
+
     def round(self, values: Floats, scale: float, out: Floats | None = None) -> Floats:
         """⌊v·scale + u⌋ with u uniform per cell. Rounding to nearest is biased on 0/1 columns."""
         out = np.multiply(values, scale * 2.0**16, out=out)

@@ -6,23 +6,31 @@ participant cannot tell the two apart, and no score is ever opened.
 
 import hashlib
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
 
-from fedscreen.jobs.steps import alone, baseline, gain, matching, opening, terms, verdicts
+from fedscreen.jobs.steps import (
+    alone,
+    baseline,
+    blank_rows,
+    gain,
+    matching,
+    opening,
+    terms,
+    verdicts,
+)
 from fedscreen.jobs.steps.baseline import Baseline
-from fedscreen.jobs.steps.context import Ledger, Memory, OwnSide
+from fedscreen.jobs.steps.context import Ledger, OwnSide, Secrets
 from fedscreen.jobs.steps.messages import InitiatorScreen
-from fedscreen.jobs.steps.opening import Opened
+from fedscreen.jobs.steps.opening import Answering, Opened
 from fedscreen.jobs.steps.sample import Grouping, Sample
-from fedscreen.model.disclosure import ScreenDisclosure
 from fedscreen.model.errors import InputError
 from fedscreen.model.measurements import Collinearity, Elimination
 from fedscreen.model.records import Evaluation, Gain, Holdout, qualified_names
 from fedscreen.mpc.session import Session
-from fedscreen.protocols.lineup import Lineup
 from fedscreen.stats import chance, roc, selection
 from fedscreen.tables import holdout
 from fedscreen.tables.dates import Periods
@@ -88,9 +96,15 @@ def _with_baseline(side: OwnSide, grouping: Grouping, everyone: Sample, split: S
 
 
 def initiate(
-    session: Session, side: OwnSide, prepared: Prepared, ledger: Ledger, memory: Memory
+    session: Session,
+    side: OwnSide,
+    prepared: Prepared,
+    ledger: Ledger,
+    hold_to: Callable[[str], None],
 ) -> Evaluation:
-    agreed = opening.agree(session, side, prepared.grouping, ledger, prepared.baseline.widths)
+    agreed = opening.agree(
+        session, side, prepared.grouping, ledger, hold_to, prepared.baseline.widths
+    )
     if agreed.grouping.people != prepared.grouping.people:
         everyone = side.workers.run(agreed.grouping.everyone, side.workers.scratch)
         prepared = _with_baseline(side, agreed.grouping, everyone, prepared.split)
@@ -101,13 +115,15 @@ def initiate(
         looking = alone.Initiator(job, replace(job.side, data=replace(job.side.data, features=[])))
         ledger.disclose(*job.plan.by_counting)
         theirs = looking.count(looking.describe())
-        features, rules = (
-            [*own, *theirs],
-            replace(job.rules, keep=job.rules.keep.union(range(len(own)))),
-        )
-        failed, order = selection.judge_alone(features, rules), selection.precedence(features)
+        features, telling = [*own, *theirs], job.offer.tells_blank_rows
+        rules = replace(job.rules, keep=job.rules.keep.union(range(len(own))))
+        columns = theirs
+        if telling is not None:
+            columns = blank_rows.set_apart(theirs, telling, job.side.settings.job) or theirs
+        failed = selection.judge_alone([*own, *columns], rules)
+        order = selection.precedence([*own, *columns])
         passed = [
-            f for f in range(len(theirs)) if len(own) + f not in failed and not job.is_pretence
+            f for f in range(len(columns)) if len(own) + f not in failed and job.is_measurable
         ]
         passed.sort(key=lambda f: order[len(own) + f])
 
@@ -115,8 +131,8 @@ def initiate(
         ledger.disclose(*job.plan.by_vif)
         names = qualified_names([(feature.name, feature.party) for feature in features])[len(own) :]
         candidates = sum(not feature.is_constant for feature in theirs)
-        bars = {f: chance.entry_bar(theirs[f].freedom, max(candidates, 1)) for f in passed}
-        found = gain.initiate(job, prepared.baseline, looking.woe(theirs), bars, names)
+        bars = {f: chance.entry_bar(columns[f].freedom, max(candidates, 1)) for f in passed}
+        found = gain.initiate(job, prepared.baseline, looking.woe(columns), bars, names)
         result = verdicts.screening(
             features,
             rules,
@@ -128,8 +144,9 @@ def initiate(
             feature.marks = [m for m in feature.marks if m != "keep" or f in job.rules.keep]
             if f - len(own) in found.entries:
                 feature.entry = found.entries[f - len(own)]
-            elif reason := found.reasons.get(f - len(own)):
-                feature.kept, feature.reason = False, reason
+                feature.kept, feature.reason, feature.value, feature.limit = True, None, None, None
+            elif feature.kept and f >= len(own):
+                feature.kept, feature.reason = False, found.reasons.get(f - len(own), "no-gain")
         held = prepared.baseline.is_bad(job.matched.held)
         return Evaluation(
             **msgspec.structs.asdict(result),
@@ -139,6 +156,8 @@ def initiate(
                 found.match,
                 prepared.training_auc,
                 prepared.is_overfitted,
+                round(found.auc_error, 4),
+                found.has_blank_rows,
             ),
             holdout=msgspec.structs.replace(
                 prepared.holdout,
@@ -148,17 +167,17 @@ def initiate(
             ),
         )
 
-    return opening.initiate(session, agreed, ledger, memory, measure)
+    return opening.initiate(session, agreed, ledger, measure)
 
 
 def participate(
-    session: Session, side: OwnSide, request: InitiatorScreen, ledger: Ledger
+    session: Session, side: OwnSide, request: InitiatorScreen, ledger: Ledger, secrets: Secrets
 ) -> list[str] | None:
-    def measure(lineup: Lineup, plan: ScreenDisclosure) -> None:
-        looking = alone.Participant(session, side, request, lineup)
-        ledger.disclose(*plan.by_counting)
-        looking.count(plan.names_bins)
-        ledger.disclose(*plan.by_vif)
-        gain.participate(session, request, lineup, looking.woe())
+    def measure(job: Answering) -> None:
+        looking = alone.Participant(session, side, request, job)
+        ledger.disclose(*job.plan.by_counting)
+        looking.count(job.plan.names_bins)
+        ledger.disclose(*job.plan.by_vif)
+        gain.participate(session, request, job, looking.woe())
 
-    return opening.participate(session, side, request, ledger, measure)
+    return opening.participate(session, side, request, ledger, secrets, measure)

@@ -1,14 +1,14 @@
 """The `screen` job: the same people, different columns. Which features are worth keeping?"""
 
+from collections.abc import Callable
+
 from fedscreen.jobs.steps import alone, collinearity, opening, terms, verdicts
-from fedscreen.jobs.steps.context import Ledger, Memory, OwnSide
+from fedscreen.jobs.steps.context import Ledger, OwnSide, Secrets
 from fedscreen.jobs.steps.messages import InitiatorScreen
-from fedscreen.jobs.steps.opening import Opened
+from fedscreen.jobs.steps.opening import Answering, Opened
 from fedscreen.jobs.steps.sample import Grouping
-from fedscreen.model.disclosure import ScreenDisclosure
 from fedscreen.model.records import Screening
 from fedscreen.mpc.session import Session
-from fedscreen.protocols.lineup import Lineup
 from fedscreen.stats import selection
 from fedscreen.stats.selection import VifRules
 from fedscreen.tables.dates import Periods
@@ -22,7 +22,11 @@ def prepare(side: OwnSide, periods: Periods | None) -> Grouping:
 
 
 def initiate(
-    session: Session, side: OwnSide, grouping: Grouping, ledger: Ledger, memory: Memory
+    session: Session,
+    side: OwnSide,
+    grouping: Grouping,
+    ledger: Ledger,
+    hold_to: Callable[[str], None],
 ) -> Screening:
     def measure(job: Opened) -> Screening:
         # Look at each feature alone, with its bins counted by group for IV and PSI.
@@ -32,7 +36,7 @@ def initiate(
             ledger.disclose(*job.plan.by_counting)
             features = looking.count(features)
         failed = selection.judge_alone(features, rules).keys()
-        passed = frozenset(() if job.is_pretence else range(len(features)) - failed)
+        passed = frozenset(range(len(features)) - failed if job.is_measurable else ())
 
         # Look at the remaining features together.
         ledger.disclose(*job.plan.by_vif)
@@ -45,19 +49,19 @@ def initiate(
         )
         return verdicts.screening(features, rules, found, unassessed, job.matched.labelled.count)
 
-    agreed = opening.agree(session, side, grouping, ledger)
-    return opening.initiate(session, agreed, ledger, memory, measure)
+    agreed = opening.agree(session, side, grouping, ledger, hold_to)
+    return opening.initiate(session, agreed, ledger, measure)
 
 
 def participate(
-    session: Session, side: OwnSide, request: InitiatorScreen, ledger: Ledger
+    session: Session, side: OwnSide, request: InitiatorScreen, ledger: Ledger, secrets: Secrets
 ) -> list[str] | None:
-    def measure(lineup: Lineup, plan: ScreenDisclosure) -> None:
-        looking = alone.Participant(session, side, request, lineup)
+    def measure(job: Answering) -> None:
+        looking = alone.Participant(session, side, request, job)
         if request.bins:
-            ledger.disclose(*plan.by_counting)
-            looking.count(plan.names_bins)
-        ledger.disclose(*plan.by_vif)
+            ledger.disclose(*job.plan.by_counting)
+            looking.count(job.plan.names_bins)
+        ledger.disclose(*job.plan.by_vif)
         collinearity.participate(session, looking.columns())
 
-    return opening.participate(session, side, request, ledger, measure)
+    return opening.participate(session, side, request, ledger, secrets, measure)

@@ -11,21 +11,22 @@ from msgspec import Meta
 
 from fedscreen.jobs.baseline import Expected, Frozen, least_rows, require_sample
 from fedscreen.jobs.steps import drifts, histograms
-from fedscreen.jobs.steps.context import Ledger, OwnSide
+from fedscreen.jobs.steps.context import Ledger, OwnSide, Secrets
 from fedscreen.jobs.steps.drifts import OVERALL
-from fedscreen.jobs.steps.messages import MostBins, Name, ParticipantDone, Position
+from fedscreen.jobs.steps.messages import MostBins, Name, Noisiness, ParticipantDone, Position
 from fedscreen.link.channel import Message
-from fedscreen.model.arrays import Ints
 from fedscreen.model.disclosure import Output
 from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
 from fedscreen.model.limits import MAX_FEATURES, MAX_PERIODS
+from fedscreen.model.promise import Promise
 from fedscreen.model.records import NO_PERIODS, UNANSWERED, Stability, Unanswered
 from fedscreen.model.settings import Party, Period
 from fedscreen.mpc.session import Session
 from fedscreen.protocols import psi
+from fedscreen.protocols.noise import Noise
 from fedscreen.stats import alarms, drift
 from fedscreen.stats.bins import Bins
-from fedscreen.stats.divergence import SMALL_SAMPLE
+from fedscreen.stats.divergence import SMALL_SAMPLE, Histogram, least_for_a_verdict
 from fedscreen.tables import dates
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.features import Column
@@ -38,16 +39,23 @@ PeriodNames = Annotated[tuple[PeriodName, ...], Meta(max_length=MAX_PERIODS)]
 class InitiatorStability(Message, frozen=True):
     period: Period | None
     own_periods: PeriodNames | None  # only under `same-period`
+    is_exact: bool
 
 
 class ParticipantColumns(Message, frozen=True):
     names: Annotated[tuple[Name, ...], Meta(max_length=MAX_FEATURES)]
     gives_shares: bool
     max_bins: MostBins
+    noise: Noisiness
 
     @property
     def outputs(self) -> list[Output]:
-        return ["stability", "drift-bins"] if self.gives_shares else ["stability"]
+        shares: list[Output] = ["drift-bins"] if self.gives_shares else []
+        return ["stability", *shares] if self.noise else ["stability", *shares, "exact-counts"]
+
+    @property
+    def decimals(self) -> int:
+        return 4 if self.noise else 6
 
 
 class InitiatorAsking(Message, frozen=True):
@@ -61,7 +69,7 @@ class InitiatorBins(Message, frozen=True):
 
 
 class ParticipantAnswers(Message, frozen=True):
-    """Which PSIs will follow. It holds no count."""
+    """Which PSIs will follow."""
 
     features: Annotated[tuple[Unanswered | Literal["answered"], ...], Meta(max_length=MAX_FEATURES)]
     periods: PeriodNames
@@ -69,6 +77,7 @@ class ParticipantAnswers(Message, frozen=True):
     small_sample: bool
     unanswered_periods: PeriodNames
     has_many_undated: bool
+    sizes: tuple[Annotated[int, Meta(ge=1)], ...]  # of the sample and each period, to a factor of 2
 
     def is_small(self, period: str) -> bool:
         return period in self.small_periods if period else self.small_sample
@@ -87,10 +96,13 @@ def initiate(session: Session, settings: Party, frozen: Frozen, ledger: Ledger) 
     channel, job, is_dated = session.channel, settings.job, bool(settings.data.time)
     ours = frozen.period_rows if job.baseline == "same-period" else None
     ledger.ask(period=job.period if is_dated else None)
-    channel.send(
-        InitiatorStability(job.period if is_dated else None, None if ours is None else tuple(ours))
-    )
+    own_periods = None if ours is None else tuple(ours)
+    channel.send(InitiatorStability(job.period if is_dated else None, own_periods, job.exact))
     offer = channel.receive(ParticipantColumns)
+    if job.exact == bool(offer.noise):
+        raise ProtocolError("the noise is not as asked")
+    promise = Promise(offer.noise, 2 if is_dated else 1)
+    ledger.state(promise)
     asked = _asked(frozen, offer)
 
     # 1. Send only the bin definitions of the columns on offer.
@@ -104,15 +116,22 @@ def initiate(session: Session, settings: Party, frozen: Frozen, ledger: Ledger) 
     answers = channel.receive(ParticipantAnswers)
     periods = list(answers.periods)
     allowed = set(ours if ours is not None else periods if is_dated else ())
-    if len(answers.features) != len(asked) or periods != sorted(allowed.intersection(periods)):
+    is_whole = (len(answers.features), len(answers.sizes)) == (len(asked), 1 + len(periods))
+    if not is_whole or periods != sorted(allowed.intersection(periods)):
         raise ProtocolError("the answers do not fit the request")
     ledger.describe(groups=len(periods))
     replies = {feature.name: reply for feature, reply in zip(asked, answers.features, strict=True)}
     answered, groups = [f for f in asked if replies[f.name] == "answered"], [OVERALL, *periods]
 
-    # 3 and 4. Each PSI becomes two shares, and the participant releases its own.
-    expected = (f.by_period[p] if ours and p else f.counts for f in answered for p in groups)
-    psis = iter(psi.initiate(session, list(map(np.array, expected))))
+    # 3 and 4. Each PSI becomes two shares, and opens rounded.
+    expected = [
+        (Histogram.of(np.array(f.by_period[p] if ours and p else f.counts)), rows)
+        for f in answered
+        for p, rows in zip(groups, answers.sizes, strict=True)
+    ]
+    sides = [(own, drift.are_rare(own, rows, offer.noise)) for own, rows in expected]
+    opened = zip(expected, psi.initiate(session, sides, offer.decimals), strict=True)
+    psis = ((value, drift.error(*pair, offer.noise, value)) for pair, value in opened)
     small = [
         p
         for p in groups
@@ -146,17 +165,23 @@ def initiate(session: Session, settings: Party, frozen: Frozen, ledger: Ledger) 
         feed_alarms=["undated"] if answers.has_many_undated else [],
         disclosed=outputs,
         learnt=list(outputs),
+        noise=offer.noise,
+        promise=promise.chance,
     )
 
 
 def participate(
-    session: Session, side: OwnSide, request: InitiatorStability, ledger: Ledger
+    session: Session, side: OwnSide, request: InitiatorStability, ledger: Ledger, secrets: Secrets
 ) -> None:
     channel, least = session.channel, least_rows(side.settings.policy)
     require_sample(side)
     periods = _own_periods(side, request.period)
     names, policy = tuple(column.name for column in side.data.features), side.settings.policy
-    offer = ParticipantColumns(names, "drift-bins" in policy.allow, policy.max_bins)
+    noise = Noise(0 if request.is_exact else policy.noise, secrets.lasting)
+    offer = ParticipantColumns(
+        names, "drift-bins" in policy.allow, policy.max_bins, noise.deviation
+    )
+    ledger.state(Promise(noise.deviation, 2 if periods else 1))
     ledger.ask(period=request.period)
     channel.send(offer)
     asking = channel.receive(InitiatorAsking)
@@ -172,45 +197,41 @@ def participate(
         if request.own_periods is None or name in request.own_periods
     }
     answered = {name: i for name, i in wanted.items() if sizes[i] >= least}
-    counted = overall_groups(list(answered.values()), sizes, least)
+    tables = histograms.Tables.of(side, groups, sizes, answered, noise)
 
     # 2. Bin the validation sample by the initiator's definitions, each as it arrives.
-    tasks = ((*asked, groups, len(sizes)) for asked in _definitions(session, side, count))
+    tasks = ((*asked, tables) for asked in _definitions(session, side, count))
     verdicts: list[Unanswered | Literal["answered"]] = []
-    actual: list[dict[str, Ints]] = []
+    actual: list[dict[str, psi.Side]] = []
     for counts in session.workers.map(histograms.count, tasks):
         verdicts.append(counts if isinstance(counts, str) else "answered")
         if not isinstance(counts, str):
-            actual.append(
-                {OVERALL: counts[counted].sum(axis=0)} | {p: counts[i] for p, i in answered.items()}
-            )
+            actual.append(dict(zip([OVERALL, *answered], counts, strict=True)))
         side.observer.progress("Binning", len(verdicts), count)
 
-    small = tuple(name for name, i in answered.items() if sizes[i] < SMALL_SAMPLE)
+    enough = least_for_a_verdict(noise.deviation)
+    small = tuple(name for name, i in answered.items() if sizes[i] < enough)
     noticed = alarms.are_noticed(sizes[:-1])
     answers = ParticipantAnswers(
         tuple(verdicts),
         tuple(answered),
         small,
-        small_sample=int(sizes[counted].sum()) < SMALL_SAMPLE,
+        small_sample=tables.rows[0] < enough,
         unanswered_periods=tuple(p for p, i in wanted.items() if noticed[i] and sizes[i] < least),
         has_many_undated=periods is not None and alarms.are_many_undated(sizes, least),
+        sizes=tuple(map(drift.about, tables.rows)),
     )
     ledger.describe(groups=len(answered))
     channel.send(answers)
-    psi.participate(session, [counts for table in actual for counts in table.values()])
+    psi.participate(
+        session, [counts for table in actual for counts in table.values()], offer.decimals
+    )
     for table in actual if offer.gives_shares and answers.shown else ():
         channel.send_array(
-            "shares by bin", np.array([drift.percents(table[p]) for p in answers.shown])
+            "shares by bin", np.array([drift.percents(*table[p]) for p in answers.shown])
         )
     channel.receive(InitiatorDone)
     channel.send(ParticipantDone())
-
-
-def overall_groups(answered: list[int], sizes: Ints, least: int) -> list[int]:
-    """The groups of rows in the overall PSI. Less the periods, it would expose a few leftovers."""
-    leftovers = sizes.sum() - sizes[answered].sum()
-    return answered if answered and leftovers < least else list(range(len(sizes)))
 
 
 def _asked(frozen: Frozen, offer: ParticipantColumns) -> list[Expected]:

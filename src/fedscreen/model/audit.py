@@ -22,6 +22,7 @@ class Line(msgspec.Struct):
     job_id: str = ""
     request: dict[str, Any] = {}
     is_rehearsal: bool = False
+    promise: str | None = None
     previous: str = ""
     hash: str = ""
 

@@ -11,7 +11,15 @@ Method = Literal["sealed", "open", "regression"]
 MatchKind = Literal["hidden", "cover", "shared"]
 # What a participant may allow, and what an initiator may forbid its own analysts.
 Output = Literal[
-    "vif", "correlation", "regression", "bin-counts", "bin-edges", "gain", "stability", "drift-bins"
+    "vif",
+    "correlation",
+    "regression",
+    "bin-counts",
+    "bin-edges",
+    "gain",
+    "stability",
+    "drift-bins",
+    "exact-counts",
 ]
 Forbidden = Literal["cover", "shared", "regression", "tell-kept", "entering-list"]
 
@@ -25,10 +33,10 @@ MATCH_OUTPUT: dict[MatchKind, str] = {
     "cover": "covered-ids",
     "shared": "matched-ids",
 }
-GIVES_ROWS_AWAY: frozenset[str] = frozenset({"correlation", "regression"})
+GIVES_ROWS_AWAY: frozenset[str] = frozenset({"correlation", "regression", "exact-counts"})
 POOLING_ONLY = (
-    "Exact correlations can give people's rows away, so the open and regression methods are only "
-    "for rehearsals, and for parties that could lawfully pool their rows."
+    "Exact counts and correlations can give people's rows away, so --exact and the open and "
+    "regression methods are only for checking, and for parties that could lawfully pool their rows."
 )
 NOTHING = "Nothing more."
 _OF_THE_OFFER = (
@@ -93,20 +101,20 @@ LEARNT: dict[str, Learnt] = {
         "The same, and which features were dropped, in order.",
     ),
     "bin-counts": Learnt(
-        "Rows per bin of each participant feature, in groups of 30 or more by label and period. "
-        "Which bins hold missing values, codes or other levels, and which had under 10 rows.",
+        "Rows per bin of each participant feature, by label and period, with noise. Which bins "
+        "hold missing values, codes or other levels. The most periods that one person can be in.",
         "Whether there is a label, and the padded number of groups. No label, date or WOE.",
     ),
     "bin-edges": Learnt(
-        "The participant's cut points, which are real values at known ranks, special codes and "
-        "level names. Unless the match is shared, they are of all its rows, with about 30 cuts.",
+        "The participant's special codes, level names and about 30 cut points, which are round "
+        "numbers near known ranks of its whole file.",
         NOTHING,
     ),
     "gain": Learnt(
         "The order in which the participant's features enter, and which are too collinear to. "
         "Each one's χ² and each model's coefficients, to two digits. Pivots under a blind of up "
-        "to 65,536 times. For each model: the held-out AUC to three decimals, the variances of "
-        "its two gains to two digits, and the ROC in steps of 16 people. No score.",
+        "to 65,536 times. With noise: each model's held-out AUC, and one model's goods and bads "
+        "in ten bands of score. No score. Whether the participant has many rows with no value.",
         "The number of models. The number of rounds, padded to a power of two of at least 8, and "
         "how many of its features passed, padded to one of at least 64. No score, split or "
         "coefficient.",
@@ -114,19 +122,27 @@ LEARNT: dict[str, Learnt] = {
     "entering-list": Learnt(NOTHING, "Which of its features passed the IV and PSI tests."),
     "kept-list": Learnt(NOTHING, "Which of its features were kept."),
     "stability": Learnt(
-        "The names of the participant's offered columns. One PSI per feature and period. Which "
-        "periods were answered, which others have 10 rows or more, which samples are under 300 "
-        "rows, and whether many rows are undated.",
+        "The names of the participant's offered columns. One PSI per feature and period, from "
+        "counts with noise. Which periods were answered, and their rows to a factor of 2. Which "
+        "others have 10 rows or more, and whether many rows are undated.",
         "For the columns that it offers: cut points, which are real values at known ranks, special "
         "codes and level names. With the same-period baseline, the initiator's periods. No count "
         "and no result.",
     ),
     "drift-bins": Learnt(
-        "In stability, the participant's share of rows in each bin, in whole percent, for each "
-        "period of 300 rows or more. Which bins have under 10 rows, but not how many.",
+        "In stability, the participant's share of rows in each bin, with the same noise and in "
+        "whole percent, for each period of 300 rows or more. A bin of a few rows shows none.",
         NOTHING,
     ),
-    # For results that release 0.1 stored, whose reports must claim no less than it disclosed.
+    "exact-counts": Learnt(
+        "All counts, PSIs and AUCs with no noise, for groups of any size, and cut points that are "
+        "real values. People's rows can be worked out from these.",
+        NOTHING,
+    ),
+    # For results that earlier releases stored, whose reports must claim no less than they opened.
+    "counts-0.2": Learnt(
+        "Under release 0.2 or earlier, every count, PSI and AUC was exact, with no noise.", NOTHING
+    ),
     "screen-0.1": Learnt(
         "Under release 0.1: exact coverage, and counts for groups of any size. With the sealed "
         "method, every VIF after each step to 0.001, and each pivot to 1%.",
@@ -148,6 +164,7 @@ class ScreenDisclosure:
     tells_kept: bool
     names_bins: bool = False
     measures_gain: bool = False
+    is_exact: bool = False
 
     @property
     def lists_entering(self) -> bool:
@@ -155,7 +172,10 @@ class ScreenDisclosure:
 
     @property
     def by_alignment(self) -> list[str]:
-        return [MATCH_OUTPUT[self.match], *["hidden-guards"] * (self.match != "shared")]
+        guards = ["hidden-guards"] if self.match != "shared" else []
+        # The other methods give more away, under consents of their own.
+        exact = ["exact-counts"] if self.is_exact and self.method == "sealed" else []
+        return [MATCH_OUTPUT[self.match], *guards, *exact]
 
     @property
     def by_counting(self) -> list[str]:
@@ -178,8 +198,8 @@ class ScreenDisclosure:
     @property
     def outputs(self) -> list[Output]:
         """Those that need the participant's consent."""
-        named = (name for name in (*self.by_vif, *self.by_counting) if name in get_args(Output))
-        return cast(list[Output], list(named))
+        learnt = (*self.by_vif, *self.by_counting, *self.by_alignment)
+        return cast(list[Output], [name for name in learnt if name in get_args(Output)])
 
     @property
     def choices(self) -> dict[Forbidden, str]:

@@ -26,7 +26,7 @@ class Cause(StrEnum):
     MANY_COLUMNS = "many-columns"
     FINE_PERIOD = "fine-period"
     BINS = "bins"
-    REPEAT = "repeat"
+    SPELLING = "spelling"
     EXPIRED = "expired"
     QUOTA = "quota"
     MANY_BINS = "many-bins"
@@ -140,11 +140,7 @@ _HEARD: dict[Cause, tuple[type[FedscreenError], str]] = {
         "a column has more bins than its policy's max_bins, counting codes that it has not "
         "declared.",
     ),
-    Cause.REPEAT: (
-        RefusedError,
-        "the job differs from an earlier one in under 30 rows, which the two results would give "
-        "away. If that is acceptable, start serve with --allow-repeat.",
-    ),
+    Cause.SPELLING: (RefusedError, "its IDs are not spelt as in its earlier cover list."),
     Cause.NO_CONVERGENCE: (InputError, "the regressions did not converge. Try --method sealed."),
     Cause.VERSION: (LinkError, "it speaks another protocol version. Install the same release."),
     Cause.PROTOCOL: (LinkError, "it met a protocol error. Check that the releases are the same."),

@@ -8,7 +8,7 @@ SUPPORT = 30
 SUPPORT_PER_COLUMN = 3
 SIZE_ROWS = 300
 SIZE_ROWS_PER_COLUMN = 20
-GROUP_ROWS = 30
+CLASS_ROWS = 30
 SMALL_CELL = 10
 
 
@@ -44,10 +44,10 @@ def require_sample(rows: int, policy: Policy, where: str) -> None:
 
 
 def require_classes(bads: int, goods: int, where: str) -> None:
-    if min(bads, goods) < GROUP_ROWS:
+    if min(bads, goods) < CLASS_ROWS:
         raise RefusedError(
             f"Too few rows: {where} has {bads:,} bad and {goods:,} good, and the label needs "
-            f"{GROUP_ROWS} of each class. Use a larger sample.",
+            f"{CLASS_ROWS} of each class. Use a larger sample.",
             Cause.CLASSES,
         )
 

@@ -12,3 +12,4 @@ MAX_LEVEL = 1_000  # characters in a named level
 MAX_KEY_PARTS = 8
 MAX_MODEL_COLUMNS = 250  # of each side, in the step from the baseline
 MAX_MODELS = 12
+MAX_NOISE = 100

@@ -5,10 +5,11 @@ All of it is immutable, so that selection can be a pure function of the two.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Ints
+from fedscreen.model.arrays import Bools, Floats, Ints
 from fedscreen.model.records import Bin, BinKind, BinRule, Extent, Kind, Reason
 from fedscreen.model.settings import Role
 
@@ -22,11 +23,18 @@ class Power:
     ks: float
     auc: float
     lift: float
+    iv_error: float = 0
+
+
+class Psi(NamedTuple):
+    value: float
+    error: float = 0  # the deviation that noise gives it
+    bar: float = 0  # which it must pass to be more than noise
 
 
 @dataclass(frozen=True, eq=False)
 class Fine:
-    """A feature's counts as they opened, before the initiator merges any bins."""
+    """A feature's counts, before any bins are merged. With noise, some may be negative."""
 
     rule: BinRule
     kinds: tuple[BinKind, ...]
@@ -36,6 +44,7 @@ class Fine:
     periods: Sequence[str]
     training_periods: int  # the rest are out of time
     is_coarse: bool
+    variances: Floats  # of the noise on one count: in the totals, and by period × bins
     held: Ints | None = None  # the held-out goods and bads × bins
 
     @property
@@ -71,16 +80,12 @@ class Measured:
     iv_holdout: float | None = None
     psi_holdout: float | None = None
     coverage_holdout: float | None = None
+    psis: tuple[Psi, ...] = ()  # of each period, and of the held-out rows
     freedom: float = 1  # the χ² that its bins would give a random column, on average
 
     @property
     def iv(self) -> float | None:
         return self.power.iv if self.power else None
-
-    @property
-    def psi(self) -> float | None:
-        known = [*(self.psi_by_period or {}).values(), self.psi_holdout]
-        return max((psi for psi in known if psi is not None), default=None)
 
 
 @dataclass(frozen=True)

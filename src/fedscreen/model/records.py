@@ -76,7 +76,7 @@ SHIFTS: dict[ShiftCode, str] = {
     "down": "values moved down",
     "up": "values moved up",
     "bin": "{bin} went from {before:.0%} to {after:.0%}",
-    "emptied": "{bin} went from {before:.0%} to under 10 rows",
+    "emptied": "{bin} went from {before:.0%} to almost no rows",
 }
 
 
@@ -120,11 +120,19 @@ class Bin(Record):
     fine: list[int] | None = None  # its parts, by their places among the feature's fine bins
     bads_holdout: int | None = None
     goods_holdout: int | None = None
-    # Under `drift-bins`. A share is null where the bin has under 10 rows.
+    # Under `drift-bins`. A share is null where the bin has only a few rows.
     actual: float | None = None  # in a job with no periods
     actual_by_period: dict[str, float | None] | None = None
     expected: float | None = None  # in the latest period, as is the next
     psi_part: float | None = None
+
+
+class Noisy(Record):
+    """A fine bin's counts before any was raised to zero. `select` works from these."""
+
+    totals: list[int]
+    by_period: list[list[int]]
+    variances: tuple[float, float]  # of the noise on each of the former, and of the latter
 
 
 class FineBin(Record):
@@ -133,6 +141,7 @@ class FineBin(Record):
     definition: Extent | None
     counts: list[list[int]]  # for each period and then the undated: good, bad and any unlabelled
     totals: list[int] | None = None  # the goods and bads behind IV, or with no label all rows
+    noisy: Noisy | None = None
 
     @property
     def counted_once(self) -> list[int]:
@@ -189,6 +198,8 @@ class Feature(Record):
     psi_holdout: float | None = None
     coverage_holdout: float | None = None
     entry: Entered | None = None
+    iv_error: float | None = None  # the deviation that noise gives it, as for the next
+    psi_error: float | None = None
 
 
 class Step(Record):
@@ -271,6 +282,8 @@ class Run(Record, kw_only=True):
     learnt: list[str] = []
     left_out: list[LeftOut] = []
     traffic: Traffic = msgspec.field(default_factory=Traffic)
+    noise: float = 0  # the deviation on each of the participant's counts
+    promise: int | None = None  # the most times in 100 that a guess between two values is right
 
 
 class Screening(Run, tag_field="job", tag="screen", kw_only=True):
@@ -304,8 +317,8 @@ class Performance(Record):
     """On the held-out rows."""
 
     auc: float
-    auc_matched: float | None  # unless it would rest on a few people
-    ks: float
+    auc_matched: float | None  # with features, only under `--exact`
+    ks: float | None  # with noise, this and the next two are only for the headline's model
     roc: list[tuple[float, float]]  # the shares of goods and of bads that a cut-off refuses
     bad_rates: list[float]  # among those approved, at 5%, 10% ... 100% approval
 
@@ -340,6 +353,8 @@ class Gain(Record):
     match: Model | None = None  # the baseline refitted with who matched; not in release 0.2
     training_auc: float | None = None  # the baseline's
     is_overfitted: bool = False  # whether that is far above its held-out AUC
+    auc_error: float = 0  # the deviation that noise gives the headline's AUC
+    has_blank_rows: bool = False  # whether the models have a term for rows with no value at all
 
 
 class Holdout(Record):
@@ -379,6 +394,8 @@ class Drift(Record):
     bins: list[Bin] = []  # of the expected sample
     reason_code: Unanswered | None = None
     cause: Shift | None = None  # in the latest period
+    psi_error: float | None = None  # the deviation that noise gives it, as for the next
+    period_errors: dict[str, float] | None = None
 
     @property
     def is_explained(self) -> bool:
@@ -444,6 +461,12 @@ class Answered(Record):
     job: JobName
     disclosed: list[str]
     kept: list[str] | None  # its own features that the initiator kept, if it chose to tell
+
+
+def headline_size(added: Sequence[float], sizes: Sequence[int]) -> int:
+    """The smallest with nearly all the χ². The held-out rows have no say, or it would flatter."""
+    enough = (size for size in sizes if sum(added[:size]) >= SHORTLIST * sum(added) - 1e-9)
+    return min(enough, default=max(sizes))
 
 
 def qualified_names(features: Sequence[tuple[str, Role]]) -> list[str]:

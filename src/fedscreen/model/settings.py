@@ -16,7 +16,15 @@ from msgspec import Meta
 
 from fedscreen.model.disclosure import Forbidden, MatchKind, Method, Output
 from fedscreen.model.errors import InputError
-from fedscreen.model.limits import MAX_BINS, MAX_KEY_PARTS, MAX_MODELS, MAX_NAME, MAX_ROWS
+from fedscreen.model.limits import (
+    MAX_BINS,
+    MAX_KEY_PARTS,
+    MAX_MODELS,
+    MAX_NAME,
+    MAX_NOISE,
+    MAX_ROWS,
+)
+from fedscreen.model.promise import DEVIATION
 
 PATIENCE = 300.0  # seconds for which a job outlives a lost link
 Role = Literal["initiator", "participant"]
@@ -35,6 +43,7 @@ Sizes = Annotated[
 ]
 CoverRatio = Annotated[int, Meta(ge=2, le=1_000_000)]
 Ridge = Annotated[float, Meta(ge=0, le=1)]
+Deviation = Annotated[float, Meta(ge=DEVIATION, le=MAX_NOISE)]
 Address = Annotated[str, Meta(pattern=r"^\S+:\d{1,5}$")]
 Line = Annotated[int, Meta(ge=1)]
 Hashing = Annotated[str, Meta(pattern=r"^(.+=)?(?i:md5|sha256|sm3)$")]  # of every part, or of one
@@ -113,6 +122,7 @@ class Job(Section, frozen=True):
     baseline: Baseline = "fixed"
     lang: Language = "en"
     tell_kept: bool = False
+    exact: bool = False
     match: MatchKind | None = None
     cover: CoverRatio | None = None
     binning: Binning | None = None  # optimal wherever there is a label
@@ -132,6 +142,11 @@ class Job(Section, frozen=True):
     @property
     def holds_out_at_random(self) -> bool:
         return self.holdout_from is None and self.holdout_where is None
+
+    @property
+    def counts_exactly(self) -> bool:
+        """In `screen` and `evaluate`."""
+        return self.exact or self.method != "sealed"
 
     @property
     def match_kind(self) -> MatchKind:
@@ -164,7 +179,7 @@ class Policy(Section, frozen=True):
     min_rows: Annotated[int, Meta(ge=10, le=MAX_ROWS)] = 100
     finest_period: Period = "month"
     max_ids: Annotated[int, Meta(ge=1)] = MAX_ROWS
-    allow_repeat: bool = False
+    noise: Deviation = DEVIATION
     never: tuple[Forbidden, ...] = ()
     expires: date | None = None  # the last day, in UTC
     max_jobs: Annotated[int, Meta(ge=0)] | None = None
@@ -231,6 +246,7 @@ _LISTS = {
 }
 _ONLY_OF = {
     ("evaluate",): ("score", "holdout", "holdout_from", "holdout_where", "sizes"),
+    ("screen", "evaluate", "stability"): ("exact",),
     ("stability",): ("baseline", "history", "fail_on"),
     ("screen", "evaluate"): (
         *("method", "values", "max_correlation", "ridge", "match", "cover", "binning", "keep"),
@@ -311,6 +327,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     tree.setdefault("audit_log", f"{path.stem}.audit.jsonl")
+    if isinstance(policy := tree.get("policy"), dict):
+        policy.pop("allow_repeat", None)  # release 0.2 had a guard that this lifted
     for section in (tree, *(value for value in tree.values() if isinstance(value, dict))):
         for name in _PATHS & section.keys():
             if isinstance(section[name], str):

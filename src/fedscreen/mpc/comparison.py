@@ -9,7 +9,6 @@ whatever the circuit. The participant receives only masked choices.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -35,14 +34,23 @@ class Window:
         return self.whole + self.fraction + 1
 
 
-class Comparable(Protocol):
-    """A share of some numbers, of either kind."""
+@dataclass(frozen=True)
+class InWords:
+    """A share modulo 2^64 of some numbers, at a scale of 2^bits."""
+
+    _words: Words
+    bits: int
 
     @property
-    def shape(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[int, ...]:
+        return self._words.shape
 
     def words(self, bits: int) -> Words:
-        """Our share modulo 2^64 at a scale of 2^bits, as far as a window reaches."""
+        """At a coarser scale, as far as a window reaches."""
+        return self._words >> np.uint64(self.bits - bits)
+
+
+Comparable = Shared | InWords
 
 
 class Comparer:
@@ -98,7 +106,7 @@ class Comparer:
         both = np.concatenate([gates.garblers(places), circuits.unsigned(gates, numbers)])
         return _number(self.reveal(circuits.greatest(gates, both, len(places))[: len(places)]))
 
-    def floors(self, x: Shared, window: Window) -> Ints:
+    def floors(self, x: Comparable, window: Window) -> Ints:
         """Opens each number's whole part, and nothing finer."""
         gates, words = self._gates, _bits(x.words(window.fraction), window.width)
         whole = self.reveal(

@@ -13,7 +13,7 @@ from fedscreen.model.observer import Observer
 from fedscreen.model.settings import Role
 from fedscreen.workers.pool import Workers
 
-VERSION = 5
+VERSION = 6
 T = TypeVar("T")
 _HELLO_SECONDS = 40  # longer than it takes to notice an outage, which stops this clock
 

@@ -1,22 +1,21 @@
 """Shared counts, as the encrypted product leaves them: modulo 2^64, with a little noise.
 
 A table has a row for each cell, in a run for each feature. The initiator may learn whether a count
-is under a limit, move rows in private, and open the rows of its choice. The participant learns none
+is under a limit, and move rows in private. The participant learns none
 of those answers or choices, so its arguments are void unless a function says otherwise.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fedscreen.crypto.garbling import Wires
-from fedscreen.model.arrays import Bools, Ints, Words
+from fedscreen.model.arrays import Bools, Words
 from fedscreen.model.limits import MAX_ROWS
 from fedscreen.mpc import product
 from fedscreen.mpc.compaction import times_flags
-from fedscreen.mpc.comparison import Window, comparer_of
+from fedscreen.mpc.comparison import InWords, Window, comparer_of
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 
@@ -52,18 +51,6 @@ class Runs:
         ]
 
 
-@dataclass(frozen=True)
-class _Comparable:
-    _words: Words
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._words.shape
-
-    def words(self, bits: int) -> Words:
-        return self._words >> np.uint64(BITS - bits)
-
-
 def of(values: Any) -> Words:
     """Shares of the sum of what both parties pass."""
     words: Words = np.rint(np.asarray(values) * 2.0**BITS).astype(np.int64).view(np.uint64)
@@ -88,7 +75,7 @@ def under(session: Session, counts: Words, limits: Any, most: int = MAX_ROWS) ->
     A public `most` that no count or limit passes makes the circuit smaller.
     """
     excess = counts - private(session, np.broadcast_to(limits, counts.shape) - 0.5)
-    return comparer_of(session).negative(_Comparable(excess), Window(most.bit_length(), 3))
+    return comparer_of(session).negative(InWords(excess, BITS), Window(most.bit_length(), 3))
 
 
 def are_under(
@@ -113,7 +100,7 @@ def largest(
         within = np.arange(lengths.max())
         scores = ranked[starts + np.minimum(within, lengths - 1)] - private(session, within / 2**8)
         with comparer.circuit(step):
-            best = comparer.argmax(_Comparable(scores), Window(most.bit_length(), 10))
+            best = comparer.argmax(InWords(scores, BITS), Window(most.bit_length(), 10))
         found[starts[:, 0] + np.minimum(best, lengths[:, 0] - 1)] = True
     return found
 
@@ -132,14 +119,3 @@ def pour(session: Session, table: Words, pools: Words, runs: Runs, into: Bools) 
 def move(session: Session, table: Words, runs: Runs, leaving: Bools, into: Bools) -> Words:
     """In each run, the leaving rows join the one that is `into`."""
     return pour(session, *gather(session, table, runs, leaving), runs, into)
-
-
-def release(session: Session, step: str, table: Words, wanted: Bools) -> Ints:
-    """The wanted rows. The others open as zeros."""
-    share = product.Share(
-        times_flags(session.once(Arithmetic), table.copy(), wanted), product.COUNTS
-    )
-    if session.initiating:
-        return np.rint(share.take(session, step)).astype(np.int64)
-    product.Share(share.for_arithmetic().T, product.COUNTS).give(session, step)
-    return np.zeros(table.shape, np.int64)

@@ -1,6 +1,5 @@
 """The audit log: one line of JSON for each event. It holds no row data, so no error text either."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -10,6 +9,7 @@ from typing import Any
 from fedscreen.model.audit import AuditLog
 from fedscreen.model.disclosure import LEARNT, NOTHING
 from fedscreen.model.errors import FedscreenError, RefusedError
+from fedscreen.model.promise import Promise
 from fedscreen.model.records import JobName, Traffic
 from fedscreen.model.settings import Role
 from fedscreen.party import chain
@@ -22,7 +22,8 @@ def now() -> str:
 
 
 def check_writable(path: str | None) -> None:
-    append(path, b"")
+    if path is not None:
+        Path(path).open("ab").close()
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Audit:
     job_id: str = ""
     request: dict[str, Any] = field(default_factory=dict)
     disclosed: list[str] = field(default_factory=list)
+    promise: str | None = None
     admit: Callable[[AuditLog], None] | None = None  # may refuse, until the job has started
 
     def ask(self, **shape: object) -> None:
@@ -47,6 +49,9 @@ class Audit:
 
     def describe(self, **shape: object) -> None:
         self.request |= shape
+
+    def state(self, promise: Promise) -> None:
+        self.request["noise"], self.promise = promise.deviation, promise.text
 
     def disclose(self, *outputs: str) -> None:
         if outputs:
@@ -77,6 +82,7 @@ class Audit:
             "settings": self.settings,
             "request": self.request,
             "disclosed": disclosed,
+            "promise": self.promise,
             "participant_learnt": [
                 told for name in disclosed if (told := LEARNT[name].participant) != NOTHING
             ],
@@ -85,11 +91,3 @@ class Audit:
             chain.append(self.path, entry | more, admit)
         elif admit:
             admit(AuditLog({}, []))
-
-
-def append(path: str | Path | None, line: bytes) -> None:
-    if path is not None:
-        with Path(path).open("ab") as file:
-            file.write(line)
-            file.flush()
-            os.fsync(file.fileno())

@@ -1,5 +1,6 @@
 """`--history`: the periods of earlier runs of `stability`, against one baseline and one partner."""
 
+import math
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -29,6 +30,13 @@ class _Reading(msgspec.Struct, omit_defaults=True):
     psi: float
     band: Band
     shares: list[float | None] | None = None
+    error: float = 0  # that noise gives the PSI
+
+    def is_news(self, earlier: "_Reading") -> bool:
+        """Another verdict, for a change that is beyond the noise on both."""
+        is_judged_anew = "small-sample" in (self.band, earlier.band)
+        has_moved = abs(self.psi - earlier.psi) >= 5 * math.hypot(self.error, earlier.error)
+        return self.band != earlier.band and (has_moved or is_judged_anew)
 
 
 class _Period(msgspec.Struct):
@@ -37,9 +45,10 @@ class _Period(msgspec.Struct):
     is_small: bool
     features: dict[str, _Reading]
 
-    @property
-    def bands(self) -> dict[str, Band]:
-        return {name: reading.band for name, reading in self.features.items()}
+    def is_news(self, earlier: "_Period | None") -> bool:
+        if earlier is None or earlier.features.keys() != self.features.keys():
+            return True
+        return any(r.is_news(earlier.features[name]) for name, r in self.features.items())
 
     def is_like(self, other: "_Period | None") -> bool:
         """Whether both were read from the same rows, as far as a PSI's precision shows."""
@@ -94,8 +103,8 @@ class History:
         with self._lock().open("ab") as lock:
             portalocker.lock(lock, portalocker.LOCK_EX)
             kept = self._read()
-            brought, known = _periods(record), {name: p.bands for name, p in kept.periods.items()}
-            news.update(name for name, p in brought.items() if known and p.bands != known.get(name))
+            brought, known = _periods(record), kept.periods
+            news.update(name for name, p in brought.items() if known and p.is_news(known.get(name)))
             for name, period in brought.items():
                 if period.is_like(kept.periods.get(name)):
                     period.finished = kept.periods[name].finished
@@ -126,10 +135,13 @@ def _periods(record: Stability) -> dict[str, _Period]:
     def readings(period: str) -> dict[str, _Reading]:
         return {
             drift.name: _Reading(
-                drift.periods[period], drift.period_bands[period], drift.shares(period)
+                drift.periods[period],
+                drift.period_bands[period],
+                drift.shares(period),
+                drift.period_errors[period],
             )
             for drift in record.features
-            if drift.periods and drift.period_bands
+            if drift.periods and drift.period_bands and drift.period_errors
         }
 
     return {
@@ -149,6 +161,7 @@ def _fill(record: Stability, periods: dict[str, _Period]) -> None:
         }
         if readings:
             drift.periods = {name: reading.psi for name, reading in readings.items()}
+            drift.period_errors = {name: reading.error for name, reading in readings.items()}
             drift.period_bands = {name: reading.band for name, reading in readings.items()}
         for place, cell in enumerate(drift.bins):
             cell.actual_by_period = {

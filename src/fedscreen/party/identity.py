@@ -9,6 +9,7 @@ from typing import get_args
 from fedscreen.link import certificates
 from fedscreen.model.disclosure import GIVES_ROWS_AWAY, LEARNT, MATCH_OUTPUT, POOLING_ONLY, Output
 from fedscreen.model.errors import InputError
+from fedscreen.model.promise import DEVIATION, Promise
 
 _TEMPLATE = """\
 # Settings for {name}. Relative paths start from this file's folder.
@@ -37,6 +38,8 @@ peer_certificate = "peer.crt"  # the other side's; compare fingerprints by phone
 {outputs}
 allow = []
 min_rows = 100
+{promise}
+# noise = 3  # the deviation on each count; it can only be raised
 # finest_period = "month"  # in screen and in stability
 # max_ids = 1000000  # how many IDs one job may test
 # max_bins = 30  # of values or levels, for one feature
@@ -61,7 +64,7 @@ def create(stem: Path) -> tuple[list[Path], str]:
     contents = {
         ".key": key,
         ".crt": certificate,
-        ".toml": _TEMPLATE.format(name=stem.name, outputs=_outputs(), matches=_matches()).encode(),
+        ".toml": _settings(stem.name).encode(),
     }
     paths = [stem.with_name(stem.name + suffix) for suffix in contents]
     for path in filter(os.path.lexists, paths):
@@ -72,6 +75,12 @@ def create(stem: Path) -> tuple[list[Path], str]:
         path.touch(0o600 if content is key else 0o644, exist_ok=False)
         path.write_bytes(content)
     return paths, certificates.fingerprint(certificate)
+
+
+def _settings(name: str) -> str:
+    weakest = Promise(DEVIATION, tables=2, models=2).text
+    promise = _comment(f"This side adds noise to every count. {weakest}", "# ")
+    return _TEMPLATE.format(name=name, outputs=_outputs(), matches=_matches(), promise=promise)
 
 
 def _outputs() -> str:

@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import msgspec
+
+from fedscreen.crypto.randomness import derive
 from fedscreen.jobs import evaluate, screen
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.model import guards
@@ -12,10 +16,10 @@ from fedscreen.model.disclosure import ScreenDisclosure
 from fedscreen.model.observer import Observer
 from fedscreen.model.records import JobName, LeftOut, Screening, Stability
 from fedscreen.model.settings import Party
-from fedscreen.party import audit, meeting, monitoring
-from fedscreen.party.memory import SketchFile
+from fedscreen.party import audit, covers, meeting, monitoring
 from fedscreen.party.route import Route
-from fedscreen.tables import dataset, dates
+from fedscreen.tables import dataset, dates, digests
+from fedscreen.tables.dates import Periods
 from fedscreen.workers import pool
 
 _JOBS: dict[JobName, Any] = {"screen": screen, "evaluate": evaluate}
@@ -28,8 +32,12 @@ def run(
     reach: Callable[[], AbstractContextManager[Route]],
     observer: Observer,
     lacked_by_both: Callable[[set[str]], set[str]] = set,
+    seed_peer: Callable[[bytes], None] | None = None,
 ) -> Screening | Stability:
-    """`reach` is called only once this side's own input has passed its checks."""
+    """`reach` is called only once this side's own input has passed its checks.
+
+    In a rehearsal, `seed_peer` takes what makes the peer's noise repeat.
+    """
     if name == "stability":
         return monitoring.run(settings, frame, reach, observer, lacked_by_both)
     job, asked, counts_bins = (
@@ -51,12 +59,24 @@ def run(
             periods = dates.periods(ours.source, ours.time, settings.data, asked.period)
         prepared = job.prepare(side, periods)
         with reach() as route:
-            memory = SketchFile.beside(settings.audit_log, route.partner_key)
+            if seed_peer:
+                seed_peer(_seed(side, periods))
+            link = None if route.is_rehearsal else settings.link
+            hold_to = partial(covers.hold_to, link, route.peer_fingerprint)
             trail = meeting.start_audit(settings, ours.summary, "initiator", route)
             trail.job = name
             trail.settings["job"] |= settings.defaults_chosen
             with meeting.meet(workers, observer, route, trail) as session:
-                result: Screening = job.initiate(session, side, prepared, trail, memory)
+                result: Screening = job.initiate(session, side, prepared, trail, hold_to)
     meeting.stamp(result, settings, ours.summary, trail, session)
     result.left_out[:0] = [LeftOut(column, "initiator", why) for column, why in ours.left_out]
     return result
+
+
+def _seed(side: OwnSide, periods: Periods | None) -> bytes:
+    more = [side.data.label.read().numbers] if side.data.label else []
+    more += [periods.read() / 1] if periods else []
+    job = msgspec.structs.replace(side.settings.job, lang="en")
+    return derive(
+        digests.of_dataset(side.data, side.workers, *more), "job", msgspec.json.encode(job)
+    )

@@ -10,9 +10,10 @@ from typing import Any, cast
 
 import msgspec
 
+from fedscreen.crypto.randomness import derive, fresh_key
 from fedscreen.jobs import evaluate, screen, stability
 from fedscreen.jobs.stability import InitiatorStability
-from fedscreen.jobs.steps.context import OwnSide
+from fedscreen.jobs.steps.context import OwnSide, Secrets
 from fedscreen.jobs.steps.messages import InitiatorScreen
 from fedscreen.model.errors import FedscreenError, explaining
 from fedscreen.model.observer import Observer
@@ -20,7 +21,7 @@ from fedscreen.model.records import Answered
 from fedscreen.model.settings import Party
 from fedscreen.party import audit, meeting, policy, quota
 from fedscreen.party.route import Route
-from fedscreen.tables import dataset, staging
+from fedscreen.tables import dataset, digests, staging
 from fedscreen.workers import pool
 from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import new_path
@@ -35,6 +36,8 @@ class Rehearsal:
     lacked_by_both: Callable[[set[str]], set[str]] = set
     # From settings that could not read the file, and the error, to others that might.
     mended: Callable[[Party, FedscreenError], Party | None] = lambda settings, error: None
+    # Of the initiator's data and settings, so that noise repeats. It never comes over the link.
+    seed: Callable[[], bytes] | None = None
 
 
 class _Holding:
@@ -117,7 +120,7 @@ def serve(
                     partial(quota.require, settings.policy) if settings.policy.is_standing else None
                 )
                 try:
-                    answered.append(_answer(holding, route, trail))
+                    answered.append(_answer(holding, route, trail, rehearsal))
                 except FedscreenError as error:
                     failure = error if trail.disclosed else failure
                     if rehearsal or (trail.disclosed and jobs == 1):
@@ -133,7 +136,9 @@ def serve(
     return answered
 
 
-def _answer(holding: _Holding, route: Route, trail: audit.Audit) -> Answered:
+def _answer(
+    holding: _Holding, route: Route, trail: audit.Audit, rehearsal: Rehearsal | None
+) -> Answered:
     with meeting.meet(holding.side.workers, holding.side.observer, route, trail) as session:
         either = cast(Any, InitiatorScreen | InitiatorStability)
         request = session.channel.receive(either, within=_REQUEST_SECONDS)
@@ -151,13 +156,16 @@ def _answer(holding: _Holding, route: Route, trail: audit.Audit) -> Answered:
         if isinstance(request, InitiatorScreen):
             trail.describe(**request.shape)
         policy.check_request(request, side)
+        secrets = Secrets(route.secret, fresh_key())
         if isinstance(request, InitiatorStability):
-            stability.participate(session, side, request, trail)
+            stability.participate(session, side, request, trail, secrets)
             kept = None
         else:
-            kept = (evaluate if request.models else screen).participate(
-                session, side, request, trail
-            )
+            if rehearsal and rehearsal.seed:
+                ours = digests.of_dataset(side.data, side.workers)
+                secrets = Secrets(route.secret, derive(ours, "rehearsal", rehearsal.seed()))
+            job = evaluate if request.models else screen
+            kept = job.participate(session, side, request, trail, secrets)
     if kept is None:
         article = "an" if trail.job == "evaluate" else "a"
         side.observer.note(

@@ -9,7 +9,6 @@ from fedscreen.jobs.steps.messages import InitiatorScreen
 from fedscreen.model import guards
 from fedscreen.model.disclosure import GIVES_ROWS_AWAY, METHOD_OUTPUT, POOLING_ONLY, Output
 from fedscreen.model.errors import Cause, ProtocolError, RefusedError, WithheldError
-from fedscreen.model.limits import MAX_PERIODS
 from fedscreen.model.settings import Policy
 from fedscreen.stats.groups import padded_slots
 from fedscreen.tables import dates
@@ -30,7 +29,9 @@ def check_own_file(side: OwnSide) -> None:
 def check_request(request: InitiatorScreen | InitiatorStability, side: OwnSide) -> None:
     policy = side.settings.policy
     if isinstance(request, InitiatorStability):
-        _require_outputs(policy, ["stability"])
+        _require_outputs(
+            policy, ["stability", "exact-counts"] if request.is_exact else ["stability"]
+        )
     else:
         _require_outputs(policy, request.disclosure().outputs)
         _check_screening(request, side)
@@ -53,16 +54,16 @@ def _check_screening(request: InitiatorScreen, side: OwnSide) -> None:
         )
     if (request.match == "cover") != bool(request.cover and request.cover.part < request.key_parts):
         raise ProtocolError("the cover does not fit the match")
-    if request.method != "sealed" and (request.match != "shared" or request.is_on_woe):
-        raise ProtocolError("the method needs a shared match and raw values")
+    is_plain = request.match == "shared" and request.is_exact and not request.is_on_woe
+    if request.method != "sealed" and not is_plain:
+        raise ProtocolError("the method needs a shared match, raw values and exact counts")
     if request.is_on_woe and not request.bins:
         raise ProtocolError("there is no WOE without bins")
     if request.models and not (request.is_on_woe and request.has_label):
         raise ProtocolError("a gain needs a label and WOE")
-    slots = padded_slots(MAX_PERIODS if request.period and request.overlap else 0, request.rows)
-    totals = (4 if request.models else 2) if request.has_label else 1
-    most = request.overlap + totals + slots * (3 if request.has_label else 1)
-    if not request.overlap < request.groups <= most:
+    slots = padded_slots(request.slots if request.period else 0, request.rows)
+    most = request.totals + slots * (3 if request.has_label else 1)
+    if not request.totals <= request.groups <= most:
         raise ProtocolError("the request counts more groups than its rows could fill")
 
 

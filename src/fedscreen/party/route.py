@@ -22,9 +22,7 @@ class Route:
     pipe: Callable[[], AbstractContextManager[Pipe]]
     peer_fingerprint: str
     address: str = ""
-    partner_key: bytes | None = field(
-        default=None, repr=False
-    )  # ours alone, and fixed for this peer
+    secret: bytes = field(default=bytes(32), repr=False)  # ours alone, and lasting
     is_rehearsal: bool = False
 
 
@@ -34,9 +32,8 @@ def over_network(
 ) -> Iterator[Route]:
     """The participant waits for ever; the initiator only for `wait` seconds."""
     theirs = fingerprint(credentials.peer_certificate)
-    # A rehearsal's key is thrown away, and has no file.
-    own = hashlib.sha256(credentials.key).digest()
-    key = derive(own, "partner key", credentials.peer_certificate) if link.key else None
+    # A rehearsal's key is thrown away, and has no file. Its noise must repeat.
+    key = derive(hashlib.sha256(credentials.key if link.key else b"").digest(), "lasting secret")
     wait = link.wait or (_LISTEN_SECONDS if link.listen else _CONNECT_SECONDS)
     wait = math.inf if role == "participant" else wait
     if link.listen:

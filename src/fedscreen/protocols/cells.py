@@ -1,11 +1,11 @@
 """Coverage, constancy and the support guard, where the participant does not know the match.
 
 The participant divides each feature's rows into cells, and their matched rows are counted on
-shares. No such count opens. The initiator learns only the answers that it would otherwise be told,
-and which levels of a text feature it must pool.
+shares, with its noise. No such count opens. The initiator learns only the answers that it would
+otherwise be told, and which levels of a text feature it must pool.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -14,9 +14,9 @@ import numpy as np
 from msgspec import Meta
 
 from fedscreen.link.channel import Message
+from fedscreen.model import promise
 from fedscreen.model.arrays import Bools, Floats, Ints, Words
 from fedscreen.model.errors import ProtocolError
-from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.limits import MAX_FEATURES, MAX_SPECIAL_CODES
 from fedscreen.mpc import tallies
 from fedscreen.mpc.comparison import comparer_of
@@ -85,6 +85,7 @@ class Cells:
     shape: CellShape
     path: Path  # each place's cell
     rows: Ints  # in each cell
+    noise: Ints
     commonest: Ints  # the most rows that one value has, in each cell
     versions: Sequence[Version] = ()  # whole, and if it has extreme values, without them
     pattern: bytes = b""  # equal for numbers that are finite in the same rows
@@ -119,9 +120,10 @@ class Census:
         rows: int,
         texts: Sequence[bool],
         ours: Sequence[Cells],
+        deviation: float,
     ) -> None:
         """`rows` is the size of the match, and `ours` are the participant's."""
-        self._session, self.rows, self.ours = session, rows, ours
+        self._session, self.rows, self.ours, self._deviation = session, rows, ours, deviation
         if session.initiating:
             self.shapes = session.channel.receive(ParticipantCells).features
             if [shape.is_text for shape in self.shapes] != list(texts) or not all(
@@ -133,7 +135,11 @@ class Census:
             session.channel.send(ParticipantCells(self.shapes))
         self._runs = runs = Runs([len(shape.kinds) for shape in self.shapes])
         self._kinds = np.concatenate([np.empty(0, int), *(shape.kinds for shape in self.shapes)])
-        self._counts = counts.tally(session, lineup, [cells.path for cells in ours], runs, rows)
+        self._exact = counts.tally(session, lineup, [cells.path for cells in ours], runs, rows)
+        self._counts = self._exact + tallies.of(
+            np.concatenate([c.noise for c in ours]) if ours else 0
+        )
+        self._margin = promise.margin(deviation, rows)
 
     def constancy(self) -> Bools:
         """Whether one value, or the blanks, or one code, holds every matched row."""
@@ -144,38 +150,33 @@ class Census:
             np.isin(self._kinds, (_SINGLE, _ABSENT)),
         )
         with comparer.circuit("constant features"):
-            is_all = comparer.not_(tallies.under(self._session, self._counts, self.rows))
+            is_all = comparer.not_(
+                tallies.under(self._session, self._counts, self.rows - self._margin)
+            )
             return comparer.any(is_all, is_one_value, self._runs.owners, len(self.shapes))
 
     def coverage(self) -> Floats:
-        """As `stats.bins.blurred_coverage`, with blanks or a code in under 10 rows not missed."""
+        """To 0.1%. Blanks that noise alone could give are not missed."""
         if not self.shapes:
             return np.empty(0)
-        session, runs, rows, is_absent = (
-            self._session,
-            self._runs,
-            self.rows,
-            self._kinds == _ABSENT,
-        )
-        tested = np.concatenate([runs.sums(self._counts * ~is_absent), self._counts[is_absent]])
-        is_small = tallies.are_under(session, "coverage", tested, SMALL_CELL)
-        is_empty, is_missed = is_small[: len(self.shapes)], is_absent.copy()
-        is_missed[is_absent] = ~is_small[len(self.shapes) :]
-        is_missed &= ~is_empty[runs.owners]
-        present = runs.sums(tallies.gather(session, self._counts[:, None], runs, is_missed)[0])[
-            :, 0
-        ]
+        session, rows, present = self._session, self.rows, self._rest(self._kinds == _ABSENT)
         least = np.ceil((np.arange(1024) - 0.5) * rows / 1000)  # rows, for each thousandth
         least += [round(n / rows, 3) < k / 1000 for k, n in enumerate(least.tolist())]
         found = np.zeros(len(self.shapes), np.int64)
         for bit in reversed(range(10)):
-            limits = np.minimum(least[found + (1 << bit)], rows + 1)
+            limits = np.minimum(least[found + (1 << bit)], rows - self._margin)
             found += ~tallies.are_under(session, "coverage", present, limits) << bit
-        return found * ~is_empty / 1000
+        return np.minimum(found, 1000) / 1000
 
     def present(self, features: Sequence[int]) -> Words:
-        """Shares of the matched rows in which these numbers are finite."""
-        return self._runs.sums(self._counts * (self._kinds < _INFINITE))[features]
+        """Shares of the matched rows in which these numbers are finite, which no test may read."""
+        return self._runs.sums(self._exact * (self._kinds < _INFINITE))[features]
+
+    def _rest(self, left_out: Bools) -> Words:
+        """Each feature's rows outside these cells, with the noise of only those."""
+        return tallies.private(self._session, [self.rows]) - self._runs.sums(
+            self._counts * left_out
+        )
 
     def support(self, features: Sequence[int], least: Ints, asked: Bools) -> tuple[Bools, Bools]:
         """Whether each of these numbers has its support, and whether an extreme value matched.
@@ -193,10 +194,12 @@ class Census:
             commonest = np.concatenate([commonest[:0], *(c.commonest for c in self.ours)])
         bounds = np.stack([self._counts[cells], tallies.of(commonest[cells])])
         is_extreme = self._kinds[cells] == _EXTREME
+        present = self._rest(self._kinds >= _INFINITE)[features]
+        least = self._surely(least, [1 + int(np.sum(~self.shapes[f].usable)) for f in features])
         with comparer.circuit("support"):
-            are_few = tallies.under(session, self.present(features)[owners] - bounds, least[owners])
+            are_few = tallies.under(session, present[owners] - bounds, least[owners])
             lacks = comparer.any(comparer.and_(*are_few), asked[owners], owners, len(features))
-            is_there = comparer.not_(tallies.under(session, self._counts[cells[is_extreme]], 1))
+            is_there = comparer.not_(tallies.under(session, self._exact[cells[is_extreme]], 1))
             owners = owners[is_extreme]
             return ~lacks, comparer.any(is_there, (asked & ~lacks)[owners], owners, len(features))
 
@@ -223,16 +226,23 @@ class Census:
         is_rest = (
             runs.within == np.array([len(s.levels) - s.mixed for s in shapes], int)[runs.owners]
         )
-        limits = np.where(asked[runs.owners] & ~is_rest, least[runs.owners], self.rows + 1)
+        alone = self._surely(least, [max(shape.absent, 1) for shape in shapes])
+        limits = np.where(asked[runs.owners] & ~is_rest, alone[runs.owners], 2 * self.rows)
         leaving = tallies.are_under(session, "small levels", table[:, 0], limits)
         table, pools = tallies.gather(session, table, runs, leaving)
-        is_small = tallies.are_under(session, "small levels", pools[:, 0], least)
+        pooled = self._surely(least, np.bincount(runs.owners, leaving) + [s.absent for s in shapes])
+        is_small = tallies.are_under(session, "small levels", pools[:, 0], pooled)
         among = ~leaving & np.isin(runs.owners, runs.owners[leaving]) & is_small[runs.owners]
         commonest = tallies.largest(session, "small levels", table[:, 0], runs, among)
         is_first = runs.running(leaving.astype(np.uint64)) == 1
         into = np.where(is_small[runs.owners], commonest, leaving & is_first)
         poolings = list(map(Pooling, runs.split(leaving), runs.split(into)))
         return poolings, tallies.pour(session, table, pools, runs, into)
+
+    def _surely(self, least: Ints, cells: Iterable[float]) -> Ints:
+        """Limits for sums of so many noisy cells, which a column with no variance cannot pass."""
+        pairs = zip(least.tolist(), cells, strict=True)
+        return np.array([promise.surely_some(rows, self._deviation, n) for rows, n in pairs])
 
 
 def _is_sound(shape: CellShape) -> bool:

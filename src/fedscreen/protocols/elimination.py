@@ -71,10 +71,11 @@ def agree(session: Session, goes_on: bool) -> bool:
 
 @dataclass(frozen=True)
 class Limits:
-    """All but `highest`, and whether there are edges, are the initiator's own."""
+    """All but `highest`, `clamps` and whether there are edges, are the initiator's own."""
 
     ceiling: float  # a VIF above it opens only as over
     highest: float  # that the ceiling could be
+    clamps: bool  # if so, VIFs over the ceiling count as equal, and nothing more opens of them
     dependent: float = DEPENDENT
     columns: Bools | None = None  # of the matrix, those that belong to a feature; by default all
     edges: Mapping[int, Sequence[float]] | None = (
@@ -164,7 +165,8 @@ class SealedVifs:
             worst_logs.append(picked[-1:])
 
             # 3. Sweep it out. When its last column has gone, the VIFs are worked out afresh.
-            has_columns = bool(drop and drop.columns)
+            has_columns, traces = bool(drop and drop.columns), self._sweep.traces()
+            was_over = self._sweep.is_over.copy()
             for _ in range(schedule.slots):
                 self._sweep.remove(drop.columns.pop() if drop and drop.columns else None)
             done = drop if drop and not drop.columns else None
@@ -172,12 +174,14 @@ class SealedVifs:
             falls = determinants - self._log_determinants(is_fresh)
 
             # 4. Open its companion. If that is to go instead, the removal is undone.
-            self._find_companion(done, falls, picked[:-1])
+            shares = [falls, picked[:-1], traces - self._sweep.traces()]
+            self._find_companion(done, bool(done and was_over[done.place]), shares)
             undone = self._gives_way(done, rules)
             if rules.weighs_iv:
                 self._sweep.settle(bool(undone), bool(done) and not undone)
             if undone:
                 drops.pop()
+                self._sweep.is_over = was_over
             determinants -= arithmetic.scale(falls, arithmetic.flags(is_fresh and not undone))
             logs = self._per_column(determinants)
             arithmetic.session.observer.progress("Dropping in shares", number + 1, None)
@@ -210,6 +214,7 @@ class SealedVifs:
 
     def _start(self, rules: VifRules, likely_removals: int) -> None:
         self._is_wanted = np.isin(self._features, list(rules.passed))
+        ceiling = self._limits.ceiling
         self._sweep = SharedSweep(
             self._arithmetic,
             self._comparer,
@@ -217,6 +222,7 @@ class SealedVifs:
             self._widths,
             likely_removals,
             self._limits.dependent,
+            (ceiling, max(ceiling, rules.limit * math.exp(TIE))) if self._limits.clamps else (),
         )
         wanted = np.repeat(self._is_wanted, self._widths)
         if self._limits.columns is not None:
@@ -258,18 +264,20 @@ class SealedVifs:
         columns = [k for k in self._sweep.blocks[place] if self._sweep.live[k]]
         return _Drop(place, is_collinear, columns, number)
 
-    def _find_companion(self, drop: _Drop | None, falls: Shared, weights: Shared) -> None:
-        """A handicap shuts out the others, and in a round that ends no drop fixes the answer."""
+    def _find_companion(self, drop: _Drop | None, is_over: bool, shares: list[Shared]) -> None:
+        """By the fall in log VIF, or where that is unknown by a dependent or clamped one's weights.
+
+        A handicap shuts out the others, and in a round that ends no drop fixes the answer.
+        """
         arithmetic, rivals = self._arithmetic, self._is_live() & bool(drop)
         by_weight = bool(drop and drop.is_collinear)
         if drop and by_weight:
             rivals = self._is_sound & (np.arange(len(rivals)) < drop.place)
         handicaps = np.where(rivals, COMPANION_STEP * np.cumsum(rivals), 2.0**31)
         handicaps[0] *= rivals.any()
-        sources = Shared.concatenate([falls, weights]).reshape(2, -1)
-        scores = arithmetic.scale(
-            sources, arithmetic.flags(np.array([not by_weight, by_weight]))
-        ).sum(0)
+        source = np.arange(3) == (1 if by_weight else 2 if is_over else 0)
+        scores = arithmetic.scale(Shared.concatenate(shares), arithmetic.flags(source))
+        scores = scores.reshape(3, -1).sum(0)
         with self._comparer.circuit("companions"):
             (place,) = self._comparer.argmax(
                 (scores - arithmetic.private(handicaps)).reshape(1, -1), _SHARES

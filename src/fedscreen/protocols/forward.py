@@ -36,6 +36,7 @@ class Entry:
     precedence: Ints  # in a tie, the higher enters
     max_vif: float
     least_variance: float
+    noise: Floats  # the variance of that on each slope, which counts with its pivot against the bar
 
 
 class Forward:
@@ -67,7 +68,8 @@ class Forward:
             # 1. Of those whose VIF would be within the limit, find the t furthest above its bar.
             is_within = self._exceeds(pivots - least, 0, is_free)
             self.is_collinear |= is_free & ~is_within
-            t = Roots(session, "blinded pivots", pivots, is_within).divide(self._slopes[-1])
+            spreads = pivots + arithmetic.private(rules.noise)
+            t = Roots(session, "blinded pivots", spreads, is_within).divide(self._slopes[-1])
             with comparer.circuit("best feature"):
                 excess = t - arithmetic.private(np.sqrt(rules.bars))
                 best = comparer.highest(excess, _STATISTICS, _TIE, rules.precedence)
@@ -80,20 +82,20 @@ class Forward:
 
             # 2. Rebuild its column, and sweep it in. With none, v is zero.
             choice = Choice(arithmetic, best or 0, len(each))
-            row = choice.pick(
-                Shared.concatenate([self._matrix, history, pivots.reshape(-1, 1), t.reshape(-1, 1)])
-            )
+            ends = pivots.reshape(-1, 1), self._slopes[-1].reshape(-1, 1)
+            row = choice.pick(Shared.concatenate([self._matrix, history, *ends]))
             column = row[: len(each)] - arithmetic.private(each == best)
             if number:
                 column -= self._swept(history, row[len(each) : -2])
             root = Roots(session, "blinded pivots", row[-2:-1], np.array([best is not None]))
-            v = root.divide(column.reshape(1, -1))
-            self._slopes.append(self._slopes[-1] - arithmetic.times(v, row[-1:])[0])
+            both = root.divide(Shared.concatenate([column, row[-1:]]).reshape(1, -1))
+            v, entering = both[:, :-1], both[:, -1]
+            self._slopes.append(self._slopes[-1] - arithmetic.times(v, entering)[0])
             pivots, history = (
                 pivots - self._squares(v[0]),
                 Shared.concatenate([history, v.transpose()]),
             )
-            statistics.append(row[-1:])
+            statistics.append(entering)
             session.observer.progress("Selecting in shares", number + 1, None)
         entered = np.arange(len(statistics)) < len(self.order)
         squares = self._squares(Shared.concatenate(statistics))

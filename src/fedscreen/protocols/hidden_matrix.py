@@ -33,7 +33,7 @@ from fedscreen.mpc.tallies import Runs
 from fedscreen.protocols import counts, slots, tails
 from fedscreen.protocols.cells import Cells, CellShape, Pooling
 from fedscreen.protocols.lineup import Lineup, Mask
-from fedscreen.protocols.pivots import Roots
+from fedscreen.protocols.pivots import Roots, to_unit_length
 from fedscreen.protocols.stored import Stored
 from fedscreen.protocols.vif_method import Layout
 
@@ -115,13 +115,9 @@ class HiddenMatrix:
         gram = both[:, split:].transpose()
         gram = gram[:size] - arithmetic.times(gram[size:], means)
 
-        lengths = Roots(session, "blinded variances", gram[each, each], wanted)
-        both = lengths.divide(Shared.concatenate([both[:, :split], gram]))
-        gram = lengths.divide(both[:, split:].transpose())
-        upper = np.triu_indices(size, 1)
-        gram[upper[::-1]] = gram[upper]
+        scaled = to_unit_length(session, both[:, :split], gram, wanted)
         session.observer.progress("Centring in shares", 1, 1)
-        return both[:, :split], gram
+        return scaled
 
     def _places(self) -> tuple[dict[int, list[int]], int]:
         """Where each feature's parts are in W, and its width.

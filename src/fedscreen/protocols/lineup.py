@@ -56,10 +56,6 @@ class Lineup:
         """Where its rows stand among those of the lineup that it is a `subset` of."""
         return np.flatnonzero(fetch(self.mask, bool)[fetch(whole.mask, bool)])
 
-    def emptied(self) -> "Lineup":
-        """The same places with no row in any, which the other side cannot tell."""
-        return Lineup.of(self.path.parent, [np.full(self.places, -1)])
-
     def spread(self, values: Array, blank: float) -> Array:
         """From a value for each row to one for each place."""
         if self.count == self.places:

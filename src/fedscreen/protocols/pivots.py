@@ -93,6 +93,19 @@ class Roots(Blinded):
         return self._times(rows, self._factors)
 
 
+def to_unit_length(
+    session: Session, cross: Shared, gram: Shared, are_wanted: Bools
+) -> tuple[Shared, Shared]:
+    """Some columns' products with others and with each other, once each has length 1 or is zero."""
+    split, each = cross.shape[1], np.arange(len(are_wanted))
+    lengths = Roots(session, "blinded variances", gram[each, each], are_wanted)
+    both = lengths.divide(Shared.concatenate([cross, gram]))
+    gram = lengths.divide(both[:, split:].transpose())
+    upper = np.triu_indices(len(each), 1)
+    gram[upper[::-1]] = gram[upper]
+    return both[:, :split], gram
+
+
 def fresh_blinds(count: int) -> Floats:
     """Secret values of ρ, each exact in fixed point."""
     exponent = (Stream.fresh().words(2, count) / 2.0**64).mean(axis=0)

@@ -10,7 +10,9 @@ histograms:
     AUC = the mean place
     DeLong variance = Σ over classes of var(place - its place under a reference) / rows
 
-There are two references: the baseline, and the baseline with the match.
+There are two references: the baseline, and the baseline with the match. With noise, only the AUC
+and the counts in some bands of cells open. One person moves a variance by too much of it for any
+noise to leave it useful, so that needs exact counts, as does the AUC of the matched rows.
 """
 
 from dataclasses import dataclass
@@ -19,21 +21,47 @@ from pathlib import Path
 import numpy as np
 
 from fedscreen.crypto.ring import N
-from fedscreen.model.arrays import Bools, Floats, Words
+from fedscreen.model.arrays import Floats, Ints, Words
 from fedscreen.mpc import cell_product, rounding
 from fedscreen.mpc.cell_product import MOST_WEIGHT, Codes
 from fedscreen.mpc.product import FixedPoint
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.protocols.noise import Noise
 from fedscreen.protocols.stored import Indicators
 
 CELL_BITS = 7
 CELLS = 1 << CELL_BITS
-STEP = 16  # people in one step of the ROC
 WEIGHT = 2 * MOST_WEIGHT  # a baseline's place less a half, times this, is a weight
 REFERENCES = 2
-_TABLES = 2 * (1 + REFERENCES)  # goods and bads: plain, and weighted by each reference
+_NOISY_BANDS = 10
 _STAGE = "Ranking in shares"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What both sides know of one model's ranking."""
+
+    places: int
+    most_rows: int
+    auc_noise: float  # times the rows of the smaller class; 0 if the counts are exact
+    is_headline: bool
+
+    @property
+    def tables(self) -> int:
+        """Of goods and of bads: plain, and with exact counts weighted by each reference."""
+        return 2 if self.auc_noise else 2 * (1 + REFERENCES)
+
+    @property
+    def bands(self) -> int:
+        return _NOISY_BANDS * self.is_headline if self.auc_noise else CELLS
+
+    @property
+    def fixed(self) -> FixedPoint:
+        """The bytes left out add an error, which stays under a ten-thousandth of an AUC."""
+        word_bytes = 4 if self.most_rows < 2**17 else 5 if self.most_rows < 2**22 else 6
+        most = self.most_rows * (1 if self.auc_noise else MOST_WEIGHT)
+        return FixedPoint(62 - most.bit_length(), 0, 0, np.inf, 0, word_bytes)
 
 
 @dataclass(frozen=True)
@@ -46,9 +74,18 @@ class Known:
     baseline_auc: float
     variances: Floats  # references × classes: of the weights as places, less their rounding's
     means: Floats  # of the same
-    stairs_asked: Bools
+    bands: Ints  # each cell's
     is_asked: bool
-    is_matched_asked: bool
+
+    @classmethod
+    def void(cls) -> "Known":
+        """What the participant passes."""
+        tables, moments = np.zeros((2 * (1 + REFERENCES), CELLS)), np.zeros((REFERENCES, 2))
+        return cls([], tables, np.zeros(2), 0, moments, moments, np.zeros(CELLS, np.int64), False)
+
+    @property
+    def rows(self) -> Floats:
+        return np.asarray(self.matched_rows + self.unmatched[:2].sum(axis=1)).clip(1)
 
 
 @dataclass(frozen=True)
@@ -57,97 +94,92 @@ class Ranked:
 
     gain: float  # to three decimals, as is the next
     auc_matched: float | None
-    variances: Floats  # of the gain over each reference, to two digits
-    stairs: Floats  # the whole steps of matched rows at or below each cell, where asked
+    variances: Floats | None  # of the gain over each reference, to two digits
+    counts: Floats  # of the matched goods and bads in each band
 
 
 def measure(
-    session: Session, cells: Path | None, places: int, most_rows: int, known: Known
+    session: Session, terms: Terms, cells: Path | None, known: Known, noise: Noise
 ) -> Ranked:
-    """The participant passes its part of each row's cell, and a void `known`."""
-    arithmetic, fixed = session.once(Arithmetic), _fixed(most_rows)
-    matched = arithmetic.lift(_histograms(session, cells, places, fixed, known), fixed.x_bits)
-    rows = np.maximum(known.matched_rows + known.unmatched[:2].sum(axis=1), 1)
-
-    def scaled(x: Shared, factors: Floats) -> Shared:
-        return arithmetic.truncate(arithmetic.scale(x, arithmetic.factor("initiator", factors, 54)))
-
-    def times(x: Shared, y: Shared) -> Shared:
-        return arithmetic.times(x.reshape(-1, 1), y.reshape(-1)).reshape(*x.shape)
-
-    whole = scaled(
-        matched + arithmetic.private(known.unmatched),
-        1 / np.append(rows, [rows * WEIGHT] * REFERENCES),
-    )
-    alone = scaled(matched[:2], 1 / np.maximum(known.matched_rows, 1))
-    places_twice = _places_twice(whole[:2])
-    weighted = times(whole[:2], places_twice)
-    auc_twice, matched_twice = (
-        weighted[1].sum(0).reshape(1),
-        times(alone[1], _places_twice(alone)[1]).sum(0),
-    )
-    squared, twice = (Shared.concatenate([x, x]) for x in (times(auc_twice, auc_twice), auc_twice))
-    each = np.tile([0, 1], REFERENCES)
-    spreads = times(weighted[each] - whole[2:] * 4, places_twice[each]).sum(1) - squared[each]
-    spreads += scaled(twice[each], 4 * known.means.reshape(-1))
-    spreads += arithmetic.private(4 * known.variances.reshape(-1))
-    in_millionths = 2.5e5 / np.maximum(rows - 1, 1)
-    variances = scaled(spreads, in_millionths[each]).reshape(REFERENCES, 2).sum(1)
-
-    asked = np.array([known.is_asked, known.is_matched_asked])
-    both = Shared.concatenate(
-        [auc_twice - arithmetic.private([2 * known.baseline_auc]), matched_twice.reshape(1)]
-    )
-    gain, auc_matched = (
-        rounding.to_units(session, "rounded AUC", both, np.full(2, 0.002), asked) / 2
-    )
-    opened = rounding.two_digits(session, "rounded AUC", variances, 0.01, asked[[0] * REFERENCES])
-    running = (matched[:2, None] * np.tri(CELLS, dtype=np.int64)).sum(2).reshape(-1)
-    stairs = rounding.floors(
-        session, "ROC steps", running, known.stairs_asked.reshape(-1) / STEP, 0.5 / STEP, 24
-    )
-    return Ranked(
-        float(gain),
-        float(auc_matched) if asked[1] else None,
-        opened.clip(0) / 1e6,
-        stairs.reshape(2, CELLS),
-    )
+    """The participant passes its part of each row's cell."""
+    arithmetic = session.once(Arithmetic)
+    matched = arithmetic.lift(_histograms(session, terms, cells, known), terms.fixed.x_bits)
+    divisors = np.append(known.rows, [known.rows * WEIGHT] * REFERENCES)[: terms.tables]
+    everyone = matched + arithmetic.private(known.unmatched[: terms.tables])
+    whole = _scaled(arithmetic, everyone, 1 / divisors)
+    weighted = _times(arithmetic, whole[:2], _places_twice(whole[:2]))
+    drawn = Shared.of(noise.of("AUC").normal(1) * terms.auc_noise)
+    auc_twice = weighted[1].sum(0).reshape(1) + _scaled(arithmetic, drawn, 2 / known.rows.min())
+    gain = _thousandths(session, auc_twice - arithmetic.private([2 * known.baseline_auc]), known)
+    counts = _by_band(session, terms.bands, matched[:2], known, noise.of("ROC"))
+    if terms.auc_noise:
+        return Ranked(gain, None, None, counts)
+    alone = _scaled(arithmetic, matched[:2], 1 / np.maximum(known.matched_rows, 1))
+    matched_twice = _times(arithmetic, alone[1], _places_twice(alone)[1]).sum(0).reshape(1)
+    variances = _variances(session, whole, weighted, known)
+    return Ranked(gain, _thousandths(session, matched_twice, known), variances, counts)
 
 
-def void() -> Known:
-    """What the participant passes for `Known`."""
-    return Known(
-        [],
-        np.zeros((_TABLES, CELLS)),
-        np.zeros(2),
-        0,
-        np.zeros((REFERENCES, 2)),
-        np.zeros((REFERENCES, 2)),
-        np.zeros((2, CELLS), bool),
-        False,
-        False,
-    )
-
-
-def traffic(places: int, most_rows: int) -> int:
+def traffic(terms: Terms) -> int:
     """The bytes of one `measure`."""
-    fixed = _fixed(most_rows)
-    sums = cell_product.traffic(CELLS, _TABLES * CELLS, places, fixed)
-    return sums + _TABLES * CELLS * fixed.reply_bytes * N + 5_900_000
+    sums = cell_product.traffic(CELLS, terms.tables * CELLS, terms.places, terms.fixed)
+    on_shares = 1_500_000 if terms.auc_noise else 6_500_000
+    return sums + terms.tables * CELLS * terms.fixed.reply_bytes * N + on_shares
 
 
-def _histograms(
-    session: Session, cells: Path | None, places: int, fixed: FixedPoint, known: Known
-) -> Words:
+def _by_band(session: Session, bands: int, matched: Shared, known: Known, noise: Noise) -> Floats:
+    if not bands:
+        return np.empty((2, 0))
+    arithmetic, is_in = session.once(Arithmetic), known.bands == np.arange(bands)[:, None]
+    repeated = matched.transpose()[np.tile(np.arange(CELLS), bands)]
+    counts = arithmetic.scale(repeated, arithmetic.flags(is_in)).reshape(bands, CELLS, 2).sum(1)
+    counts += Shared.of(np.rint(noise.normal(bands, 2) * noise.deviation))
+    asked = np.full(2 * bands, float(known.is_asked))
+    return (
+        rounding.floors(session, "ROC bands", counts.reshape(-1), asked, 0.5, 28).reshape(-1, 2).T
+    )
+
+
+def _variances(session: Session, whole: Shared, weighted: Shared, known: Known) -> Floats:
+    arithmetic, each = session.once(Arithmetic), np.tile([0, 1], REFERENCES)
+    places_twice, auc_twice = _places_twice(whole[:2])[each], weighted[1].sum(0).reshape(1)
+    spreads = _times(arithmetic, weighted[each] - whole[2:] * 4, places_twice).sum(1)
+    spreads -= _times(arithmetic, auc_twice, auc_twice)[each * 0]
+    spreads += _scaled(arithmetic, auc_twice[each * 0], 4 * known.means.reshape(-1))
+    spreads += arithmetic.private(4 * known.variances.reshape(-1))
+    in_millionths = 2.5e5 / np.maximum(known.rows - 1, 1)
+    variances = _scaled(arithmetic, spreads, in_millionths[each]).reshape(REFERENCES, 2).sum(1)
+    asked = np.full(REFERENCES, known.is_asked)
+    return np.maximum(rounding.two_digits(session, "rounded AUC", variances, 0.01, asked), 0) / 1e6
+
+
+def _thousandths(session: Session, twice: Shared, known: Known) -> float:
+    units, asked = np.array([0.002]), np.array([known.is_asked])
+    return float(rounding.to_units(session, "rounded AUC", twice, units, asked)[0] / 2)
+
+
+def _scaled(arithmetic: Arithmetic, x: Shared, factors: Floats) -> Shared:
+    return arithmetic.truncate(arithmetic.scale(x, arithmetic.factor("initiator", factors, 54)))
+
+
+def _times(arithmetic: Arithmetic, x: Shared, y: Shared) -> Shared:
+    return arithmetic.times(x.reshape(-1, 1), y.reshape(-1)).reshape(*x.shape)
+
+
+def _histograms(session: Session, terms: Terms, cells: Path | None, known: Known) -> Words:
+    fixed, size = terms.fixed, terms.fixed.reply_bytes
     if cells is None:
-        evaluator = cell_product.Evaluator(session, known.files, places, fixed.reply_bytes, _STAGE)
-        pairs = evaluator.share(CELLS, fixed)
+        files = known.files[: terms.tables]
+        pairs = cell_product.Evaluator(session, files, terms.places, size, _STAGE).share(
+            CELLS, fixed
+        )
     else:
-        encryptor = cell_product.Encryptor(session, [CELLS] * _TABLES, fixed.reply_bytes)
-        columns = Indicators([(cells, cell) for cell in range(CELLS)], places)
-        pairs = encryptor.share(columns, fixed, _STAGE)
+        columns = Indicators([(cells, cell) for cell in range(CELLS)], terms.places)
+        pairs = cell_product.Encryptor(session, [CELLS] * terms.tables, size).share(
+            columns, fixed, _STAGE
+        )
     ours = np.arange(CELLS)[:, None]
-    sums: Words = pairs.reshape(_TABLES, CELLS, CELLS)[:, ours, (ours.T - ours) % CELLS].sum(axis=1)
+    sums: Words = pairs.reshape(-1, CELLS, CELLS)[:, ours, (ours.T - ours) % CELLS].sum(axis=1)
     return sums
 
 
@@ -155,9 +187,3 @@ def _places_twice(shares: Shared) -> Shared:
     """For a good in each cell, twice the bads' share above it; for a bad, the goods' below it."""
     below = np.tri(CELLS, dtype=np.int64) + np.tri(CELLS, k=-1, dtype=np.int64)
     return (shares[::-1, None] * np.stack([below.T, below])).sum(2)
-
-
-def _fixed(most_rows: int) -> FixedPoint:
-    """The bytes left out add noise, which stays near a ten-thousandth of an AUC."""
-    word_bytes = 4 if most_rows < 2**17 else 5 if most_rows < 2**22 else 6
-    return FixedPoint(62 - (MOST_WEIGHT * most_rows).bit_length(), 0, 0, np.inf, 0, word_bytes)

@@ -1,19 +1,26 @@
-"""Each side's part of every row's cell, for scores that are weighted sums of shared WOE columns."""
+"""Each side's part of every row's cell, for scores that are weighted sums of shared WOE columns.
+
+Both sides cut their shares, which rounds a score at random, by the participant's low bits. It draws
+those with its noise, so that a rehearsal can repeat, and moves the rest of its share across.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from fedscreen.crypto.randomness import Stream
 from fedscreen.model.arrays import Bytes, Floats
-from fedscreen.mpc import weighted_sum
+from fedscreen.mpc import top_bytes, weighted_sum
 from fedscreen.mpc.session import Session
 from fedscreen.protocols.lineup import Lineup
+from fedscreen.protocols.noise import Noise
 from fedscreen.protocols.ranking import CELL_BITS
 from fedscreen.protocols.woe_matrix import WoeMatrix
 from fedscreen.workers.scratch import fetch, store
 
 _BITS = 64 - CELL_BITS
+_MOVED_BYTES = 4
 
 
 def initiate(
@@ -31,24 +38,29 @@ def initiate(
         shares = np.concatenate(
             [fetch(path, "<u8").reshape(len(whole), -1)[model] for path in files]
         )
+        moved = top_bytes.receive(session.channel, "moved scores", (rows.places,), _MOVED_BYTES)
         # Cutting both shares loses a carry, which is one cell less the fraction on average.
         added = np.rint((own + 1) % 2**CELL_BITS * 2.0**32).astype(np.uint64) << np.uint64(
             _BITS - 32
         )
-        parts.append(
-            (shares[: rows.places][is_filled] + added >> np.uint64(_BITS)).astype(np.uint8)
-        )
+        shares = (shares[: rows.places] + moved)[is_filled] + added
+        parts.append((shares >> np.uint64(_BITS)).astype(np.uint8))
     return parts
 
 
-def participate(session: Session, matrix: WoeMatrix, models: int) -> list[Path]:
+def participate(
+    session: Session, matrix: WoeMatrix, lineup: Lineup, models: int, noise: Noise
+) -> list[Path]:
     """For each model, a file of this side's part in every place."""
     files = weighted_sum.participate(session, matrix.values, models, matrix.precision.word_bytes)
-    parts = []
+    parts, is_filled, rows = [], fetch(lineup.mask, bool), lineup.rows()
     for model in range(models):
-        cells = [
-            fetch(path, np.uint8).reshape(models, -1, 8)[model, :, 7] >> 8 - CELL_BITS
-            for path in files
-        ]
-        parts.append(store(session.workers.scratch, np.concatenate(cells)))
+        shares = np.concatenate([fetch(path, "<u8").reshape(models, -1)[model] for path in files])
+        kept = Stream.fresh().words(lineup.places)
+        low = noise.of("rounding", model).words(rows.max() + 1)[rows] >> np.uint64(CELL_BITS)
+        kept[is_filled] = kept[is_filled] << np.uint64(_BITS) | low
+        top_bytes.send(
+            session.channel, "moved scores", shares[: lineup.places] - kept, _MOVED_BYTES
+        )
+        parts.append(store(session.workers.scratch, (kept >> np.uint64(_BITS)).astype(np.uint8)))
     return parts

@@ -23,7 +23,8 @@ from fedscreen.protocols import pivots
 from fedscreen.protocols.vif_method import ranges
 from fedscreen.stats.vif import DEPENDENT
 
-_MARGINS = Window(51, 12)
+_MARGINS, _VIFS = Window(51, 12), Window(37, 14)
+_JUST_OVER = 1.01
 _LARGEST_MARGIN = 2.0**36  # a damaged one is uniform in the window, so it lands far outside this
 _LARGEST_PIVOT = 1.1 * 4**pivots.BLIND_BITS
 _WATCH_CELLS = 1 << 18  # updated at a time
@@ -43,7 +44,10 @@ class SharedSweep:
         widths: Sequence[int],
         likely_removals: int = 0,
         dependent: float = DEPENDENT,
+        clamps: Sequence[float] = (),
     ) -> None:
+        """A VIF opens in every round, and its blinds would average out. So some are clamped."""
+        self._clamps, self.is_over = clamps, np.zeros(len(widths), bool)
         self._arithmetic, self._comparer, size = arithmetic, comparer, matrix.shape[0]
         self._matrix = matrix - Shared.zeros(size, size)  # a copy
         self.blocks = ranges(widths)
@@ -111,6 +115,14 @@ class SharedSweep:
         if is_final:
             self._marked = watched, self.live.copy(), len(undone)
 
+    def traces(self) -> Shared:
+        """Of each block of the inverse. A removal lowers one by its squared weight on that."""
+        diagonal = Shared.zeros(len(self.live), bits=2 * FRACTION_BITS)
+        for columns, watched in zip(self._columns, self._watched, strict=True):
+            each = np.arange(columns.shape[1])
+            diagonal[columns] = watched[:, each, each]
+        return self._arithmetic.truncate(diagonal.sum_runs(self._starts))
+
     def log_determinants(self, is_wanted: bool = True) -> Shared:
         """Shares of each live feature's log GVIF: the sum of its inverse block's log pivots."""
         arithmetic, logs = self._arithmetic, Shared.zeros(len(self.live))
@@ -138,8 +150,25 @@ class SharedSweep:
             for i, square in enumerate(arithmetic.outer_squares(parts)):
                 blocks[i] = blocks[i][:, :-1, :-1] - arithmetic.truncate(square)
         last = Shared.concatenate([block.reshape(-1) for block in blocks]).reshape(-1, 1)
-        open_pivots([k for members in self._columns for k in members[:, 0]], last)
+        firsts = [k for members in self._columns for k in members[:, 0]]
+        open_pivots(firsts, self._clamped(last, firsts, is_wanted) if self._clamps else last)
         return arithmetic.scale(logs, self._added).sum_runs(self._starts)
+
+    def _clamped(self, vifs: Shared, columns: list[int], is_wanted: bool) -> Shared:
+        """A single column's VIF that is over a clamp becomes just over the highest such."""
+        arithmetic, comparer, clamps = self._arithmetic, self._comparer, np.sort(self._clamps)
+        is_single = np.bincount(self._owners)[self._owners] == 1
+        asked = (self.live & is_single)[columns, None] & is_wanted
+        excess = Shared.concatenate([vifs] * len(clamps))
+        excess -= arithmetic.private(np.where(asked, clamps, _LARGEST_MARGIN))
+        with comparer.circuit("VIFs over"):
+            are_over = ~comparer.reveal(comparer.negative(excess, _VIFS)) & asked
+        stand_ins = _JUST_OVER * np.max(are_over * clamps, axis=1, keepdims=True)
+        if is_wanted:
+            self.is_over[self._owners[columns]] = are_over.any(axis=1)
+        return arithmetic.scale(vifs, arithmetic.flags(stand_ins == 0)) + arithmetic.private(
+            stand_ins
+        )
 
     def _add(self, k: int, is_wanted: bool) -> bool:
         arithmetic, comparer = self._arithmetic, self._comparer
@@ -226,5 +255,6 @@ def traffic(widths: Sequence[int], likely_removals: int, removals: int, openings
         triple.traffic(size, size + likely_removals, size + removals)
         + size * adding
         + removals * removing
-        + openings * (blocks + size * (factor + 2 * TRANSFERS + 48))
+        + openings
+        * (blocks + size * (factor + 2 * TRANSFERS + 48) + len(widths) * 100 * _VIFS.width)
     )

@@ -116,6 +116,7 @@ class Terms:
     counts_bins: bool
     hides_match: bool
     has_label: bool
+    clamps: bool  # VIFs over the ceiling, as it does unless the counts are exact
     woe_bins: int = 0  # for an estimate on WOE: about how many bins an offered feature has
 
     @property

@@ -101,6 +101,7 @@ class Sealed(VifMethod):
             if self.terms.woe_bins:
                 precision = woe_matrix.Precision.for_vif(rows)
                 matrix = woe_matrix.traffic(offered, layout, precision, self.terms.woe_bins)
+                matrix += woe_matrix.scaling_traffic(layout)
             elif self.terms.hides_match:
                 matrix = hidden_matrix.traffic(
                     offered, layout, rows, rounds > elimination.LEAST_ROUNDS
@@ -139,7 +140,8 @@ class Sealed(VifMethod):
         lone = LoneRows(ours.gram, blocks, spread.heavy_rows, told.reach, their_columns, rows)
         filled = slotted(layout, counts, rules.passed)
         matrix = shared_matrix.share(session.once(Arithmetic), ours, layout, filled, rules.passed)
-        found = self._select(session, matrix, filled, rules, digits, lone, Limits(ceiling, ceiling))
+        limits = Limits(ceiling, ceiling, self.terms.clamps)
+        found = self._select(session, matrix, filled, rules, digits, lone, limits)
         return replace(found, local={**local, **found.local}, digits=digits)
 
     def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
@@ -161,7 +163,9 @@ class Sealed(VifMethod):
             channel.send_array("local VIFs", np.minimum(list(local.values()), _OVER))
         filled = slotted(layout, counts, ())
         matrix = shared_matrix.share(session.once(Arithmetic), ours, layout, filled, ())
-        self._select_blindly(session, matrix, filled, Limits(1, ladder.ceiling(rows)))
+        self._select_blindly(
+            session, matrix, filled, Limits(1, ladder.ceiling(rows), self.terms.clamps)
+        )
 
     def _their_slots(self, offered: Layout) -> Slots:
         theirs = Slots(offered.participant, offered.keep)

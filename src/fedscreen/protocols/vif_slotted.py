@@ -150,6 +150,7 @@ class Slotted(Sealed):
         limits = Limits(
             ceiling,
             ladder.ceiling(self._lineup.places),
+            self.terms.clamps,
             dependent,
             np.concatenate([sources >= 0, *wanted]),
             edges,
@@ -167,7 +168,10 @@ class Slotted(Sealed):
             )
             matrix = _joined(gram, *self._their_rows(session, None, offered, slotted, ()))
             self._select_blindly(
-                session, matrix, slotted, Limits(1, ladder.ceiling(self._lineup.places), edges={})
+                session,
+                matrix,
+                slotted,
+                Limits(1, ladder.ceiling(self._lineup.places), self.terms.clamps, edges={}),
             )
 
     def _named(self, offered: Layout) -> dict[int, int]:

@@ -1,16 +1,18 @@
 """The `sealed` method on WOE. The guards follow from the counts, which the initiator has."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from fedscreen.model import guards
+from fedscreen.model.arrays import Array
 from fedscreen.model.records import Unassessed
 from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.session import Session
-from fedscreen.mpc.shares import Shared
-from fedscreen.protocols import woe_matrix
-from fedscreen.protocols.lineup import Lineup
+from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.protocols import pivots, woe_matrix
+from fedscreen.protocols.lineup import Lineup, Mask
 from fedscreen.protocols.vif_method import Layout, Terms
 from fedscreen.protocols.vif_slotted import Chosen, Slotted
 from fedscreen.protocols.woe_matrix import Precision, WoeMatrix
@@ -60,9 +62,34 @@ class Woe(Slotted):
         places = {f: place for place, f in self._named(offered).items()}
         keep = [places[f] for f in offered.keep if f in places]
         offer, slots = (
-            Layout(some.initiator, {places[f]: 1 for f in some.participant}, keep)
+            Layout({**some.initiator, -1: 1}, {places[f]: 1 for f in some.participant}, keep)
             for some in (offered, layout)
         )
         precision = Precision.for_vif(self._lineup.places)
         matrix = WoeMatrix(session, self._lineup, self._theirs, chosen, precision)
-        return matrix.share(own, offer, slots)
+        columns = own and _WithConstant(own, Mask(self._lineup), self._rows)
+        cross, corner = matrix.share(columns, offer, slots)
+
+        # Tables from noisy counts are only about centred and of length 1. Our own are exactly so.
+        arithmetic = session.once(Arithmetic)
+        corner -= arithmetic.truncate(arithmetic.gram(cross[:, -1:]))
+        wanted = np.isin(list(slots.participant), list(chosen))
+        return pivots.to_unit_length(session, cross[:, :-1], corner, wanted)
+
+
+@dataclass(frozen=True)
+class _WithConstant:
+    """Some columns, and last one of length 1 that is the same in all the rows."""
+
+    columns: Matrix
+    mask: Mask
+    rows: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.columns.shape[0] + 1, self.columns.shape[1]
+
+    def __getitem__(self, at: tuple[slice, slice]) -> Array:
+        """Read with all of its columns."""
+        constant = self.mask[at] / self.rows**0.5
+        return np.vstack([self.columns[at], constant]) if self.columns.shape[0] else constant

@@ -1,6 +1,6 @@
 """Shares of the joint correlation matrix of WOE columns, under any kind of match.
 
-The initiator has each feature's table of WOE, centred and scaled from the counts, and the
+The initiator has each feature's table of WOE, about centred and scaled from the counts, and the
 participant has each row's bin. It learns no WOE, and no merge.
 
 1. `mpc.lookup` gives shares of each of the participant's columns z, which are zero off the match.
@@ -18,9 +18,10 @@ import numpy as np
 
 from fedscreen.model.arrays import Ints, Words
 from fedscreen.model.guards import SMALL_CELL
-from fedscreen.mpc import cell_product, lookup, product, top_bytes
+from fedscreen.mpc import cell_product, exact_product, lookup, product, top_bytes
 from fedscreen.mpc.cell_product import Encryptor
 from fedscreen.mpc.compaction import SHIFT_BYTES, shifted_down
+from fedscreen.mpc.oblivious import TRANSFERS
 from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import LIFT_BYTES, Arithmetic, Shared
@@ -190,6 +191,14 @@ def traffic(offered: Layout, layout: Layout, precision: Precision, bins: int) ->
         width, rows = split + batch.stop, len(batch) * bins
         total += product.traffic(width, columns, rows) + SHIFT_BYTES * width * rows
     return total + columns * (split + columns) * LIFT_BYTES
+
+
+def scaling_traffic(layout: Layout) -> int:
+    """The bytes of centring and scaling those rows on shares, about."""
+    split, columns = layout.width("initiator"), layout.width("participant")
+    return exact_product.traffic(columns, columns, 1) + columns * TRANSFERS * (
+        2 * split + 4 * columns + 100
+    )
 
 
 def _batches(sizes: Sequence[int]) -> list[range]:

@@ -5,34 +5,44 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedscreen.model import promise
 from fedscreen.model.arrays import Floats, Ints
 from fedscreen.mpc.cell_product import Encryptor, End
+from fedscreen.stats.divergence import Histogram
 
 
 @dataclass(frozen=True)
 class WoeTable:
     """One feature's column, as a value for each bin. Only the initiator has it."""
 
-    woes: Floats  # of the merged bins, centred and of length 1 over the rows
-    rows: Ints
+    woes: Floats  # of the merged bins; centred and of length 1, or about that from noisy counts
+    classes: Ints  # the goods and the bads in each
     length: float  # of the centred WOE, before that
     homes: Ints  # for each of its owner's bins, the merged one
+    support: int  # the rows off its commonest value, or 0 if noise alone could give so many
+
+    @classmethod
+    def of(cls, woes: Floats, classes: Ints, variances: Floats, homes: Ints) -> "WoeTable":
+        """`variances` are of the noise on each count. The length errs high, as words could wrap."""
+        rows, values = classes.sum(axis=0), np.unique(woes, return_inverse=True)[1]
+        centred = woes - woes @ rows.clip(0) / rows.clip(0).sum()
+        errors = np.sqrt(Histogram.of(rows, 2 * variances).left)
+        length = float(np.sqrt(centred**2 @ (rows.clip(0) + promise.SURE * errors)))
+        by_value = Histogram.of(np.bincount(values, rows), 2 * np.bincount(values, variances))
+        commonest = by_value.rows.argmax()
+        support = int(by_value.total - by_value.rows[commonest])
+        is_sure = support >= promise.CERTAIN * by_value.left[commonest] ** 0.5 and length > 1e-9
+        unit = centred / length if is_sure else centred * 0
+        return cls(unit, classes.clip(0), length, homes, support if is_sure else 0)
 
     @property
     def entries(self) -> Floats:
         return self.woes[self.homes]
 
     @property
-    def support(self) -> int:
-        """The rows off its commonest value."""
-        return int(
-            self.rows.sum()
-            - np.bincount(np.unique(self.woes, return_inverse=True)[1], self.rows).max()
-        )
-
-    @property
     def effective_support(self) -> float:
-        return float(1 / (self.woes**4 @ self.rows))
+        rows = self.classes.sum(axis=0)
+        return float((self.woes**2 @ rows) ** 2 / (self.woes**4 @ rows))
 
 
 @dataclass(frozen=True)

@@ -41,4 +41,6 @@ def sentences(log: AuditLog) -> list[str]:
         lines = ["The log is empty: no job was asked for, or its lines were removed."]
     else:
         lines = ["No line has a hash, as in a log of release 0.1, so nothing could be checked."]
-    return [*lines, _LIMITS]
+    promises = {line.promise for line in log.lines.values() if line.promise}
+    weakest = [f"Of the jobs with noise, the weakest promise: {max(promises)}"] if promises else []
+    return [*lines, _LIMITS, *weakest]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from fedscreen.model.disclosure import LEARNT
+from fedscreen.model.disclosure import GIVES_ROWS_AWAY, LEARNT
 from fedscreen.model.records import (
     OMISSIONS,
     UNANSWERED,
@@ -20,7 +20,7 @@ from fedscreen.model.records import (
     Stability,
 )
 from fedscreen.report import comparison, drifts, gains
-from fedscreen.report.table import Field, Rounded, Style, Table, field
+from fedscreen.report.table import Field, Rounded, Style, Table, field, noisy
 from fedscreen.report.words import Notes, Phrase, Word, Words
 
 NAME, PARTY = field("name", "Feature"), field("party", "Party")
@@ -97,9 +97,10 @@ def of(record: Finished) -> dict[str, Table]:
     tables = gains.tables(record) if isinstance(record, Evaluation) else {}
     tables |= _screening(record) if isinstance(record, Screening) else _stability(record)
     left_out = [(c.name, Word(c.party), Word(OMISSIONS[c.reason])) for c in record.left_out]
+    is_from_before_noise = not (record.noise or GIVES_ROWS_AWAY.intersection(record.learnt))
     learnt = [
         (name, Word(LEARNT[name].initiator), Word(LEARNT[name].participant))
-        for name in record.learnt
+        for name in [*record.learnt, *["counts-0.2"] * is_from_before_noise]
         if name in LEARNT
     ]
     tables |= {
@@ -130,24 +131,37 @@ def bin_fields(record: Finished) -> list[Field]:
     return BIN_FIELDS + _HELD_OUT_FIELDS * isinstance(record, Evaluation)
 
 
-def bin_rows(bins: Sequence[Bin], fields: Sequence[Field] = BIN_FIELDS) -> list[list[Any]]:
-    rows = [_cells(cell, fields) for cell in bins]
-    for row, cell in zip(rows, bins, strict=True):
-        row[0] = Word(cell.kind) if cell.kind in ("missing", "other") else row[0]
+def bin_rows(feature: Feature | Drift, fields: Sequence[Field] = BIN_FIELDS) -> list[list[Any]]:
+    rows = []
+    for cell in feature.bins or ():
+        errors = _bin_errors(feature, cell) if isinstance(feature, Feature) else {}
+        row = [noisy(getattr(cell, f.key), errors.get(f.key), f.style) for f in fields]
+        rows.append([Word(cell.kind) if cell.kind in ("missing", "other") else row[0], *row[1:]])
     return rows
+
+
+def _bin_errors(feature: Feature, cell: Bin) -> dict[str, float]:
+    parts = ((feature.fine_bins or [])[place].noisy for place in cell.fine or ())
+    deviation = sum(part.variances[0] for part in parts if part) ** 0.5
+    relative = deviation / max(min(cell.bads or 0, cell.goods or 0), 1)
+    return {"woe": relative, "lift": relative * (cell.lift or 0), "iv": feature.iv_error or 0}
 
 
 def drift_table(record: Stability, drift: Drift) -> Table:
     """In the latest period, less the bins that are empty on both sides."""
-    cells = zip(
-        bin_rows(drift.bins), drift.bins, drift.shares(record.latest_period) or (), strict=True
-    )
+    cells = zip(bin_rows(drift), drift.bins, drift.shares(record.latest_period) or (), strict=True)
     rows = [
         (row[0], cell.expected, share, cell.psi_part)
         for row, cell, share in cells
         if cell.expected or share
     ]
     return Table("Bins", _SIDE_FIELDS, rows)
+
+
+def shown_psi(record: Stability, drift: Drift) -> Any:
+    """Of the latest period."""
+    errors = drift.period_errors or {}
+    return noisy(record.latest_psi(drift), errors.get(record.latest_period or "", drift.psi_error))
 
 
 def shown_vif(record: Screening, feature: Feature, vif: float | None) -> float | None:
@@ -175,9 +189,7 @@ def _screening(record: Screening) -> dict[str, Table]:
         for n, (s, f) in enumerate(dropped, 1)
     ]
     bins = [
-        (f.name, Word(f.party), *row)
-        for f in features
-        for row in bin_rows(f.bins or (), bin_fields(record))
+        (f.name, Word(f.party), *row) for f in features for row in bin_rows(f, bin_fields(record))
     ]
     losses = [
         (fit, number, loss)
@@ -248,7 +260,7 @@ def _screening(record: Screening) -> dict[str, Table]:
 
 
 def _stability(record: Stability) -> dict[str, Table]:
-    bins = [(drift.name, *row[:2]) for drift in record.features for row in bin_rows(drift.bins)]
+    bins = [(drift.name, *row[:2]) for drift in record.features for row in bin_rows(drift)]
     periods = [(period, period in record.small_periods) for period in record.periods]
     both = [
         (d.name, *row)
@@ -257,7 +269,7 @@ def _stability(record: Stability) -> dict[str, Table]:
         for row in drift_table(record, d).rows
     ]
     causes = [
-        (d.name, record.latest_psi(d), Phrase(partial(drifts.cause, d.cause)))
+        (d.name, shown_psi(record, d), Phrase(partial(drifts.cause, d.cause)))
         for d in record.features
         if d.cause
     ]
@@ -286,7 +298,15 @@ def _cells(item: Feature | Drift | Bin, fields: Sequence[Field]) -> list[Any]:
             return Words(Words.SEPARATOR.join(value))
         return Word(value) if key in _OUR_WORDS and value else value
 
-    return [cell(column.key) for column in fields]
+    return [noisy(cell(column.key), _error(item, column.key), column.style) for column in fields]
+
+
+def _error(item: Feature | Drift | Bin, key: str) -> float | None:
+    """About the deviation that noise gives one of its figures."""
+    if isinstance(item, Feature):
+        key = item.reason or "" if key == "value" else key
+        key = "iv" if key in ("iv_holdout", "ks", "auc") else key
+    return getattr(item, f"{key}_error", None)
 
 
 def _by_period(
@@ -298,7 +318,12 @@ def _by_period(
     known = [(feature, values) for feature in features if (values := series(feature))]
     heads = [NAME, PARTY] if known and isinstance(known[0][0], Feature) else [NAME]
     periods = sorted({period for _, values in known for period in values})
-    rows = [[*_cells(feature, heads), *map(values.get, periods)] for feature, values in known]
+
+    def cell(feature: Any, period: str, value: float | None) -> Any:
+        errors = getattr(feature, "period_errors", None) or {}
+        return noisy(value, errors.get(period, feature.psi_error), style)
+
+    rows = [[*_cells(f, heads), *(cell(f, p, some.get(p)) for p in periods)] for f, some in known]
     return Table(title, [*heads, *(Field(period, period, style) for period in periods)], rows)
 
 
@@ -336,7 +361,16 @@ def _settings(record: Finished) -> list[tuple[str, str]]:
         (Word("Bytes sent and received"), f"{record.traffic.sent:,} / {record.traffic.received:,}"),
     ]
     given = {key: value for section in record.settings.values() for key, value in section.items()}
-    idle = {"path", "lang", "allow", "finest_period", "max_ids", "allow_repeat", "max_bins"}
+    idle = {
+        "path",
+        "lang",
+        "allow",
+        "finest_period",
+        "max_ids",
+        "allow_repeat",
+        "max_bins",
+        "noise",
+    }
     idle |= {
         key
         for key, default in (

@@ -7,6 +7,7 @@ from typing import Any
 
 from fedscreen.model.records import FEED_ALARMS, NO_PERIODS, SHIFTS, Drift, Shift, Stability
 from fedscreen.report.words import Voice, Words, joined, printable, say
+from fedscreen.stats.divergence import least_for_a_verdict
 
 _MOST_NAMED = 8
 
@@ -76,7 +77,12 @@ def _latest(record: Stability, voice: Voice) -> list[str]:
     tell, total = partial(say, voice=voice), len(record.features)
     shifted, watch, missing = (in_band(record, band) for band in ("shifted", "watch", None))
     if in_band(record, "small-sample"):
-        lines = [tell("No verdict: a sample has fewer than 300 rows.")]
+        lines = [
+            tell(
+                "No verdict: a sample has fewer than {rows:,} rows.",
+                rows=least_for_a_verdict(record.noise),
+            )
+        ]
     elif len(missing) == total:
         lines = [tell("No verdict: no feature could be compared.")]
     elif shifted:

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from fedscreen.model.records import SHORTLIST, Evaluation, Model, Performance, Rise
-from fedscreen.report.table import Rounded, Table, field
+from fedscreen.model.records import Evaluation, Feature, Model, Performance, Rise, headline_size
+from fedscreen.report.table import Rounded, Table, field, noisy
 from fedscreen.report.words import Voice, Word, joined, say
 
 METHOD = (
@@ -16,10 +16,11 @@ METHOD = (
     "a full refit, most of all where bads are rare.",
     "Bins, the order of entry and every test that uses the label come from the training rows. AUC, "
     "KS and bad rates come from all held-out rows, matched or not.",
-    "The interval is DeLong's, paired. It covers the luck of the held-out sample, and not that "
-    "of the training rows, nor any change in future customers or in the participant's data.",
-    "No score was opened. Scores were ranked in 128 cells and the ROC opened in steps of 16 "
-    "people, so KS and bad rates are approximate.",
+    "The interval is DeLong's, paired; under noise it is estimated from the model, and widened. It "
+    "covers the luck of the held-out sample, and not that of the training rows, nor any change in "
+    "future customers or in the participant's data.",
+    "No score was opened. Scores were ranked in 128 cells, and under noise one ROC opened in ten "
+    "bands, so KS and bad rates are approximate.",
     "A gain is real only if the participant's values were known on the day of each application, "
     "and it held the person by then. The job cannot check that.",
 )
@@ -41,11 +42,9 @@ MODEL_FIELDS = [
 
 
 def leading(record: Evaluation) -> Model | None:
-    """The smallest with nearly all the χ². The held-out rows have no say, or it would flatter."""
-    entries = sorted((f.entry.rank, f.entry.chi2) for f in record.features if f.entry)
-    added, models = [chi2 for _, chi2 in entries], record.gain.models
-    enough = (m for m in models if sum(added[: len(m.features)]) >= SHORTLIST * sum(added) - 1e-9)
-    return next(enough, models[-1] if models else None)
+    added = sorted((f.entry.rank, f.entry.chi2) for f in record.features if f.entry)
+    by_size = {len(model.features): model for model in record.gain.models}
+    return by_size[headline_size([chi2 for _, chi2 in added], list(by_size))] if by_size else None
 
 
 def offered(record: Evaluation) -> int:
@@ -63,6 +62,8 @@ def sentences(record: Evaluation, voice: Voice) -> list[str]:
                 auc=record.gain.training_auc,
             )
         )
+    if record.gain.has_blank_rows:
+        headline.append(tell("That includes knowing which of its rows have no value at all."))
     lines = [joined(voice, *headline)]
     if model and (largest := record.gain.models[-1]) is not model:
         lines.append(
@@ -157,15 +158,21 @@ def tables(record: Evaluation) -> dict[str, Table]:
             f.name,
             Rounded(f.entry.chi2, 2, False),
             f.entry.share,
-            f.iv,
-            f.iv_holdout,
+            *_ivs(f),
             f.coverage,
         )
         for f in record.features
         if f.entry
     ]
     later = [
-        (f.name, Word(f.party), f.coverage, f.coverage_holdout, f.psi_holdout, f.iv, f.iv_holdout)
+        (
+            f.name,
+            Word(f.party),
+            f.coverage,
+            f.coverage_holdout,
+            noisy(f.psi_holdout, f.psi_error),
+            *_ivs(f),
+        )
         for f in record.features
         if f.coverage_holdout is not None
     ]
@@ -229,6 +236,10 @@ def tables(record: Evaluation) -> dict[str, Table]:
             "Method and limits", [field("text", "Notes")], [(Word(text),) for text in method]
         ),
     }
+
+
+def _ivs(feature: Feature) -> list[float | None]:
+    return [noisy(iv, feature.iv_error) for iv in (feature.iv, feature.iv_holdout)]
 
 
 def _approval(baseline: Performance, model: Model | None) -> Table:

@@ -8,6 +8,7 @@ from itertools import combinations
 from typing import Any
 
 import jinja2
+from msgspec.structs import replace
 
 from fedscreen.model.records import (
     UNASSESSED,
@@ -15,7 +16,7 @@ from fedscreen.model.records import (
     Finished,
 )
 from fedscreen.report import charts, contents, drifts, gains, verdict
-from fedscreen.report.table import Table, field, show
+from fedscreen.report.table import Table, field, noisy, show
 from fedscreen.report.words import Voice, printable, say
 from fedscreen.stats.divergence import band
 
@@ -34,6 +35,7 @@ def render(record: Finished, voice: Voice) -> str:
     environment.filters |= {
         "show": partial(show, voice=voice),
         "printable": printable,
+        "noisy": noisy,
         "brief": _brief,
     }
     environment.globals |= {
@@ -45,7 +47,10 @@ def render(record: Finished, voice: Voice) -> str:
         "zip": zip,
         "unassessed": UNASSESSED,
         "shown_vif": contents.shown_vif,
-        "bin_table": lambda bins: Table("Bins", fields, contents.bin_rows(bins, fields)),
+        "bin_table": lambda feature, bins: Table(
+            "Bins", fields, contents.bin_rows(replace(feature, bins=bins), fields)
+        ),
+        "shown_psi": contents.shown_psi,
         "drifts": drifts,
         "drift_table": contents.drift_table,
         "leading": gains.leading,

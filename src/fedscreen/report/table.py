@@ -1,6 +1,7 @@
 """A table of a result, for the terminal, the page, the workbook and a notebook alike."""
 
 import html
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -33,6 +34,15 @@ class Rounded(float):
         number.decimals = 0 if is_lower_bound else max(digits - len(str(int(value))), 0)
         number.prefix = "> " if is_lower_bound else ""
         return number
+
+
+def noisy(value: Any, error: float | None, style: Style = "3") -> Any:
+    """To be shown down to the first digit that noise moves, if its style has more."""
+    if value is None or not error or not style.isdigit():
+        return value
+    number = Rounded(value, 0, False)
+    number.decimals = min(max(-math.floor(math.log10(2 * error)), 1), int(style))
+    return number
 
 
 @dataclass(frozen=True)
@@ -113,5 +123,5 @@ def _plain(cell: Any) -> Any:
 def show(cell: object, style: Style, voice: Voice = PLAIN) -> str:
     cell = localise(cell, voice)
     if isinstance(cell, Rounded):
-        return f"{cell.prefix}{cell:,.{cell.decimals}f}"
+        return f"{cell.prefix}{cell:z,.{cell.decimals}f}"
     return "" if cell is None else cell if isinstance(cell, str) else format(cell, _FORMATS[style])

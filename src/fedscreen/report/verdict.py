@@ -1,7 +1,10 @@
 """A result in a few sentences."""
 
+from decimal import Decimal
 from functools import partial
+from statistics import median
 
+from fedscreen.model import promise
 from fedscreen.model.disclosure import GIVES_ROWS_AWAY, POOLING_ONLY
 from fedscreen.model.records import (
     Comparison,
@@ -9,6 +12,7 @@ from fedscreen.model.records import (
     Finished,
     Match,
     Screening,
+    Stability,
 )
 from fedscreen.model.settings import Language
 from fedscreen.report import comparison, drifts, gains
@@ -36,6 +40,10 @@ def sentences(record: Finished, lang: Language = "en") -> list[str]:
         lines.append(
             tell("One row stands for each of {people:,} people; {count:,} more were set aside.")
         )
+    if record.noise and not isinstance(record, Comparison):
+        lines += _noise(record, voice)
+    elif GIVES_ROWS_AWAY.intersection(record.disclosed):
+        lines.append(say(POOLING_ONLY, voice))
     if record.is_rehearsal:
         lines.append(say("This is a rehearsal: both files were on one machine.", voice))
     return lines
@@ -91,8 +99,6 @@ def _screening(record: Screening, voice: Voice) -> list[str]:
                 "Passed, but not among the strongest that the VIF step takes: {count}.", count=count
             )
         )
-    if GIVES_ROWS_AWAY.intersection(record.disclosed):
-        lines.append(tell(POOLING_ONLY))
     if record.leverage and (count := record.leverage.initiator + record.leverage.participant):
         lines.append(
             tell("Extreme rows or values counted as missing for VIF: {count}.", count=count)
@@ -104,9 +110,7 @@ def _reselection(record: Screening, voice: Voice) -> list[str]:
     if record.reselection is None:
         return []
     tell, holds = partial(say, voice=voice), record.reselection.holds
-    lines = [
-        tell("Selected again from a saved result, with no partner. Bins, IV and PSI are exact.")
-    ]
+    lines = [tell("Selected again from a saved result, with no partner, from the same counts.")]
     if "vif" in holds:
         lines.append(
             tell("The job's joint and local VIFs still hold, among the features that it assessed.")
@@ -125,6 +129,28 @@ def _reselection(record: Screening, voice: Voice) -> list[str]:
     if names := [printable(f.name) for f in record.features if "needs-new-job" in f.marks]:
         lines.append(tell("Only a new job can settle the VIF of: {names}.", names=", ".join(names)))
     return lines
+
+
+def _noise(record: Screening | Stability, voice: Voice) -> list[str]:
+    """How far it moves a typical figure, and what it promises."""
+    tell = partial(say, voice=voice)
+    errors = {
+        "an IV by {error}": [getattr(feature, "iv_error", 0) for feature in record.features],
+        "a PSI by {error}": [
+            error
+            for f in record.features
+            for error in (getattr(f, "period_errors", None) or {"": f.psi_error}).values()
+        ],
+        "the gain by {error}": [record.gain.auc_error] if isinstance(record, Evaluation) else [],
+    }
+    moves = [tell("a count by about {noise:g}", noise=record.noise)]
+    for text, each in errors.items():
+        if some := [error for error in each if error]:
+            moves.append(tell(text, error=f"{Decimal(f'{median(some):.1g}'):f}"))
+    return [
+        tell("The participant's noise moves {moves}.", moves=", ".join(moves)),
+        joined(voice, tell(promise.SENTENCE, chance=record.promise), tell(promise.LIMITS)),
+    ]
 
 
 def _match_fell(match: Match, voice: Voice) -> str:

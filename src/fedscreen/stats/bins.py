@@ -149,19 +149,25 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return bool(wide.max() > COARSE_SHARE * counts.sum())
 
 
-def learn(column: Values, count: int, special: tuple[float, ...], cells_a_bin: int = 0) -> Bins:
+def learn(
+    column: Values,
+    count: int,
+    special: tuple[float, ...],
+    cells_a_bin: int = 0,
+    least: int = SMALL_CELL,
+) -> Bins:
     """`cells_a_bin` limits the cuts, each of which is a real value, in a column with few values."""
     column = column.as_missing(special)
     if column.levels is not None:
         names = column.levels
-        common = frequent(column.level_counts(), SMALL_CELL)
+        common = frequent(column.level_counts(), least)
         levels = tuple(names[i] for i in common if len(names[i]) <= MAX_LEVEL)
         return Bins("levels", levels=levels, special=special)
     ordered, starts = in_order(column), [0]
     while starts[-1] < len(ordered) and len(starts) <= count:
         starts.append(int(np.searchsorted(ordered, ordered[starts[-1]], "right")))
     if starts[-1] == len(ordered):
-        values = (ordered[starts[i]] for i in sorted(frequent(np.diff(starts), SMALL_CELL)))
+        values = (ordered[starts[i]] for i in sorted(frequent(np.diff(starts), least)))
         return Bins("values", tuple(map(float, values)), special=special)
     count = min(count, len(ordered) // cells_a_bin) if cells_a_bin else count
     ranks = [-(-i * len(ordered) // count) - 1 for i in range(1, count)]
@@ -207,29 +213,9 @@ def of_levels(levels: list[str]) -> Extent:
     return Extent(level=levels[0]) if len(levels) == 1 else Extent(levels=levels)
 
 
-def blurred_coverage(present: int, rows: int) -> float:
-    """To 0.1%, and never showing a count under 10."""
-    return (
-        0.0
-        if present < SMALL_CELL
-        else 1.0
-        if rows - present < SMALL_CELL
-        else round(present / rows, 3)
-    )
-
-
 def frequent(counts: Ints, least: int) -> list[int]:
     """The commonest levels that have `least` rows, by descending count, then by position."""
     return [int(i) for i in np.argsort(-counts, kind="stable")[:MAX_LEVELS] if counts[i] >= least]
-
-
-def merge_small(counts: Ints) -> tuple[list[int], Bytes]:
-    """The bins that remain when each of under 10 rows joins the largest, and where each went."""
-    largest = int(counts.argmax())
-    remaining = [i for i, rows in enumerate(counts) if rows >= SMALL_CELL or i == largest]
-    target = np.full(len(counts), remaining.index(largest), np.uint8)
-    target[remaining] = range(len(remaining))
-    return remaining, target
 
 
 def cross_count(bins: Bytes, size: int, groups: Ints, group_count: int) -> Ints:

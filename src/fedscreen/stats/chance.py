@@ -1,19 +1,25 @@
 """Whether what a feature's counts show is beyond chance."""
 
 import math
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 
 from fedscreen.model.arrays import Bools, Floats, Ints
+from fedscreen.stats.divergence import Histogram, excess
 
 NOISE_LEVEL = 0.025
 HALF = 0.5
 _LEVEL = 0.005  # for all of a feature's periods together
 
 
-def no_relation(goods: Ints, bads: Ints) -> float:
-    """The p-value of the G-test, with Williams's correction."""
+def no_relation(goods: Ints, bads: Ints, variances: Floats) -> float:
+    """A p-value. With noise it is Pearson's, and else the G-test's with Williams's correction."""
+    if variances.any():
+        both, rate = goods + bads, bads.sum() / (goods.sum() + bads.sum())
+        spread = both.clip(0) * rate * (1 - rate) + variances * (rate**2 + (1 - rate) ** 2)
+        return chi_squared_tail(np.sum((bads - rate * both) ** 2 / spread), len(both) - 1)
     seen = np.array([goods, bads], np.float64)[:, goods + bads > 0]
     rows, df = seen.sum(), seen.shape[1] - 1
     if not df:
@@ -25,7 +31,7 @@ def no_relation(goods: Ints, bads: Ints) -> float:
 
 
 def chi_squared_tail(statistic: float, df: int) -> float:
-    if (half := statistic / 2) <= 0:
+    if (half := statistic / 2) <= 0 or not df:
         return 1.0
     powers = (df / 2 - k for k in range(1, df // 2 + 1))
     terms = (math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)
@@ -39,7 +45,24 @@ def entry_bar(freedom: float, candidates: int) -> float:
     return freedom * (1 - spread + z * math.sqrt(spread)) ** 3
 
 
-def reversal(goods: Ints, bads: Ints, woes: Floats, tested: int) -> tuple[Floats, float | None]:
+def psi_bar(first: Histogram, second: Histogram, periods: int) -> float:
+    """The PSI that chance and noise give any of so many steady periods once in 200.
+
+    Each bin's term is a χ² at a scale of its own, so Satterthwaite's single χ² stands for the sum.
+    """
+    shares = (first.rows + second.rows) / (first.total + second.total)
+    steady = (replace(side, rows=shares * side.total) for side in (first, second))
+    noise = excess(*steady)[~(first.is_rare & second.is_rare)]
+    if not noise.any():
+        return 0
+    scales = noise + 1 / first.total + 1 / second.total
+    scale, tests = scales @ scales / scales.sum(), round(periods * NOISE_LEVEL / _LEVEL)
+    return float(scale * entry_bar(scales.sum() / scale, tests) - noise.sum())
+
+
+def reversal(
+    goods: Ints, bads: Ints, noise: Floats, woes: Floats, tested: int
+) -> tuple[Floats, float | None]:
     """For periods × bins: each period's Σ (p - q)·WOE, and the lowest that is surely negative.
 
     That sum is the bads' mean WOE less the goods'. It is NaN in a period that lacks a class. Only
@@ -52,22 +75,27 @@ def reversal(goods: Ints, bads: Ints, woes: Floats, tested: int) -> tuple[Floats
         (goods + bads) / sizes.sum(axis=0)[:, None],
     )
     variances = np.maximum(shares @ woes**2 - (shares @ woes) ** 2, 1e-12) * (1 / sizes).sum(axis=0)
+    variances += (
+        np.cov(woes, aweights=noise + 1e-12, ddof=0) * noise.sum() * (sizes**-2).sum(axis=0)
+    )
     is_tested = np.isfinite(sums) & (np.arange(len(sums)) < tested)
     is_sure = is_tested & (sums < -_critical(int(is_tested.sum())) * np.sqrt(variances))
     return sums, float(sums[is_sure].min()) if is_sure.any() else None
 
 
-def fall(filled: Floats, rows: Ints, are_known: Bools) -> float | None:
+def fall(filled: Floats, rows: Ints, are_known: Bools, noise: float = 0) -> float | None:
     """The lowest later share over the base's, if that is surely half or less.
 
     The base is the first period, or for a feed that began late the first with half of its best.
+    `noise` is the variance of each count that is filled.
     """
     if not filled[are_known].any():
         return None
     base = int(np.argmax(are_known & (filled / rows > HALF * (filled / rows)[are_known].max())))
     filled, rows = filled[base:], rows[base:]
     shares, pooled = filled / rows, (filled[0] + filled) / (rows[0] + rows)
-    errors = np.sqrt(np.maximum(pooled * (1 - pooled), 0) * (1 / rows[0] + 1 / rows))
+    variances = np.maximum(pooled * (1 - pooled), 0) * (1 / rows[0] + 1 / rows)
+    errors = np.sqrt(variances + noise * (1 / rows[0] ** 2 + 1 / rows**2))
     is_sure = (shares <= HALF * shares[0]) & (shares[0] - shares > _critical(len(rows)) * errors)
     return float(shares[is_sure].min() / shares[0]) if is_sure.any() else None
 

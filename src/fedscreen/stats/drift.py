@@ -1,29 +1,63 @@
-"""What the participant's shares by bin may say, and what they say of a PSI's cause."""
+"""What the participant's histogram may say, and what its shares by bin say of a PSI's cause."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from fedscreen.model.arrays import Bytes, Floats, Ints
+from fedscreen.model import promise
+from fedscreen.model.arrays import Bools, Bytes, Floats
 from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.records import SHIFTS, Bin, Shift, ShiftCode
-from fedscreen.stats.divergence import ratios
+from fedscreen.stats.divergence import Histogram
 
 POOLED = 255
 _ONE_WAY = 0.6  # of the gap between two cumulative distributions
 
 
-def percents(counts: Ints) -> Bytes:
-    """Cells under 10 rows are pooled. A pool that small joins the largest, lest it be inferred."""
-    is_small = counts < SMALL_CELL
-    shown, pool = counts.copy(), counts[is_small].sum()
-    shown[counts.argmax()] += pool if pool < SMALL_CELL else 0
-    return np.where(is_small, POOLED, np.rint(100 * shown / counts.sum())).astype(np.uint8)
+def about(rows: int) -> int:
+    """The nearest power of two, which is all that is told of a sample's size."""
+    return int(2 ** round(np.log2(rows)))
+
+
+def noisy(counts: Floats, rows: int, deviation: float) -> tuple[Histogram, Bools]:
+    """From its counts with their noise; and which bins are rare. It has `about` so many rows.
+
+    A bin aimed at one person in each of many columns would average the noise away. So under noise
+    a rare bin gets a fixed share, and is left out of the total unless such bins add up to much.
+    """
+    if not deviation:
+        return Histogram.of(counts), counts == 0
+    is_rare = counts < promise.SURE * deviation
+    pool, total = counts[is_rare].sum(), counts[~is_rare].sum()
+    total += pool if pool > promise.SURE * promise.spread(deviation, is_rare.sum()) else 0
+    total, fixed = max(total, rows / 2), min(promise.SURE / 2 * deviation / rows, 1 / len(counts))
+    added = np.where(is_rare, 0, deviation**2 + promise.STRANGERS * counts / total)
+    left = added * (1 - counts / total).clip(0)
+    return Histogram(np.where(is_rare, fixed * total, counts), total, added, left), is_rare
+
+
+def are_rare(expected: Histogram, rows: int, deviation: float) -> Bools:
+    """Where that is so on both sides, a bin adds nothing."""
+    return np.asarray((expected.rows == 0) | (expected.shares * rows < promise.SURE * deviation))
+
+
+def error(expected: Histogram, rows: int, deviation: float, psi: float) -> float:
+    """About the deviation that noise gives a PSI, for a sample of `about` so many rows."""
+    shares = expected.shares[~are_rare(expected, rows, deviation)]
+    if not (deviation and len(shares)):
+        return 0
+    excess = (deviation**2 + promise.STRANGERS * shares) * (1 - shares) / (shares * rows**2)
+    return float(np.sqrt((excess**2).sum() * (2 + 4 * psi / (excess.sum() or 1))))
+
+
+def percents(histogram: Histogram, is_rare: Bools) -> Bytes:
+    whole = np.rint(100 * histogram.shares.clip(max=1))
+    return np.where(is_rare | (histogram.rows < SMALL_CELL), POOLED, whole).astype(np.uint8)
 
 
 def psi_parts(cells: Sequence[Bin], shares: Sequence[float | None], psi: float) -> list[float]:
     """Roughly. Bins that show no share divide what the others leave, by their expected shares."""
-    expected, actual = ratios(np.array([cell.rows for cell in cells])), _known(shares)
+    expected, actual = Histogram.of(np.array([cell.rows for cell in cells])).shares, _known(shares)
     parts = (actual - expected) * np.log(np.where(actual > 0, actual / expected, 1))
     unknown = expected * (actual == 0)
     parts += max(psi - parts.sum(), 0) * unknown / max(unknown.sum(), 0.01)

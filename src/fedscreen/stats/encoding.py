@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from fedscreen.model import promise
 from fedscreen.model.arrays import Floats, Ints
 from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.limits import MAX_COLUMNS
@@ -14,13 +15,11 @@ _MOST_CODES = 3  # at one end
 _CODE_LIKE = re.compile(r"-?(9{2,}[6-9]|8{3,}|7{3,})|-99")
 
 
-def support(present: Floats) -> int:
-    """How many values differ from the commonest; exact up to the most that a guard asks for."""
-    if not len(present):
-        return 0
+def commonest(present: Floats) -> float:
+    """Exact wherever fewer values differ from it than any guard asks for."""
     # A value that fills all but T rows is the commonest among any 2T + 1 of them.
     values, counts = np.unique(present[: 6 * MAX_COLUMNS + 1], return_counts=True)
-    return int(np.count_nonzero(present != values[counts.argmax()]))
+    return float(values[counts.argmax()]) if len(values) else np.nan
 
 
 def standardise(values: Floats) -> Floats:
@@ -50,17 +49,16 @@ def inverse(gram: Floats) -> Floats:
     return np.linalg.pinv(gram, rtol=_EXACT / max(len(gram), 1), hermitian=True).astype(np.float64)
 
 
-def level_groups(counts: Ints, pooled: int, least: int) -> tuple[Ints, Floats]:
-    """The group of each level and of the pool, and each group's rows.
+def level_groups(counts: Ints, rows: int, least: int, deviation: float) -> Ints:
+    """The group of each level and of the pool, from the commonest levels in descending order.
 
-    `counts` are the commonest levels in descending order, and `pooled` the rows of all the others.
     Levels under `least` rows are pooled too, and a pool under that joins the commonest level.
     """
-    named = len(frequent(counts, least))
+    named = len(frequent(counts, promise.surely_some(least, deviation)))
     group = np.minimum(np.arange(len(counts) + 1), named)
-    if np.bincount(group, [*counts, pooled])[-1] < least:
+    if rows - counts[:named].sum() < promise.surely_some(least, deviation, named):
         group[group == named] = 0
-    return group, np.bincount(group, [*counts, pooled]).astype(np.float64)
+    return group
 
 
 def dummies(group: Ints, sizes: Floats) -> Floats:

@@ -5,6 +5,7 @@ Plain deciles would lose half of a feature's IV where the customers are its top 
 
 import math
 from collections.abc import Sequence
+from decimal import Decimal
 from itertools import pairwise
 
 import numpy as np
@@ -16,13 +17,18 @@ from fedscreen.stats import bins
 from fedscreen.stats.bins import Bins, Values
 
 STEPS, _FEW_VALUES = 20, 30
+MOST_OFFSET = 30  # ranks by which a cut can move
+_SLACK = 15  # the fewest ranks, either way, within which it is rounded
 _TAILS = 0.05 / 2 ** np.arange(1, 6)
 
 
 def learn(
-    column: Values, count: int, special: tuple[float, ...]
+    column: Values, count: int, special: tuple[float, ...], offsets: Ints | None = None
 ) -> tuple[Bins, list[float | None], bool]:
-    """Cuts that leave 10 rows a bin; each bin's only value, if any; whether values are few."""
+    """Cuts that leave 10 rows a bin; each bin's only value, if any; whether values are few.
+
+    With secret `offsets`, each cut moves by so many ranks, and is then rounded.
+    """
     ordered = bins.in_order(column.as_missing(special))
     ends = np.flatnonzero(ordered[:-1] < ordered[1:]) + 1  # the rows up to each possible cut
     has_few = len(ends) < max(_FEW_VALUES, count)
@@ -31,19 +37,43 @@ def learn(
         tails = _TAILS[1 / steps > _TAILS]
         shares = np.sort([*tails, *np.arange(1, steps) / steps, *1 - tails])
         ranks = np.ceil((shares * len(ordered)).round(6))
+        ranks = ranks if offsets is None else np.sort(ranks + offsets[: len(ranks)])
         ends = ends[np.minimum(np.searchsorted(ends, ranks), len(ends) - 1)]
-    edges = [0]
+    edges, least = [0], SMALL_CELL if offsets is None else 2 * _SLACK + extra_rows(offsets)
     for end in ends.tolist():
-        if min(end - edges[-1], len(ordered) - end) >= SMALL_CELL:
+        if min(end - edges[-1], len(ordered) - end) >= least:
             edges.append(end)
-    cuts = tuple(float(ordered[edge - 1]) for edge in edges[1:])
+    edges.append(len(ordered))
+    cuts = [float(ordered[edge - 1]) for edge in edges[1:-1]]
+    if offsets is not None:
+        widths = np.diff(edges)
+        slacks = np.maximum(np.minimum(widths[:-1], widths[1:]) // 4, _SLACK)
+        inner = np.array(edges[1:-1], np.int64)
+        windows = zip(ordered[inner - slacks], ordered[inner + slacks - 1], strict=True)
+        cuts = sorted({_shortest(float(low), float(high)) for low, high in windows})
+        edges = [0, *np.searchsorted(ordered, cuts, "right").tolist(), len(ordered)]
     only = [
         float(ordered[start])
         if stop - start >= SMALL_CELL and ordered[start] == ordered[stop - 1]
         else None
-        for start, stop in pairwise([*edges, len(ordered)])
+        for start, stop in pairwise(edges)
     ]
-    return Bins("cuts", cuts, special=special), only, has_few
+    return Bins("cuts", tuple(cuts), special=special), only, has_few
+
+
+def extra_rows(offsets: Ints | None) -> int:
+    """That a bin or level needs, in secret, so that nobody knows whether one person tipped it."""
+    return 0 if offsets is None else int(offsets[-1] % 10)
+
+
+def _shortest(low: float, high: float) -> float:
+    """The lowest of the numbers in [low, high) that have the fewest digits."""
+    start = Decimal(repr(low))
+    for exponent in range(Decimal(max(-low, high)).adjusted() + 1, -400, -1):
+        rounded = float(math.ceil(start.scaleb(-exponent)) * Decimal(10) ** exponent)
+        if rounded < high:
+            return rounded + 0.0
+    return low
 
 
 def quantile_starts(rows: Ints, count: int, are_values: bool) -> list[int]:

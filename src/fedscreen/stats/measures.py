@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from fedscreen.model.arrays import Floats, Ints
-from fedscreen.model.measurements import Fine, Measured, Power
+from fedscreen.model.arrays import Array, Floats, Ints
+from fedscreen.model.measurements import Fine, Measured, Power, Psi
 from fedscreen.model.records import Bin
 from fedscreen.model.settings import Job
 from fedscreen.stats import bins, chance, divergence, fine_bins, optimal_bins
+from fedscreen.stats.divergence import Histogram
 
 _DECILES = 10
 
@@ -34,7 +35,7 @@ def merging(fine: Fine, job: Job) -> Ints:
     """Each fine bin's bin."""
     if not is_fitted(fine, job):
         return _by_quantile(fine, job.bins)
-    goods, bads = fine.totals
+    goods, bads = _by_class(fine, np.arange(len(fine.kinds)))
     return optimal_bins.homes(
         goods, bads, fine.kinds.count("value"), fine.rule != "levels", job.bins
     )
@@ -50,8 +51,10 @@ def measure(feature: Measured, fine: Fine, homes: Ints, job: Job, are_fitted: bo
         feature = _over_time(feature, fine, homes, job)
     if not fine.has_label:
         return feature
-    deciles = _merged(fine.totals, _by_quantile(fine, _DECILES))
-    noise_p = min(chance.no_relation(*some) for some in (fine.totals, deciles))
+    tested = (
+        _by_class(fine, some) for some in (np.arange(len(homes)), _by_quantile(fine, _DECILES))
+    )
+    noise_p = min(chance.no_relation(goods.rows, bads.rows, bads.added) for goods, bads in tested)
     freedom = _freedom(fine, homes, are_fitted)
     feature = replace(feature, noise_p=noise_p, freedom=freedom)
     return _against_label(feature, fine, homes, job.good_weight)
@@ -74,7 +77,7 @@ def with_reach(feature: Measured, fine: Fine, reach: Reach) -> Measured:
     Of one that was not counted, only the matches are known. They bound it from above.
     """
     counts = fine.by_period.sum(axis=1)
-    filled = reach.matched @ np.append(counts @ fine.is_value / counts.sum(axis=1), 1)
+    filled = reach.matched @ np.append((counts @ fine.is_value / counts.sum(axis=1)).clip(0, 1), 1)
     rows = reach.rows if feature.party == "participant" else reach.matched.sum(axis=1)
     is_known = (rows > 0) & (reach.matched[:, -1] == 0)
     is_tested = is_known | (rows > 0) & (np.cumsum(is_known * filled) > 0)
@@ -82,29 +85,19 @@ def with_reach(feature: Measured, fine: Fine, reach: Reach) -> Measured:
         reach.names[i]: round(float(filled[i] / rows[i]), 3)
         for i in np.flatnonzero(is_known).tolist()
     }
-    fall = chance.fall(filled[is_tested], rows[is_tested], is_known[is_tested])
+    noise = _noise_on_filled(fine, fine.variances[1] * fine.by_period.shape[1])
+    fall = chance.fall(filled[is_tested], rows[is_tested], is_known[is_tested], noise)
     return replace(feature, filled_by_period=shares, coverage_fall=fall)
 
 
 def coverage(feature: Measured, fine: Fine) -> float:
-    rows = fine.totals.sum(axis=0)
-    return _share(feature, int(rows @ fine.is_value), int(rows.sum()))
-
-
-def unit_woes(feature: Measured) -> tuple[Floats, Ints, float]:
-    """Each bin's WOE, centred and of length 1 or else zero; its labelled rows; and the length."""
-    woes, rows = (
-        np.array([getattr(cell, key) or 0 for cell in feature.bins]) for key in ("woe", "rows")
-    )
-    centred = woes - woes @ rows / rows.sum()
-    length = np.sqrt(centred**2 @ rows)
-    return centred / length if length > 1e-9 else centred * 0, rows, float(length)
+    return _filled_share(feature, fine, fine.totals.sum(axis=0))
 
 
 def _by_quantile(fine: Fine, count: int) -> Ints:
     ordered = fine.kinds.count("value") if fine.rule in ("cuts", "values") else 0
     starts = fine_bins.quantile_starts(
-        fine.totals.sum(axis=0)[:ordered], count, fine.rule == "values"
+        fine.totals.sum(axis=0)[:ordered].clip(0), count, fine.rule == "values"
     )
     return (
         np.searchsorted(
@@ -116,14 +109,19 @@ def _by_quantile(fine: Fine, count: int) -> Ints:
 
 def _by_bad_rate(fine: Fine, homes: Ints) -> Ints:
     """The same bins, with those of levels first, from the lowest bad rate up."""
-    goods, bads = _merged(fine.totals, homes)
+    goods, bads = merged(fine.totals, homes).clip(0)
     has_level = np.bincount(homes, np.array(fine.kinds) == "value") > 0
     order = np.argsort(np.where(has_level, bads / np.maximum(goods + bads, 1), 2), kind="stable")
     return np.argsort(order)[homes]
 
 
-def _merged(counts: Ints, homes: Ints) -> Ints:
+def merged(counts: Array, homes: Ints) -> Array:
     return np.asarray(counts @ (homes[:, None] == np.arange(homes.max() + 1)))
+
+
+def _by_class(fine: Fine, homes: Ints) -> list[Histogram]:
+    variances = merged(fine.variances[0], homes)
+    return [Histogram.of(rows, variances) for rows in merged(fine.totals, homes)]
 
 
 def _described(fine: Fine, homes: Ints) -> tuple[Bin, ...]:
@@ -144,7 +142,7 @@ def _described(fine: Fine, homes: Ints) -> tuple[Bin, ...]:
             fine=some,
         )
         for cell, some, core in zip(
-            bins.described(kinds, extents, _merged(rows, homes).tolist()),
+            bins.described(kinds, extents, merged(fine.totals, homes).clip(0).sum(axis=0).tolist()),
             members,
             cores,
             strict=True,
@@ -162,8 +160,10 @@ def _freedom(fine: Fine, homes: Ints, are_fitted: bool) -> float:
 
 
 def _against_label(feature: Measured, fine: Fine, homes: Ints, good_weight: float) -> Measured:
-    goods, bads = _merged(fine.totals, homes)
-    terms, woes = divergence.terms(bads, goods), divergence.log_ratios(bads, goods)
+    by_class = _by_class(fine, homes)[::-1]
+    terms, woes = divergence.terms(*by_class), divergence.log_ratios(*by_class)
+    iv, iv_error = divergence.total(*by_class)
+    bads, goods = (some.rows.clip(0) for some in by_class)
     weighted, has_rows = bads + good_weight * goods, goods + bads > 0
     rates = bads / np.where(has_rows, weighted, 1)
     lifts = rates / (bads.sum() / weighted.sum())
@@ -181,13 +181,15 @@ def _against_label(feature: Measured, fine: Fine, homes: Ints, good_weight: floa
     )
     labelled = bads[has_rows], goods[has_rows]
     power = Power(
-        float(terms.sum()),
+        iv,
         float(feature.freedom * (1 / bads.sum() + 1 / goods.sum())),
         *divergence.ks_and_auc(*labelled),
         float(lifts.max()),
+        iv_error,
     )
-    counts = _merged(fine.by_period, homes)
-    sums, reversal = chance.reversal(counts[:, 0], counts[:, 1], woes, fine.training_periods)
+    counts = merged(fine.by_period, homes)
+    noise = merged(fine.variances[1], homes)
+    sums, reversal = chance.reversal(counts[:, 0], counts[:, 1], noise, woes, fine.training_periods)
     by_period = {
         name: iv for name, iv in zip(fine.periods, sums.tolist(), strict=True) if not np.isnan(iv)
     }
@@ -198,10 +200,10 @@ def _against_label(feature: Measured, fine: Fine, homes: Ints, good_weight: floa
 
 def _held_out(feature: Measured, counts: Ints) -> Measured:
     """Under the bins and WOE of the training rows."""
-    goods, bads = _merged(counts, np.asarray(feature.homes))
+    goods, bads = merged(counts, np.asarray(feature.homes))
     woes = np.array([cell.woe for cell in feature.bins])
     cells = tuple(
-        msgspec.structs.replace(cell, goods_holdout=good, bads_holdout=bad)
+        msgspec.structs.replace(cell, goods_holdout=max(good, 0), bads_holdout=max(bad, 0))
         for cell, good, bad in zip(feature.bins, goods.tolist(), bads.tolist(), strict=True)
     )
     return replace(
@@ -216,20 +218,29 @@ def _against_development(
     counts = np.array([fine.totals.sum(axis=0), held.sum(axis=0)])
     filled, matched = counts @ fine.is_value, counts.sum(axis=1)
     rows = reach.parts if feature.party == "participant" else matched
-    falls = (feature.coverage_fall, chance.fall(filled / 1, rows, np.ones(2, bool)))
-    psi = float(divergence.terms(*_for_psi(counts, fine, job)).sum())
+    variances = 2 * fine.variances[0]
+    fall = chance.fall(
+        filled.clip(0) / 1, rows, np.ones(2, bool), _noise_on_filled(fine, variances)
+    )
+    falls = (feature.coverage_fall, fall)
+    if matched[1] >= divergence.SMALL_SAMPLE:
+        (psi,) = _psis(counts, variances, fine, job)
+        feature = replace(feature, psi_holdout=psi.value, psis=(*feature.psis, psi))
     return replace(
         feature,
-        psi_holdout=psi if matched[1] >= divergence.SMALL_SAMPLE else None,
-        coverage_holdout=_share(feature, int(filled[1]), int(matched[1])),
+        coverage_holdout=_filled_share(feature, fine, counts[1]),
         coverage_fall=min((fall for fall in falls if fall is not None), default=None),
     )
 
 
-def _for_psi(counts: Ints, fine: Fine, job: Job) -> Ints:
-    """In equal bins, since those that were fitted would hide a shift."""
+def _psis(counts: Ints, variances: Floats, fine: Fine, job: Job) -> list[Psi]:
+    """Of each later row against the first, in equal bins: fitted ones would hide a shift."""
     is_optimal = fine.has_label and job.binning != "quantile"
-    return _merged(counts, _by_quantile(fine, _DECILES if is_optimal else job.bins))
+    homes = _by_quantile(fine, _DECILES if is_optimal else job.bins)
+    base, *later = (Histogram.of(rows, merged(variances, homes)) for rows in merged(counts, homes))
+    return [
+        Psi(*divergence.total(rows, base), chance.psi_bar(rows, base, len(later))) for rows in later
+    ]
 
 
 def _over_time(feature: Measured, fine: Fine, homes: Ints, job: Job) -> Measured:
@@ -237,19 +248,27 @@ def _over_time(feature: Measured, fine: Fine, homes: Ints, job: Job) -> Measured
     counts = fine.by_period.sum(axis=1)
     cells = tuple(
         msgspec.structs.replace(cell, rows_by_period=rows)
-        for cell, rows in zip(feature.bins, _merged(counts, homes).T.tolist(), strict=True)
+        for cell, rows in zip(feature.bins, merged(counts, homes).clip(0).T.tolist(), strict=True)
     )
     shares = {
-        name: _share(feature, int(rows @ fine.is_value), int(rows.sum()))
+        name: _filled_share(feature, fine, rows)
         for name, rows in zip(fine.periods, counts, strict=True)
     }
-    base, *later = _for_psi(counts, fine, job)
-    psi = {
-        name: float(divergence.terms(rows, base).sum())
-        for name, rows in zip(fine.periods[1:], later, strict=True)
-    }
-    return replace(feature, bins=cells, coverage_by_period=shares, psi_by_period=psi or None)
+    psis = _psis(counts, fine.variances[1] * fine.by_period.shape[1], fine, job)
+    return replace(
+        feature,
+        bins=cells,
+        coverage_by_period=shares,
+        psi_by_period={name: psi.value for name, psi in zip(fine.periods[1:], psis, strict=True)}
+        or None,
+        psis=tuple(psis),
+    )
 
 
-def _share(feature: Measured, present: int, rows: int) -> float:
-    return present / rows if feature.party == "initiator" else bins.blurred_coverage(present, rows)
+def _filled_share(feature: Measured, fine: Fine, rows: Ints) -> float:
+    share = float(np.clip(rows @ fine.is_value / rows.sum(), 0, 1))
+    return share if feature.party == "initiator" else round(share, 3)
+
+
+def _noise_on_filled(fine: Fine, variances: Floats) -> float:
+    return float(Histogram.of(np.zeros(2), np.bincount(fine.is_value, variances, 2)).left[0])

@@ -1,6 +1,6 @@
 """Supervised bins, merged from the counts of fine ones.
 
-The runs chosen have the highest IV, less what noise adds for each: 1/bads + 1/goods. The bad rate
+The runs chosen have the highest IV, less what chance adds for each: 1/bads + 1/goods. The bad rate
 rises or falls strictly from run to run, or turns once, at 16 times that cost.
 """
 
@@ -9,7 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from fedscreen.model.arrays import Floats, Ints
+from fedscreen.model.arrays import Ints
+from fedscreen.stats import divergence
+from fedscreen.stats.divergence import Histogram
 
 LEAST_ROWS = 30
 _LEAST_SHARE, _LEAST_BADS = 0.05, 30  # either will do, so that a risky tail keeps its own bin
@@ -19,12 +21,14 @@ _PER_LOG_OF_BINS = 1.4
 _STEPS = ((0, 0, 1), (1, 1, -1), (1, 2, 1), (0, 3, -1), (2, 2, 1), (3, 3, -1))
 
 
-def homes(goods: Ints, bads: Ints, values: int, are_ordered: bool, most: int) -> Ints:
+def homes(goods: Histogram, bads: Histogram, values: int, are_ordered: bool, most: int) -> Ints:
     """Each fine bin's merged one. The first `values` form runs, and the others stand alone."""
-    rows, order = goods + bads, np.arange(values)
-    if not are_ordered:
-        order = np.argsort(bads[:values] / np.maximum(rows[:values], 1), kind="stable")
-    edges = best_edges(goods[order], bads[order], int(goods.sum()), int(bads.sum()), most)
+    rows, order = goods.rows + bads.rows, np.arange(values)
+    if not are_ordered:  # a level that is mostly noise sorts as the mean does
+        prior = bads.added * rows.sum() / bads.total
+        rates = (bads.rows + bads.added) / np.maximum(rows + prior, 1)
+        order = np.argsort(rates[:values], kind="stable")
+    edges = best_edges(goods.runs(order), bads.runs(order), most)
     found = np.arange(len(rows)) + len(edges)
     for run, (start, stop) in enumerate(pairwise(edges)):
         found[order[start:stop]] = run
@@ -44,11 +48,13 @@ def freedom(ordered: int, alone: int) -> float:
     return _PER_LOG_OF_BINS * math.log(ordered) + alone
 
 
-def best_edges(goods: Ints, bads: Ints, all_goods: int, all_bads: int, most: int) -> list[int]:
+def best_edges(goods: Histogram, bads: Histogram, most: int) -> list[int]:
     """Of at most so many runs, by dynamic programming over a path's last run and phase."""
-    count, noise = len(goods), 1 / all_goods + 1 / all_bads
-    worths, rates = _runs(goods, bads, all_goods, all_bads)
-    worths -= noise
+    count, rows = len(goods.rows) - 1, goods.rows + bads.rows
+    chance, rates = 1 / goods.total + 1 / bads.total, bads.rows / np.maximum(rows, 1)
+    is_large = (rows >= _LEAST_SHARE * (goods.total + bads.total)) | (bads.rows >= _LEAST_BADS)
+    is_run = is_large & (rows >= LEAST_ROWS) & ~np.tri(count + 1, dtype=bool)
+    worths = np.where(is_run, divergence.terms(bads, goods) - chance, -np.inf)
     # [first, middle, last]: how the rate moves from one run to the next.
     moves = np.sign(rates[None] - rates[:, :, None])
     # With each middle's earlier runs in order of rate, those that allow a move come first.
@@ -63,7 +69,7 @@ def best_edges(goods: Ints, bads: Ints, all_goods: int, all_bads: int, most: int
         for phase, after, move in _STEPS:
             np.maximum.accumulate(before[phase][orders[move], middles], out=running[1:])
             best = running[allowed[move], middles[:, None]]
-            scores[after] = np.maximum(scores[after], best + worths - _cost(phase, after, noise))
+            scores[after] = np.maximum(scores[after], best + worths - _cost(phase, after, chance))
         layers.append(scores)
     ends = np.array([layer[..., -1] for layer in layers])
     if not np.isfinite(ends).any():
@@ -76,24 +82,12 @@ def best_edges(goods: Ints, bads: Ints, all_goods: int, all_bads: int, most: int
             if after == phase:
                 fits = moves[:, edges[0], edges[1]] == move
                 options[earlier, fits] = before[earlier, fits, edges[0]] - _cost(
-                    earlier, after, noise
+                    earlier, after, chance
                 )
         phase, start = map(int, np.unravel_index(options.argmax(), options.shape))
         edges.insert(0, start)
     return edges
 
 
-def _cost(phase: int, after: int, noise: float) -> float:
-    return _TURN_COST * noise * (phase != after)
-
-
-def _runs(goods: Ints, bads: Ints, all_goods: int, all_bads: int) -> tuple[Floats, Floats]:
-    """[start, stop]: each run's part of the IV, or minus infinity if too small; its bad rate."""
-    good, bad = (
-        totals - totals[:, None] for totals in (np.cumsum([0, *goods]), np.cumsum([0, *bads]))
-    )
-    rows = good + bad
-    p, q = np.maximum(bad, 0.5) / all_bads, np.maximum(good, 0.5) / all_goods
-    is_large = (rows >= _LEAST_SHARE * (all_goods + all_bads)) | (bad >= _LEAST_BADS)
-    worths = np.where((rows >= LEAST_ROWS) & is_large, (p - q) * np.log(p / q), -np.inf)
-    return worths, bad / np.maximum(rows, 1)
+def _cost(phase: int, after: int, chance: float) -> float:
+    return _TURN_COST * chance * (phase != after)

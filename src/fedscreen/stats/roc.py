@@ -1,14 +1,17 @@
 """AUC, ROC and what a score would approve, in the clear. Higher is riskier."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Floats
+from fedscreen.model.arrays import Bools, Floats, Ints
 from fedscreen.model.records import Rise
+from fedscreen.stats import logistic
 
 APPROVAL_RATES = np.arange(1, 21) / 20
 _POINTS = 50
+_DRAWN_ROWS = 30_000
 _Z = 1.96
 _ROUNDING_VARIANCE = 2 * 0.001**2 / 12  # a gain beyond the match is rounded twice
 
@@ -68,14 +71,38 @@ def bad_rates(counts: Floats, good_weight: float) -> list[float]:
     return [round(rate, 4) for rate in (np.interp(wanted, approved, bads) / wanted).tolist()]
 
 
-def from_stairs(
-    stairs: Floats, step: int, are_known: Bools, expected: Floats, rows: float
+def likely_scores(
+    odds: Floats, is_bad: Bools, terms: Sequence[tuple[Floats, Ints]], variance: float
 ) -> Floats:
-    """A running count, from its whole steps where those are known, and else as expected."""
-    counts, known = expected.copy(), np.flatnonzero(are_known)
-    for stair in np.unique(stairs[known]):
-        cells = known[stairs[known] == stair]
-        height = min(step - 1, rows - stair * step)
-        counts[cells] = stair * step + height * (np.arange(len(cells)) + 0.5) / len(cells)
-    counts[-1] = rows
-    return np.minimum.accumulate(np.maximum.accumulate(counts.clip(0, rows))[::-1])[::-1]
+    """Draws × rows: what a model might make of these log-odds, from what is known in the clear.
+
+    Each term is drawn from its values, by the goods or the bads that have each. Their sum is then
+    scaled to the `variance` that the model adds, with rows weighted as in its fit.
+    """
+    generator = np.random.default_rng(0)  # it hides nothing, and must repeat
+    added = np.zeros((math.ceil(_DRAWN_ROWS / len(odds)), len(odds)))
+    for values, classes in terms:
+        for own, rows in zip((~is_bad, is_bad), classes, strict=True):
+            chances = (rows + 0.5) / (rows + 0.5).sum()
+            added[:, own] += generator.choice(values, added[:, own].shape, p=chances)
+    p = logistic.probability(odds)
+    weights = np.broadcast_to(p * (1 - p) + 1e-12, added.shape)
+    added -= np.average(added, weights=weights)
+    return odds + added * math.sqrt(variance / max(np.average(added**2, weights=weights), 1e-12))
+
+
+def bands(likely: Floats, count: int) -> Ints:
+    """Each cell's, among so many that are of about equal length along the ROC."""
+    if count == likely.shape[1]:
+        return np.arange(count)
+    lengths = (likely / np.maximum(likely.sum(axis=1, keepdims=True), 1)).mean(axis=0)
+    middles = (lengths.cumsum() - lengths / 2).clip(0, 1 - 1e-9)
+    return np.unique((middles * count).astype(np.int64), return_inverse=True)[1]
+
+
+def from_bands(counts: Floats, bands: Ints, likely: Floats, rows: float) -> Floats:
+    """One class's running count by cell. A band's rows, less the mean noise, lie as is likely."""
+    counts = counts[: bands.max() + 1]
+    running = (counts - (counts.sum() - rows) / len(counts)).cumsum().clip(0, rows)
+    counts, likely = np.diff(np.maximum.accumulate(running), prepend=0), likely + 1e-9
+    return np.asarray((likely * (counts / np.bincount(bands, likely))[bands]).cumsum())

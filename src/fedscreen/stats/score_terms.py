@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedscreen.model.arrays import Bools, Floats
-from fedscreen.model.guards import GROUP_ROWS, SMALL_CELL
+from fedscreen.model.guards import SMALL_CELL, SUPPORT
 
 _LOGISTIC_DEVIATION = np.pi / np.sqrt(3)
 _BENDS = (-1, 0, 1)  # in deviations
@@ -23,7 +23,7 @@ def of(values: Floats, codes: tuple[float, ...], is_training: Bools) -> list[Flo
     is_end = np.zeros(len(distinct), bool)
     is_end[:_END_VALUES] = is_end[-_END_VALUES:] = True
     usual = np.median(counts[~is_end]) if not is_end.all() else np.inf
-    spikes = distinct[is_end & (counts >= max(GROUP_ROWS, _SPIKE * usual))]
+    spikes = distinct[is_end & (counts >= max(SUPPORT, _SPIKE * usual))]
     line = _line(values, ~is_blank & ~np.isin(values, [*codes, *spikes]), is_training)
     if line is None:
         return []
@@ -41,8 +41,8 @@ def _line(values: Floats, is_ranked: Bools, is_training: Bools) -> Floats | None
     shares = ((counts.cumsum() - counts / 2) / counts.sum())[place]
     ranked = np.log(shares / (1 - shares)) / _LOGISTIC_DEVIATION
     ordered = np.sort(ranked[is_training[is_ranked]])
-    if len(ordered) < 2 * GROUP_ROWS or ordered[GROUP_ROWS - 1] == ordered[-GROUP_ROWS]:
+    if len(ordered) < 2 * SUPPORT or ordered[SUPPORT - 1] == ordered[-SUPPORT]:
         return None
     line = np.zeros(len(values))
-    line[is_ranked] = ranked.clip(ordered[GROUP_ROWS - 1], ordered[-GROUP_ROWS])
+    line[is_ranked] = ranked.clip(ordered[SUPPORT - 1], ordered[-SUPPORT])
     return line

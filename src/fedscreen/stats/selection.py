@@ -60,8 +60,9 @@ def judge_alone(features: Sequence[Measured], rules: Rules) -> dict[int, Drop]:
             return Drop("iv", feature.iv, rules.min_iv)
         if feature.noise_p is not None and feature.noise_p >= chance.NOISE_LEVEL:
             return Drop("noise", feature.noise_p, chance.NOISE_LEVEL)
-        if feature.psi is not None and feature.psi > rules.max_psi:
-            return Drop("psi", feature.psi, rules.max_psi)
+        shifts = [psi.value for psi in feature.psis if psi.value > max(rules.max_psi, psi.bar)]
+        if shifts:
+            return Drop("psi", max(shifts), rules.max_psi)
         if feature.coverage_fall is not None:
             return Drop("coverage", feature.coverage_fall, chance.HALF)
         if feature.reversal is not None:

@@ -25,6 +25,7 @@ _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
 _BLANKS = ("", "NULL", "null", "\\N", "#N/A", "N/A")  # but NA may be someone's ID
 _LIKELY_BLANKS = (*MISSING, "NONE", "<NA>", "UNKNOWN", ".", "-", "?")
 _MOST_MONTHS = 2000
+_RUNNING_NUMBER = 8  # characters, up to which the usual length differs from sample to sample
 _QUOTE = '"'
 _PERIOD = re.compile(r"(19|20)\d\d(\W?(0[1-9]|1[0-2]|W\d\d))?(\.0)?|[A-Z][a-z]{2}-\d\d")
 _HEX_DIGEST = "(?i)[0-9a-f]{32}([0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}"
@@ -95,6 +96,12 @@ class Keys:
         recipe = replace(self._recipe, parts=parts)
         return self if parts == self._recipe.parts else _read(recipe, workers)
 
+    def spelling(self, part: int) -> str:
+        """How one part is written when it is digested."""
+        (length, alphabet), hashing = self.shapes[part], self._recipe.parts[part].hashing
+        size = length if length > _RUNNING_NUMBER else f"up to {_RUNNING_NUMBER}"
+        return f"{size} characters ({alphabet}{f', by --id-hash {hashing}' if hashing else ''})"
+
     def most_distinct(self, among: Sequence[int]) -> int:
         """Of these parts, the one with the most distinct values, dates aside."""
         if len(among) == 1:
@@ -104,9 +111,9 @@ class Keys:
         distinct = source.rows(f"SELECT {counts} FROM {source.scan}")[0]
         return max(among, key=lambda i: (not shapes.is_date(self.shapes[i]), distinct[i]))
 
-    def words(self, part: int, workers: Workers) -> list[Path]:
-        """For each file, a word for each record that follows from that part of its key alone."""
-        return self._words([self._recipe.parts[part]], workers)
+    def words(self, parts: Sequence[int], workers: Workers) -> list[Path]:
+        """For each file, a word for each record that follows from these parts, as they match."""
+        return self._words([self._recipe.parts[part] for part in parts], workers)
 
     def plain_words(self, parts: Sequence[int], workers: Workers) -> Words:
         """For each of `rows`, a digest of these parts that is the same with every partner."""

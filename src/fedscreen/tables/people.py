@@ -1,11 +1,13 @@
 """A person counts once: which of the initiator's rows stands for each, overall and by period."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from fedscreen.model.arrays import Ints
+from fedscreen.model.arrays import Bools, Ints, Words
+from fedscreen.model.guards import SUPPORT
 from fedscreen.stats.groups import are_first
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
@@ -14,7 +16,8 @@ from fedscreen.workers.pool import Workers
 from fedscreen.workers.scratch import fetch, store
 
 _STANDING = np.dtype([("person", "<i8"), ("turn", "<i8")])
-_LEAST_AGREEMENT = 0.1  # the correlation of a row's label with the next of the same part
+_LEAST_AGREEMENT = 0.1  # the correlation of a row with the next of the same part
+_MANY = 1 << 18
 SET_ASIDE = -1  # the turn of a row whose person has an earlier one in the same period
 
 
@@ -41,10 +44,10 @@ def find(
     periods: Periods | None,
     workers: Workers,
 ) -> People:
-    """It depends on no partner, and on no order of rows."""
+    """It depends on no order of rows, and on a partner only through its spelling of IDs."""
     if len(parts) == len(keys.shapes):
         return People(parts, keys.count, None)
-    rows, persons = keys.rows(), keys.plain_words(parts, workers)
+    rows, persons = keys.rows(), _words(keys, parts, workers)
     is_unlabelled = np.isnan(label.read(rows).numbers) if label else np.zeros(len(rows), bool)
     digests = keys.plain_words(range(len(keys.shapes)), workers)
     order = np.lexsort([digests, is_unlabelled, persons])
@@ -61,18 +64,36 @@ def find(
     return People(parts, int(is_chosen.sum()), store(workers.scratch, standings))
 
 
-def part_that_binds(keys: Keys, label: Label, people: People, workers: Workers) -> int | None:
-    """The part whose rows agree in their labels, as one person's do.
+def parts_that_bind(keys: Keys, facts: Iterable[Bools], workers: Workers) -> tuple[int, ...]:
+    """The key's `person`; or just its most distinct part, if rows that share that agree in a fact.
 
     No reader could tell another part that counts months from one that numbers branches.
     """
-    if len(people.parts) < 2:
-        return None
-    part, rows = keys.most_distinct(people.parts), keys.rows()
-    words, labels = keys.plain_words([part], workers), label.read(rows).numbers
-    order = np.flatnonzero((people.of(rows)[1] == 0) & ~np.isnan(labels))
-    order = order[np.argsort(words[order])]
-    are_paired, centred = np.diff(words[order]) == 0, labels[order] - labels[order].mean()
-    agreement = (centred[1:] * centred[:-1])[are_paired].sum() / max(centred.var(), 1e-9)
-    is_sure = agreement > max(_LEAST_AGREEMENT * len(order), 6 * are_paired.sum() ** 0.5)
-    return part if is_sure else None
+    if len(keys.person) < 2:
+        return keys.person
+    part = keys.most_distinct(keys.person)
+    firsts = np.unique(_words(keys, keys.person, workers), return_index=True)[1]
+    words = _words(keys, (part,), workers)[firsts]
+    rows, are_paired = keys.rows()[firsts][np.argsort(words)], np.diff(np.sort(words)) == 0
+    least = max(_LEAST_AGREEMENT * len(rows), 6 * are_paired.sum() ** 0.5)
+    for fact in (fact[rows] for fact in (facts if are_paired.sum() > least else ())):
+        centred = fact - fact.mean()
+        is_varied = SUPPORT <= fact.sum() <= len(rows) - SUPPORT
+        if is_varied and (centred[1:] * centred[:-1])[are_paired].sum() > least * centred.var():
+            return (part,)
+    return keys.person
+
+
+def one_each(keys: Keys, parts: tuple[int, ...], workers: Workers) -> tuple[Ints, int]:
+    """A row for each of many people, from all over the file; and the most rows that one has."""
+    rows, most = keys.rows(), 1
+    if len(parts) < len(keys.shapes):
+        order = np.argsort(_words(keys, tuple(range(len(keys.shapes))), workers))
+        persons = _words(keys, parts, workers)[order]
+        _, firsts, counts = np.unique(persons, return_index=True, return_counts=True)
+        rows, most = rows[order[firsts]], int(counts.max())
+    return np.sort(rows[:: 1 + len(rows) // _MANY]), most
+
+
+def _words(keys: Keys, parts: tuple[int, ...], workers: Workers) -> Words:
+    return np.concatenate([fetch(path, np.uint64) for path in keys.words(parts, workers)])

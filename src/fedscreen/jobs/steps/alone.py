@@ -1,7 +1,7 @@
 """Each feature by itself: whether it is constant, its coverage, and its bins by group.
 
-On WOE the first two follow from the counts. Otherwise the participant says them if it knows the
-match, and they come from a census on shares if it does not.
+Where bins are counted, the first two follow from the counts. Otherwise the participant says them if
+it knows the match, and they come from a census on shares if it does not.
 """
 
 from collections.abc import Callable, Iterable
@@ -10,11 +10,12 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from fedscreen.jobs.steps import collinearity, hidden_profile, sample
+from fedscreen.jobs.steps import collinearity, fine, hidden_profile, sample
 from fedscreen.jobs.steps.collinearity import OwnColumns
 from fedscreen.jobs.steps.context import OwnSide
+from fedscreen.jobs.steps.fine import Counted
 from fedscreen.jobs.steps.messages import InitiatorScreen, ParticipantCoverage
-from fedscreen.jobs.steps.opening import Opened
+from fedscreen.jobs.steps.opening import Answering, Opened
 from fedscreen.jobs.steps.profile import Binned, Encoded, Preparation, Woes, profile
 from fedscreen.model import guards
 from fedscreen.model.errors import ProtocolError
@@ -23,7 +24,6 @@ from fedscreen.model.measurements import Measured
 from fedscreen.mpc.session import Session
 from fedscreen.protocols import counts
 from fedscreen.protocols.cells import Census
-from fedscreen.protocols.counts import Counted
 from fedscreen.protocols.lineup import Lineup, Scattered
 from fedscreen.protocols.vif_hidden import Hidden
 from fedscreen.protocols.vif_method import Columns
@@ -45,9 +45,7 @@ class Initiator:
         """It looks at the features of `side`, and at all of the participant's."""
         session, request, matched = job.session, job.request, job.matched
         self._session, self._side, self._request, self._offer = session, side, request, job.offer
-        self._offered, self._matched, self._is_pretence = job.offered, matched, job.is_pretence
-        # The rows that the participant's features are counted on, and measured on.
-        self._counted, self._labelled = job.masked(matched.rows), job.masked(matched.labelled)
+        self._offered, self._matched, self._is_measurable = job.offered, matched, job.is_measurable
         preparation = replace(
             _preparation(session, request, matched.rows),
             labelled=matched.labelled,
@@ -63,12 +61,11 @@ class Initiator:
         offered = self._offer.features
         constant, coverage = [False] * len(offered), [1.0] * len(offered)
         if _takes_census(self._request):
-            texts = [kind == "text" for _, kind in offered]
-            self._census = Census(
-                self._session, self._labelled, self._matched.labelled.count, texts, ()
-            )
+            texts, rows = [kind == "text" for _, kind in offered], self._matched.labelled
+            self._census = Census(self._session, rows, rows.count, texts, (), self._offer.noise)
+        if self._census and not self._request.bins:
             constant, coverage = self._census.constancy().tolist(), self._census.coverage().tolist()
-        elif not self._request.is_on_woe:
+        elif not self._request.bins:
             told = self._session.channel.receive(ParticipantCoverage)
             constant, coverage = list(told.constant), list(told.coverage)
             if not len(constant) == len(coverage) == len(offered):
@@ -85,31 +82,25 @@ class Initiator:
 
     def count(self, features: list[Measured]) -> list[Measured]:
         session, matched = self._session, self._matched
-        self._tables = list(
-            session.workers.map(matched.count, ((p.binned,) for p in self._profiles))
-        )
-        groups, sizes = matched.columns()
-        theirs, self._end = counts.initiate(
-            session,
-            Scattered(groups, self._counted),
-            sizes,
-            len(self._offer.features),
-            self._request.overlap,
-        )
-        self._tables += theirs
-        if self._is_pretence:
+        ours = [p.binned for p in self._profiles if p.binned]
+        own = zip(ours, session.workers.map(matched.count, ((b,) for b in ours)), strict=True)
+        groups = Scattered(matched.columns(), matched.rows)
+        count, telling = len(self._offer.features), self._offer.tells_blank_rows
+        theirs, self._end = counts.initiate(session, groups, count + (telling is not None))
+        self._tables = [fine.of(matched, binned.shape, table) for binned, table in own]
+        noise = self._offer.noise, self._offer.periods_each
+        self._tables += [fine.of(matched, *opened, *noise) for opened in theirs]
+        if not self._is_measurable:
             return features
         job, reach = self._side.settings.job, sample.reach(self._offered, matched)
 
         def measure(feature: Measured, counted: Counted) -> Measured:
-            fine = matched.fine(counted)
-            if self._request.is_on_woe and feature.party == "participant":
-                feature = replace(
-                    feature,
-                    is_constant=counted.is_constant,
-                    coverage=measures.coverage(feature, fine),
-                )
-            return feature if feature.is_constant else measures.of_counts(feature, fine, reach, job)
+            if feature.party == "participant":
+                coverage = measures.coverage(feature, counted.fine)
+                feature = replace(feature, is_constant=counted.is_constant, coverage=coverage)
+            if feature.is_constant:
+                return feature
+            return measures.of_counts(feature, counted.fine, reach, job)
 
         return list(map(measure, features, self._tables))
 
@@ -126,7 +117,7 @@ class Initiator:
             for f, table in _woe_tables(features[:split], self._tables[:split]).items():
                 if binned := self._profiles[f].binned:
                     encoded[f] = Woes(workers.run(self._matched.labelled_codes, binned), table)
-            method = Woe(method.terms, self._labelled, rows.count, split, self.woe(features))
+            method = Woe(method.terms, rows, rows.count, split, self.woe(features))
         elif self._census:
             texts = {f: column for f, column in enumerate(data.features) if column.kind == "text"}
             whole = Preparation(self._offered.labelled, None, workers.scratch)
@@ -135,14 +126,15 @@ class Initiator:
             widths |= {
                 f: max(p.encoded.width(SUPPORT), 1) for f, p in zip(texts, profiles, strict=True)
             }
-            method = Hidden(method.terms, self._labelled, self._census, widths)
+            method = Hidden(method.terms, rows, self._census, widths)
         return OwnColumns(method, encoded, rows.count)
 
 
 class Participant:
     def __init__(
-        self, session: Session, side: OwnSide, request: InitiatorScreen, lineup: Lineup
+        self, session: Session, side: OwnSide, request: InitiatorScreen, job: Answering
     ) -> None:
+        lineup, blurring = job.lineup, job.blurring
         self._session, self._request, self._lineup = session, request, lineup
         method, chosen = collinearity.method_of(request), None
         if request.tells_chosen:
@@ -150,8 +142,12 @@ class Participant:
             chosen = lineup.subset(np.unpackbits(bits, count=lineup.count).view(bool))
             guards.require_sample(chosen.count, side.settings.policy, "the match")
         self._rows = chosen.count if chosen else lineup.places
+        if blurring and not request.is_on_woe:
+            blurring = blurring.for_tests_on(chosen or lineup)
         preparation = replace(
             _preparation(session, request, lineup),
+            is_fine=request.has_fine_bins or not request.is_exact,
+            blurring=blurring,
             labelled=chosen,
             chosen=chosen,
             is_by_place=True,
@@ -159,26 +155,32 @@ class Participant:
         )
         if _takes_census(request):
             blind = _each(session, side, hidden_profile.profile, preparation, request.rows)
-            census = Census(session, lineup, lineup.places, (), [p.cells for p in blind])
-            census.constancy(), census.coverage()
+            cells = [p.cells for p in blind]
+            census = Census(session, lineup, lineup.places, (), cells, job.noise.deviation)
+            if not request.bins:
+                census.constancy(), census.coverage()
             method = Hidden(method.terms, lineup, census, {}, self._matrix)
             found: list[tuple[Binned | None, Encoded]] = [(p.binned, p.encoded) for p in blind]
         else:
             known = _each(session, side, profile, preparation)
             found = [(p.binned, p.encoded) for p in known]
-            if not request.is_on_woe:
-                coverage = tuple(p.blurred_coverage for p in known)
+            if not request.bins:
+                coverage = tuple(round(p.coverage, 3) for p in known)
                 session.channel.send(
                     ParticipantCoverage(tuple(p.constant for p in known), coverage)
                 )
         self._binned = [binned for binned, _ in found if binned]
+        if (telling := job.offer.tells_blank_rows) is not None:  # the same table, and its noise
+            self._binned.append(self._binned[telling])
         self._method, self._encoded = method, [encoded for _, encoded in found]
 
     def count(self, names_bins: bool) -> None:
         shapes = [(b.shape if names_bins else b.shape.unnamed(), b.path) for b in self._binned]
-        self._end = counts.participate(
-            self._session, shapes, self._lineup.places, self._request.groups, self._request.overlap
-        )
+        noise = [
+            np.zeros((self._request.groups, len(b.shape.kinds))) if b.noise is None else b.noise
+            for b in self._binned
+        ]
+        self._end = counts.participate(self._session, shapes, noise, self._lineup.places)
 
     def woe(self) -> WoeFeatures:
         return WoeFeatures(self._end, {})
@@ -195,8 +197,13 @@ class Participant:
 
 def _woe_tables(features: list[Measured], tables: list[Counted]) -> dict[int, WoeTable]:
     return {
-        f: WoeTable(*measures.unit_woes(feature), feature.homes[counted.homes])
-        for f, (feature, counted) in enumerate(zip(features, tables, strict=True))
+        f: WoeTable.of(
+            np.array([cell.woe for cell in feature.bins]),
+            measures.merged(counted.fine.totals, feature.homes),
+            measures.merged(counted.fine.variances[0], feature.homes),
+            feature.homes[counted.homes],
+        )
+        for f, (feature, counted) in enumerate(zip(features, tables, strict=False))
         if feature.homes is not None
     }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedscreen.jobs.steps import sample
+from fedscreen.jobs.steps import fine, sample
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.profile import Preparation, profile
 from fedscreen.jobs.steps.sample import Sample
@@ -82,8 +82,10 @@ def fit(side: OwnSide, everyone: Sample, people: Words) -> Baseline:
         likely_codes.append(found.likely_codes if column is not score else [])
         feature = Measured(column.name, "initiator", column.kind, found.constant, found.coverage)
         if found.binned and not found.constant:
-            counted = workers.run(everyone.count, found.binned)
-            feature = measures.of_counts(feature, everyone.fine(counted), reach, job)
+            counted = fine.of(
+                everyone, found.binned.shape, workers.run(everyone.count, found.binned)
+            )
+            feature = measures.of_counts(feature, counted.fine, reach, job)
             if column is not score and feature.homes is not None and len(feature.bins) > 1:
                 table = np.array([cell.woe for cell in feature.bins])[feature.homes[counted.homes]]
                 woes.append((-(feature.iv or 0), len(woes), (found.binned.path, table[None])))

@@ -48,7 +48,11 @@ class OwnColumns:
 def method_of(request: InitiatorScreen) -> VifMethod:
     """Where the participant lacks the match or the WOE, `alone` puts another in its place."""
     terms = Terms(
-        request.ridge, request.bins is not None, request.match != "shared", request.has_label
+        request.ridge,
+        request.bins is not None,
+        request.match != "shared",
+        request.has_label,
+        not request.is_exact,
     )
     return _METHODS[request.method](terms)
 

@@ -1,11 +1,12 @@
 """What a job is given of the party that runs it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from fedscreen.model.observer import Observer
+from fedscreen.model.promise import Promise
 from fedscreen.model.settings import Party
 from fedscreen.tables.dataset import Dataset
 from fedscreen.workers.pool import Workers
@@ -18,20 +19,19 @@ class Ledger(Protocol):
     def describe(self, **shape: object) -> None:
         """More of the request, for the next line."""
 
+    def state(self, promise: Promise) -> None:
+        """For the lines that follow."""
+
     def disclose(self, *outputs: str) -> None:
         """Call before the step that discloses them."""
 
 
-class Memory(Protocol):
-    """What the initiator keeps about one partner from job to job."""
+@dataclass(frozen=True)
+class Secrets:
+    """A participant's, behind its noise."""
 
-    @property
-    def key(self) -> bytes:
-        """A secret of its own, the same in every job with this partner."""
-
-    def recall(self, scope: str) -> list[bytes]: ...
-
-    def remember(self, sketches: Mapping[str, bytes]) -> None: ...
+    lasting: bytes = field(repr=False)  # the same in every job, with every partner
+    of_job: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)

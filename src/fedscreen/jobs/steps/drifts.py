@@ -21,10 +21,17 @@ def unanswered(expected: Expected) -> Drift:
     return found
 
 
-def measure(found: Drift, psis: Mapping[str, float], small: Collection[str]) -> None:
-    bands = {name: divergence.band(psi, name in small) for name, psi in psis.items()}
-    found.psi, found.band = psis[OVERALL], bands.pop(OVERALL)
-    found.periods, found.period_bands = {name: psis[name] for name in bands}, bands
+def measure(found: Drift, psis: Mapping[str, tuple[float, float]], small: Collection[str]) -> None:
+    """Each comes with the deviation that noise gives it."""
+    bands = {name: divergence.band(psi, name in small) for name, (psi, _) in psis.items()}
+    errors = {name: float(f"{error:.2g}") for name, (_, error) in psis.items()}
+    found.psi, found.band, found.psi_error = (
+        psis[OVERALL][0],
+        bands.pop(OVERALL),
+        errors.pop(OVERALL),
+    )
+    found.periods, found.period_bands = {name: psis[name][0] for name in bands}, bands
+    found.period_errors = errors
 
 
 def add_shares(found: Drift, percents: Mapping[str, Bytes]) -> None:

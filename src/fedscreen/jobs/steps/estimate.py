@@ -44,7 +44,7 @@ def traffic(request: InitiatorScreen, offer: ParticipantOffer, match: MatchKind)
     ours = {f: width for f, width in enumerate(request.widths) if width}
     offered = {f: width for f, width in enumerate(widths, len(request.widths)) if width}
     least, most = (
-        _gain(request, len(offered), woe_bins, rows)
+        _gain(request, offer, woe_bins, rows)
         if request.models
         else method.traffic(Layout(ours, whole_offer(offered)), rows)
     )
@@ -82,15 +82,18 @@ def require_affordable(request: InitiatorScreen, offer: ParticipantOffer, policy
     )
 
 
-def _gain(request: InitiatorScreen, features: int, bins: int, places: int) -> tuple[int, int]:
-    if not features:
+def _gain(
+    request: InitiatorScreen, offer: ParticipantOffer, bins: int, places: int
+) -> tuple[int, int]:
+    if not (features := len(offer.features)):
         return 0, 0
     own, slots = request.own_columns, min(features, MAX_MODEL_COLUMNS)
     offered, layout = (Layout({-1: own + 1}, dict.fromkeys(range(n), 1)) for n in (features, slots))
     precision = woe_matrix.Precision.for_gain(places)
     fixed = woe_matrix.traffic(offered, layout, precision, bins)
     fixed += weighted_sum.traffic(features, request.models, places, precision.word_bytes)
-    fixed += request.models * ranking.traffic(places, min(request.rows, places))
+    for noise in request.promise(offer).auc_noises:
+        fixed += ranking.traffic(ranking.Terms(places, min(request.rows, places), noise, True))
     least, most = (
         forward.traffic(slots, own, request.models, rounds) for rounds in (LEAST_ROUNDS, slots)
     )

@@ -5,20 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedscreen.model.arrays import Ints
-from fedscreen.model.measurements import Fine, Measured, Power
-from fedscreen.model.records import Feature, FineBin
+from fedscreen.model.measurements import Fine, Measured, Power, Psi
+from fedscreen.model.records import Feature, FineBin, Noisy
 from fedscreen.stats import bins
 
 
 def recorded(measured: Measured) -> Feature:
-    fine = measured.fine
+    fine, worst = measured.fine, max(measured.psis, default=None)
     return Feature(
         measured.name,
         measured.party,
         kind=measured.kind,
         coverage=measured.coverage,
         bins=list(measured.bins) or None,
-        psi=measured.psi,
+        psi=worst.value if worst else None,
+        psi_error=worst.error if worst else None,
         periods=dict(measured.psi_by_period or {}) or None,
         coverage_by_period=dict(measured.coverage_by_period or {}) or None,
         noise_p=measured.noise_p,
@@ -37,7 +38,7 @@ def recorded(measured: Measured) -> Feature:
 
 def measured(feature: Feature, periods: Sequence[str]) -> Measured:
     """As far as it is stored. With fine bins, `stats.measures` gives the rest again."""
-    figures = feature.iv, feature.iv_noise, feature.ks, feature.auc, feature.lift
+    figures = feature.iv, feature.iv_noise, feature.ks, feature.auc, feature.lift, feature.iv_error
     return Measured(
         feature.name,
         feature.party,
@@ -53,6 +54,7 @@ def measured(feature: Feature, periods: Sequence[str]) -> Measured:
         homes(feature),
         filled_by_period=feature.filled_by_period,
         coverage_fall=feature.coverage_fall,
+        psis=tuple(map(Psi, (feature.periods or {}).values())),
     )
 
 
@@ -67,23 +69,37 @@ def _fine_bins(fine: Fine) -> list[FineBin]:
     cells = bins.described(fine.kinds, fine.extents, fine.totals.sum(axis=0).tolist())
     undated = -fine.by_period[: fine.training_periods].sum(axis=0)
     undated[: len(fine.totals)] += fine.totals
-    counts = np.vstack([fine.by_period, undated.clip(0)[None]])
+    undated[undated.sum(axis=1) <= 0] = 0  # so that none come of noise alone
+    counts, totals = np.vstack([fine.by_period, undated[None]]).clip(0), fine.totals.clip(0)
+
+    def noisy(i: int) -> Noisy | None:
+        first, second = fine.variances[:, i].tolist()
+        found = Noisy(fine.totals[:, i].tolist(), fine.by_period[..., i].tolist(), (first, second))
+        return found if first else None
+
     return [
-        FineBin(cell.label, cell.kind, cell.definition, counts[..., i].tolist(), totals)
-        for i, (cell, totals) in enumerate(zip(cells, fine.totals.T.tolist(), strict=True))
+        FineBin(
+            c.label, c.kind, c.definition, counts[..., i].tolist(), totals[:, i].tolist(), noisy(i)
+        )
+        for i, c in enumerate(cells)
     ]
 
 
 def _fine(feature: Feature, periods: Sequence[str]) -> Fine | None:
     if not (cells := feature.fine_bins) or not feature.fine_rule:
         return None
+    found = [cell.noisy or Noisy(cell.counted_once, cell.counts[:-1], (0, 0)) for cell in cells]
+    by_period = np.array([counts.by_period for counts in found], np.int64)
     return Fine(
         feature.fine_rule,
         tuple(cell.kind for cell in cells),
         tuple(cell.definition for cell in cells),
-        np.array([cell.counted_once for cell in cells]).T,
-        np.moveaxis(np.array([cell.counts for cell in cells]), 0, 2)[:-1],
+        np.array([counts.totals for counts in found]).T,
+        np.moveaxis(
+            by_period.reshape(len(cells), len(cells[0].counts) - 1, len(cells[0].counts[0])), 0, 2
+        ),
         periods,
         len(periods),
         "coarse" in feature.marks,
+        np.array([counts.variances for counts in found], np.float64).T,
     )

@@ -11,20 +11,22 @@ from msgspec import Meta
 from fedscreen.jobs.steps import newton
 from fedscreen.jobs.steps.baseline import Baseline, with_match
 from fedscreen.jobs.steps.held_out import HeldOut, Scoring
-from fedscreen.jobs.steps.messages import InitiatorScreen
-from fedscreen.jobs.steps.opening import Opened
+from fedscreen.jobs.steps.messages import InitiatorScreen, ParticipantOffer
+from fedscreen.jobs.steps.opening import Answering, Opened
 from fedscreen.link.channel import Message
 from fedscreen.model import guards
 from fedscreen.model.arrays import Floats
 from fedscreen.model.errors import ProtocolError
 from fedscreen.model.limits import MAX_MODEL_COLUMNS
-from fedscreen.model.records import SHORTLIST, Entered, Model, Performance, Reason
+from fedscreen.model.records import Entered, Model, Performance, Reason, headline_size
 from fedscreen.model.settings import Sizes
 from fedscreen.mpc.session import Session
-from fedscreen.mpc.shares import Arithmetic
+from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.protocols import ranking, scores
 from fedscreen.protocols.forward import FINEST, Entry, Forward
 from fedscreen.protocols.lineup import Lineup, Scattered
+from fedscreen.protocols.noise import Noise
+from fedscreen.protocols.ranking import Terms
 from fedscreen.protocols.slots import Slots
 from fedscreen.protocols.vif_method import Layout
 from fedscreen.protocols.woe_matrix import Precision, WoeMatrix
@@ -47,6 +49,8 @@ class Gained:
     baseline: Performance
     match: Model
     models: list[Model]
+    auc_error: float = 0
+    has_blank_rows: bool = False
 
 
 def initiate(
@@ -56,7 +60,10 @@ def initiate(
     passed: Mapping[int, float],
     names: Sequence[str],
 ) -> Gained:
-    """`passed` are in order of IV, each with the χ² that it must add."""
+    """`passed` are in order of IV, each with the χ² that it must add.
+
+    A column beyond the `names` is the one for blank rows, which is no feature.
+    """
     session, request, settings, rows = (
         job.session,
         job.request,
@@ -77,31 +84,50 @@ def initiate(
 
     # The matrix over the curvature rows, and the slope over all the training rows.
     step = newton.prepare(session.workers, refitted, rows, request.own_columns)
-    curved, precision = job.masked(step.curved), Precision.for_gain(rows.places)
-    matrix = WoeMatrix(session, curved, theirs, chosen, precision, keeps_values=True)
-    own = Scattered(step.columns, job.masked(rows))
+    precision = Precision.for_gain(rows.places)
+    matrix = WoeMatrix(session, step.curved, theirs, chosen, precision, keeps_values=True)
+    root, ranges = (
+        math.sqrt(step.weight),
+        [np.ptp(theirs.tables[f].woes) if f in chosen else 0 for f in in_slots],
+    )
+    steps = np.array(ranges) * step.residual_peak / root  # by which one value can move a slope
+    noise, own = Noise(job.offer.noise), Scattered(step.columns, rows)
     forward = _forward(
-        session, request, matrix, own, in_slots, step.residual_length / math.sqrt(step.weight)
+        session, request, matrix, own, in_slots, step.residual_length / root, steps, noise
     )
     strength = np.argsort(np.argsort([-[*chosen, f].index(f) for f in in_slots], kind="stable"))
     least = _LEAST_VARIANCE * step.curved.count / rows.count
     wanted, bars = np.isin(in_slots, chosen), np.array([passed.get(f, 1) for f in in_slots])
-    added = forward.select(Entry(wanted & step.is_spread, bars, strength, settings.max_vif, least))
+    variances = (steps * noise.deviation) ** 2
+    added = forward.select(
+        Entry(wanted & step.is_spread, bars, strength, settings.max_vif, least, variances)
+    )
     order = [in_slots[slot] for slot in forward.order]
+    chi2s = {f: float(chi2) for f, chi2 in zip(order, added, strict=True) if f < len(names)}
 
     # Each model is scored and ranked in shares.
-    scorings = [
-        _scoring(forward, step, theirs, in_slots, size) for size in _sizes(settings.sizes, added)
-    ]
-    models = {len(m.features): m for m in held.measure(matrix, theirs.tables, scorings, names)}
+    scorings, rankings = [], _rankings(request, job.offer, rows)
+    for size in _sizes(settings.sizes, list(chi2s.values())):
+        features = list(chi2s)[: size or 0]
+        count = (
+            0
+            if size is None
+            else len(order)
+            if size == len(chi2s)
+            else order.index(features[-1]) + 1
+        )
+        own_part, weights = _scoring(forward, step, theirs, in_slots, count)
+        variance = added[:count].sum() / step.weight / step.curved.count
+        scorings.append(Scoring([names[f] for f in features], own_part, weights, variance))
+    models = held.measure(matrix, theirs.tables, scorings, rankings) or [held.unchanged]
     if not step.is_spread:
         job.side.observer.note(
             "No feature could enter: the baseline's errors rest on a few matched training rows."
         )
 
     entries = {
-        f: Entered(rank, float(chi2), round(float(chi2 / added.sum()), 2))
-        for rank, (f, chi2) in enumerate(zip(order, added, strict=True), 1)
+        f: Entered(rank, chi2, round(chi2 / sum(chi2s.values()), 2))
+        for rank, (f, chi2) in enumerate(chi2s.items(), 1)
     }
     # Only a feature that was really tried may be said to add nothing.
     reasons: dict[int, Reason] = {f: "width" if f in supported else "support" for f in passed}
@@ -109,27 +135,36 @@ def initiate(
         is_tried = step.is_spread and not forward.is_too_rare[slot]
         tried: Reason = "vif" if forward.is_collinear[slot] else "no-gain"
         reasons[in_slots[slot]] = tried if is_tried else "support"
-    measured = [models[size] for size in sorted(models) if step.is_spread]
-    return Gained(entries, reasons, held.baseline, held.match, measured)
+    measured = sorted(models, key=lambda model: len(model.features)) if step.is_spread else []
+    error = rankings[0].auc_noise / held.smaller_class if order else 0
+    return Gained(
+        entries, reasons, held.baseline, held.match, measured, error, len(order) > len(chi2s)
+    )
 
 
 def participate(
-    session: Session, request: InitiatorScreen, lineup: Lineup, ours: WoeFeatures
+    session: Session, request: InitiatorScreen, job: Answering, ours: WoeFeatures
 ) -> None:
     if not ours.sizes:
         return
-    count = session.channel.receive(InitiatorSlots).slots
+    count, lineup = session.channel.receive(InitiatorSlots).slots, job.lineup
     if count > len(ours.sizes):
         raise ProtocolError("there are more slots than features")
-    matrix = WoeMatrix(
-        session, lineup, ours, (), Precision.for_gain(lineup.places), keeps_values=True
-    )
-    forward = _forward(session, request, matrix, None, range(count), 0)
-    forward.select(Entry(np.zeros(count, bool), np.ones(count), np.arange(count), 1, 0))
+    precision, ones = Precision.for_gain(lineup.places), np.ones(count)
+    matrix = WoeMatrix(session, lineup, ours, (), precision, keeps_values=True)
+    forward = _forward(session, request, matrix, None, range(count), 0, ones, job.noise)
+    forward.select(Entry(np.zeros(count, bool), ones, np.arange(count), 1, 0, ones))
     for _ in range(request.models):
-        forward.changes(forward.coefficients(0, np.ones(count)), np.zeros(request.own_columns))
-    for cells in scores.participate(session, matrix, request.models):
-        ranking.measure(session, cells, lineup.places, request.most_matched(lineup), ranking.void())
+        forward.changes(forward.coefficients(0, ones), np.zeros(request.own_columns))
+    parts = scores.participate(session, matrix, lineup, request.models, job.noise)
+    for model, terms in enumerate(_rankings(request, job.offer, lineup)):
+        noise = job.noise.of("model", model)
+        ranking.measure(session, terms, parts[model], ranking.Known.void(), noise)
+
+
+def _rankings(request: InitiatorScreen, offer: ParticipantOffer, rows: Lineup) -> list[Terms]:
+    noises, most = request.promise(offer).auc_noises, min(request.rows, rows.places)
+    return [Terms(rows.places, most, noise, model == 0) for model, noise in enumerate(noises)]
 
 
 def _slots(features: int) -> Slots:
@@ -143,20 +178,25 @@ def _forward(
     own: Scattered | None,
     in_slots: Sequence[int],
     scale: float,
+    steps: Floats,
+    noise: Noise,
 ) -> Forward:
-    """The last of the initiator's columns is the residual, which `scale` makes a slope."""
+    """The last of the initiator's columns is the residual, which `scale` makes a slope.
+
+    Each slope gets the noise of a count, in units of its step.
+    """
     ours, arithmetic = {-1: request.own_columns + 1}, session.once(Arithmetic)
     offered = Layout(ours, dict.fromkeys(range(matrix.features), 1))
     cross, corner = matrix.share(own, offered, Layout(ours, dict.fromkeys(in_slots, 1)))
-    slope = arithmetic.truncate(
-        arithmetic.scale(cross[:, -1], arithmetic.factor("initiator", scale))
-    )
-    return Forward(session, corner, cross[:, :-1], slope)
+    drawn = Shared.of(noise.of("slopes").normal(len(steps)) * noise.deviation)
+    slope = arithmetic.scale(cross[:, -1], arithmetic.factor("initiator", scale))
+    slope += arithmetic.scale(drawn, arithmetic.factor("initiator", steps))
+    return Forward(session, corner, cross[:, :-1], arithmetic.truncate(slope))
 
 
 def _scoring(
     forward: Forward, step: newton.Step, theirs: WoeFeatures, in_slots: Sequence[int], size: int
-) -> Scoring:
+) -> tuple[Floats, dict[int, float]]:
     """Coefficients open on the scale of WOE, and the initiator's own for each deviation.
 
     One person moves an own one by their entry in its column, so a peaked column opens coarsely.
@@ -175,13 +215,12 @@ def _scoring(
     )
     changes = forward.changes(found, np.where(step.peaks > 0, FINEST / units, 0))
     weights = {in_slots[slot]: found[slot] / root for slot in tables}
-    return Scoring(step.basis @ changes / root, weights)
+    return step.basis @ changes / root, weights
 
 
-def _sizes(asked: Sizes, added: Floats) -> list[int]:
-    """By default the shortlist, and all that entered."""
-    shortlist = int(np.searchsorted(np.cumsum([0, *added]), SHORTLIST * added.sum() - 1e-9))
-    return [
-        len(added) if size == "all" else min(size, len(added))
-        for size in asked or (shortlist, "all")
-    ]
+def _sizes(asked: Sizes, added: Sequence[float]) -> list[int | None]:
+    """By default the shortlist, and all that entered. The headline's is first, and none repeats."""
+    shortlist = headline_size(added, range(len(added) + 1))
+    sizes = [len(added) if s == "all" else min(s, len(added)) for s in asked or (shortlist, "all")]
+    distinct = dict.fromkeys([headline_size(added, sizes), *sizes])
+    return [*distinct, *[None] * (len(sizes) - len(distinct))]

@@ -1,7 +1,7 @@
 """One pass over a participant's feature under a hidden match: its fine bins and its cells."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from fedscreen.jobs.steps.profile import (
     Levels,
     Numbers,
     Preparation,
-    Readable,
     binned,
     encode,
 )
@@ -20,6 +19,7 @@ from fedscreen.protocols import tails
 from fedscreen.protocols.cells import Cells, CellShape, Version
 from fedscreen.stats import bins, encoding, extremes
 from fedscreen.stats.bins import MAX_LEVELS, Values
+from fedscreen.tables.features import Column
 
 _COMMON_VALUES = 30
 _NEARLY_ALL = 0.01
@@ -34,15 +34,17 @@ class HiddenProfile:
     cells: Cells
 
 
-def profile(column: Readable, preparation: Preparation, their_rows: int) -> HiddenProfile:
-    raw = column.read(preparation.lineup.rows())
+def profile(column: Column, preparation: Preparation, their_rows: int) -> HiddenProfile:
+    read = preparation.read(column)
+    raw, found = read.raw, binned(read, column, preparation)
     values = raw.as_missing(column.special)
-    found = binned(raw, column, preparation) if preparation.bins else None
     is_absent = np.isnan(values.numbers)
     absent = np.unique(raw.numbers[is_absent], return_inverse=True)[1]
     if raw.levels is not None:
         encoded = encode(values, preparation)
-        return HiddenProfile([], found, encoded, _level_cells(values, absent, encoded, preparation))
+        counts = read.reference.as_missing(column.special).level_counts()
+        shape, codes = _level_cells(values, counts, absent, encoded)
+        return HiddenProfile([], found, encoded, _cells(column.name, shape, codes, preparation))
     finite = values.finite()
     ordered = np.sort(finite.present())
     # A match of usual size could not keep the last rung of the rest.
@@ -53,24 +55,34 @@ def profile(column: Readable, preparation: Preparation, their_rows: int) -> Hidd
         is_inside = (finite.numbers >= fence[0]) & (finite.numbers <= fence[1])
         tame = encode(Values(np.where(is_inside, finite.numbers, np.nan)), preparation)
         numbers, fence = ([*numbers, tame], fence) if tame.width(SUPPORT) else (numbers, None)
-    cells = _number_cells(values.numbers, ordered, fence, absent, numbers, preparation)
+    shape, codes, commonest = _number_cells(values.numbers, ordered, fence, absent, numbers[0])
+    cells = replace(
+        _cells(column.name, shape, codes, preparation),
+        commonest=commonest,
+        versions=[Version(v.path, len(ordered), v.effective_support(SUPPORT)) for v in numbers],
+        pattern=hashlib.sha256(np.packbits(np.isfinite(values.numbers)).data).digest(),
+    )
     return HiddenProfile(encoding.likely_codes(ordered), found, numbers[-1], cells)
 
 
+def _cells(name: str, shape: CellShape, codes: Bytes, preparation: Preparation) -> Cells:
+    rows, blurring = np.bincount(codes, minlength=len(shape.kinds)), preparation.blurring
+    noise = blurring.of_tests(name, codes, len(rows)) if blurring else rows * 0
+    return Cells(shape, preparation.store_codes(codes), rows, noise, rows)
+
+
 def _level_cells(
-    values: Values, absent: Ints, encoded: Numbers | Levels, preparation: Preparation
-) -> Cells:
-    counts = values.level_counts()
+    values: Values, counts: Ints, absent: Ints, encoded: Numbers | Levels
+) -> tuple[CellShape, Bytes]:
+    """The levels that have cells go by their `counts` in the whole file."""
     named = bins.frequent(counts, SUPPORT)[: MAX_LEVELS - bool(len(absent))]
-    has_rest = bool(counts.sum() > counts[named].sum())
+    has_rest = bool(np.delete(values.level_counts(), named).any())
     cell_of = np.full(len(counts) + 1, len(named), np.uint8)
     cell_of[named] = range(len(named))
     codes = cell_of[np.nan_to_num(values.numbers, nan=len(counts)).astype(np.intp)]
     codes[np.isnan(values.numbers)] = len(named) + has_rest + absent
     kinds = (len(named), int(has_rest), False, False, int(absent.max(initial=-1)) + 1)
-    shape = CellShape(*kinds, is_text=True, has_support=encoded.width(SUPPORT) > 0)
-    rows = np.bincount(codes)
-    return Cells(shape, preparation.store_codes(codes), rows, rows)
+    return CellShape(*kinds, is_text=True, has_support=encoded.width(SUPPORT) > 0), codes
 
 
 def _number_cells(
@@ -78,9 +90,9 @@ def _number_cells(
     ordered: Floats,
     fence: tuple[float, float] | None,
     absent: Ints,
-    versions: list[Numbers | Levels],
-    preparation: Preparation,
-) -> Cells:
+    whole: Numbers | Levels,
+) -> tuple[CellShape, Bytes, Ints]:
+    """Also the most rows that one value has in each cell, where that is not all of them."""
     inside = ordered[(ordered >= fence[0]) & (ordered <= fence[1])] if fence else ordered
     starts = np.flatnonzero(np.append(len(inside) > 0, inside[1:] != inside[:-1]))
     repeats = np.diff(starts, append=len(inside))
@@ -106,14 +118,11 @@ def _number_cells(
         bool(is_infinite.any()),
         int(absent.max(initial=-1)) + 1,
         is_text=False,
-        has_support=versions[0].width(SUPPORT) > 0,
+        has_support=whole.width(SUPPORT) > 0,
     )
-    rows = np.bincount(codes, minlength=len(shape.kinds))
-    commonest = rows.copy()
+    commonest = np.full(len(shape.kinds), len(numbers))
     commonest[len(common) : cell] = most_repeats
     if fence:
         outside = ordered[(ordered < fence[0]) | (ordered > fence[1])]
         commonest[cell] = np.unique(outside, return_counts=True)[1].max()
-    pattern = hashlib.sha256(np.packbits(np.isfinite(numbers)).data).digest()
-    forms = [Version(v.path, len(ordered), v.effective_support(SUPPORT)) for v in versions]
-    return Cells(shape, preparation.store_codes(codes), rows, commonest, forms, pattern)
+    return shape, codes, commonest

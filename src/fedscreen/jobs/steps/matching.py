@@ -41,7 +41,7 @@ def keys_of(side: OwnSide) -> Keys:
 def persons(side: OwnSide, part: int | None = None) -> Persons:
     keys = keys_of(side)
     part = keys.most_distinct(range(len(keys.shapes))) if part is None else part
-    people = People(keys.files, keys.words(part, side.workers))
+    people = People(keys.files, keys.words([part], side.workers))
     is_alone = len(keys.shapes) == 1
     return Persons(part, people, keys.count if is_alone else side.workers.run(cover.count, people))
 

@@ -14,13 +14,14 @@ from fedscreen.model.limits import (
     MAX_MODEL_COLUMNS,
     MAX_MODELS,
     MAX_NAME,
+    MAX_NOISE,
     MAX_PERIODS,
     MAX_ROWS,
 )
+from fedscreen.model.promise import Promise
 from fedscreen.model.records import Kind, Omission
 from fedscreen.model.settings import BinCount, CoverRatio, Period, Ridge
 from fedscreen.protocols import cover
-from fedscreen.protocols.lineup import Lineup
 from fedscreen.stats.bins import MAX_LEVELS
 from fedscreen.tables.shapes import Alphabet
 
@@ -30,6 +31,7 @@ Rows = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
 Position = Annotated[int, Meta(ge=0, le=MAX_FEATURES)]
 Positions = Annotated[tuple[Position, ...], Meta(max_length=MAX_FEATURES)]
 MostBins = Annotated[int, Meta(ge=2, le=MAX_BINS)]
+Noisiness = Annotated[float, Meta(ge=0, le=MAX_NOISE)]  # the deviation of a count
 Width = Annotated[int, Meta(ge=0, le=MAX_COLUMNS)]
 Widths = Annotated[
     tuple[Annotated[int, Meta(ge=0, le=MAX_LEVELS)], ...], Meta(max_length=MAX_FEATURES)
@@ -58,16 +60,33 @@ class InitiatorScreen(Message, frozen=True):
     key_parts: Annotated[int, Meta(ge=1, le=MAX_KEY_PARTS)]
     has_label: bool
     period: Period | None
-    overlap: bool  # whether groups by period are counted beside the totals
+    slots: Annotated[int, Meta(ge=0, le=MAX_PERIODS)]  # for runs of periods
     groups: Annotated[int, Meta(ge=1, le=3 * (MAX_PERIODS + 2))]  # counted, the empty ones too
     tells_kept: bool
+    is_exact: bool
     models: Annotated[int, Meta(ge=0, le=MAX_MODELS)] = 0  # that `evaluate` measures
 
     def disclosure(self, names_bins: bool = False) -> ScreenDisclosure:
         counts_bins = self.bins is not None
         return ScreenDisclosure(
-            self.method, self.match, counts_bins, self.tells_kept, names_bins, bool(self.models)
+            self.method,
+            self.match,
+            counts_bins,
+            self.tells_kept,
+            names_bins,
+            bool(self.models),
+            self.is_exact,
         )
+
+    def promise(self, offer: "ParticipantOffer") -> Promise:
+        """A person is in the totals, in the periods, and on raw values in the tests of support."""
+        tables = bool(self.bins) + bool(self.slots) + (not self.is_on_woe)
+        return Promise(offer.noise, tables, self.models)
+
+    @property
+    def totals(self) -> int:
+        """The first groups. The others are by period."""
+        return (4 if self.models else 2) if self.has_label else 1
 
     @property
     def shape(self) -> dict[str, object]:
@@ -81,20 +100,17 @@ class InitiatorScreen(Message, frozen=True):
     @property
     def bins_each(self) -> int:
         """About how many a number feature has."""
-        return max(self.bins or 0, 29 * self.has_fine_bins) + 1
+        return max(self.bins or 0, 29 * (self.has_fine_bins or not self.is_exact)) + 1
 
     @property
     def tells_chosen(self) -> bool:
         """A participant that works out raw VIFs itself must know the rows that count for them."""
-        return self.overlap and self.match == "shared" and not self.is_on_woe
+        return bool(self.slots) and self.match == "shared" and not self.is_on_woe
 
     @property
     def own_columns(self) -> int:
         """Of the baseline, with its constant, that a model can adjust."""
         return min(sum(self.widths) + 1, MAX_MODEL_COLUMNS)
-
-    def most_matched(self, lineup: Lineup) -> int:
-        return min(self.rows, lineup.places)
 
     def bucket_bits(self, offer: "ParticipantOffer") -> int:
         return (
@@ -114,8 +130,10 @@ class ParticipantOffer(Message, frozen=True):
     widths: Widths
     left_out: Annotated[tuple[tuple[Name, Omission], ...], Meta(max_length=MAX_FEATURES)]
     bin_edges: bool
-    allows_repeat: bool
-    max_bins: MostBins = MAX_BINS
+    max_bins: MostBins
+    noise: Noisiness
+    periods_each: Annotated[int, Meta(ge=1, le=MAX_PERIODS)]  # the most that a person can be in
+    tells_blank_rows: Position | None  # in `evaluate`, a feature that is blank only where all are
 
 
 class InitiatorStart(Message, frozen=True):

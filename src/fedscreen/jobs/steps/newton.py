@@ -31,6 +31,7 @@ class Step:
     weight: float  # of one curvature row
     columns: Combined  # over the training rows: the orthonormal ones, and last the unit residual
     residual_length: float
+    residual_peak: float  # about 1, and what one row can add to a slope at most
     basis: Floats  # from coefficients of the orthonormal columns to those of the baseline's own
     peaks: Floats  # of the orthonormal columns
     is_spread: bool  # whether no one person holds much of the residual
@@ -69,6 +70,7 @@ def prepare(workers: Workers, baseline: Baseline, rows: Lineup, width: int) -> S
         weight,
         columns,
         length,
+        float(abs(residual).max()),
         basis,
         peaks[:-1],
         is_spread,

@@ -1,13 +1,14 @@
 """How `screen` and `evaluate` begin and end: agree on the job, find the common rows, and report."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
+import numpy as np
 
-from fedscreen.jobs.steps import estimate, matching, repeats, sample, terms
-from fedscreen.jobs.steps.context import Ledger, Memory, OwnSide
+from fedscreen.jobs.steps import estimate, matching, sample, terms
+from fedscreen.jobs.steps.context import Ledger, OwnSide, Secrets
 from fedscreen.jobs.steps.matching import Persons
 from fedscreen.jobs.steps.messages import (
     InitiatorKept,
@@ -16,13 +17,15 @@ from fedscreen.jobs.steps.messages import (
     ParticipantDone,
     ParticipantOffer,
 )
+from fedscreen.jobs.steps.profile import Blurring
 from fedscreen.jobs.steps.sample import Grouping, Sample
 from fedscreen.model.disclosure import ScreenDisclosure
-from fedscreen.model.errors import RefusedError
+from fedscreen.model.guards import CLASS_ROWS
 from fedscreen.model.measurements import Rules
 from fedscreen.model.records import LeftOut, Screening
 from fedscreen.mpc.session import Session
 from fedscreen.protocols.lineup import Lineup
+from fedscreen.protocols.noise import Noise
 
 Found = TypeVar("Found", bound=Screening)
 
@@ -38,16 +41,22 @@ class Opened:
     rules: Rules
     offered: Sample
     matched: Sample
-    is_pretence: bool = (
-        False  # it sends the same frames with a mask of zeros, and so learns nothing
-    )
+    is_measurable: bool  # if not, no feature passes, and the job ends in a refusal
 
     @property
     def plan(self) -> ScreenDisclosure:
         return self.request.disclosure(self.offer.bin_edges)
 
-    def masked(self, rows: Lineup) -> Lineup:
-        return rows.emptied() if self.is_pretence else rows
+
+@dataclass(frozen=True)
+class Answering:
+    """The participant's job, once the rows are in order."""
+
+    offer: ParticipantOffer
+    lineup: Lineup
+    plan: ScreenDisclosure
+    noise: Noise
+    blurring: Blurring | None
 
 
 @dataclass(frozen=True)
@@ -63,80 +72,67 @@ class Agreed:
 
 
 def agree(
-    session: Session, side: OwnSide, grouping: Grouping, ledger: Ledger, widths: Sequence[int] = ()
+    session: Session,
+    side: OwnSide,
+    grouping: Grouping,
+    ledger: Ledger,
+    hold_to: Callable[[str], None],
+    widths: Sequence[int] = (),
 ) -> Agreed:
-    """Whatever stops the job here costs the participant's approval nothing."""
+    """Whatever stops the job here costs the participant's approval nothing.
+
+    `hold_to` refuses a cover list that is spelt unlike this partner's earlier ones.
+    """
     persons = matching.persons(side) if side.settings.job.match == "cover" else None
     request = terms.request(side, grouping, persons, widths)
     ledger.ask(**request.shape)
     session.channel.send(request)
     offer = session.channel.receive(ParticipantOffer)
     ledger.describe(offered=len(offer.features))
+    side, earlier = matching.spelt_as_theirs(side, offer), grouping.keys
     grouping = terms.bound(side, grouping, offer)
     rules = terms.rules(side, request, offer, grouping.people.count)
-    side = matching.spelt_as_theirs(side, offer)
-    grouping = replace(grouping, keys=matching.keys_of(side))
+    if persons:
+        persons = persons if grouping.keys is earlier else matching.persons(side, persons.part)
+        hold_to(grouping.keys.spelling(persons.part))
     return Agreed(side, grouping, persons, request, offer, rules)
 
 
 def initiate(
-    session: Session,
-    agreed: Agreed,
-    ledger: Ledger,
-    memory: Memory,
-    measure: Callable[[Opened], Found],
+    session: Session, agreed: Agreed, ledger: Ledger, measure: Callable[[Opened], Found]
 ) -> Found:
     side, grouping, request, offer = agreed.side, agreed.grouping, agreed.request, agreed.offer
     channel, workers, job = session.channel, session.workers, side.settings.job
-    plan = request.disclosure(offer.bin_edges)
+    plan, promise = request.disclosure(offer.bin_edges), request.promise(offer)
     min_rows = max(side.settings.policy.min_rows, offer.min_rows)
-    sketches: dict[str, bytes] = {}
 
     def divide(rows: Lineup) -> Sample:
         return workers.run(sample.divide, grouping, rows, min_rows)
 
-    def require_distance(scope: str, groups: Sample) -> None:
-        sketches[scope] = workers.run(repeats.sketch, memory.key, grouping.keys, groups)
-        if not offer.allows_repeat:
-            repeats.require_distance(sketches[scope], memory.recall(scope))
-
-    def run(opened: Opened) -> Found:
-        result = measure(opened)
-        ledger.disclose(*plan.by_ending)
-        theirs = result.features[len(result.features) - len(offer.features) :]
-        kept = tuple(
-            i for i, feature in enumerate(theirs) if feature.kept and not opened.is_pretence
-        )
-        channel.send(InitiatorKept(kept if request.tells_kept else None))
-        channel.receive(ParticipantDone)
-        return result
-
     offered = divide(sample.every_row(grouping.keys, workers.scratch))
-    require_distance("offered", offered)
     side.observer.note(estimate.sentence(request, offer))
+    ledger.state(promise)
     ledger.disclose(*plan.by_alignment)
     channel.send(InitiatorStart())
 
     # Find the common rows, and divide them into groups.
     matched, cover = matching.initiate(session, side, request, offer, agreed.persons, divide)
-    opened = Opened(session, side, request, offer, agreed.rules, offered, matched)
-    try:
-        require_distance("matched", matched)
+    is_measurable = not request.has_label or matched.totals.sizes.min() >= CLASS_ROWS
+    result = measure(
+        Opened(session, side, request, offer, agreed.rules, offered, matched, is_measurable)
+    )
+    ledger.disclose(*plan.by_ending)
+    theirs = result.features[len(result.features) - len(offer.features) :]
+    kept = tuple(i for i, feature in enumerate(theirs) if feature.kept and is_measurable)
+    channel.send(InitiatorKept(kept if request.tells_kept else None))
+    channel.receive(ParticipantDone)
+    if not is_measurable:  # a refusal would tell the participant something of the labels
+        channel.close()
         matched.require_classes("the match")
-    except RefusedError as refusal:
-        if request.match != "shared":
-            side.observer.note(
-                f"{refusal} So that the participant sees no refusal, the job now runs to its end "
-                "on no rows."
-            )
-            run(replace(opened, is_pretence=True))
-            channel.close()
-        raise
-    memory.remember(sketches)
 
     match = sample.match_rates(offered, matched, offer.rows, job.good_weight)
     return msgspec.structs.replace(
-        run(opened),
+        result,
         match=msgspec.structs.replace(match, kind=request.match, cover=cover),
         base_period=next(iter(matched.period_names), None),
         period_rows=matched.period_rows if grouping.periods else None,
@@ -146,6 +142,8 @@ def initiate(
         rows_set_aside=request.rows - grouping.people.count,
         disclosed=plan.outputs,
         learnt=plan.learnt,
+        noise=offer.noise,
+        promise=promise.chance,
     )
 
 
@@ -154,17 +152,25 @@ def participate(
     side: OwnSide,
     request: InitiatorScreen,
     ledger: Ledger,
-    measure: Callable[[Lineup, ScreenDisclosure], None],
+    secrets: Secrets,
+    measure: Callable[[Answering], None],
 ) -> list[str] | None:
     """Returns the names of this side's features that the initiator kept, if it tells."""
-    channel, (offer, persons) = session.channel, terms.offer(side, request)
+    channel, (offer, persons, reference) = session.channel, terms.offer(side, request)
     ledger.ask(**request.shape, offered=len(offer.features))
     channel.send(offer)
     side.observer.note(estimate.sentence(request, offer))
     channel.receive(InitiatorStart)
-    plan = request.disclosure(offer.bin_edges)
+    plan, promise = request.disclosure(offer.bin_edges), request.promise(offer)
+    ledger.state(promise)
     ledger.disclose(*plan.by_alignment)
-    measure(matching.participate(session, side, request, offer, persons), plan)
+    lineup = matching.participate(session, side, request, offer, persons)
+    noise, blurring = Noise(offer.noise, secrets.of_job), None
+    if offer.noise:
+        strangers = noise.strangers(request.groups, side.data.summary.rows)
+        growth = np.where(np.arange(request.groups) < request.totals, 1, offer.periods_each**0.5)
+        blurring = Blurring(noise, secrets.lasting, reference, strangers, growth)
+    measure(Answering(offer, lineup, plan, noise, blurring))
     ledger.disclose(*plan.by_ending)
     kept = channel.receive(InitiatorKept).features
     channel.send(ParticipantDone())

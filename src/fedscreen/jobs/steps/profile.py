@@ -1,11 +1,12 @@
 """One pass over a feature's matched rows, leaving in scratch all that the later steps need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
+from fedscreen.crypto.randomness import Stream, derive
+from fedscreen.model import promise
 from fedscreen.model.arrays import Array, Bytes, Floats, Ints
 from fedscreen.model.guards import SMALL_CELL
 from fedscreen.model.limits import MAX_BINS
@@ -13,20 +14,47 @@ from fedscreen.model.records import BinRule, Extent
 from fedscreen.mpc.cell_product import NO_CELL
 from fedscreen.protocols.counts import BinShape
 from fedscreen.protocols.lineup import Lineup
+from fedscreen.protocols.noise import Noise
 from fedscreen.protocols.woe_tables import WoeTable
 from fedscreen.stats import bins, encoding, fine_bins
-from fedscreen.stats.bins import Bins, Values
+from fedscreen.stats.bins import Values
+from fedscreen.stats.fine_bins import MOST_OFFSET
+from fedscreen.tables.features import Column
 from fedscreen.workers.scratch import store
 
 
-class Readable(Protocol):
-    @property
-    def special(self) -> tuple[float, ...]: ...
+@dataclass(frozen=True)
+class Read:
+    """One column."""
 
-    @property
-    def cuts(self) -> Bins | None: ...
+    raw: Values  # in the lineup
+    reference: Values
+    strangers: Values
 
-    def read(self, rows: Ints | None = None) -> Values: ...
+
+@dataclass(frozen=True)
+class Blurring:
+    """What the participant needs to add noise to a feature's counts, and to place its cuts."""
+
+    noise: Noise
+    secret: bytes = field(repr=False)  # the same in every job
+    reference: Ints  # people from all over its file, from whom bins are learnt whoever matched
+    strangers: Ints  # rows of its file, for each group
+    growth: Floats  # of the deviation, in each group
+    testing: Ints | None = None  # the strangers in tests of support, by position among the rows
+
+    def for_tests_on(self, lineup: Lineup) -> "Blurring":
+        ranks = self.noise.of("tests").strangers(1, lineup.count)
+        return replace(self, testing=np.argpartition(lineup.rows(), ranks[0])[ranks])
+
+    def offsets(self, column: str) -> Ints:
+        stream, most = Stream(derive(self.secret, "cuts", column.casefold().encode())), MOST_OFFSET
+        return stream.below(2 * most + 1, 2 * MAX_BINS) - most
+
+    def of_tests(self, column: str, codes: Array, cells: int) -> Ints:
+        """For the table that those tests read, from each row's cell."""
+        table = self.noise.of("tests", column.encode()).table(codes[self.testing], cells)
+        return np.asarray(np.rint(table[0]), np.int64)
 
 
 @dataclass(frozen=True)
@@ -36,10 +64,29 @@ class Preparation:
     scratch: Path
     is_fine: bool = False
     encodes: bool = True  # on WOE, the bins are all that is needed
-    labelled: Lineup | None = None  # if only these of its rows count for more than the bins
-    chosen: Lineup | None = None  # if the bins are to be learnt from only these
+    chosen: Lineup | None = None  # if exact bins are to be learnt from only these of its rows
+    labelled: Lineup | None = None  # if only these count for more than the bins
     is_by_place: bool = False  # whether to store a value for each place, or only for each row
     most_bins: int = MAX_BINS  # of values or levels
+    blurring: Blurring | None = None
+
+    @property
+    def deviation(self) -> float:
+        return self.blurring.noise.deviation if self.blurring else 0
+
+    def read(self, column: Column) -> Read:
+        rows, blurring = self.lineup.rows(), self.blurring
+        if blurring is None:
+            raw = column.read(rows)
+            return Read(raw, self.among(raw, self.chosen), raw.take(rows[:0]))
+        found = column.read(np.concatenate([rows, blurring.reference, blurring.strangers.ravel()]))
+        parts = np.split(found.numbers, [len(rows), len(rows) + len(blurring.reference)])
+        return Read(*(Values(part, found.levels) for part in parts))
+
+    def among(self, raw: Values, some: Lineup | None) -> Values:
+        if some and some.count < self.lineup.count:
+            return raw.take(some.places_in(self.lineup))
+        return raw
 
     def store(self, values: Array, blank: float = 0) -> Path:
         return store(
@@ -54,13 +101,13 @@ class Preparation:
 class Binned:
     path: Path  # each row's bin
     shape: BinShape
-    filled: int | None = None  # the rows in bins of values, where small bins have been merged
+    noise: Floats | None = None  # groups × bins
 
 
 @dataclass(frozen=True)
 class Numbers:
     path: Path  # the centred unit-length column
-    support: int
+    support: int  # the values that differ from its commonest, with any noise
     effective: float
 
     def width(self, least: int) -> int:
@@ -91,17 +138,22 @@ class Woes:
 @dataclass(frozen=True)
 class Levels:
     path: Path  # each row's rank among the commonest levels; then the pool
-    counts: Ints
-    pooled: int
+    counts: Ints  # of each of those
+    noisy: Ints  # the same, less the pool, which alone decide what is pooled
+    deviation: float
 
     def table(self, least: int) -> Floats:
-        return encoding.dummies(*encoding.level_groups(self.counts, self.pooled, least))
+        return encoding.dummies(*self._groups(least))
 
     def width(self, least: int) -> int:
-        return len(encoding.level_groups(self.counts, self.pooled, least)[1]) - 1
+        return len(self._groups(least)[1]) - 1
 
     def effective_support(self, least: int) -> float:
-        return float(encoding.level_groups(self.counts, self.pooled, least)[1].min())
+        return float(self._groups(least)[1].min())
+
+    def _groups(self, least: int) -> tuple[Ints, Floats]:
+        group = encoding.level_groups(self.noisy, int(self.counts.sum()), least, self.deviation)
+        return group, np.bincount(group, self.counts).astype(np.float64)
 
 
 Encoded = Numbers | Levels | Woes
@@ -111,35 +163,23 @@ Encoded = Numbers | Levels | Woes
 class Profile:
     constant: bool
     coverage: float
-    blurred_coverage: float  # what the other side may be told
+    encoded: Encoded
     likely_codes: list[float]
     binned: Binned | None
-    encoded: Encoded
 
 
-def profile(column: Readable, preparation: Preparation) -> Profile:
-    raw = column.read(preparation.lineup.rows())
-    found = binned(raw, column, preparation) if preparation.bins else None
-    if preparation.labelled and preparation.labelled.count < len(raw.numbers):
-        raw = raw.take(preparation.labelled.places_in(preparation.lineup))
-    values, rows = raw.as_missing(column.special), len(raw.numbers)
-    present, finite = values.present(), values.finite()
-    # The coverage that is told must go as the bins do, or less a bin it would show a small one.
-    _, absent = np.unique(raw.numbers[np.isnan(values.numbers)], return_counts=True)
-    unseen = int(absent[absent < SMALL_CELL].sum()) if len(present) >= SMALL_CELL else 0
-    told = (
-        len(present) + unseen
-        if not found or found.filled is None or rows < preparation.lineup.count
-        else found.filled
-    )
-    return Profile(
-        _is_constant(raw.numbers),
-        len(present) / rows,
-        bins.blurred_coverage(told, rows),
-        encoding.likely_codes(finite.present()) if raw.levels is None else [],
-        found,
-        encode(finite, preparation) if preparation.encodes else Numbers(Path(), 0, 0),
-    )
+def profile(column: Column, preparation: Preparation) -> Profile:
+    read = preparation.read(column)
+    raw = preparation.among(read.raw, preparation.labelled)
+    values = raw.as_missing(column.special)
+    codes = encoding.likely_codes(values.finite().present()) if raw.levels is None else []
+    found = binned(read, column, preparation)
+    if preparation.encodes and preparation.blurring:
+        noisy = _noisy(column.name, values, preparation, preparation.blurring)
+        return Profile(*noisy, codes, found)
+    encoded = encode(values.finite(), preparation) if preparation.encodes else Numbers(Path(), 0, 0)
+    coverage = len(values.present()) / len(values.numbers)
+    return Profile(_is_constant(raw.numbers), coverage, encoded, codes, found)
 
 
 def _is_constant(values: Floats) -> bool:
@@ -150,21 +190,43 @@ def _is_constant(values: Floats) -> bool:
     )
 
 
-def binned(raw: Values, column: Readable, preparation: Preparation) -> Binned:
-    count, special, only = preparation.bins or 0, column.special, list[float | None]()
-    chosen, sample = preparation.chosen, raw
-    if chosen and chosen.count < len(raw.numbers):
-        sample = raw.take(chosen.places_in(preparation.lineup))
-    if preparation.is_fine and raw.levels is None and not column.cuts:
-        definition, only, has_few = fine_bins.learn(sample, count, special)
+def _noisy(
+    name: str, values: Values, preparation: Preparation, blurring: Blurring
+) -> tuple[bool, float, Encoded]:
+    """Constancy, coverage and columns, from one noisy table whose first cell is the blanks."""
+    deviation, finite, rows = preparation.deviation, values.finite(), len(values.numbers)
+    cells, size = values.numbers, len(values.levels or ()) + 1
+    if values.levels is None:  # the commonest number or an infinity, and then all others
+        is_other = np.isfinite(cells) & (cells != encoding.commonest(finite.present()))
+        cells, size = np.where(np.isnan(cells), np.nan, is_other), 3
+    codes = (np.nan_to_num(cells, nan=-1) + 1).astype(np.intp)
+    table = np.bincount(codes, minlength=size) + blurring.of_tests(name, codes, size)
+    margin = promise.margin(deviation, rows)
+    is_constant = bool(table[: 2 if values.levels is None else None].max() >= rows - margin)
+    coverage = 1.0 if table[0] <= margin else max(1 - int(table[0]) / rows, 0)
+    encoded = encode(finite, preparation, table)
+    if isinstance(encoded, Numbers):
+        is_sure = table[2] >= promise.surely_some(0, deviation)
+        encoded = replace(encoded, support=int(table[2]) if is_sure else 0)
+    return is_constant, coverage, encoded
+
+
+def binned(read: Read, column: Column, preparation: Preparation) -> Binned | None:
+    if not (count := preparation.bins):
+        return None
+    sample, blurring, only = read.reference, preparation.blurring, list[float | None]()
+    offsets = blurring.offsets(column.name) if blurring else None
+    if preparation.is_fine and sample.levels is None and not column.cuts:
+        definition, only, has_few = fine_bins.learn(sample, count, column.special, offsets)
         rule: BinRule = "values" if has_few else "cuts"
     else:
-        definition = column.cuts or bins.learn(sample, count, special)
+        least = SMALL_CELL + fine_bins.extra_rows(offsets)
+        definition = column.cuts or bins.learn(sample, count, column.special, least=least)
         rule = "levels" if preparation.is_fine and not column.cuts else "final"
     if not column.cuts and definition.value_bins > preparation.most_bins:
         definition, only = fine_bins.thinned(definition, sample, preparation.most_bins), []
         rule = "cuts" if rule == "values" else rule
-    assigned, kinds, extents = definition.assign(raw), definition.kinds(), definition.extents()
+    kinds, extents = definition.kinds(), definition.extents()
     singles = [
         kind == "missing" or bool(e and (e.value, e.level) != (None, None))
         for kind, e in zip(kinds, extents, strict=True)
@@ -174,36 +236,25 @@ def binned(raw: Values, column: Readable, preparation: Preparation) -> Binned:
         extents[place] = (
             Extent(extent.low, extent.high, value) if extent and rule == "values" else extent
         )
-    remaining, is_coarse, filled = list(range(len(kinds))), False, None
-    if rule == "final" and not column.cuts:
-        counts = np.bincount(assigned, minlength=definition.size)
-        remaining, target = bins.merge_small(counts)
-        merged = counts[:-1][counts[:-1] < SMALL_CELL].sum()  # values that lost their own bin
-        is_coarse = definition.is_coarse(counts) or bool(merged > counts[:-1].sum() / 2)
-        assigned, rows = target.take(assigned), np.bincount(target, counts)
-        filled = int(rows @ np.isin([kinds[i] for i in remaining], ("value", "other")))
-        singles = [
-            is_single and counts[i] == rows[target[i]] for i, is_single in enumerate(singles)
-        ]
-    shape = BinShape(
-        rule,
-        tuple(kinds[i] for i in remaining),
-        tuple(extents[i] for i in remaining),
-        tuple(bool(singles[i]) for i in remaining),
-        is_coarse,
-    )
-    return Binned(preparation.store_codes(assigned), shape, filled)
+    shape, noise = BinShape(rule, tuple(kinds), tuple(extents), tuple(singles)), None
+    if blurring:
+        strangers = definition.assign(read.strangers).reshape(blurring.strangers.shape)
+        own = blurring.noise.of("bins", column.name.encode())
+        noise = own.table(strangers, definition.size, blurring.growth[:, None])
+    return Binned(preparation.store_codes(definition.assign(read.raw)), shape, noise)
 
 
-def encode(values: Values, preparation: Preparation) -> Numbers | Levels:
+def encode(values: Values, preparation: Preparation, noisy: Ints | None = None) -> Numbers | Levels:
+    """Of a text, any `noisy` counts rank the levels. Blank is the first."""
     if values.levels is None:
-        column = encoding.standardise(values.numbers)
-        support = encoding.support(values.present())
+        column, present = encoding.standardise(values.numbers), values.present()
+        support = int(np.count_nonzero(present != encoding.commonest(present)))
         return Numbers(preparation.store(column), support, encoding.effective_support(column))
-    codes = (np.nan_to_num(values.numbers, nan=-1) + 1).astype(np.intp)  # blank is the first level
+    codes = (np.nan_to_num(values.numbers, nan=-1) + 1).astype(np.intp)
     counts = np.bincount(codes, minlength=len(values.levels) + 1)
-    common = bins.frequent(counts, 1)
+    ranking, deviation = (counts, 0.0) if noisy is None else (noisy, preparation.deviation)
+    common = bins.frequent(ranking, 1)
     rank = np.full(len(counts), len(common), np.uint8)
     rank[common] = range(len(common))
-    pooled = int(counts.sum() - counts[common].sum())
-    return Levels(preparation.store_codes(rank[codes]), counts[common], pooled)
+    by_rank = np.bincount(rank, counts, len(common) + 1).astype(np.int64)
+    return Levels(preparation.store_codes(rank[codes]), by_rank, ranking[common], deviation)

@@ -12,13 +12,10 @@ import numpy as np
 from fedscreen.jobs.steps.profile import Binned
 from fedscreen.model import guards
 from fedscreen.model.arrays import Bools, Ints
-from fedscreen.model.measurements import Fine
 from fedscreen.model.records import Match, MatchRate
-from fedscreen.protocols import counts
-from fedscreen.protocols.counts import Counted
 from fedscreen.protocols.lineup import Lineup
 from fedscreen.protocols.stored import Indicators
-from fedscreen.stats import bins, chance, fine_bins, groups
+from fedscreen.stats import bins, chance, groups
 from fedscreen.stats.groups import UNDATED, UNLABELLED
 from fedscreen.stats.measures import Reach
 from fedscreen.tables.dates import Periods
@@ -100,20 +97,15 @@ class Sample:
         return dict(zip(self.period_names, self.periods.sizes.sum(axis=1).tolist(), strict=False))
 
     @property
-    def tables(self) -> list[Groups]:
-        """All that are counted. Where there are two, all their rows come first, for the guards."""
-        if not self.periods.sizes.size:
-            return [self.totals]
-        everything = np.zeros(self.rows.count, np.int64)
-        both = Groups.of(self.rows.path.parent, everything, everything, (1, 1))
-        return [both, self.totals, self.periods]
+    def sizes(self) -> Ints:
+        """Of every group: those of the totals, and then those by period."""
+        return np.append(self.totals.sizes, self.periods.sizes)
 
-    def columns(self) -> tuple[Indicators, Ints]:
-        """A 0/1 column for each group, and their sizes."""
-        tables = self.tables
+    def columns(self) -> Indicators:
+        """A 0/1 column for each group."""
+        tables = self.totals, self.periods
         cells = [(table.path, group) for table in tables for group in range(table.sizes.size)]
-        sizes = np.concatenate([table.sizes.reshape(-1) for table in tables])
-        return Indicators(cells, self.rows.count, "<u2"), sizes
+        return Indicators(cells, self.rows.count, "<u2")
 
     def is_bad(self) -> Bools:
         """For the rows in the totals."""
@@ -136,45 +128,18 @@ class Sample:
         )
         return replace(self, rows=rows, chosen=chosen, labelled=labelled, held=held)
 
-    def count(self, binned: Binned) -> Counted:
-        """Rows of each group in each bin, for a feature on the initiator's own side."""
+    def count(self, binned: Binned) -> Ints:
+        """Groups × bins, for a feature on the initiator's own side."""
         assigned, size = fetch(binned.path, np.uint8), len(binned.shape.kinds)
-        table = [
-            bins.cross_count(assigned, size, some.read(), some.sizes.size + 1)[:-1]
-            for some in (self.totals, self.periods)
-            if some.sizes.size
-        ]
-        rows = np.bincount(assigned, minlength=size)
-        return counts.in_the_clear(binned.shape, np.vstack(table), rows)
+        tables = (some for some in (self.totals, self.periods) if some.sizes.size)
+        return np.vstack(
+            [bins.cross_count(assigned, size, t.read(), t.sizes.size + 1)[:-1] for t in tables]
+        )
 
     def labelled_codes(self, binned: Binned) -> Path:
         if self.labelled.count == self.rows.count:
             return binned.path
         return store(binned.path.parent, fetch(binned.path, np.uint8)[self.is_labelled()])
-
-    def fine(self, counted: Counted) -> Fine:
-        shape, width = counted.shape, len(counted.spans)
-        totals, periods = np.split(counted.table, [self.totals.sizes.size])
-        totals = totals.reshape(*self.totals.sizes.shape, width)
-        kinds = tuple(shape.kinds[span.start] for span in counted.spans)
-        extents = tuple(fine_bins.joined(shape.extents[s.start : s.stop]) for s in counted.spans)
-        # Change inside a bin is invisible, so one that holds nearly every value is a blind spot.
-        rows = totals.sum(axis=(0, 1)) * np.isin(kinds, ("value", "other"))
-        is_wide = [len(span) > 1 or not shape.singles[span.start] for span in counted.spans]
-        is_coarse = shape.coarse or (
-            shape.rule != "final" and (rows * is_wide).max() > bins.COARSE_SHARE * rows.sum()
-        )
-        return Fine(
-            shape.rule,
-            kinds,
-            extents,
-            totals[0],
-            periods.reshape(*self.periods.sizes.shape, width)[: len(self.runs)],
-            self.period_names,
-            self.training_runs,
-            bool(is_coarse),
-            totals[1] if len(totals) > 1 else None,
-        )
 
 
 def every_row(keys: Keys, scratch: Path) -> Lineup:
@@ -203,8 +168,7 @@ def divide(grouping: Grouping, lineup: Lineup, min_rows: int) -> Sample:
     for stage in (~(is_held | is_late), is_held | is_late):
         order = np.flatnonzero(stage & is_counted)
         order = order[np.argsort(turn[order], kind="stable")]
-        some = groups.Rows(period[order], kind[order], person[order], part[order] >= 0)
-        found, slots = groups.pool(some, min_rows)
+        found, slots = groups.pool(period[order], person[order], min_rows)
         run[order] = np.where(slots < 0, -1, slots + sum(map(len, runs)))
         runs.append(found)
 

@@ -1,10 +1,12 @@
 """The request and the offer of a job, and what can be checked before any data is used."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from fedscreen.jobs.steps import collinearity, estimate, matching, sample
+import numpy as np
+
+from fedscreen.jobs.steps import blank_rows, collinearity, estimate, matching, sample
 from fedscreen.jobs.steps.collinearity import OwnColumns
 from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.matching import Persons
@@ -13,16 +15,18 @@ from fedscreen.jobs.steps.names import find_features
 from fedscreen.jobs.steps.profile import Preparation, profile
 from fedscreen.jobs.steps.sample import Grouping
 from fedscreen.model import guards
+from fedscreen.model.arrays import Bools, Ints
 from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
 from fedscreen.model.measurements import Rules
 from fedscreen.model.settings import COVER, Role
 from fedscreen.stats import fine_bins
-from fedscreen.stats.bins import MAX_LEVELS
+from fedscreen.stats.bins import MAX_LEVELS, Values
 from fedscreen.tables import people
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.label import looks_like_label
 
 _OWN = "this side's sample"
+_CLEAR_ROWS = 500  # of each class, from which noise costs a model almost nothing
 
 
 def check(side: OwnSide, groups: Grouping) -> None:
@@ -39,6 +43,12 @@ def check(side: OwnSide, groups: Grouping) -> None:
         where = f"the training part of {_OWN}" if groups.held_out else _OWN
         guards.require_sample(everyone.labelled.count, side.settings.policy, where)
         everyone.require_classes(_OWN)
+        if (fewest := everyone.totals.sizes[0].min()) < _CLEAR_ROWS and not job.counts_exactly:
+            side.observer.note(
+                f"With only {fewest:,} in the smaller class of {where}, the participant's noise "
+                "will blur its IVs and can hide part of a gain. Use a larger sample if you can, "
+                "before this spends an approval."
+            )
     elif job.binning == "optimal" or job.values == "woe" or job.good_weight != 1:
         raise InputError("--binning optimal, --values woe and --good-weight need --label.")
     guards.require_sample(rows, side.settings.policy, _OWN)
@@ -61,34 +71,45 @@ def grouping(side: OwnSide, periods: Periods | None) -> Grouping:
     """A participant that works out raw VIFs itself could not tell unlabelled rows from the rest."""
     keys, settings = matching.keys_of(side), side.settings
     is_told = settings.job.match_kind == "shared" and not settings.is_on_woe
-    found = people.find(keys, keys.person, side.data.label, periods, side.workers)
-    label = None if settings.data.person else side.data.label
-    if label and (part := people.part_that_binds(keys, label, found, side.workers)) is not None:
-        side.observer.note(
-            f"Rows with the same {keys.names[part]!r} agree in their labels, so they count as one "
-            "person. If they are not, give --person."
-        )
-        found = people.find(keys, (part,), label, periods, side.workers)
+    label, parts = side.data.label, keys.person
+    if label and not settings.data.person:
+        parts = _parts_that_bind(side, [label.read().numbers == 1], "labels")
+    found = people.find(keys, parts, label, periods, side.workers)
     counts_unlabelled = bool(periods and keys.unwanted and not is_told)
     return Grouping(side.data.label, periods, keys, found, counts_unlabelled)
 
 
+def _parts_that_bind(side: OwnSide, facts: Iterable[Bools], what: str) -> tuple[int, ...]:
+    keys = matching.keys_of(side)
+    if (parts := people.parts_that_bind(keys, facts, side.workers)) != keys.person:
+        side.observer.note(
+            f"Rows with the same {keys.names[parts[0]]!r} agree in their {what}, so they count as "
+            "one person. If they are not, set person."
+        )
+    return parts
+
+
 def bound(side: OwnSide, groups: Grouping, offered: ParticipantOffer) -> Grouping:
-    """Rows that are one person to either side count once."""
-    keys, ours = groups.keys, groups.people.parts
-    if (parts := tuple(part for part in ours if part in offered.person)) == ours:
-        return groups
+    """Rows that are one person to either side, as IDs are now spelt, count once.
+
+    Under `--exact`, `--person` can be looser than the participant's.
+    """
+    keys, parts = matching.keys_of(side), groups.people.parts
+    if offered.noise or not side.settings.data.person:
+        parts = tuple(part for part in parts if part in offered.person)
     if not parts:
         raise InputError(
             "The two sides name a person by different parts of the key. Agree on --person, and "
             "person under the participant's [data]."
         )
-    found = people.find(keys, parts, groups.label, groups.periods, side.workers)
-    if found.count == groups.people.count:
+    if parts == groups.people.parts and keys is groups.keys:
         return groups
+    found = people.find(keys, parts, groups.label, groups.periods, side.workers)
+    if found.count == groups.people.count and keys.count == groups.keys.count:
+        return replace(groups, keys=keys)
     named = ", ".join(repr(keys.names[part]) for part in parts)
     side.observer.note(f"To the participant a person is {named}, and that binds this side too.")
-    groups = replace(groups, people=found)
+    groups = replace(groups, keys=keys, people=found)
     check(side, groups)
     return groups
 
@@ -100,7 +121,6 @@ def request(
     job, label, keys, periods = side.settings.job, groups.label, groups.keys, groups.periods
     is_optimal = label is not None and job.binning != "quantile"
     bins = max(job.bins, fine_bins.STEPS) if is_optimal else job.bins
-    by_period = math.prod(groups.periods_shape)
     widths = widths or [1 if side.settings.is_on_woe else c.width for c in side.data.features]
     return InitiatorScreen(
         job.method,
@@ -115,14 +135,16 @@ def request(
         len(keys.shapes),
         label is not None,
         job.period if periods else None,
-        by_period > 0,
-        math.prod(groups.totals_shape) + by_period + (by_period > 0),
+        groups.periods_shape[0],
+        math.prod(groups.totals_shape) + math.prod(groups.periods_shape),
         job.tell_kept,
+        job.counts_exactly,
         (len(job.sizes) or 2) if groups.held_out else 0,
     )
 
 
-def offer(side: OwnSide, asked: InitiatorScreen) -> tuple[ParticipantOffer, Persons | None]:
+def offer(side: OwnSide, asked: InitiatorScreen) -> tuple[ParticipantOffer, Persons | None, Ints]:
+    """Also the rows from which its bins are learnt, under noise."""
     keys, policy, columns = matching.keys_of(side), side.settings.policy, side.data.features
     if asked.key_parts != len(keys.shapes):
         raise InputError(
@@ -131,26 +153,48 @@ def offer(side: OwnSide, asked: InitiatorScreen) -> tuple[ParticipantOffer, Pers
             Cause.KEY_PARTS,
         )
     persons = matching.persons(side, asked.cover.part) if asked.cover else None
-    return ParticipantOffer(
-        keys.count,
-        persons.count if persons else keys.count,
-        tuple(keys.shapes),
-        keys.person,
-        policy.min_rows,
-        tuple((column.name, column.kind) for column in columns),
-        tuple(column.width for column in columns),
-        tuple(side.data.left_out),
-        "bin-edges" in policy.allow,
-        policy.allow_repeat,
-        policy.max_bins,
-    ), persons
+    parts = keys.person
+    if not (side.settings.data.person or asked.is_exact):
+        parts = _parts_that_bind(side, (_halves(column.read()) for column in columns), "values")
+    rows, most = people.one_each(keys, parts, side.workers)
+    telling = side.workers.run(blank_rows.telling_feature, columns, rows) if asked.models else None
+    return (
+        ParticipantOffer(
+            keys.count,
+            persons.count if persons else keys.count,
+            tuple(keys.shapes),
+            parts,
+            policy.min_rows,
+            tuple((column.name, column.kind) for column in columns),
+            tuple(column.width for column in columns),
+            tuple(side.data.left_out),
+            "bin-edges" in policy.allow,
+            policy.max_bins,
+            0 if asked.is_exact else policy.noise,
+            min(most, max(asked.slots, 1)),
+            telling,
+        ),
+        persons,
+        rows,
+    )
+
+
+def _halves(values: Values) -> Bools:
+    ordered = np.sort(values.present())
+    middle = ordered[len(ordered) // 2] if len(ordered) else 0
+    return np.asarray(
+        values.numbers > middle if (ordered > middle).any() else values.numbers < middle
+    )
 
 
 def rules(side: OwnSide, asked: InitiatorScreen, offered: ParticipantOffer, rows: int) -> Rules:
     """The initiator's, once it has checked that the job can go ahead with this offer."""
     job, method = side.settings.job, collinearity.method_of(asked)
-    if len(offered.widths) != len(offered.features):
+    count, telling = len(offered.features), offered.tells_blank_rows
+    if len(offered.widths) != count or not (telling is None or (asked.models and telling < count)):
         raise ProtocolError("the widths do not fit the features")
+    if asked.is_exact == bool(offered.noise):
+        raise ProtocolError("the noise is not as asked")
     if asked.bins and job.bins > offered.max_bins:
         raise RefusedError(
             f"The participant's max_bins is {offered.max_bins}. Give --bins {offered.max_bins} "

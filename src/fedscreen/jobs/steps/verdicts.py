@@ -45,10 +45,11 @@ def screening(
 
     def judged(f: int, measured: Measured) -> Feature:
         vifs = [part.get(f) for part in (elimination.first, found.local, elimination.final)]
+        sure_iv = measured.power.iv - 2 * measured.power.iv_error if measured.power else 0
         marks: list[tuple[Mark, bool]] = [
             ("keep", f in rules.keep),
             ("coarse", measured.is_coarse),
-            ("possible-leak", (measured.iv or 0) > LEAK_IV[measured.party]),
+            ("possible-leak", sure_iv > LEAK_IV[measured.party]),
             ("exactly-collinear", vifs[0] is not None and shown(vifs[0]) == MAX_VIF),
             ("vif-over", math.inf in vifs),
         ]

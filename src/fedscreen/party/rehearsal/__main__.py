@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -28,9 +29,10 @@ class _Forwarding(Observer):
         _tell(Event(note=text))
 
 
-def _end_with_parent() -> None:
-    while os.read(0, 1):
-        pass
+def _end_with_parent(seed: Future[bytes]) -> None:
+    """All that the parent writes after its orders is the seed."""
+    while heard := os.read(0, 64):
+        seed.set_result(heard)
     _thread.interrupt_main()
 
 
@@ -51,11 +53,13 @@ def main() -> int:
         _tell(Event(lacking=names))
         return set()  # the initiator judges, as it knows both files
 
-    rehearsal = participant.Rehearsal()
+    seed = Future[bytes]()
+    rehearsal = participant.Rehearsal(seed=seed.result)
     if orders.spare:
-        rehearsal = participant.Rehearsal(tell_lacking, partial(options.mended, orders.spare))
+        mended = partial(options.mended, orders.spare)
+        rehearsal = participant.Rehearsal(tell_lacking, mended, seed.result)
     try:
-        threading.Thread(target=_end_with_parent, daemon=True).start()
+        threading.Thread(target=_end_with_parent, args=(seed,), daemon=True).start()
         participant.serve(orders.settings, None, reach, _Forwarding(), jobs=1, rehearsal=rehearsal)
     except (Exception, KeyboardInterrupt) as error:
         failure = explain(error)

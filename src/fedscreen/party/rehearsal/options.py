@@ -42,7 +42,7 @@ def for_data_file(file: Path, ours: Party, peer_id: tuple[str, ...], job: str) -
     allow = tuple(
         output
         for output in get_args(Output)
-        if (output not in ("stability", "drift-bins")) == screening
+        if output == "exact-counts" or (output not in ("stability", "drift-bins")) == screening
     )
     policy = Policy(allow, finest_period="day")
     compute = Compute(ours.compute.threads, ours.compute.scratch)

@@ -25,10 +25,12 @@ _SAID_HERE_TOO = ("Matched ", "With a ", "Answered ")
 
 
 class Peer:
-    def __init__(self, lines: IO[bytes], credentials: Credentials, observer: Observer) -> None:
+    def __init__(
+        self, lines: IO[bytes], orders: IO[bytes], credentials: Credentials, observer: Observer
+    ) -> None:
         self.credentials = credentials
         self.was_called = False
-        self._observer = observer
+        self._observer, self._orders = observer, orders
         self._address: str | None = None
         self._lacking: set[str] | None = None
         self._failure: Event | None = None
@@ -54,6 +56,12 @@ class Peer:
             raise self._own_error()
         self.was_called = True
         return Link("", "", "", connect=self._address, wait=10, patience=0)
+
+    def seed(self, seed: bytes) -> None:
+        """For its noise, once it has read its orders."""
+        with suppress(OSError):  # the job will find that it has gone
+            self._orders.write(seed)
+            self._orders.flush()
 
     def _listen(self, lines: IO[bytes]) -> None:
         for line in lines:
@@ -106,7 +114,9 @@ def start(
     )
     if process.stdin is None or process.stdout is None:
         raise LinkError("The local peer's process could not be started.")
-    peer = Peer(process.stdout, Credentials(key, certificate, peer_certificate), observer)
+    peer = Peer(
+        process.stdout, process.stdin, Credentials(key, certificate, peer_certificate), observer
+    )
     try:
         process.stdin.write(events.line(orders))
         process.stdin.flush()

@@ -1,0 +1,38 @@
+"""How each partner's cover list was spelt, in a file beside this side's key.
+
+A list in another spelling names other people beside each customer. A partner that can write its IDs
+both ways would find the customers where the two lists meet.
+"""
+
+from pathlib import Path
+
+import msgspec
+
+from fedscreen.model import stored
+from fedscreen.model.errors import Cause, RefusedError
+from fedscreen.model.settings import Link
+from fedscreen.workers import durable
+
+FORMAT = 1
+
+
+class _Covers(msgspec.Struct):
+    format: int
+    spellings: dict[str, str]  # by the partner's fingerprint
+
+
+def hold_to(link: Link | None, partner: str, spelling: str) -> None:
+    """A rehearsal has no link, and a new partner every time."""
+    if link is None:
+        return
+    path, covers = Path(link.key).with_suffix(".covers.json"), _Covers(FORMAT, {})
+    if path.exists():
+        covers = stored.load(path, _Covers, FORMAT, "a record of cover lists")
+    if (earlier := covers.spellings.setdefault(partner, spelling)) != spelling:
+        raise RefusedError(
+            f"This partner has a cover list of IDs written in {earlier}, and these are in "
+            f"{spelling}. The two lists together would narrow down who this side's customers are. "
+            f"Write the IDs as before, or use --match hidden. {path} has the record.",
+            Cause.SPELLING,
+        )
+    durable.write_json(path, covers)

@@ -1,0 +1,53 @@
+"""A word for each row that follows from its values alone, however the file was saved."""
+
+import hashlib
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedscreen.model.arrays import KEY_RECORD, Floats, Words
+from fedscreen.tables.dataset import Dataset
+from fedscreen.tables.features import Column
+from fedscreen.workers.pool import Workers
+from fedscreen.workers.scratch import fetch
+
+_ODD = np.uint64(0x9E37_79B9_7F4A_7C15)
+
+
+def of_rows(columns: Sequence[Column], rows: int, workers: Workers) -> Words:
+    return sum(workers.map(_of_column, ((c,) for c in columns)), np.zeros(rows, np.uint64))
+
+
+def of_set(words: Words) -> bytes:
+    """Whatever their order."""
+    return hashlib.sha256(np.sort(words).data).digest()
+
+
+def of_dataset(data: Dataset, workers: Workers, *more: Floats) -> bytes:
+    """Of its features, its keys, and any further values for each row."""
+    words = of_rows(data.features, data.summary.rows, workers)
+    for number, values in enumerate(more):
+        words += _mixed(values, number)
+    if data.keys:
+        words[data.keys.rows()] += np.concatenate(
+            [fetch(path, KEY_RECORD)["digest"][:, 0] for path in data.keys.files]
+        )
+    return of_set(words)
+
+
+def _of_column(column: Column) -> Words:
+    values = column.read()
+    numbers = values.numbers
+    if values.levels is not None:
+        spelt = [*(zlib.crc32(level.encode()) for level in values.levels), np.nan]
+        numbers = np.array(spelt)[np.nan_to_num(numbers, nan=-1).astype(np.intp)]
+    return _mixed(numbers, zlib.crc32(column.name.casefold().encode()))
+
+
+def _mixed(numbers: Floats, salt: int) -> Words:
+    words = np.where(np.isnan(numbers), np.nan, numbers + 0.0).view(np.uint64) + np.uint64(salt)
+    for _ in range(3):
+        words ^= words >> np.uint64(32)
+        words *= _ODD
+    return words
