@@ -113,8 +113,6 @@ def evaluate(bench: Bench) -> None:
     run = labelled(bench, "evaluate", 100_000)
     figure("`evaluate` against the pooled tools, wall", times(run.wall, pooled.wall), "0.7×")
     figure("`evaluate`, traffic", f"{run.megabytes:.0f} MB", "400 MB")
-    aucs = run.result["gain"]["models"][-1]["auc_matched"], pooled.result["all"]
-    figure("AUC where matched, against the pooled tools'", "{:.3f} against {:.3f}".format(*aucs))
     for step in ("counts", "woe matrix", "forward", "scores", "ranking"):
         figure(
             f"`evaluate`, the step `{step}`",
@@ -143,10 +141,11 @@ def accuracy(bench: Bench) -> None:
             "-0.002",
         )
         figure(
-            f"{name}: AUC of `evaluate`, against the pooled tools'",
+            f"{name}: AUC of `evaluate --exact`, against the pooled tools'",
             f"{ours['all']:.3f} {theirs}",
             "-0.003",
         )
+        figure(f"{name}: what noise changes in that AUC", f"{ours['noise']:+.3f}", "-0.002")
     return None
 
 

@@ -46,14 +46,16 @@ def main(source: Path, work: Path, label: str) -> None:
         "holdout_where": "part=test",
         "observer": fedscreen.Observer(),
     }
-    result = fedscreen.evaluate(bank, local_peer=vendor, **options).record
+    result, noisy = (
+        fedscreen.evaluate(bank, local_peer=vendor, exact=exact, **options).record
+        for exact in (True, False)
+    )
     rows = bank.merge(vendor, on="id")
     columns = {f.name: woes(f, rows[f.name]) for f in result.features if f.bins}
     pd.DataFrame(columns).assign(id=rows["id"]).to_parquet(work / "woes.parquet")
+    largest = result.gain.models[-1]
     print(
-        json.dumps(
-            {"own": result.gain.baseline.auc_matched, "all": result.gain.models[-1].auc_matched}
-        )
+        json.dumps({"all": largest.auc_matched, "noise": noisy.gain.models[-1].auc - largest.auc})
     )
 
 
