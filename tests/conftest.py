@@ -25,6 +25,10 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seed", default="0", help="of both parties' secrets; any must pass")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     seen = defaultdict(itertools.count)
@@ -36,14 +40,15 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def seeded_secrets(request, monkeypatch):
-    """Each party's secrets follow from the test's name, so that statistical checks never flake."""
+    """Each party's secrets follow from --seed, so that a failure can be repeated."""
     if "real_secrets" in request.fixturenames:
         return
     counters = defaultdict(itertools.count)
+    seed = request.config.getoption("seed")
 
     def urandom(size):
         party = threading.current_thread().name
-        label = f"{request.node.name} {party} {next(counters[party])}"
+        label = f"{seed} {party} {next(counters[party])}"
         return hashlib.shake_256(label.encode()).digest(size)
 
     monkeypatch.setattr(randomness, "urandom", urandom)

@@ -146,8 +146,11 @@ def attempt(job, ours, theirs, peer=None, policy=None, own_policy=None, tamper=N
     """A whole job. The outcomes may be exceptions. Data is a path, a frame or a dict of columns.
 
     For the oracles' sake counts are exact wherever the policy allows it, unless `exact=False`.
+    With `noise_seed`, the noise is the same whatever the other secrets are.
     """
     transcript, notes = Transcript(tamper), (Notes(), Notes())
+    noise_seed = options.pop("noise_seed", None)
+    rehearsal = participant.Rehearsal(seed=noise_seed and (lambda: noise_seed))
     if job != "stability":
         options.setdefault("id", "id")
     inherited = {"id": options.get("id"), "special": options.get("special")}
@@ -183,9 +186,7 @@ def attempt(job, ours, theirs, peer=None, policy=None, own_policy=None, tamper=N
 
     outcomes = side_by_side(
         ending(lambda: initiator.run(job, *first, notes[0]), pipes[1]),
-        ending(
-            lambda: participant.serve(*second, notes[1], 1, participant.Rehearsal())[0], pipes[0]
-        ),
+        ending(lambda: participant.serve(*second, notes[1], 1, rehearsal)[0], pipes[0]),
     )
     return Job(*outcomes, transcript, *notes)
 
