@@ -30,7 +30,7 @@ bench: compiled .venv-pooled/ready
 	$(DEV)/python -m bench --pooled .venv-pooled/$(BIN)/python $(ARGS)
 
 faults: compiled
-	FEDSCREEN_ALL_FAULTS=1 $(DEV)/python -m pytest -n 8 tests/test_faults.py
+	FEDSCREEN_ALL_FAULTS=1 $(DEV)/python -m pytest -n 8 tests/system/test_faults.py
 
 fuzz: .venv/ready
 	$(DEV)/python tests/fuzz.py $(ARGS)

@@ -13,7 +13,10 @@ from fedscreen import cli
 from fedscreen.jobs.steps import alone, collinearity
 from fedscreen.link.channel import Channel
 from fedscreen.mpc import masked_gram, product
-from fedscreen.protocols import alignment, counts, forward, ranking, scores, woe_matrix
+from fedscreen.protocols import bin_counts
+from fedscreen.protocols.gain import forward, ranking, scores
+from fedscreen.protocols.match import alignment
+from fedscreen.protocols.matrix import woe_matrix
 from fedscreen.report import files
 from fedscreen.tables import dataset
 
@@ -66,7 +69,7 @@ if __name__ == "__main__":
     meter(files, "write", "reports")
     for role in ("initiate", "participate"):
         meter(collinearity, role, "vif")
-        meter(counts, role, "counts")
+        meter(bin_counts, role, "counts")
         meter(scores, role, "scores")
     atexit.register(
         lambda: target.write_text(json.dumps(steps | {"job": {"turns": "".join(turns)}}))

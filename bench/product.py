@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from fedscreen.config.settings import Compute, Role
 from fedscreen.link.channel import Channel, Pipe
-from fedscreen.model.observer import Observer
-from fedscreen.model.settings import Compute, Role
 from fedscreen.mpc import product
 from fedscreen.mpc.session import greet
-from fedscreen.workers import pool
+from fedscreen.observer import Observer
+from fedscreen.store import pool
 
 ROWS, WIDTH = 1_000_000, 50
 

@@ -16,8 +16,8 @@ from mutations import MALFORMED, PLAUSIBLE
 from steps import METHODS
 from test_messages import check, feed, real_transcript
 
+from fedscreen.errors import FedscreenError
 from fedscreen.link import channel
-from fedscreen.model.errors import FedscreenError
 
 
 def decoders(seconds, rng):

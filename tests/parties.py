@@ -11,14 +11,14 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from fedscreen.config import settings
+from fedscreen.errors import explain
 from fedscreen.link.channel import Channel, Pipe
-from fedscreen.model import settings
-from fedscreen.model.errors import explain
-from fedscreen.model.observer import Observer
 from fedscreen.mpc.session import greet
+from fedscreen.observer import Observer
 from fedscreen.party import initiator, participant
 from fedscreen.party.route import Route
-from fedscreen.workers import pool
+from fedscreen.store import pool
 
 ROLES = ("initiator", "participant")
 

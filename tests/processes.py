@@ -17,7 +17,7 @@ import pandas as pd
 import psutil
 from parties import normal
 
-from fedscreen.model.disclosure import Output
+from fedscreen.config.settings import Output
 from fedscreen.party import identity
 
 EVERYTHING = json.dumps(get_args(Output))

@@ -1,8 +1,8 @@
 """Screen credit-risk features between two organisations without either handing over a row."""
 
 from fedscreen.api import audit, baseline, compare, evaluate, screen, select, serve, stability
-from fedscreen.model.errors import FedscreenError, InputError, LinkError, RefusedError
-from fedscreen.model.observer import Observer
+from fedscreen.errors import FedscreenError, InputError, LinkError, RefusedError
+from fedscreen.observer import Observer
 from fedscreen.report.result import Result
 
 __all__ = [

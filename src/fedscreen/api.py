@@ -7,16 +7,16 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedscreen.config import settings
+from fedscreen.config.settings import MatchKind, Method
+from fedscreen.errors import InputError, explaining
 from fedscreen.link import certificates
-from fedscreen.model import settings
-from fedscreen.model.audit import AuditLog
-from fedscreen.model.disclosure import MatchKind, Method
-from fedscreen.model.errors import InputError, explaining
-from fedscreen.model.observer import Observer
-from fedscreen.model.records import Answered, Comparison, Evaluation, JobName
+from fedscreen.observer import Observer
 from fedscreen.party.rehearsal import peer
 from fedscreen.report import comparison, files
 from fedscreen.report.result import Result
+from fedscreen.results.audit import AuditLog
+from fedscreen.results.records import Answered, Comparison, Evaluation, JobName
 
 if TYPE_CHECKING:
     from fedscreen.jobs.baseline import Frozen
@@ -174,8 +174,8 @@ def baseline(
 
     from fedscreen.jobs import baseline
     from fedscreen.party import monitoring
+    from fedscreen.store import durable
     from fedscreen.tables.dataset import Needs
-    from fedscreen.workers import durable
 
     (path, frame), told = _split(data), observer or _default_observer()
     ours = settings.load(Path(config) if config else None, options | {"path": path})
@@ -375,8 +375,8 @@ def _peer_file(local_peer: Any, ours: settings.Party, stack: ExitStack) -> Path:
     path, frame = _split(local_peer)
     if path is not None:
         return Path(path)
+    from fedscreen.store.scratch import private_folder
     from fedscreen.tables.frames import write_frame
-    from fedscreen.workers.scratch import private_folder
 
     file = write_frame(frame, stack.enter_context(private_folder(ours.compute.scratch)))
     return file.rename(file.with_name("local_peer"))

@@ -11,12 +11,12 @@ from typing import Any, get_args
 import click
 
 from fedscreen import api
-from fedscreen.model import settings
-from fedscreen.model.disclosure import MatchKind, Method
-from fedscreen.model.errors import explain
-from fedscreen.model.records import Stability
+from fedscreen.config import settings
+from fedscreen.config.settings import MatchKind, Method
+from fedscreen.errors import explain
 from fedscreen.report import terminal
 from fedscreen.report.result import Result
+from fedscreen.results.records import Stability
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 

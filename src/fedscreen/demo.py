@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fedscreen import api
-from fedscreen.model.arrays import Array
+from fedscreen.arrays import Array
 from fedscreen.report.result import Result
 
 _PEOPLE = 24_000

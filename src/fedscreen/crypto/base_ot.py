@@ -10,9 +10,9 @@ The chooser ends with key c_i of each pair, and the sender does not learn which.
 import numpy as np
 from nacl import bindings as sodium
 
+from fedscreen.arrays import Bytes
 from fedscreen.crypto.randomness import derive, fresh_key
-from fedscreen.model.arrays import Bytes
-from fedscreen.model.errors import ProtocolError
+from fedscreen.errors import ProtocolError
 
 POINT_BYTES = 32
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
+from fedscreen.arrays import Words
 from fedscreen.crypto.randomness import Stream
-from fedscreen.model.arrays import Words
 
 _TILE_WORDS = 1 << 15  # transposed at a time, to stay in cache
 

@@ -15,8 +15,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fedscreen.arrays import Bools, Words
 from fedscreen.crypto.extension import Permutation
-from fedscreen.model.arrays import Bools, Words
 
 Wires = Words
 _ONE = np.uint64(1)

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
+from fedscreen.arrays import Bytes, Ints, Words
 from fedscreen.crypto.extension import Permutation
 from fedscreen.crypto.randomness import derive
-from fedscreen.model.arrays import Bytes, Ints, Words
-from fedscreen.model.errors import ProtocolError
+from fedscreen.errors import ProtocolError
 
 CODE_WORDS = 8  # 512 bits
 _PREFIXES = 1 << 16

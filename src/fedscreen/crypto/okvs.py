@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedscreen.arrays import Ints, Words
 from fedscreen.crypto.extension import Permutation
 from fedscreen.crypto.randomness import derive
-from fedscreen.model.arrays import Ints, Words
-from fedscreen.model.errors import FedscreenError
+from fedscreen.errors import FedscreenError
 
 DENSE_ROWS = 44
 _WINDOW = 11  # dense rows whose every sum is tabulated

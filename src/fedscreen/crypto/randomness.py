@@ -7,7 +7,7 @@ from os import urandom
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from fedscreen.model.arrays import Bytes, Floats, Ints, Words
+from fedscreen.arrays import Bytes, Floats, Ints, Words
 
 KEY_BYTES = 32
 _TRITS = np.arange(81)[:, None] // 3 ** np.arange(4) % 3 - 1.0

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from fedscreen.arrays import Array, Ints
 from fedscreen.crypto.randomness import Stream
-from fedscreen.model.arrays import Array, Ints
 
 MODULI = (256, 251, 243, 241, 239, 233, 229, 227, 223, 211, 199, 197, 193, 191, 181, 179)
 M = math.prod(MODULI)

@@ -15,8 +15,8 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from fedscreen.model.arrays import Array, Floats, Words
-from fedscreen.model.errors import FedscreenError
+from fedscreen.arrays import Array, Floats, Words
+from fedscreen.errors import FedscreenError
 
 N = 4096
 Spectrum = NDArray[np.complex128]

@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
+from fedscreen.arrays import Array, Floats, Words
 from fedscreen.crypto import ring
 from fedscreen.crypto.randomness import Stream, derive
 from fedscreen.crypto.ring import N
-from fedscreen.model.arrays import Array, Floats, Words
-from fedscreen.model.errors import FedscreenError
+from fedscreen.errors import FedscreenError
 
 MAX_NORM = 2.0**31  # of an evaluator's column
 MAX_BLOCKS = 256  # that one Evaluator may add up in floating point

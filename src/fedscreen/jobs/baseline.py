@@ -9,15 +9,17 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from fedscreen.jobs.steps import histograms
-from fedscreen.jobs.steps.context import OwnSide
-from fedscreen.jobs.steps.messages import Name
-from fedscreen.model import guards, stored
-from fedscreen.model.errors import InputError
-from fedscreen.model.observer import Observer
-from fedscreen.model.records import Input, Kind, LeftOut, Screening, Stability
-from fedscreen.model.settings import Data, Period, Policy
-from fedscreen.protocols import psi
+from fedscreen.config.settings import Data, Period, Policy
+from fedscreen.errors import InputError
+from fedscreen.features import histograms
+from fedscreen.jobs.context import OwnSide
+from fedscreen.jobs.messages import Name
+from fedscreen.observer import Observer
+from fedscreen.privacy import guards
+from fedscreen.protocols import stability_index
+from fedscreen.results import stored
+from fedscreen.results.notes import Input
+from fedscreen.results.records import Kind, LeftOut, Screening, Stability
 from fedscreen.stats import saved_bins
 from fedscreen.stats.bins import Bins
 from fedscreen.tables.dates import Periods
@@ -38,7 +40,7 @@ class Expected(msgspec.Struct):
     def __post_init__(self) -> None:
         tables = (self.counts, *self.by_period.values())
         if not self.bins.is_sound() or any(
-            len(c) != self.bins.size or sum(c) < psi.LEAST_ROWS for c in tables
+            len(c) != self.bins.size or sum(c) < stability_index.LEAST_ROWS for c in tables
         ):
             raise ValueError(f"the bins and counts of {self.name!r} do not fit")
 
@@ -64,7 +66,7 @@ class Frozen(msgspec.Struct, kw_only=True):
 
 
 def least_rows(policy: Policy) -> int:
-    return max(policy.min_rows, psi.LEAST_ROWS)
+    return max(policy.min_rows, stability_index.LEAST_ROWS)
 
 
 def require_sample(side: OwnSide) -> None:

@@ -12,30 +12,22 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from fedscreen.jobs.steps import (
-    alone,
-    baseline,
-    blank_rows,
-    gain,
-    matching,
-    opening,
-    terms,
-    verdicts,
-)
+from fedscreen.errors import InputError
+from fedscreen.features import blank_rows, verdicts
+from fedscreen.features.sample import Grouping, Sample
+from fedscreen.jobs.context import Ledger, OwnSide, Secrets
+from fedscreen.jobs.messages import InitiatorScreen
+from fedscreen.jobs.steps import alone, baseline, gain, matching, opening, terms
 from fedscreen.jobs.steps.baseline import Baseline
-from fedscreen.jobs.steps.context import Ledger, OwnSide, Secrets
-from fedscreen.jobs.steps.messages import InitiatorScreen
 from fedscreen.jobs.steps.opening import Answering, Opened
-from fedscreen.jobs.steps.sample import Grouping, Sample
-from fedscreen.model.errors import InputError
-from fedscreen.model.measurements import Collinearity, Elimination
-from fedscreen.model.records import Evaluation, Gain, Holdout, qualified_names
 from fedscreen.mpc.session import Session
+from fedscreen.results.measurements import Collinearity, Elimination
+from fedscreen.results.records import Evaluation, Gain, Holdout, qualified_names
 from fedscreen.stats import chance, roc, selection
+from fedscreen.store.scratch import store
 from fedscreen.tables import holdout
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.holdout import Split
-from fedscreen.workers.scratch import store
 
 _TOO_GOOD = 0.99  # an AUC that only the label itself gives
 _OVERFIT = 0.03  # of AUC, if that is three standard errors too
@@ -78,7 +70,7 @@ def _with_baseline(side: OwnSide, grouping: Grouping, everyone: Sample, split: S
     aucs, variance = [], 0.0
     for part in (everyone.labelled, everyone.held):
         is_bad = fitted.is_bad(part)
-        places = roc.places(fitted.odds_of(part).round(9), is_bad)
+        places = roc.placements(fitted.odds_of(part).round(9), is_bad)
         aucs.append(roc.auc(places, is_bad))
         variance += roc.variance(places, is_bad)
     if aucs[1] >= _TOO_GOOD:

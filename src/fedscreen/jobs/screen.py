@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from fedscreen.jobs.steps import alone, collinearity, opening, terms, verdicts
-from fedscreen.jobs.steps.context import Ledger, OwnSide, Secrets
-from fedscreen.jobs.steps.messages import InitiatorScreen
+from fedscreen.features import verdicts
+from fedscreen.features.sample import Grouping
+from fedscreen.jobs.context import Ledger, OwnSide, Secrets
+from fedscreen.jobs.messages import InitiatorScreen
+from fedscreen.jobs.steps import alone, collinearity, opening, terms
 from fedscreen.jobs.steps.opening import Answering, Opened
-from fedscreen.jobs.steps.sample import Grouping
-from fedscreen.model.records import Screening
 from fedscreen.mpc.session import Session
+from fedscreen.results.records import Screening
 from fedscreen.stats import selection
 from fedscreen.stats.selection import VifRules
 from fedscreen.tables.dates import Periods

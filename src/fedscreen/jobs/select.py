@@ -13,13 +13,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from fedscreen.jobs.steps import evidence, sample, verdicts
-from fedscreen.jobs.steps.names import find_feature, find_features
-from fedscreen.model import settings
-from fedscreen.model.arrays import Ints
-from fedscreen.model.errors import InputError
-from fedscreen.model.measurements import Collinearity, Elimination, Fine, Measured, Rules
-from fedscreen.model.records import (
+from fedscreen.arrays import Ints
+from fedscreen.config import settings
+from fedscreen.config.settings import Job
+from fedscreen.errors import InputError
+from fedscreen.features import evidence, sample, verdicts
+from fedscreen.features.names import find_feature, find_features
+from fedscreen.results.measurements import Collinearity, Elimination, Fine, Measured, Rules
+from fedscreen.results.records import (
     UNASSESSED,
     Evaluation,
     Feature,
@@ -29,7 +30,6 @@ from fedscreen.model.records import (
     Step,
     qualified_names,
 )
-from fedscreen.model.settings import Job
 from fedscreen.stats import bins, measures
 from fedscreen.stats.bins import Bins
 from fedscreen.tables import cuts
@@ -89,28 +89,30 @@ def select(record: Screening, options: Mapping[str, Any]) -> Screening:
 
 
 def _again(feature: Measured, job: Job, merges: bool, own_cuts: Bins | None) -> Measured:
-    if (fine := feature.fine) is None or feature.homes is None:
+    if (fine := feature.fine) is None or feature.merged_bin_of is None:
         return feature
-    homes = measures.merging(fine, job) if merges else feature.homes
+    merged_bin_of = measures.merging(fine, job) if merges else feature.merged_bin_of
     if own_cuts:
         return measures.measure(feature, fine, _cut(feature.name, fine, own_cuts), job, False)
-    return measures.measure(feature, fine, homes, job, measures.is_fitted(fine, job))
+    return measures.measure(feature, fine, merged_bin_of, job, measures.is_fitted(fine, job))
 
 
 def _cut(name: str, fine: Fine, wanted: Bins) -> Ints:
     """Groups go by the fine bins' labels, and what they leave out stands alone."""
-    homes, values = np.arange(len(fine.kinds)) + wanted.size, fine.kinds.count("value")
-    labels = [cell.label for cell in bins.described(fine.kinds, fine.extents, homes.tolist())]
+    merged_bin_of, values = np.arange(len(fine.kinds)) + wanted.size, fine.kinds.count("value")
+    labels = [
+        cell.label for cell in bins.described(fine.kinds, fine.extents, merged_bin_of.tolist())
+    ]
     if wanted.rule == "levels":
         if unknown := [level for level in wanted.levels if level not in labels]:
             raise InputError(
                 f"{name!r} has no fine bin {unknown[0]!r}. It has: {', '.join(labels)}."
             )
-        homes[[labels.index(level) for level in wanted.levels]] = wanted.groups
-        runs = np.count_nonzero(np.diff(homes[:values])) + 1
-        if fine.rule in ("cuts", "values") and runs > len(set(homes[:values])):
+        merged_bin_of[[labels.index(level) for level in wanted.levels]] = wanted.groups
+        runs = np.count_nonzero(np.diff(merged_bin_of[:values])) + 1
+        if fine.rule in ("cuts", "values") and runs > len(set(merged_bin_of[:values])):
             raise InputError(f"--cuts groups bins of {name!r} that are not neighbours.")
-        return _in_order_of_appearance(homes)
+        return _in_order_of_appearance(merged_bin_of)
     spans = [
         (e.value, e.value)
         if e.value is not None
@@ -132,13 +134,13 @@ def _cut(name: str, fine: Fine, wanted: Bins) -> Ints:
             f"--cuts would split the fine bin {labels[split[0]]} of {name!r}. Cut at its ends, "
             f"or run a new job."
         )
-    homes[:values] = lows
-    return _in_order_of_appearance(homes)
+    merged_bin_of[:values] = lows
+    return _in_order_of_appearance(merged_bin_of)
 
 
-def _in_order_of_appearance(homes: Ints) -> Ints:
+def _in_order_of_appearance(merged_bin_of: Ints) -> Ints:
     places: dict[int, int] = {}
-    return np.array([places.setdefault(home, len(places)) for home in homes.tolist()])
+    return np.array([places.setdefault(home, len(places)) for home in merged_bin_of.tolist()])
 
 
 def _carry_over(

@@ -9,21 +9,20 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
+from fedscreen.config.limits import MAX_FEATURES, MAX_PERIODS
+from fedscreen.config.settings import Output, Party, Period
+from fedscreen.errors import Cause, InputError, ProtocolError, RefusedError
+from fedscreen.features import drifts, histograms
+from fedscreen.features.drifts import OVERALL
 from fedscreen.jobs.baseline import Expected, Frozen, least_rows, require_sample
-from fedscreen.jobs.steps import drifts, histograms
-from fedscreen.jobs.steps.context import Ledger, OwnSide, Secrets
-from fedscreen.jobs.steps.drifts import OVERALL
-from fedscreen.jobs.steps.messages import MostBins, Name, Noisiness, ParticipantDone, Position
+from fedscreen.jobs.context import Ledger, OwnSide, Secrets
+from fedscreen.jobs.messages import MostBins, Name, Noisiness, ParticipantDone, Position
 from fedscreen.link.channel import Message
-from fedscreen.model.disclosure import Output
-from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
-from fedscreen.model.limits import MAX_FEATURES, MAX_PERIODS
-from fedscreen.model.promise import Promise
-from fedscreen.model.records import NO_PERIODS, UNANSWERED, Stability, Unanswered
-from fedscreen.model.settings import Party, Period
 from fedscreen.mpc.session import Session
-from fedscreen.protocols import psi
-from fedscreen.protocols.noise import Noise
+from fedscreen.privacy.noise import Noise
+from fedscreen.privacy.promise import Promise
+from fedscreen.protocols import stability_index
+from fedscreen.results.records import NO_PERIODS, UNANSWERED, Stability, Unanswered
 from fedscreen.stats import alarms, drift
 from fedscreen.stats.bins import Bins
 from fedscreen.stats.divergence import SMALL_SAMPLE, Histogram, least_for_a_verdict
@@ -130,7 +129,7 @@ def initiate(session: Session, settings: Party, frozen: Frozen, ledger: Ledger) 
         for p, rows in zip(groups, answers.sizes, strict=True)
     ]
     sides = [(own, drift.are_rare(own, rows, offer.noise)) for own, rows in expected]
-    opened = zip(expected, psi.initiate(session, sides, offer.decimals), strict=True)
+    opened = zip(expected, stability_index.initiate(session, sides, offer.decimals), strict=True)
     psis = ((value, drift.error(*pair, offer.noise, value)) for pair, value in opened)
     small = [
         p
@@ -202,7 +201,7 @@ def participate(
     # 2. Bin the validation sample by the initiator's definitions, each as it arrives.
     tasks = ((*asked, tables) for asked in _definitions(session, side, count))
     verdicts: list[Unanswered | Literal["answered"]] = []
-    actual: list[dict[str, psi.Side]] = []
+    actual: list[dict[str, stability_index.Side]] = []
     for counts in session.workers.map(histograms.count, tasks):
         verdicts.append(counts if isinstance(counts, str) else "answered")
         if not isinstance(counts, str):
@@ -223,7 +222,7 @@ def participate(
     )
     ledger.describe(groups=len(answered))
     channel.send(answers)
-    psi.participate(
+    stability_index.participate(
         session, [counts for table in actual for counts in table.values()], offer.decimals
     )
     for table in actual if offer.gives_shares and answers.shown else ():

@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import NameOID
 
-from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Link
+from fedscreen.config.settings import Link
+from fedscreen.errors import InputError
 
 # The pin is the identity, so every certificate carries this one name and works at any address.
 HOST_NAME = "fedscreen.invalid"

@@ -11,17 +11,18 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, ClassVar, TypeVar, cast
 
 import msgspec
 import numpy as np
 from msgspec import Meta
 from numpy.typing import DTypeLike
 
-from fedscreen.model import errors
-from fedscreen.model.arrays import Array, Words
-from fedscreen.model.disclosure import Output
-from fedscreen.model.errors import Cause, FedscreenError, LinkError, ProtocolError, WithheldError
+from fedscreen import errors
+from fedscreen.arrays import Array, Words
+from fedscreen.config.settings import Output
+from fedscreen.errors import Cause, FedscreenError, LinkError, ProtocolError, WithheldError
+from fedscreen.link.steps import Step
 
 MAX_FRAME = 4 << 20
 PIECE_BYTES = 1 << 20
@@ -31,7 +32,9 @@ PATIENCE_SECONDS = 5.0
 
 
 class Message(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
-    """Messages are named for their sender and step."""
+    """Named for its sender and step. The first line of its docstring says what it carries."""
+
+    opens: ClassVar[tuple[str, ...]] = ()  # as in `Step`
 
 
 class Piece(Message, frozen=True):
@@ -101,12 +104,14 @@ class Channel:
             if message.frames_read >= self._turn_out:
                 raise ProtocolError("each side is waiting for the other")
 
-    def send_array(self, step: str, array: Array) -> None:
+    def send_array(self, step: Step | str, array: Array) -> None:
+        step = _name(step)
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
         for start in range(0, len(data), PIECE_BYTES):
             self.send(Piece(step, array.shape, data[start : start + PIECE_BYTES]))
 
-    def receive_array(self, step: str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    def receive_array(self, step: Step | str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        step = _name(step)
         array = np.empty(shape, dtype)
         data = array.reshape(-1).view(np.uint8)
         for start in range(0, len(data), PIECE_BYTES):
@@ -118,8 +123,9 @@ class Channel:
             raise ProtocolError(f"'{step}' is not finite")
         return array
 
-    def receive_words(self, step: str) -> Words:
+    def receive_words(self, step: Step | str) -> Words:
         """The next part of a stream: a vector of whatever length fits one frame."""
+        step = _name(step)
         piece = self.receive(Piece)
         if piece.step != step or not piece.data or piece.shape != (len(piece.data) / 8,):
             raise ProtocolError(f"'{step}' is missing or has the wrong shape")
@@ -168,6 +174,10 @@ class Channel:
                     ) from None
                 deadline += _POLL_SECONDS * self._pipe.down.is_set()
         raise LinkError("The other side connected but did not start the job. Run it again.")
+
+
+def _name(step: Step | str) -> str:
+    return step if isinstance(step, str) else step.name
 
 
 @cache

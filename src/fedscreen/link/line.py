@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from fedscreen.link.channel import MAX_FRAME, Pipe
-from fedscreen.model.observer import Observer
+from fedscreen.observer import Observer
 
 WINDOW = 32 << 20  # bytes sent and not yet taken
 _FRAME_COST = 1 << 12  # so that the window also bounds the number of small frames

@@ -22,12 +22,12 @@ os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 import grpc
 
+from fedscreen.config.settings import PATIENCE, is_loopback
+from fedscreen.errors import InputError, LinkError
 from fedscreen.link.certificates import HOST_NAME, Credentials, fingerprint
 from fedscreen.link.channel import MAX_FRAME, Pipe
 from fedscreen.link.line import Connection, Line
-from fedscreen.model.errors import InputError, LinkError
-from fedscreen.model.observer import Observer
-from fedscreen.model.settings import PATIENCE, is_loopback
+from fedscreen.observer import Observer
 
 _SERVICE, _METHOD = "fedscreen.Link", "Job"
 _ACCEPTED = b"accepted"

@@ -12,14 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
+from fedscreen.arrays import Array, Floats, Words
 from fedscreen.crypto import ring, rlwe
 from fedscreen.crypto.randomness import Stream, derive, fresh_key
 from fedscreen.crypto.ring import N
-from fedscreen.model.arrays import Array, Floats, Words
 from fedscreen.mpc import product, top_bytes
 from fedscreen.mpc.product import FixedPoint, Matrix
 from fedscreen.mpc.session import Session
-from fedscreen.workers.scratch import fetch, store
+from fedscreen.store.scratch import fetch, store
 
 MOST_WEIGHT = 16
 _TASK_BLOCKS = 64  # so that a weighted column's length stays under 2^15

@@ -8,8 +8,8 @@ transfer. Shares are modulo 2^64.
 
 import numpy as np
 
+from fedscreen.arrays import Bools, Words
 from fedscreen.crypto.extension import Permutation
-from fedscreen.model.arrays import Bools, Words
 from fedscreen.mpc.shares import Arithmetic
 
 SHIFT_BYTES = 16 + 8  # for each word of `shifted_down`

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedscreen.arrays import Array, Bools, Floats, Ints, Words
 from fedscreen.crypto import circuits, residues
 from fedscreen.crypto.garbling import Evaluator, Garbler, Wires
+from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import PIECE_BYTES
-from fedscreen.model.arrays import Array, Bools, Floats, Ints, Words
-from fedscreen.model.errors import ProtocolError
+from fedscreen.link.steps import Step
 from fedscreen.mpc import transfers
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared, impossible
@@ -60,7 +61,8 @@ class Comparer:
         session = arithmetic.session
         self._arithmetic, self._channel = arithmetic, session.channel
         self._transfers = transfers.initiators(session, is_odd=True)
-        self._step, self._unsent, self._unread = "", bytearray(), np.empty(0, np.uint64)
+        self._step: Step | str = ""
+        self._unsent, self._unread = bytearray(), np.empty(0, np.uint64)
         key = session.next_seed("garbling")
         self._gates: Evaluator | Garbler = (
             Evaluator(key, self._take)
@@ -69,7 +71,7 @@ class Comparer:
         )
 
     @contextmanager
-    def circuit(self, step: str) -> Iterator[None]:
+    def circuit(self, step: Step | str) -> Iterator[None]:
         """The gates and outputs of one circuit travel as one stream, named for what it opens."""
         self._step = step
         yield
@@ -148,7 +150,7 @@ class Comparer:
         found[owners] = self.reveal(gates.not_(clear))
         return found
 
-    def tell_participant(self, step: str, wire: Wires) -> bool:
+    def tell_participant(self, step: Step | str, wire: Wires) -> bool:
         """Open one wire of a finished circuit to the participant, by a pad of its label."""
         if isinstance(self._gates, Evaluator):
             self._channel.send_array(step, self._gates.pad(wire[None])[0])

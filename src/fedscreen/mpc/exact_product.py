@@ -11,9 +11,9 @@ that carry with one transfer, which makes the result exact and lets most of each
 
 import numpy as np
 
+from fedscreen.arrays import Array, Ints
 from fedscreen.crypto import residues
 from fedscreen.crypto.residues import MODULI
-from fedscreen.model.arrays import Array, Ints
 from fedscreen.mpc import product
 from fedscreen.mpc.session import Session
 

@@ -21,15 +21,15 @@ from pathlib import Path
 
 import numpy as np
 
+from fedscreen.arrays import Words
 from fedscreen.crypto import ring, rlwe
 from fedscreen.crypto.randomness import Stream, derive, fresh_key
 from fedscreen.crypto.ring import N
-from fedscreen.model.arrays import Words
 from fedscreen.mpc import row_transfers, top_bytes
 from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.row_transfers import RowKeys
 from fedscreen.mpc.session import Session
-from fedscreen.workers.scratch import fetch, fetch_into, store
+from fedscreen.store.scratch import fetch, fetch_into, store
 
 _BLOCKS_AT_ONCE = 13
 _CHUNK_ROWS = 64 * N
@@ -64,12 +64,12 @@ class Lanes:
         return len(self.files), self.rows
 
     def __getitem__(self, at: tuple[slice, slice]) -> Words:
-        lanes, rows = self.files[at[0]], range(self.rows)[at[1]]
-        out, start = np.empty((len(lanes), len(rows)), np.uint64), rows.start
+        table_columns, rows = self.files[at[0]], range(self.rows)[at[1]]
+        out, start = np.empty((len(table_columns), len(rows)), np.uint64), rows.start
         while start < rows.stop:
             chunk, within = divmod(start, _CHUNK_ROWS)
             count = min(_CHUNK_ROWS - within, rows.stop - start)
-            for files, column in zip(lanes, out, strict=True):
+            for files, column in zip(table_columns, out, strict=True):
                 fetch_into(files[chunk], within, column[start - rows.start :][:count])
             start += count
         return out
@@ -148,11 +148,11 @@ def traffic(tables: int, bins: int, rows: int, sizes: WordBytes) -> int:
     return N * (sizes.table * (bins + tables) + each_row * -(-rows // N))
 
 
-def _pieces(lanes: int, rows: int) -> list[tuple[int, range]]:
+def _pieces(table_columns: int, rows: int) -> list[tuple[int, range]]:
     padded = range(-(-rows // N) * N)
     return [
         (lane, padded[at : at + _CHUNK_ROWS])
-        for lane in range(lanes)
+        for lane in range(table_columns)
         for at in padded[::_CHUNK_ROWS]
     ]
 

@@ -14,15 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
+from fedscreen.arrays import Array, Words
 from fedscreen.crypto import ring
 from fedscreen.crypto.randomness import Stream, fresh_key
 from fedscreen.crypto.ring import N
-from fedscreen.model.arrays import Array, Words
 from fedscreen.mpc import product, row_transfers
 from fedscreen.mpc.product import Matrix, read_blocks
 from fedscreen.mpc.row_transfers import RowKeys
 from fedscreen.mpc.session import Session
-from fedscreen.workers.scratch import fetch, store
+from fedscreen.store.scratch import fetch, store
 
 BITS = 61
 _ROUNDED_BITS = 27  # few, since the product's noise weighs most where few rows match

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedscreen.arrays import Array, Bytes, Ints, Words
 from fedscreen.crypto import residues
 from fedscreen.crypto.extension import Permutation
 from fedscreen.crypto.residues import MODULI
-from fedscreen.model.arrays import Array, Bytes, Ints, Words
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.transfers import Correlated
 

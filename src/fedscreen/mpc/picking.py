@@ -7,10 +7,10 @@ The masked row and minus the mask are then fresh shares.
 
 import numpy as np
 
+from fedscreen.arrays import Bytes, Ints, Words
 from fedscreen.crypto import residues
 from fedscreen.crypto.extension import Permutation
 from fedscreen.crypto.residues import MODULI
-from fedscreen.model.arrays import Bytes, Ints, Words
 from fedscreen.mpc.shares import Arithmetic, Shared
 
 

@@ -10,10 +10,11 @@ from typing import Protocol
 
 import numpy as np
 
+from fedscreen.arrays import Array, Floats, Words
 from fedscreen.crypto import rlwe
 from fedscreen.crypto.randomness import derive, fresh_key
 from fedscreen.crypto.ring import N
-from fedscreen.model.arrays import Array, Floats, Words
+from fedscreen.link.steps import Step
 from fedscreen.mpc import top_bytes
 from fedscreen.mpc.session import Session
 
@@ -83,13 +84,13 @@ class Share:
         """Of a square product, each column with its own number only."""
         return Share(self._words.diagonal(), self.fixed)
 
-    def give(self, session: Session, step: str) -> None:
+    def give(self, session: Session, step: Step | str) -> None:
         """Send our share, rounded, so that the other side can `take` the product."""
         bits = np.uint64(self.fixed.rounded_bits)
         rounded = (self._words + (np.uint64(1) << bits - np.uint64(1))) >> bits
         session.channel.send_array(step, rounded.T)
 
-    def take(self, session: Session, step: str) -> Floats:
+    def take(self, session: Session, step: Step | str) -> Floats:
         """Open the product with the share that the other side gives."""
         theirs = session.channel.receive_array(step, self._words.shape, np.uint64)
         total = self._words + (theirs << np.uint64(self.fixed.rounded_bits))

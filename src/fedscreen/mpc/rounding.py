@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Floats
+from fedscreen.arrays import Bools, Floats
+from fedscreen.link.steps import Step
 from fedscreen.mpc.comparison import Window, comparer_of
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
@@ -13,7 +14,7 @@ _DECADES = 7
 
 
 def floors(
-    session: Session, step: str, x: Shared, scales: Floats, offset: float, bits: int
+    session: Session, step: Step | str, x: Shared, scales: Floats, offset: float, bits: int
 ) -> Floats:
     """⌊x·scale + offset⌋, within ±2^bits, for private scales. One of 0 opens nothing."""
     arithmetic, comparer = session.once(Arithmetic), comparer_of(session)
@@ -23,12 +24,14 @@ def floors(
         return comparer.floors(shifted, Window(bits, _FRACTION)).astype(np.float64)
 
 
-def to_units(session: Session, step: str, x: Shared, units: Floats, asked: Bools) -> Floats:
+def to_units(session: Session, step: Step | str, x: Shared, units: Floats, asked: Bools) -> Floats:
     """To the nearest multiple, of which there are at most 1,000 either way."""
     return np.round(floors(session, step, x, asked / units, 0.5, 10) * units, 12)
 
 
-def two_digits(session: Session, step: str, x: Shared, finest: float, asked: Bools) -> Floats:
+def two_digits(
+    session: Session, step: Step | str, x: Shared, finest: float, asked: Bools
+) -> Floats:
     """Of a vector, but never in units finer than `finest`."""
     arithmetic, comparer, count = session.once(Arithmetic), comparer_of(session), x.shape[0]
     edges = 99.5 * finest * 10.0 ** np.arange(_DECADES)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from fedscreen.arrays import Words
 from fedscreen.crypto.extension import Permutation, ReceiverKeys, SenderKeys
 from fedscreen.crypto.ring import N
-from fedscreen.model.arrays import Words
 from fedscreen.mpc import transfers
 from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.session import Session
-from fedscreen.workers.scratch import fetch, new_path
+from fedscreen.store.scratch import fetch, new_path
 
 _CHUNK_ROWS = 32 * N
 
@@ -28,17 +28,17 @@ class RowKeys:
     path: Path
     secret: Words | None = field(repr=False)  # the participant's
 
-    def pads(self, rows: range, lanes: range) -> list[Words]:
+    def pads(self, rows: range, table_columns: range) -> list[Words]:
         """Rows × lanes: the chosen pads, or both. One hash serves an even lane and the next."""
         keys, pairs = (
             fetch(self.path, "<u8", 2 * rows.start, 2 * len(rows)).reshape(-1, 2),
-            range(lanes.start // 2, -(-lanes.stop // 2)),
+            range(table_columns.start // 2, -(-table_columns.stop // 2)),
         )
         tweaks = np.arange(rows.start, rows.stop, dtype=np.uint64)[:, None] << np.uint64(32)
         tweaks = tweaks + np.array(pairs, np.uint64)
         both = [keys] if self.secret is None else [keys, keys ^ self.secret]
         hashed = (Permutation(self.seed).hash(some, tweaks).reshape(len(rows), -1) for some in both)
-        return [words[:, lanes.start % 2 :][:, : len(lanes)] for words in hashed]
+        return [words[:, table_columns.start % 2 :][:, : len(table_columns)] for words in hashed]
 
 
 def transfer(session: Session, mask: Matrix) -> RowKeys:

@@ -6,12 +6,12 @@ from typing import Annotated, Any, TypeVar, cast
 
 from msgspec import Meta
 
+from fedscreen.config.settings import Role
 from fedscreen.crypto.randomness import KEY_BYTES, derive, fresh_key
+from fedscreen.errors import Cause, LinkError, ProtocolError
 from fedscreen.link.channel import Channel, Message
-from fedscreen.model.errors import Cause, LinkError, ProtocolError
-from fedscreen.model.observer import Observer
-from fedscreen.model.settings import Role
-from fedscreen.workers.pool import Workers
+from fedscreen.observer import Observer
+from fedscreen.store.pool import Workers
 
 VERSION = 6
 T = TypeVar("T")

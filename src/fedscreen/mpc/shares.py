@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from fedscreen.arrays import Array, Bools, Bytes, Floats, Ints, Words
+from fedscreen.config.settings import Role
 from fedscreen.crypto import residues
 from fedscreen.crypto.residues import MODULI, M
-from fedscreen.model.arrays import Array, Bools, Bytes, Floats, Ints, Words
-from fedscreen.model.errors import LinkError
-from fedscreen.model.settings import Role
+from fedscreen.errors import LinkError
 from fedscreen.mpc import exact_product, transfers
 from fedscreen.mpc.oblivious import Committed, Multiplier
 from fedscreen.mpc.session import Session

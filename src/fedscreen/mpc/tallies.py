@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from fedscreen.arrays import Bools, Words
+from fedscreen.config.limits import MAX_ROWS
 from fedscreen.crypto.garbling import Wires
-from fedscreen.model.arrays import Bools, Words
-from fedscreen.model.limits import MAX_ROWS
 from fedscreen.mpc import product
 from fedscreen.mpc.compaction import times_flags
 from fedscreen.mpc.comparison import InWords, Window, comparer_of

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fedscreen.arrays import Array, Bytes, Words
 from fedscreen.link.channel import Channel
-from fedscreen.model.arrays import Array, Bytes, Words
+from fedscreen.link.steps import Step
 
 
 def noise(size: int) -> float:
@@ -22,7 +23,7 @@ def fewest(most_noise: float) -> int:
     return next((size for size in range(1, 8) if noise(size) <= most_noise), 8)
 
 
-def send(channel: Channel, step: str, words: Words, size: int) -> None:
+def send(channel: Channel, step: Step | str, words: Words, size: int) -> None:
     """Send each word rounded to its top `size` bytes. From 8 up, that is all of it."""
     if size >= 8:
         channel.send_array(step, words)
@@ -34,7 +35,7 @@ def send(channel: Channel, step: str, words: Words, size: int) -> None:
     channel.send_array(step, packed)
 
 
-def receive(channel: Channel, step: str, shape: tuple[int, ...], size: int) -> Words:
+def receive(channel: Channel, step: Step | str, shape: tuple[int, ...], size: int) -> Words:
     """The words of one `send`, with zeros for the bytes that were left out."""
     if size >= 8:
         return channel.receive_array(step, shape, np.uint64)

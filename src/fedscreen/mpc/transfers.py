@@ -6,12 +6,12 @@ which the participant chooses, and hashes of that one's rows are the base transf
 
 import numpy as np
 
+from fedscreen.arrays import Array, Bytes, Words
 from fedscreen.crypto import base_ot, extension
 from fedscreen.crypto.base_ot import POINT_BYTES
 from fedscreen.crypto.extension import ReceiverKeys, SenderKeys
 from fedscreen.crypto.randomness import Stream, derive
 from fedscreen.link.channel import Channel
-from fedscreen.model.arrays import Array, Bytes, Words
 from fedscreen.mpc.session import Session
 
 WIDTH = 128

@@ -17,14 +17,14 @@ from pathlib import Path
 
 import numpy as np
 
+from fedscreen.arrays import Words
 from fedscreen.crypto import ring, rlwe
 from fedscreen.crypto.randomness import Stream, derive, fresh_key
 from fedscreen.crypto.ring import N
-from fedscreen.model.arrays import Words
 from fedscreen.mpc import top_bytes
 from fedscreen.mpc.product import Matrix, read_blocks
 from fedscreen.mpc.session import Session
-from fedscreen.workers.scratch import fetch, store
+from fedscreen.store.scratch import fetch, store
 
 _CHUNK_POLYNOMIALS = 512
 _STAGE = "Scoring in shares"

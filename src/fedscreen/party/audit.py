@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from fedscreen.model.audit import AuditLog
-from fedscreen.model.disclosure import LEARNT, NOTHING
-from fedscreen.model.errors import FedscreenError, RefusedError
-from fedscreen.model.promise import Promise
-from fedscreen.model.records import JobName, Traffic
-from fedscreen.model.settings import Role
+from fedscreen.config.settings import Role
+from fedscreen.errors import FedscreenError, RefusedError
 from fedscreen.party import chain
+from fedscreen.privacy.disclosure import LEARNT, NOTHING
+from fedscreen.privacy.promise import Promise
+from fedscreen.results.audit import AuditLog
+from fedscreen.results.records import JobName, Traffic
 
 FORMAT = 1
 

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import portalocker
 
-from fedscreen.model.audit import AuditLog, Line
+from fedscreen.results.audit import AuditLog, Line
 
 _HASH = re.compile(rb',"hash":"([0-9a-f]{64})"}\r?\n?\Z')
 _ENDING = 80

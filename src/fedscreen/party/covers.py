@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from fedscreen.model import stored
-from fedscreen.model.errors import Cause, RefusedError
-from fedscreen.model.settings import Link
-from fedscreen.workers import durable
+from fedscreen.config.settings import Link
+from fedscreen.errors import Cause, RefusedError
+from fedscreen.results import stored
+from fedscreen.store import durable
 
 FORMAT = 1
 

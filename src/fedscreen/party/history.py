@@ -9,12 +9,12 @@ from typing import Literal
 import msgspec
 import portalocker
 
-from fedscreen.model import stored
-from fedscreen.model.errors import InputError
-from fedscreen.model.records import Band, Stability
-from fedscreen.model.settings import Period
+from fedscreen.config.settings import Period
+from fedscreen.errors import InputError
+from fedscreen.results import stored
+from fedscreen.results.records import Band, Stability
+from fedscreen.store import durable
 from fedscreen.tables.dates import period_name
-from fedscreen.workers import durable
 
 FORMAT = 1
 

@@ -6,10 +6,12 @@ import textwrap
 from pathlib import Path
 from typing import get_args
 
+from fedscreen.config.limits import DEVIATION
+from fedscreen.config.settings import Output
+from fedscreen.errors import GIVES_ROWS_AWAY, POOLING_ONLY, InputError
 from fedscreen.link import certificates
-from fedscreen.model.disclosure import GIVES_ROWS_AWAY, LEARNT, MATCH_OUTPUT, POOLING_ONLY, Output
-from fedscreen.model.errors import InputError
-from fedscreen.model.promise import DEVIATION, Promise
+from fedscreen.privacy.disclosure import LEARNT, MATCH_OUTPUT
+from fedscreen.privacy.promise import Promise
 
 _TEMPLATE = """\
 # Settings for {name}. Relative paths start from this file's folder.

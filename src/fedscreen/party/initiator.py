@@ -8,19 +8,19 @@ from typing import Any
 
 import msgspec
 
+from fedscreen.config.settings import Party
 from fedscreen.crypto.randomness import derive
 from fedscreen.jobs import evaluate, screen
-from fedscreen.jobs.steps.context import OwnSide
-from fedscreen.model import guards
-from fedscreen.model.disclosure import ScreenDisclosure
-from fedscreen.model.observer import Observer
-from fedscreen.model.records import JobName, LeftOut, Screening, Stability
-from fedscreen.model.settings import Party
+from fedscreen.jobs.context import OwnSide
+from fedscreen.observer import Observer
 from fedscreen.party import audit, covers, meeting, monitoring
 from fedscreen.party.route import Route
+from fedscreen.privacy import guards
+from fedscreen.privacy.disclosure import ScreenDisclosure
+from fedscreen.results.records import JobName, LeftOut, Screening, Stability
+from fedscreen.store import pool
 from fedscreen.tables import dataset, dates, digests
 from fedscreen.tables.dates import Periods
-from fedscreen.workers import pool
 
 _JOBS: dict[JobName, Any] = {"screen": screen, "evaluate": evaluate}
 

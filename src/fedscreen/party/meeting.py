@@ -9,16 +9,17 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from fedscreen.jobs.steps.context import OwnSide
+from fedscreen.config.settings import Party, Role, legible
+from fedscreen.errors import FedscreenError, explain
+from fedscreen.jobs.context import OwnSide
 from fedscreen.link.channel import Channel
-from fedscreen.model.errors import FedscreenError, explain
-from fedscreen.model.observer import Observer
-from fedscreen.model.records import OMISSIONS, Input, Run, Traffic
-from fedscreen.model.settings import Party, Role, legible
 from fedscreen.mpc.session import Session, greet
+from fedscreen.observer import Observer
 from fedscreen.party.audit import Audit, now
 from fedscreen.party.route import Route
-from fedscreen.workers.pool import Workers
+from fedscreen.results.notes import Input
+from fedscreen.results.records import OMISSIONS, Run, Traffic
+from fedscreen.store.pool import Workers
 
 
 def announce(own: OwnSide) -> None:

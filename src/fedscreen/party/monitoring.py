@@ -9,23 +9,23 @@ from typing import Any
 
 import msgspec
 
+from fedscreen.config.settings import Job, Party, Period
+from fedscreen.errors import InputError
+from fedscreen.features import drifts
 from fedscreen.jobs import baseline, stability
 from fedscreen.jobs.baseline import Frozen
-from fedscreen.jobs.steps import drifts
-from fedscreen.jobs.steps.context import OwnSide
-from fedscreen.model import guards
-from fedscreen.model.errors import InputError
-from fedscreen.model.observer import Observer
-from fedscreen.model.records import Stability
-from fedscreen.model.settings import Job, Party, Period
+from fedscreen.jobs.context import OwnSide
+from fedscreen.observer import Observer
 from fedscreen.party import audit, meeting, quota
 from fedscreen.party.history import History, Terms
 from fedscreen.party.route import Route
+from fedscreen.privacy import guards
+from fedscreen.results.records import Stability
 from fedscreen.stats import alarms
 from fedscreen.stats.alarms import Calendar
+from fedscreen.store import pool
 from fedscreen.tables import dataset, dates
 from fedscreen.tables.source import find_name
-from fedscreen.workers import pool
 
 
 def freeze(settings: Party, frame: Any, observer: Observer, needs: dataset.Needs) -> Frozen:

@@ -10,21 +10,21 @@ from typing import Any, cast
 
 import msgspec
 
+from fedscreen.config.settings import Party
 from fedscreen.crypto.randomness import derive, fresh_key
+from fedscreen.errors import FedscreenError, explaining
 from fedscreen.jobs import evaluate, screen, stability
+from fedscreen.jobs.context import OwnSide, Secrets
+from fedscreen.jobs.messages import InitiatorScreen
 from fedscreen.jobs.stability import InitiatorStability
-from fedscreen.jobs.steps.context import OwnSide, Secrets
-from fedscreen.jobs.steps.messages import InitiatorScreen
-from fedscreen.model.errors import FedscreenError, explaining
-from fedscreen.model.observer import Observer
-from fedscreen.model.records import Answered
-from fedscreen.model.settings import Party
+from fedscreen.observer import Observer
 from fedscreen.party import audit, meeting, policy, quota
 from fedscreen.party.route import Route
+from fedscreen.results.records import Answered
+from fedscreen.store import pool
+from fedscreen.store.pool import Workers
+from fedscreen.store.scratch import new_path
 from fedscreen.tables import dataset, digests, staging
-from fedscreen.workers import pool
-from fedscreen.workers.pool import Workers
-from fedscreen.workers.scratch import new_path
 
 _REQUEST_SECONDS = 600
 

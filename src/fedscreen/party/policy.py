@@ -2,14 +2,21 @@
 
 from collections.abc import Iterable
 
+from fedscreen.config.settings import Output, Policy
+from fedscreen.errors import (
+    GIVES_ROWS_AWAY,
+    POOLING_ONLY,
+    Cause,
+    ProtocolError,
+    RefusedError,
+    WithheldError,
+)
 from fedscreen.jobs import baseline
+from fedscreen.jobs.context import OwnSide
+from fedscreen.jobs.messages import InitiatorScreen
 from fedscreen.jobs.stability import InitiatorStability
-from fedscreen.jobs.steps.context import OwnSide
-from fedscreen.jobs.steps.messages import InitiatorScreen
-from fedscreen.model import guards
-from fedscreen.model.disclosure import GIVES_ROWS_AWAY, METHOD_OUTPUT, POOLING_ONLY, Output
-from fedscreen.model.errors import Cause, ProtocolError, RefusedError, WithheldError
-from fedscreen.model.settings import Policy
+from fedscreen.privacy import guards
+from fedscreen.privacy.disclosure import METHOD_OUTPUT
 from fedscreen.stats.groups import padded_slots
 from fedscreen.tables import dates
 

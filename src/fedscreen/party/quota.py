@@ -2,9 +2,9 @@
 
 from datetime import UTC, date, datetime
 
-from fedscreen.model.audit import AuditLog
-from fedscreen.model.errors import Cause, RefusedError
-from fedscreen.model.settings import Policy
+from fedscreen.config.settings import Policy
+from fedscreen.errors import Cause, RefusedError
+from fedscreen.results.audit import AuditLog
 from fedscreen.tables.dates import period_name
 
 MISSES_IN_A_JOB = 3

@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
+from fedscreen.config.settings import Link, Role
 from fedscreen.crypto.randomness import derive
 from fedscreen.link.certificates import Credentials, fingerprint
 from fedscreen.link.channel import Pipe
 from fedscreen.link.network import Connector, Listener
-from fedscreen.model.observer import Observer
-from fedscreen.model.settings import Link, Role
+from fedscreen.observer import Observer
 
 _CONNECT_SECONDS, _LISTEN_SECONDS = 20, 300
 

@@ -1,7 +1,7 @@
 """An audit log as a table of jobs, and what its chain shows."""
 
-from fedscreen.model.audit import AuditLog
 from fedscreen.report.table import Field, Table
+from fedscreen.results.audit import AuditLog
 
 _HEADINGS = ("Lines", "Began (UTC)", "Job ID", "Role", "Job", "Outcome", "Disclosed", "Request")
 _LIMITS = (

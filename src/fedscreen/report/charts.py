@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fedscreen.model.records import Bin
+from fedscreen.results.records import Bin
 
 WIDTH, HEIGHT = 300, 84
 _NEGATIVE, _POSITIVE = (33, 102, 172), (178, 58, 46)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import partial
 from importlib.metadata import version
 
-from fedscreen.model.records import Comparison, Evaluation, Vendor
 from fedscreen.report import gains
 from fedscreen.report.table import Table, field
 from fedscreen.report.words import Voice, printable, say
+from fedscreen.results.records import Comparison, Evaluation, Vendor
 
 
 def compare(evaluations: Mapping[str, Evaluation]) -> Comparison:

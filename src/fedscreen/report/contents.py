@@ -4,8 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from fedscreen.model.disclosure import GIVES_ROWS_AWAY, LEARNT
-from fedscreen.model.records import (
+from fedscreen.errors import GIVES_ROWS_AWAY
+from fedscreen.privacy.disclosure import LEARNT
+from fedscreen.report import comparison, drifts, gains
+from fedscreen.report.table import Field, Rounded, Style, Table, field, noisy
+from fedscreen.report.words import Notes, Phrase, Word, Words
+from fedscreen.results.records import (
     OMISSIONS,
     UNANSWERED,
     UNASSESSED,
@@ -19,9 +23,6 @@ from fedscreen.model.records import (
     Screening,
     Stability,
 )
-from fedscreen.report import comparison, drifts, gains
-from fedscreen.report.table import Field, Rounded, Style, Table, field, noisy
-from fedscreen.report.words import Notes, Phrase, Word, Words
 
 NAME, PARTY = field("name", "Feature"), field("party", "Party")
 _FEATURE_FIELDS = [

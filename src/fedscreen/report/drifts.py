@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from fedscreen.model.records import FEED_ALARMS, NO_PERIODS, SHIFTS, Drift, Shift, Stability
 from fedscreen.report.words import Voice, Words, joined, printable, say
+from fedscreen.results.records import FEED_ALARMS, NO_PERIODS, SHIFTS, Drift, Shift, Stability
 from fedscreen.stats.divergence import least_for_a_verdict
 
 _MOST_NAMED = 8

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from fedscreen.model.errors import InputError, explain
-from fedscreen.model.records import Finished
-from fedscreen.model.settings import Language
+from fedscreen.config.settings import Language
+from fedscreen.errors import InputError, explain
 from fedscreen.report.words import Voice
-from fedscreen.workers import durable
+from fedscreen.results.records import Finished
+from fedscreen.store import durable
 
 NAMES = ("result.json", "report.html", "report.xlsx")
 

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from fedscreen.model.records import Evaluation, Feature, Model, Performance, Rise, headline_size
 from fedscreen.report.table import Rounded, Table, field, noisy
 from fedscreen.report.words import Voice, Word, joined, say
+from fedscreen.results.records import Evaluation, Feature, Model, Performance, Rise, headline_size
 
 METHOD = (
     "The baseline is a logistic regression on the initiator's own score or WOE, fitted on all "

@@ -10,14 +10,10 @@ from typing import Any
 import jinja2
 from msgspec.structs import replace
 
-from fedscreen.model.records import (
-    UNASSESSED,
-    Correlations,
-    Finished,
-)
 from fedscreen.report import charts, contents, drifts, gains, verdict
 from fedscreen.report.table import Table, field, noisy, show
 from fedscreen.report.words import Voice, printable, say
+from fedscreen.results.records import UNASSESSED, Correlations, Finished
 from fedscreen.stats.divergence import band
 
 _STRONGEST_PAIRS = 15

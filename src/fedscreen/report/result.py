@@ -9,9 +9,12 @@ from typing import Any, get_args
 
 import msgspec
 
-from fedscreen.model import stored
-from fedscreen.model.errors import InputError, explaining
-from fedscreen.model.records import (
+from fedscreen.config.settings import Binning, Cuts, Language, Role
+from fedscreen.errors import InputError, explaining
+from fedscreen.report import contents, files, verdict
+from fedscreen.report.table import Table
+from fedscreen.results import stored
+from fedscreen.results.records import (
     FORMAT,
     Comparison,
     Finished,
@@ -19,10 +22,7 @@ from fedscreen.model.records import (
     Stability,
     qualified_names,
 )
-from fedscreen.model.settings import Binning, Cuts, Language, Role
-from fedscreen.report import contents, files, verdict
-from fedscreen.report.table import Table
-from fedscreen.report.upgrade import upgrade
+from fedscreen.results.upgrade import upgrade
 
 
 class Result:

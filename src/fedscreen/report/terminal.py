@@ -14,12 +14,12 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 from rich.table import Table as Grid
 from rich.text import Text
 
-from fedscreen.model.audit import AuditLog
-from fedscreen.model.observer import Observer
-from fedscreen.model.records import Comparison, Evaluation, Finished, Screening, Stability
+from fedscreen.observer import Observer
 from fedscreen.report import audit, contents, verdict
 from fedscreen.report.table import Table
 from fedscreen.report.words import PLAIN, Voice, printable
+from fedscreen.results.audit import AuditLog
+from fedscreen.results.records import Comparison, Evaluation, Finished, Screening, Stability
 
 _COLOURS = {"watch": "yellow", "shifted": "red", "small-sample": "dim", "stable": ""}
 _UNBOUNDED = 100_000

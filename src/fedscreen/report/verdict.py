@@ -4,19 +4,12 @@ from decimal import Decimal
 from functools import partial
 from statistics import median
 
-from fedscreen.model import promise
-from fedscreen.model.disclosure import GIVES_ROWS_AWAY, POOLING_ONLY
-from fedscreen.model.records import (
-    Comparison,
-    Evaluation,
-    Finished,
-    Match,
-    Screening,
-    Stability,
-)
-from fedscreen.model.settings import Language
+from fedscreen.config.settings import Language
+from fedscreen.errors import GIVES_ROWS_AWAY, POOLING_ONLY
+from fedscreen.privacy import promise
 from fedscreen.report import comparison, drifts, gains
 from fedscreen.report.words import Voice, joined, printable, say
+from fedscreen.results.records import Comparison, Evaluation, Finished, Match, Screening, Stability
 
 
 def sentences(record: Finished, lang: Language = "en") -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from fedscreen.model.settings import Language
+from fedscreen.config.settings import Language
 
 _ENGLISH = {
     "constant": "constant",

@@ -6,10 +6,10 @@ from typing import Any
 
 import xlsxwriter
 
-from fedscreen.model.records import Evaluation, Finished, Screening, Stability
 from fedscreen.report import contents, gains, verdict
 from fedscreen.report.table import Rounded, Table
 from fedscreen.report.words import Voice, localise, say
+from fedscreen.results.records import Evaluation, Finished, Screening, Stability
 
 _NUMBER_FORMATS = {
     "text": "General",

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Ints
-from fedscreen.model.guards import SMALL_CELL
-from fedscreen.model.records import Drift, FeedAlarm, Stability
-from fedscreen.model.settings import Alarm
+from fedscreen.arrays import Bools, Ints
+from fedscreen.config.settings import Alarm
+from fedscreen.privacy.guards import SMALL_CELL
+from fedscreen.results.records import Drift, FeedAlarm, Stability
 from fedscreen.stats.divergence import PSI_FROM
 
 _CHANCE_A_BIN = 4 / 50  # four times what a bin adds to the PSI of the smallest sample

@@ -11,10 +11,10 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from fedscreen.model.arrays import Bytes, Floats, Ints
-from fedscreen.model.guards import SMALL_CELL
-from fedscreen.model.limits import MAX_BINS, MAX_LEVEL
-from fedscreen.model.records import Bin, BinKind, Extent
+from fedscreen.arrays import Bytes, Floats, Ints
+from fedscreen.config.limits import MAX_BINS, MAX_LEVEL
+from fedscreen.privacy.guards import SMALL_CELL
+from fedscreen.results.records import Bin, BinKind, Extent
 
 MAX_LEVELS = 50
 COARSE_SHARE = 0.9

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Floats, Ints
+from fedscreen.arrays import Bools, Floats, Ints
 from fedscreen.stats.divergence import Histogram, excess
 
 NOISE_LEVEL = 0.025

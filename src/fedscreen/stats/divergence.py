@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscreen.model.arrays import Array, Floats, Ints
-from fedscreen.model.promise import DEVIATION
-from fedscreen.model.records import Band
+from fedscreen.arrays import Array, Floats, Ints
+from fedscreen.config.limits import DEVIATION
+from fedscreen.results.records import Band
 
 SMALL_SAMPLE = 300  # with no drift at all, 40% of 100-row samples pass a PSI of 0.1
 PSI_FROM = {"watch": 0.1, "shifted": 0.25}

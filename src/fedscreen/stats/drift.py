@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscreen.model import promise
-from fedscreen.model.arrays import Bools, Bytes, Floats
-from fedscreen.model.guards import SMALL_CELL
-from fedscreen.model.records import SHIFTS, Bin, Shift, ShiftCode
+from fedscreen.arrays import Bools, Bytes, Floats
+from fedscreen.privacy import promise
+from fedscreen.privacy.guards import SMALL_CELL
+from fedscreen.results.records import SHIFTS, Bin, Shift, ShiftCode
 from fedscreen.stats.divergence import Histogram
 
 POOLED = 255

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from fedscreen.model import promise
-from fedscreen.model.arrays import Floats, Ints
-from fedscreen.model.guards import SMALL_CELL
-from fedscreen.model.limits import MAX_COLUMNS
+from fedscreen.arrays import Floats, Ints
+from fedscreen.config.limits import MAX_COLUMNS
+from fedscreen.privacy import promise
+from fedscreen.privacy.guards import SMALL_CELL
 from fedscreen.stats.bins import frequent
 
 _EXACT = 1e-10  # a direction with less variance than this is a dependency

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedscreen.model.arrays import Floats
+from fedscreen.arrays import Floats
 
 _GAP = 30  # times as far from the median as any other value
 

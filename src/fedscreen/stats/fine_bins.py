@@ -10,9 +10,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from fedscreen.model.arrays import Ints
-from fedscreen.model.guards import SMALL_CELL
-from fedscreen.model.records import Extent
+from fedscreen.arrays import Ints
+from fedscreen.privacy.guards import SMALL_CELL
+from fedscreen.results.records import Extent
 from fedscreen.stats import bins
 from fedscreen.stats.bins import Bins, Values
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedscreen.model.arrays import Array, Bools, Ints
+from fedscreen.arrays import Array, Bools, Ints
 from fedscreen.stats.divergence import SMALL_SAMPLE
 
 UNLABELLED = 2  # the class after good and bad

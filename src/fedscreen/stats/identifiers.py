@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedscreen.model.arrays import Floats, Ints
+from fedscreen.arrays import Floats, Ints
 
 HUNDREDS = 200  # distinct values
 FIRST_MONTH = 1900_01

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Floats, Words
+from fedscreen.arrays import Bools, Floats, Words
 
 _LEAST_PIVOT = 0.01
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from fedscreen.model.arrays import Array, Floats, Ints
-from fedscreen.model.measurements import Fine, Measured, Power, Psi
-from fedscreen.model.records import Bin
-from fedscreen.model.settings import Job
+from fedscreen.arrays import Array, Floats, Ints
+from fedscreen.config.settings import Job
+from fedscreen.results.measurements import Fine, Measured, Power, Psi
+from fedscreen.results.records import Bin
 from fedscreen.stats import bins, chance, divergence, fine_bins, optimal_bins
 from fedscreen.stats.divergence import Histogram
 
@@ -36,28 +36,35 @@ def merging(fine: Fine, job: Job) -> Ints:
     if not is_fitted(fine, job):
         return _by_quantile(fine, job.bins)
     goods, bads = _by_class(fine, np.arange(len(fine.kinds)))
-    return optimal_bins.homes(
+    return optimal_bins.merged_bin_of(
         goods, bads, fine.kinds.count("value"), fine.rule != "levels", job.bins
     )
 
 
-def measure(feature: Measured, fine: Fine, homes: Ints, job: Job, are_fitted: bool) -> Measured:
+def measure(
+    feature: Measured, fine: Fine, merged_bin_of: Ints, job: Job, are_fitted: bool
+) -> Measured:
     if fine.has_label and feature.kind == "text":
-        homes = _by_bad_rate(fine, homes)
+        merged_bin_of = _by_bad_rate(fine, merged_bin_of)
     feature = replace(
-        feature, fine=fine, homes=homes, bins=_described(fine, homes), is_coarse=fine.is_coarse
+        feature,
+        fine=fine,
+        merged_bin_of=merged_bin_of,
+        bins=_described(fine, merged_bin_of),
+        is_coarse=fine.is_coarse,
     )
     if fine.periods:
-        feature = _over_time(feature, fine, homes, job)
+        feature = _over_time(feature, fine, merged_bin_of, job)
     if not fine.has_label:
         return feature
     tested = (
-        _by_class(fine, some) for some in (np.arange(len(homes)), _by_quantile(fine, _DECILES))
+        _by_class(fine, some)
+        for some in (np.arange(len(merged_bin_of)), _by_quantile(fine, _DECILES))
     )
     noise_p = min(chance.no_relation(goods.rows, bads.rows, bads.added) for goods, bads in tested)
-    freedom = _freedom(fine, homes, are_fitted)
+    freedom = _freedom(fine, merged_bin_of, are_fitted)
     feature = replace(feature, noise_p=noise_p, freedom=freedom)
-    return _against_label(feature, fine, homes, job.good_weight)
+    return _against_label(feature, fine, merged_bin_of, job.good_weight)
 
 
 def of_counts(feature: Measured, fine: Fine, reach: Reach, job: Job) -> Measured:
@@ -107,27 +114,29 @@ def _by_quantile(fine: Fine, count: int) -> Ints:
     )
 
 
-def _by_bad_rate(fine: Fine, homes: Ints) -> Ints:
+def _by_bad_rate(fine: Fine, merged_bin_of: Ints) -> Ints:
     """The same bins, with those of levels first, from the lowest bad rate up."""
-    goods, bads = merged(fine.totals, homes).clip(0)
-    has_level = np.bincount(homes, np.array(fine.kinds) == "value") > 0
+    goods, bads = merged(fine.totals, merged_bin_of).clip(0)
+    has_level = np.bincount(merged_bin_of, np.array(fine.kinds) == "value") > 0
     order = np.argsort(np.where(has_level, bads / np.maximum(goods + bads, 1), 2), kind="stable")
-    return np.argsort(order)[homes]
+    return np.argsort(order)[merged_bin_of]
 
 
-def merged(counts: Array, homes: Ints) -> Array:
-    return np.asarray(counts @ (homes[:, None] == np.arange(homes.max() + 1)))
+def merged(counts: Array, merged_bin_of: Ints) -> Array:
+    return np.asarray(counts @ (merged_bin_of[:, None] == np.arange(merged_bin_of.max() + 1)))
 
 
-def _by_class(fine: Fine, homes: Ints) -> list[Histogram]:
-    variances = merged(fine.variances[0], homes)
-    return [Histogram.of(rows, variances) for rows in merged(fine.totals, homes)]
+def _by_class(fine: Fine, merged_bin_of: Ints) -> list[Histogram]:
+    variances = merged(fine.variances[0], merged_bin_of)
+    return [Histogram.of(rows, variances) for rows in merged(fine.totals, merged_bin_of)]
 
 
-def _described(fine: Fine, homes: Ints) -> tuple[Bin, ...]:
+def _described(fine: Fine, merged_bin_of: Ints) -> tuple[Bin, ...]:
     """A bin is defined by its values, or else its largest part. The rest are in its label."""
     rows = fine.totals.sum(axis=0)
-    members = [np.flatnonzero(homes == home).tolist() for home in range(homes.max() + 1)]
+    members = [
+        np.flatnonzero(merged_bin_of == home).tolist() for home in range(merged_bin_of.max() + 1)
+    ]
     cores = [
         [i for i in some if fine.kinds[i] == "value"] or [max(some, key=rows.__getitem__)]
         for some in members
@@ -142,7 +151,9 @@ def _described(fine: Fine, homes: Ints) -> tuple[Bin, ...]:
             fine=some,
         )
         for cell, some, core in zip(
-            bins.described(kinds, extents, merged(fine.totals, homes).clip(0).sum(axis=0).tolist()),
+            bins.described(
+                kinds, extents, merged(fine.totals, merged_bin_of).clip(0).sum(axis=0).tolist()
+            ),
             members,
             cores,
             strict=True,
@@ -150,17 +161,19 @@ def _described(fine: Fine, homes: Ints) -> tuple[Bin, ...]:
     )
 
 
-def _freedom(fine: Fine, homes: Ints, are_fitted: bool) -> float:
+def _freedom(fine: Fine, merged_bin_of: Ints, are_fitted: bool) -> float:
     """Fitted bins find more in a random column than their number suggests."""
     has_rows = fine.totals.sum(axis=0) > 0
     if not are_fitted:
-        return len(set(homes[has_rows])) - 1
+        return len(set(merged_bin_of[has_rows])) - 1
     ordered = int(has_rows[: fine.kinds.count("value")].sum()) if fine.rule != "levels" else 0
     return optimal_bins.freedom(ordered, int(has_rows.sum()) - ordered)
 
 
-def _against_label(feature: Measured, fine: Fine, homes: Ints, good_weight: float) -> Measured:
-    by_class = _by_class(fine, homes)[::-1]
+def _against_label(
+    feature: Measured, fine: Fine, merged_bin_of: Ints, good_weight: float
+) -> Measured:
+    by_class = _by_class(fine, merged_bin_of)[::-1]
     terms, woes = divergence.terms(*by_class), divergence.log_ratios(*by_class)
     iv, iv_error = divergence.total(*by_class)
     bads, goods = (some.rows.clip(0) for some in by_class)
@@ -187,8 +200,8 @@ def _against_label(feature: Measured, fine: Fine, homes: Ints, good_weight: floa
         float(lifts.max()),
         iv_error,
     )
-    counts = merged(fine.by_period, homes)
-    noise = merged(fine.variances[1], homes)
+    counts = merged(fine.by_period, merged_bin_of)
+    noise = merged(fine.variances[1], merged_bin_of)
     sums, reversal = chance.reversal(counts[:, 0], counts[:, 1], noise, woes, fine.training_periods)
     by_period = {
         name: iv for name, iv in zip(fine.periods, sums.tolist(), strict=True) if not np.isnan(iv)
@@ -200,7 +213,7 @@ def _against_label(feature: Measured, fine: Fine, homes: Ints, good_weight: floa
 
 def _held_out(feature: Measured, counts: Ints) -> Measured:
     """Under the bins and WOE of the training rows."""
-    goods, bads = merged(counts, np.asarray(feature.homes))
+    goods, bads = merged(counts, np.asarray(feature.merged_bin_of))
     woes = np.array([cell.woe for cell in feature.bins])
     cells = tuple(
         msgspec.structs.replace(cell, goods_holdout=max(good, 0), bads_holdout=max(bad, 0))
@@ -236,19 +249,24 @@ def _against_development(
 def _psis(counts: Ints, variances: Floats, fine: Fine, job: Job) -> list[Psi]:
     """Of each later row against the first, in equal bins: fitted ones would hide a shift."""
     is_optimal = fine.has_label and job.binning != "quantile"
-    homes = _by_quantile(fine, _DECILES if is_optimal else job.bins)
-    base, *later = (Histogram.of(rows, merged(variances, homes)) for rows in merged(counts, homes))
+    merged_bin_of = _by_quantile(fine, _DECILES if is_optimal else job.bins)
+    base, *later = (
+        Histogram.of(rows, merged(variances, merged_bin_of))
+        for rows in merged(counts, merged_bin_of)
+    )
     return [
         Psi(*divergence.total(rows, base), chance.psi_bar(rows, base, len(later))) for rows in later
     ]
 
 
-def _over_time(feature: Measured, fine: Fine, homes: Ints, job: Job) -> Measured:
+def _over_time(feature: Measured, fine: Fine, merged_bin_of: Ints, job: Job) -> Measured:
     """The first period is the base."""
     counts = fine.by_period.sum(axis=1)
     cells = tuple(
         msgspec.structs.replace(cell, rows_by_period=rows)
-        for cell, rows in zip(feature.bins, merged(counts, homes).clip(0).T.tolist(), strict=True)
+        for cell, rows in zip(
+            feature.bins, merged(counts, merged_bin_of).clip(0).T.tolist(), strict=True
+        )
     )
     shares = {
         name: _filled_share(feature, fine, rows)

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fedscreen.model.arrays import Ints
+from fedscreen.arrays import Ints
 from fedscreen.stats import divergence
 from fedscreen.stats.divergence import Histogram
 
@@ -21,7 +21,9 @@ _PER_LOG_OF_BINS = 1.4
 _STEPS = ((0, 0, 1), (1, 1, -1), (1, 2, 1), (0, 3, -1), (2, 2, 1), (3, 3, -1))
 
 
-def homes(goods: Histogram, bads: Histogram, values: int, are_ordered: bool, most: int) -> Ints:
+def merged_bin_of(
+    goods: Histogram, bads: Histogram, values: int, are_ordered: bool, most: int
+) -> Ints:
     """Each fine bin's merged one. The first `values` form runs, and the others stand alone."""
     rows, order = goods.rows + bads.rows, np.arange(values)
     if not are_ordered:  # a level that is mostly noise sorts as the mean does

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Floats, Ints
-from fedscreen.model.records import Rise
+from fedscreen.arrays import Bools, Floats, Ints
+from fedscreen.results.records import Rise
 from fedscreen.stats import logistic
 
 APPROVAL_RATES = np.arange(1, 21) / 20
@@ -16,7 +16,7 @@ _Z = 1.96
 _ROUNDING_VARIANCE = 2 * 0.001**2 / 12  # a gain beyond the match is rounded twice
 
 
-def places(scores: Floats, is_bad: Bools) -> Floats:
+def placements(scores: Floats, is_bad: Bools) -> Floats:
     """Each row's share of the other class that it is rightly ranked against. Ties count half."""
     found = np.empty(len(scores))
     for own, sign in ((is_bad, 1), (~is_bad, -1)):
@@ -28,13 +28,13 @@ def places(scores: Floats, is_bad: Bools) -> Floats:
     return found
 
 
-def auc(places: Floats, is_bad: Bools) -> float:
-    return float(places[is_bad].mean())
+def auc(placements: Floats, is_bad: Bools) -> float:
+    return float(placements[is_bad].mean())
 
 
-def variance(places: Floats, is_bad: Bools) -> float:
+def variance(placements: Floats, is_bad: Bools) -> float:
     """DeLong's, of an AUC. From the differences of two scores' places, it is that of their gain."""
-    return float(sum(places[own].var(ddof=1) / own.sum() for own in (is_bad, ~is_bad)))
+    return float(sum(placements[own].var(ddof=1) / own.sum() for own in (is_bad, ~is_bad)))
 
 
 def rise(gain: float, variance: float) -> Rise:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscreen.model.arrays import Ints
-from fedscreen.model.records import BinKind, Drift, Extent, Feature, Run
+from fedscreen.arrays import Ints
+from fedscreen.results.records import BinKind, Drift, Extent, Feature, Run
 from fedscreen.stats.bins import Bins, Values
 
 Part = tuple[BinKind, Extent | None, int]
@@ -26,11 +26,11 @@ def of(feature: Feature | Drift, by_period: bool = False) -> tuple[Bins, Ints] |
     )
     values = [some for run in runs if (some := [e for kind, e, _ in run if kind == "value" and e])]
     if feature.kind == "text":
-        homes = {
+        merged_bin_of = {
             level: home for home, run in enumerate(values) for e in run for level in _levels(e)
         }
-        groups = tuple(homes.values()) if len(homes) > len(values) else ()
-        definition = Bins("levels", levels=tuple(homes), special=codes, groups=groups)
+        groups = tuple(merged_bin_of.values()) if len(merged_bin_of) > len(values) else ()
+        definition = Bins("levels", levels=tuple(merged_bin_of), special=codes, groups=groups)
     elif any(kind == "other" for kind, _, _ in parts):
         definition = Bins("values", tuple(_inside(run[0]) for run in values), special=codes)
     else:

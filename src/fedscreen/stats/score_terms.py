@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Floats
-from fedscreen.model.guards import SMALL_CELL, SUPPORT
+from fedscreen.arrays import Bools, Floats
+from fedscreen.privacy.guards import SMALL_CELL, SUPPORT
 
 _LOGISTIC_DEVIATION = np.pi / np.sqrt(3)
 _BENDS = (-1, 0, 1)  # in deviations

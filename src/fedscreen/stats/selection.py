@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from fedscreen.model.arrays import Floats
-from fedscreen.model.measurements import Drop, Elimination, Measured, Rules, VifStep
+from fedscreen.arrays import Floats
+from fedscreen.results.measurements import Drop, Elimination, Measured, Rules, VifStep
 from fedscreen.stats import chance
 from fedscreen.stats.vif import MAX_VIF, companion
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fedscreen.model.arrays import Floats
+from fedscreen.arrays import Floats
 
 DEPENDENT = 1e-6  # a column is dependent if it would raise the sum of the VIFs by over 1e6
 MAX_VIF = 1_000_000.0

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from fedscreen.model.errors import InputError
-from fedscreen.model.limits import MAX_BINS
-from fedscreen.model.records import Drift, Evaluation, Feature, Screening, Stability
-from fedscreen.model.settings import Cuts, Data
+from fedscreen.config.limits import MAX_BINS
+from fedscreen.config.settings import Cuts, Data
+from fedscreen.errors import InputError
+from fedscreen.results.records import Drift, Evaluation, Feature, Screening, Stability
 from fedscreen.stats import saved_bins
 from fedscreen.stats.bins import Bins
 from fedscreen.tables.features import Column
@@ -106,8 +106,8 @@ def _bins(name: str, entries: list[float | list[str | float]]) -> Bins:
     ):
         return Bins("cuts", tuple(numbers))
     if len(groups) == len(entries) and len(set(levels)) == len(levels):
-        homes = tuple(home for home, group in enumerate(groups) for _ in group)
-        return Bins("levels", levels=tuple(levels), groups=homes)
+        merged_bin_of = tuple(home for home, group in enumerate(groups) for _ in group)
+        return Bins("levels", levels=tuple(levels), groups=merged_bin_of)
     raise InputError(
         f"--cuts must give {name!r} finite cut points in rising order, or groups with no level "
         f"twice."

@@ -6,18 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fedscreen.model.errors import InputError
-from fedscreen.model.limits import MAX_FEATURES, MAX_ROWS, MAX_SPECIAL_CODES
-from fedscreen.model.observer import Observer
-from fedscreen.model.records import Input, Omission
-from fedscreen.model.settings import Data
+from fedscreen.config.limits import MAX_FEATURES, MAX_ROWS, MAX_SPECIAL_CODES
+from fedscreen.config.settings import Data
+from fedscreen.errors import InputError
+from fedscreen.observer import Observer
+from fedscreen.results.notes import Input
+from fedscreen.results.records import Omission
+from fedscreen.store.pool import Workers
 from fedscreen.tables import cuts, dates, staging
 from fedscreen.tables.faults import Faults
 from fedscreen.tables.features import Column, classify
 from fedscreen.tables.keys import Keys, read_keys
 from fedscreen.tables.label import Label, read_label
 from fedscreen.tables.source import Declared, Source, find_column
-from fedscreen.workers.pool import Workers
 
 _FOR_ONE_COLUMN = re.compile(r"([\w#].*?)?=(.*)", re.DOTALL)
 

@@ -10,10 +10,10 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from fedscreen.model.arrays import Ints
-from fedscreen.model.errors import InputError
-from fedscreen.model.limits import MAX_PERIODS
-from fedscreen.model.settings import Data, Period
+from fedscreen.arrays import Ints
+from fedscreen.config.limits import MAX_PERIODS
+from fedscreen.config.settings import Data, Period
+from fedscreen.errors import InputError
 from fedscreen.tables.source import Source, literal
 
 Order = Literal["dmy", "mdy"]

@@ -9,8 +9,9 @@ from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 
-from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Data
+from fedscreen.config.settings import Data
+from fedscreen.errors import InputError
+from fedscreen.store.scratch import new_path
 from fedscreen.tables.faults import Faults
 from fedscreen.tables.header import HEAD_LINES, Header, read_header
 from fedscreen.tables.source import (
@@ -22,7 +23,6 @@ from fedscreen.tables.source import (
     path_literal,
     write_query,
 )
-from fedscreen.workers.scratch import new_path
 
 Record = tuple[int, str]  # a row's first line number, and its text with only the quotes it needs
 _SAMPLE_CELLS = 200_000

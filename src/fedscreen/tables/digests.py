@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscreen.model.arrays import KEY_RECORD, Floats, Words
+from fedscreen.arrays import KEY_RECORD, Floats, Words
+from fedscreen.store.pool import Workers
+from fedscreen.store.scratch import fetch
 from fedscreen.tables.dataset import Dataset
 from fedscreen.tables.features import Column
-from fedscreen.workers.pool import Workers
-from fedscreen.workers.scratch import fetch
 
 _ODD = np.uint64(0x9E37_79B9_7F4A_7C15)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fedscreen.model.errors import InputError
+from fedscreen.errors import InputError
 
 _MOST_SHOWN = 25
 

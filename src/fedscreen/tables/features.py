@@ -8,10 +8,10 @@ from itertools import starmap
 
 import numpy as np
 
-from fedscreen.model.arrays import Ints
-from fedscreen.model.errors import InputError
-from fedscreen.model.records import Kind, Omission
-from fedscreen.model.settings import Data
+from fedscreen.arrays import Ints
+from fedscreen.config.settings import Data
+from fedscreen.errors import InputError
+from fedscreen.results.records import Kind, Omission
 from fedscreen.stats import identifiers
 from fedscreen.stats.bins import MAX_LEVELS, Bins, Values, as_number
 from fedscreen.tables import dates, numbers

@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
-from fedscreen.model.errors import InputError
+from fedscreen.errors import InputError
 from fedscreen.tables import parquet
 
 Format = Literal[

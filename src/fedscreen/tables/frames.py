@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fedscreen.model.errors import InputError
+from fedscreen.errors import InputError
+from fedscreen.store.scratch import new_path
 from fedscreen.tables.source import database, literal, write_query
-from fedscreen.workers.scratch import new_path
 
 _TITLE = "the table"
 

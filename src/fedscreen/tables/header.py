@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 
-from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Data
+from fedscreen.config.settings import Data
+from fedscreen.errors import InputError
 from fedscreen.tables.source import MISSING, fold
 
 HEAD_LINES, _TELLING_ROWS = 100, 20

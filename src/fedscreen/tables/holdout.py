@@ -7,15 +7,15 @@ from datetime import date
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Words
-from fedscreen.model.errors import InputError
-from fedscreen.model.settings import HOLDOUT, Party
+from fedscreen.arrays import Bools, Words
+from fedscreen.config.settings import HOLDOUT, Party
+from fedscreen.errors import InputError
+from fedscreen.store.pool import Workers
 from fedscreen.tables import dates
 from fedscreen.tables.dataset import Dataset
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
 from fedscreen.tables.label import meaning, meant
-from fedscreen.workers.pool import Workers
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 from cryptography.hazmat.primitives import hashes
 
-from fedscreen.model.arrays import KEY_RECORD, Array, Ints, Words
-from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Data
+from fedscreen.arrays import KEY_RECORD, Array, Ints, Words
+from fedscreen.config.settings import Data
+from fedscreen.errors import InputError
+from fedscreen.store.pool import Workers
+from fedscreen.store.scratch import fetch, store
 from fedscreen.tables import dates, months, shapes
 from fedscreen.tables.shapes import Shape
 from fedscreen.tables.source import MISSING, POSITION, Source, find_column, literal, trimmed
-from fedscreen.workers.pool import Workers
-from fedscreen.workers.scratch import fetch, store
 
 CHUNK_ROWS = 1 << 18
 _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}

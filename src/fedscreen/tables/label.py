@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscreen.model.arrays import Ints
-from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Data
+from fedscreen.arrays import Ints
+from fedscreen.config.settings import Data
+from fedscreen.errors import InputError
 from fedscreen.stats.bins import Values
 from fedscreen.tables.features import Column
 from fedscreen.tables.source import Source, literal

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection
 from typing import Literal
 
-from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Data
+from fedscreen.config.settings import Data
+from fedscreen.errors import InputError
 from fedscreen.tables import dates
 from fedscreen.tables.source import Source
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Literal
 
-from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Data
+from fedscreen.config.settings import Data
+from fedscreen.errors import InputError
 from fedscreen.tables.source import Source, cell, literal
 
 Mark = Literal["point", "comma"]

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Data, legible
+from fedscreen.config.settings import Data, legible
+from fedscreen.errors import InputError
+from fedscreen.store.scratch import new_path
 from fedscreen.tables.source import Band, Source, checked_names, in_bands, path_literal, write_query
-from fedscreen.workers.scratch import new_path
 
 MAGIC = b"PAR1"
 _TABLE_FORMATS = {

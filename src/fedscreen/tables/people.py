@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fedscreen.model.arrays import Bools, Ints, Words
-from fedscreen.model.guards import SUPPORT
+from fedscreen.arrays import Bools, Ints, Words
+from fedscreen.privacy.guards import SUPPORT
 from fedscreen.stats.groups import are_first
+from fedscreen.store.pool import Workers
+from fedscreen.store.scratch import fetch, store
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
 from fedscreen.tables.label import Label
-from fedscreen.workers.pool import Workers
-from fedscreen.workers.scratch import fetch, store
 
 _STANDING = np.dtype([("person", "<i8"), ("turn", "<i8")])
 _LEAST_AGREEMENT = 0.1  # the correlation of a row with the next of the same part

@@ -20,10 +20,10 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from fedscreen.model.arrays import Array, Floats, Ints
-from fedscreen.model.errors import FedscreenError, InputError
-from fedscreen.model.limits import MAX_FEATURES, MAX_NAME
-from fedscreen.model.settings import Data
+from fedscreen.arrays import Array, Floats, Ints
+from fedscreen.config.limits import MAX_FEATURES, MAX_NAME
+from fedscreen.config.settings import Data
+from fedscreen.errors import FedscreenError, InputError
 from fedscreen.stats.bins import Values, as_number
 
 POSITION = "file_index::BIGINT * 1099511627776 + file_row_number AS position"
@@ -130,8 +130,10 @@ class Source:
         if rows is None or self.count <= LONG_ROWS:
             return Values(read() if rows is None else read().take(rows))
         numbers, chunks = np.empty(len(rows)), list(self.chunks(LONG_ROWS // 4))
-        homes = np.searchsorted([first for _, first in chunks], rows, "right").astype(np.uint16)
-        order, ends = np.argsort(homes, kind="stable"), np.bincount(homes).cumsum()
+        merged_bin_of = np.searchsorted([first for _, first in chunks], rows, "right").astype(
+            np.uint16
+        )
+        order, ends = np.argsort(merged_bin_of, kind="stable"), np.bincount(merged_bin_of).cumsum()
         for (where, first), (start, stop) in zip(chunks, pairwise(ends), strict=False):
             numbers[order[start:stop]] = read(where).take(rows[order[start:stop]] - first)
         return Values(numbers)

@@ -8,14 +8,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Data, legible
+from fedscreen.config.settings import Data, legible
+from fedscreen.errors import InputError
+from fedscreen.store.scratch import new_path
 from fedscreen.tables import delimited, formats, parquet, statistical
 from fedscreen.tables.faults import Faults
 from fedscreen.tables.frames import write_frame
 from fedscreen.tables.header import detect_encoding
 from fedscreen.tables.source import Source
-from fedscreen.workers.scratch import new_path
 
 Version = tuple[tuple[object, ...], ...]
 

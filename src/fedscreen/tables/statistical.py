@@ -6,8 +6,8 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
-from fedscreen.model.errors import InputError
-from fedscreen.model.settings import Data
+from fedscreen.config.settings import Data
+from fedscreen.errors import InputError
 from fedscreen.tables import parquet
 from fedscreen.tables.formats import Format
 from fedscreen.tables.frames import write_frame

@@ -9,7 +9,7 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineWorkbook
 from xlsxwriter.utility import xl_cell_to_rowcol
 
-from fedscreen.model.errors import InputError
+from fedscreen.errors import InputError
 from fedscreen.tables.source import find_name
 
 _Cell = tuple[int, int]

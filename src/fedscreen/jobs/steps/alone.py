@@ -10,25 +10,26 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from fedscreen.jobs.steps import collinearity, fine, hidden_profile, sample
+from fedscreen.errors import ProtocolError
+from fedscreen.features import fine, hidden_profile, sample
+from fedscreen.features.fine import Counted
+from fedscreen.features.profile import Binned, Encoded, Preparation, Woes, profile
+from fedscreen.jobs.context import OwnSide
+from fedscreen.jobs.messages import InitiatorScreen, ParticipantCoverage
+from fedscreen.jobs.steps import collinearity
 from fedscreen.jobs.steps.collinearity import OwnColumns
-from fedscreen.jobs.steps.context import OwnSide
-from fedscreen.jobs.steps.fine import Counted
-from fedscreen.jobs.steps.messages import InitiatorScreen, ParticipantCoverage
 from fedscreen.jobs.steps.opening import Answering, Opened
-from fedscreen.jobs.steps.profile import Binned, Encoded, Preparation, Woes, profile
-from fedscreen.model import guards
-from fedscreen.model.errors import ProtocolError
-from fedscreen.model.guards import SUPPORT
-from fedscreen.model.measurements import Measured
 from fedscreen.mpc.session import Session
-from fedscreen.protocols import counts
-from fedscreen.protocols.cells import Census
-from fedscreen.protocols.lineup import Lineup, Scattered
-from fedscreen.protocols.vif_hidden import Hidden
-from fedscreen.protocols.vif_method import Columns
-from fedscreen.protocols.vif_woe import Woe
-from fedscreen.protocols.woe_tables import WoeFeatures, WoeTable
+from fedscreen.privacy import guards
+from fedscreen.privacy.guards import SUPPORT
+from fedscreen.protocols import bin_counts
+from fedscreen.protocols.hidden_raw.builder import Hidden
+from fedscreen.protocols.hidden_raw.census import Census
+from fedscreen.protocols.match.row_order import RowOrder, ZeroPadded
+from fedscreen.protocols.matrix.woe_tables import WoeFeatures, WoeTable
+from fedscreen.protocols.vif.method import Columns
+from fedscreen.protocols.vif.on_woe import Woe
+from fedscreen.results.measurements import Measured
 from fedscreen.stats import measures
 
 
@@ -84,9 +85,9 @@ class Initiator:
         session, matched = self._session, self._matched
         ours = [p.binned for p in self._profiles if p.binned]
         own = zip(ours, session.workers.map(matched.count, ((b,) for b in ours)), strict=True)
-        groups = Scattered(matched.columns(), matched.rows)
+        groups = ZeroPadded(matched.columns(), matched.rows)
         count, telling = len(self._offer.features), self._offer.tells_blank_rows
-        theirs, self._end = counts.initiate(session, groups, count + (telling is not None))
+        theirs, self._end = bin_counts.initiate(session, groups, count + (telling is not None))
         self._tables = [fine.of(matched, binned.shape, table) for binned, table in own]
         noise = self._offer.noise, self._offer.periods_each
         self._tables += [fine.of(matched, *opened, *noise) for opened in theirs]
@@ -134,18 +135,20 @@ class Participant:
     def __init__(
         self, session: Session, side: OwnSide, request: InitiatorScreen, job: Answering
     ) -> None:
-        lineup, blurring = job.lineup, job.blurring
-        self._session, self._request, self._lineup = session, request, lineup
+        row_order, blurring = job.row_order, job.blurring
+        self._session, self._request, self._row_order = session, request, row_order
         method, chosen = collinearity.method_of(request), None
         if request.tells_chosen:
-            bits = session.channel.receive_array("chosen rows", (-(-lineup.count // 8),), np.uint8)
-            chosen = lineup.subset(np.unpackbits(bits, count=lineup.count).view(bool))
+            bits = session.channel.receive_array(
+                "chosen rows", (-(-row_order.count // 8),), np.uint8
+            )
+            chosen = row_order.subset(np.unpackbits(bits, count=row_order.count).view(bool))
             guards.require_sample(chosen.count, side.settings.policy, "the match")
-        self._rows = chosen.count if chosen else lineup.places
+        self._rows = chosen.count if chosen else row_order.positions
         if blurring and not request.is_on_woe:
-            blurring = blurring.for_tests_on(chosen or lineup)
+            blurring = blurring.for_tests_on(chosen or row_order)
         preparation = replace(
-            _preparation(session, request, lineup),
+            _preparation(session, request, row_order),
             is_fine=request.has_fine_bins or not request.is_exact,
             blurring=blurring,
             labelled=chosen,
@@ -156,10 +159,10 @@ class Participant:
         if _takes_census(request):
             blind = _each(session, side, hidden_profile.profile, preparation, request.rows)
             cells = [p.cells for p in blind]
-            census = Census(session, lineup, lineup.places, (), cells, job.noise.deviation)
+            census = Census(session, row_order, row_order.positions, (), cells, job.noise.deviation)
             if not request.bins:
                 census.constancy(), census.coverage()
-            method = Hidden(method.terms, lineup, census, {}, self._matrix)
+            method = Hidden(method.terms, row_order, census, {}, self._matrix)
             found: list[tuple[Binned | None, Encoded]] = [(p.binned, p.encoded) for p in blind]
         else:
             known = _each(session, side, profile, preparation)
@@ -180,15 +183,15 @@ class Participant:
             np.zeros((self._request.groups, len(b.shape.kinds))) if b.noise is None else b.noise
             for b in self._binned
         ]
-        self._end = counts.participate(self._session, shapes, noise, self._lineup.places)
+        self._end = bin_counts.participate(self._session, shapes, noise, self._row_order.positions)
 
     def woe(self) -> WoeFeatures:
         return WoeFeatures(self._end, {})
 
     def columns(self) -> OwnColumns:
-        method, lineup = self._method, self._lineup
+        method, row_order = self._method, self._row_order
         if self._request.is_on_woe:
-            method = Woe(method.terms, lineup, lineup.places, 0, self.woe())
+            method = Woe(method.terms, row_order, row_order.positions, 0, self.woe())
         return OwnColumns(method, self._encoded, self._rows)
 
     def _matrix(self, features: Iterable[int]) -> Columns:
@@ -199,12 +202,12 @@ def _woe_tables(features: list[Measured], tables: list[Counted]) -> dict[int, Wo
     return {
         f: WoeTable.of(
             np.array([cell.woe for cell in feature.bins]),
-            measures.merged(counted.fine.totals, feature.homes),
-            measures.merged(counted.fine.variances[0], feature.homes),
-            feature.homes[counted.homes],
+            measures.merged(counted.fine.totals, feature.merged_bin_of),
+            measures.merged(counted.fine.variances[0], feature.merged_bin_of),
+            feature.merged_bin_of[counted.merged_bin_of],
         )
         for f, (feature, counted) in enumerate(zip(features, tables, strict=False))
-        if feature.homes is not None
+        if feature.merged_bin_of is not None
     }
 
 
@@ -212,9 +215,13 @@ def _takes_census(request: InitiatorScreen) -> bool:
     return request.match != "shared" and not request.is_on_woe
 
 
-def _preparation(session: Session, request: InitiatorScreen, lineup: Lineup) -> Preparation:
+def _preparation(session: Session, request: InitiatorScreen, row_order: RowOrder) -> Preparation:
     return Preparation(
-        lineup, request.bins, session.workers.scratch, request.has_fine_bins, not request.is_on_woe
+        row_order,
+        request.bins,
+        session.workers.scratch,
+        request.has_fine_bins,
+        not request.is_on_woe,
     )
 
 

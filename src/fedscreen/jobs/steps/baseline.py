@@ -6,22 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from fedscreen.jobs.steps import fine, sample
-from fedscreen.jobs.steps.context import OwnSide
-from fedscreen.jobs.steps.profile import Preparation, profile
-from fedscreen.jobs.steps.sample import Sample
-from fedscreen.model.arrays import Bools, Floats, Ints, Words
-from fedscreen.model.errors import InputError
-from fedscreen.model.measurements import Measured
+from fedscreen.arrays import Bools, Floats, Ints, Words
+from fedscreen.errors import InputError
+from fedscreen.features import fine, sample
+from fedscreen.features.profile import Preparation, profile
+from fedscreen.features.sample import Sample
+from fedscreen.jobs.context import OwnSide
 from fedscreen.mpc.cell_product import NO_CELL
-from fedscreen.protocols import stored
-from fedscreen.protocols.lineup import Lineup
-from fedscreen.protocols.stored import Stored
+from fedscreen.protocols.match.row_order import RowOrder
+from fedscreen.protocols.matrix import stored
+from fedscreen.protocols.matrix.stored import Stored
+from fedscreen.results.measurements import Measured
 from fedscreen.stats import fine_bins, logistic, measures, score_terms
+from fedscreen.store.pool import Workers
+from fedscreen.store.scratch import fetch, store
 from fedscreen.tables.features import Column
 from fedscreen.tables.source import find_name
-from fedscreen.workers.pool import Workers
-from fedscreen.workers.scratch import fetch, store
 
 Part = tuple[Path, Floats | None]
 _MOST_STEPS = 100
@@ -40,16 +40,16 @@ class Baseline:
     coefficients: Floats
     odds: Path
 
-    def odds_of(self, rows: Lineup) -> Floats:
+    def odds_of(self, rows: RowOrder) -> Floats:
         return fetch(self.odds, np.float64)[self._index(rows)]
 
-    def people_of(self, rows: Lineup) -> Words:
+    def people_of(self, rows: RowOrder) -> Words:
         return fetch(self.people, np.uint64)[self._index(rows)]
 
-    def is_bad(self, rows: Lineup) -> Bools:
+    def is_bad(self, rows: RowOrder) -> Bools:
         return fetch(self.bads, bool)[self._index(rows)]
 
-    def columns(self, workers: Workers, rows: Lineup, counts: Bools | None = None) -> list[Part]:
+    def columns(self, workers: Workers, rows: RowOrder, counts: Bools | None = None) -> list[Part]:
         """Over some of its rows, and zero in those that do not count."""
         index = store(
             workers.scratch, np.where(True if counts is None else counts, self._index(rows), -1)
@@ -57,7 +57,7 @@ class Baseline:
         paths = workers.map(_gathered, ((path, table is None, index) for path, table in self.parts))
         return [(path, table) for path, (_, table) in zip(paths, self.parts, strict=True)]
 
-    def _index(self, rows: Lineup) -> Ints:
+    def _index(self, rows: RowOrder) -> Ints:
         return np.searchsorted(self.sample.rows.rows(), rows.rows())
 
 
@@ -86,8 +86,10 @@ def fit(side: OwnSide, everyone: Sample, people: Words) -> Baseline:
                 everyone, found.binned.shape, workers.run(everyone.count, found.binned)
             )
             feature = measures.of_counts(feature, counted.fine, reach, job)
-            if column is not score and feature.homes is not None and len(feature.bins) > 1:
-                table = np.array([cell.woe for cell in feature.bins])[feature.homes[counted.homes]]
+            if column is not score and feature.merged_bin_of is not None and len(feature.bins) > 1:
+                table = np.array([cell.woe for cell in feature.bins])[
+                    feature.merged_bin_of[counted.merged_bin_of]
+                ]
                 woes.append((-(feature.iv or 0), len(woes), (found.binned.path, table[None])))
         features.append(feature)
         side.observer.progress("Preparing features", len(features), len(columns))

@@ -3,26 +3,26 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fedscreen.jobs.steps.feature_matrix import FeatureMatrix
-from fedscreen.jobs.steps.messages import (
+from fedscreen.config.limits import MAX_COLUMNS, MAX_ROWS
+from fedscreen.config.settings import Method
+from fedscreen.errors import Cause, ProtocolError, RefusedError
+from fedscreen.features.feature_matrix import FeatureMatrix
+from fedscreen.features.profile import Encoded, Numbers
+from fedscreen.jobs.messages import (
     InitiatorColumns,
     InitiatorEntering,
     InitiatorScreen,
     ParticipantBlocks,
 )
-from fedscreen.jobs.steps.profile import Encoded, Numbers
-from fedscreen.model import guards
-from fedscreen.model.disclosure import Method
-from fedscreen.model.errors import Cause, ProtocolError, RefusedError
-from fedscreen.model.limits import MAX_COLUMNS, MAX_ROWS
-from fedscreen.model.measurements import Collinearity, Measured
-from fedscreen.model.records import Unassessed
 from fedscreen.mpc.session import Session
-from fedscreen.protocols.vif_method import Layout, Terms, VifMethod, whole_offer
-from fedscreen.protocols.vif_open import Open
-from fedscreen.protocols.vif_regression import Regression
-from fedscreen.protocols.vif_sealed import Sealed
-from fedscreen.protocols.vif_slotted import Slotted
+from fedscreen.privacy import guards
+from fedscreen.protocols.vif.in_the_open import Open
+from fedscreen.protocols.vif.method import Layout, Terms, VifMethod, whole_offer
+from fedscreen.protocols.vif.regression import Regression
+from fedscreen.protocols.vif.sealed import Sealed
+from fedscreen.protocols.vif.slotted import Slotted
+from fedscreen.results.measurements import Collinearity, Measured
+from fedscreen.results.records import Unassessed
 from fedscreen.stats.selection import VifRules, strongest_that_fit
 
 _METHODS: dict[Method, type[VifMethod]] = {"sealed": Sealed, "open": Open, "regression": Regression}

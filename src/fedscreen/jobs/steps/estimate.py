@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 
+from fedscreen.config.limits import MAX_MODEL_COLUMNS
+from fedscreen.config.settings import COVER, MatchKind, Policy
+from fedscreen.errors import Cause, RefusedError
+from fedscreen.jobs.messages import InitiatorScreen, ParticipantOffer
 from fedscreen.jobs.steps import collinearity
-from fedscreen.jobs.steps.messages import InitiatorScreen, ParticipantOffer
-from fedscreen.model.disclosure import MatchKind
-from fedscreen.model.errors import Cause, RefusedError
-from fedscreen.model.limits import MAX_MODEL_COLUMNS
-from fedscreen.model.settings import COVER, Policy
 from fedscreen.mpc import product, weighted_sum
-from fedscreen.protocols import alignment, counts, cover, forward, ranking, woe_matrix
-from fedscreen.protocols.elimination import LEAST_ROUNDS
-from fedscreen.protocols.vif_method import Layout, whole_offer
+from fedscreen.protocols import bin_counts
+from fedscreen.protocols.gain import forward, ranking
+from fedscreen.protocols.match import alignment, cover
+from fedscreen.protocols.matrix import woe_matrix
+from fedscreen.protocols.vif.elimination import LEAST_ROUNDS
+from fedscreen.protocols.vif.method import Layout, whole_offer
 
 MOST_UNASKED = 20e9  # bytes, under a hidden match that nobody named
 
@@ -28,14 +30,14 @@ def traffic(request: InitiatorScreen, offer: ParticipantOffer, match: MatchKind)
             )
             + 1
         )
-    places = alignment.places(request.rows, theirs)
+    places = alignment.positions(request.rows, theirs)
     rows = min(request.rows, theirs) if match == "shared" else places
     before = alignment.traffic(request.rows, theirs) + product.traffic(1, 1, places)
     features = zip(offer.features, offer.widths, strict=True)
     bins = sum(
         request.bins_each if kind == "number" else width + 3 for (_, kind), width in features
     )
-    before += counts.traffic(request.groups, bins, rows) if request.bins else 0
+    before += bin_counts.traffic(request.groups, bins, rows) if request.bins else 0
     method, woe_bins = collinearity.method_of(request), -(-bins // max(len(offer.features), 1))
     method.terms = replace(
         method.terms, hides_match=match != "shared", woe_bins=woe_bins * request.is_on_woe

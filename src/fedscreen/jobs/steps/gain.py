@@ -8,29 +8,29 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
+from fedscreen.arrays import Floats
+from fedscreen.config.limits import MAX_MODEL_COLUMNS
+from fedscreen.config.settings import Sizes
+from fedscreen.errors import ProtocolError
+from fedscreen.jobs.messages import InitiatorScreen, ParticipantOffer
 from fedscreen.jobs.steps import newton
 from fedscreen.jobs.steps.baseline import Baseline, with_match
 from fedscreen.jobs.steps.held_out import HeldOut, Scoring
-from fedscreen.jobs.steps.messages import InitiatorScreen, ParticipantOffer
 from fedscreen.jobs.steps.opening import Answering, Opened
 from fedscreen.link.channel import Message
-from fedscreen.model import guards
-from fedscreen.model.arrays import Floats
-from fedscreen.model.errors import ProtocolError
-from fedscreen.model.limits import MAX_MODEL_COLUMNS
-from fedscreen.model.records import Entered, Model, Performance, Reason, headline_size
-from fedscreen.model.settings import Sizes
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
-from fedscreen.protocols import ranking, scores
-from fedscreen.protocols.forward import FINEST, Entry, Forward
-from fedscreen.protocols.lineup import Lineup, Scattered
-from fedscreen.protocols.noise import Noise
-from fedscreen.protocols.ranking import Terms
-from fedscreen.protocols.slots import Slots
-from fedscreen.protocols.vif_method import Layout
-from fedscreen.protocols.woe_matrix import Precision, WoeMatrix
-from fedscreen.protocols.woe_tables import WoeFeatures
+from fedscreen.privacy import guards
+from fedscreen.privacy.noise import Noise
+from fedscreen.protocols.gain import ranking, scores
+from fedscreen.protocols.gain.forward import FINEST, Entry, Forward
+from fedscreen.protocols.gain.ranking import Terms
+from fedscreen.protocols.match.row_order import RowOrder, ZeroPadded
+from fedscreen.protocols.matrix.slots import Slots
+from fedscreen.protocols.matrix.woe_matrix import Precision, WoeMatrix
+from fedscreen.protocols.matrix.woe_tables import WoeFeatures
+from fedscreen.protocols.vif.method import Layout
+from fedscreen.results.records import Entered, Model, Performance, Reason, headline_size
 
 _PEOPLE_IN_A_UNIT = 8
 _LEAST_VARIANCE = 0.05  # on the curvature rows, of what their share of the rows would hold
@@ -84,14 +84,14 @@ def initiate(
 
     # The matrix over the curvature rows, and the slope over all the training rows.
     step = newton.prepare(session.workers, refitted, rows, request.own_columns)
-    precision = Precision.for_gain(rows.places)
+    precision = Precision.for_gain(rows.positions)
     matrix = WoeMatrix(session, step.curved, theirs, chosen, precision, keeps_values=True)
     root, ranges = (
         math.sqrt(step.weight),
         [np.ptp(theirs.tables[f].woes) if f in chosen else 0 for f in in_slots],
     )
     steps = np.array(ranges) * step.residual_peak / root  # by which one value can move a slope
-    noise, own = Noise(job.offer.noise), Scattered(step.columns, rows)
+    noise, own = Noise(job.offer.noise), ZeroPadded(step.columns, rows)
     forward = _forward(
         session, request, matrix, own, in_slots, step.residual_length / root, steps, noise
     )
@@ -147,24 +147,24 @@ def participate(
 ) -> None:
     if not ours.sizes:
         return
-    count, lineup = session.channel.receive(InitiatorSlots).slots, job.lineup
+    count, row_order = session.channel.receive(InitiatorSlots).slots, job.row_order
     if count > len(ours.sizes):
         raise ProtocolError("there are more slots than features")
-    precision, ones = Precision.for_gain(lineup.places), np.ones(count)
-    matrix = WoeMatrix(session, lineup, ours, (), precision, keeps_values=True)
+    precision, ones = Precision.for_gain(row_order.positions), np.ones(count)
+    matrix = WoeMatrix(session, row_order, ours, (), precision, keeps_values=True)
     forward = _forward(session, request, matrix, None, range(count), 0, ones, job.noise)
     forward.select(Entry(np.zeros(count, bool), ones, np.arange(count), 1, 0, ones))
     for _ in range(request.models):
         forward.changes(forward.coefficients(0, ones), np.zeros(request.own_columns))
-    parts = scores.participate(session, matrix, lineup, request.models, job.noise)
-    for model, terms in enumerate(_rankings(request, job.offer, lineup)):
+    parts = scores.participate(session, matrix, row_order, request.models, job.noise)
+    for model, terms in enumerate(_rankings(request, job.offer, row_order)):
         noise = job.noise.of("model", model)
         ranking.measure(session, terms, parts[model], ranking.Known.void(), noise)
 
 
-def _rankings(request: InitiatorScreen, offer: ParticipantOffer, rows: Lineup) -> list[Terms]:
-    noises, most = request.promise(offer).auc_noises, min(request.rows, rows.places)
-    return [Terms(rows.places, most, noise, model == 0) for model, noise in enumerate(noises)]
+def _rankings(request: InitiatorScreen, offer: ParticipantOffer, rows: RowOrder) -> list[Terms]:
+    noises, most = request.promise(offer).auc_noises, min(request.rows, rows.positions)
+    return [Terms(rows.positions, most, noise, model == 0) for model, noise in enumerate(noises)]
 
 
 def _slots(features: int) -> Slots:
@@ -175,7 +175,7 @@ def _forward(
     session: Session,
     request: InitiatorScreen,
     matrix: WoeMatrix,
-    own: Scattered | None,
+    own: ZeroPadded | None,
     in_slots: Sequence[int],
     scale: float,
     steps: Floats,

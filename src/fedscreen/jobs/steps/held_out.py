@@ -6,19 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import asdict, replace
 
+from fedscreen.arrays import Bools, Bytes, Floats
 from fedscreen.jobs.steps.baseline import Baseline
 from fedscreen.jobs.steps.opening import Opened
-from fedscreen.model.arrays import Bools, Bytes, Floats
-from fedscreen.model.records import Model, Performance, Rise
 from fedscreen.mpc.cell_product import NO_CELL, Codes
-from fedscreen.protocols import ranking, scores, stored
-from fedscreen.protocols.noise import Noise
-from fedscreen.protocols.ranking import CELLS, WEIGHT, Known, Ranked, Terms
-from fedscreen.protocols.stored import Stored
-from fedscreen.protocols.woe_matrix import WoeMatrix
-from fedscreen.protocols.woe_tables import WoeTable
+from fedscreen.privacy.noise import Noise
+from fedscreen.protocols.gain import ranking, scores
+from fedscreen.protocols.gain.ranking import CELLS, WEIGHT, Known, Ranked, Terms
+from fedscreen.protocols.matrix import stored
+from fedscreen.protocols.matrix.stored import Stored
+from fedscreen.protocols.matrix.woe_matrix import WoeMatrix
+from fedscreen.protocols.matrix.woe_tables import WoeTable
+from fedscreen.results.records import Model, Performance, Rise
 from fedscreen.stats import roc
-from fedscreen.workers.scratch import store
+from fedscreen.store.scratch import store
 
 _TAILS = (0.001, 0.999)
 
@@ -51,7 +52,9 @@ class HeldOut:
         self._is_unmatched = ~np.isin(np.arange(everyone.count), self._matched)
         self._columns = Stored.of(baseline.columns(job.session.workers, matched), matched.count)
         plain, self._odds = (model.odds_of(everyone).round(9) for model in (baseline, with_match))
-        self._places = places = np.array([roc.places(odds, is_bad) for odds in (plain, self._odds)])
+        self._places = places = np.array(
+            [roc.placements(odds, is_bad) for odds in (plain, self._odds)]
+        )
         self._auc = roc.auc(places[0], is_bad)
         self._weights = np.rint((places - 0.5) * WEIGHT)
         rounded, classes = self._weights / WEIGHT, (~is_bad, is_bad)
@@ -80,7 +83,9 @@ class HeldOut:
         """Those that are wanted."""
         session, rows, models = self._job.session, self._job.matched.held, []
         placed = [self._in_cells(scoring, tables) for scoring in scorings]
-        weights = np.array([[cells.weights.get(f, 0) for f in matrix.lanes] for cells in placed])
+        weights = np.array(
+            [[cells.weights.get(f, 0) for f in matrix.table_columns] for cells in placed]
+        )
         ours = scores.initiate(session, matrix, weights, rows, [c.own_parts for c in placed])
         for scoring, terms, cells, part in zip(scorings, rankings, placed, ours, strict=True):
             known = self._known(cells, part, terms.bands)
@@ -109,7 +114,7 @@ class HeldOut:
         ):
             everyone[is_in] = ((draw - low) * per_unit + 1).clip(0, CELLS - 1)
             likely += _by_cell(everyone[is_in], is_bad[is_in])
-            changes = roc.places(everyone, is_bad) - self._places
+            changes = roc.placements(everyone, is_bad) - self._places
             variances.append([roc.variance(change, is_bad) for change in changes])
         weights = {f: weight * per_unit for f, weight in scoring.weights.items()}
         return _InCells(
@@ -164,7 +169,7 @@ class HeldOut:
     def _in_the_clear(self, odds: Floats) -> tuple[float, Floats]:
         """The AUC where matched, and the running counts."""
         is_bad = self._is_bad[self._matched]
-        places = roc.places(odds[self._matched], is_bad)
+        places = roc.placements(odds[self._matched], is_bad)
         return places[is_bad].sum() / max(is_bad.sum(), 1), roc.running(odds, self._is_bad)
 
     def _model(

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedscreen.arrays import Floats
 from fedscreen.jobs.steps.baseline import Baseline
-from fedscreen.model import guards
-from fedscreen.model.arrays import Floats
 from fedscreen.mpc.product import Combined
-from fedscreen.protocols import stored
-from fedscreen.protocols.lineup import Lineup
-from fedscreen.protocols.stored import Stored
+from fedscreen.privacy import guards
+from fedscreen.protocols.match.row_order import RowOrder
+from fedscreen.protocols.matrix import stored
+from fedscreen.protocols.matrix.stored import Stored
 from fedscreen.stats import logistic
-from fedscreen.workers.pool import Workers
-from fedscreen.workers.scratch import store
+from fedscreen.store.pool import Workers
+from fedscreen.store.scratch import store
 
 _MOST_LEVERAGE = 0.5
 _MOST_RESIDUAL = 1 / 20
@@ -27,7 +27,7 @@ _PASSES = 4
 
 @dataclass(frozen=True)
 class Step:
-    curved: Lineup
+    curved: RowOrder
     weight: float  # of one curvature row
     columns: Combined  # over the training rows: the orthonormal ones, and last the unit residual
     residual_length: float
@@ -37,7 +37,7 @@ class Step:
     is_spread: bool  # whether no one person holds much of the residual
 
 
-def prepare(workers: Workers, baseline: Baseline, rows: Lineup, width: int) -> Step:
+def prepare(workers: Workers, baseline: Baseline, rows: RowOrder, width: int) -> Step:
     """No own column may rest on one curvature row, or have under 20 training rows to itself."""
     odds = baseline.odds_of(rows)
     is_curved, weight = logistic.curvature_rows(odds, baseline.people_of(rows))

@@ -7,25 +7,26 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from fedscreen.jobs.steps import estimate, matching, sample, terms
-from fedscreen.jobs.steps.context import Ledger, OwnSide, Secrets
-from fedscreen.jobs.steps.matching import Persons
-from fedscreen.jobs.steps.messages import (
+from fedscreen.features import sample
+from fedscreen.features.profile import Blurring
+from fedscreen.features.sample import Grouping, Sample
+from fedscreen.jobs.context import Ledger, OwnSide, Secrets
+from fedscreen.jobs.messages import (
     InitiatorKept,
     InitiatorScreen,
     InitiatorStart,
     ParticipantDone,
     ParticipantOffer,
 )
-from fedscreen.jobs.steps.profile import Blurring
-from fedscreen.jobs.steps.sample import Grouping, Sample
-from fedscreen.model.disclosure import ScreenDisclosure
-from fedscreen.model.guards import CLASS_ROWS
-from fedscreen.model.measurements import Rules
-from fedscreen.model.records import LeftOut, Screening
+from fedscreen.jobs.steps import estimate, matching, terms
+from fedscreen.jobs.steps.matching import Persons
 from fedscreen.mpc.session import Session
-from fedscreen.protocols.lineup import Lineup
-from fedscreen.protocols.noise import Noise
+from fedscreen.privacy.disclosure import ScreenDisclosure
+from fedscreen.privacy.guards import CLASS_ROWS
+from fedscreen.privacy.noise import Noise
+from fedscreen.protocols.match.row_order import RowOrder
+from fedscreen.results.measurements import Rules
+from fedscreen.results.records import LeftOut, Screening
 
 Found = TypeVar("Found", bound=Screening)
 
@@ -53,7 +54,7 @@ class Answering:
     """The participant's job, once the rows are in order."""
 
     offer: ParticipantOffer
-    lineup: Lineup
+    row_order: RowOrder
     plan: ScreenDisclosure
     noise: Noise
     blurring: Blurring | None
@@ -106,7 +107,7 @@ def initiate(
     plan, promise = request.disclosure(offer.bin_edges), request.promise(offer)
     min_rows = max(side.settings.policy.min_rows, offer.min_rows)
 
-    def divide(rows: Lineup) -> Sample:
+    def divide(rows: RowOrder) -> Sample:
         return workers.run(sample.divide, grouping, rows, min_rows)
 
     offered = divide(sample.every_row(grouping.keys, workers.scratch))
@@ -164,13 +165,13 @@ def participate(
     plan, promise = request.disclosure(offer.bin_edges), request.promise(offer)
     ledger.state(promise)
     ledger.disclose(*plan.by_alignment)
-    lineup = matching.participate(session, side, request, offer, persons)
+    row_order = matching.participate(session, side, request, offer, persons)
     noise, blurring = Noise(offer.noise, secrets.of_job), None
     if offer.noise:
         strangers = noise.strangers(request.groups, side.data.summary.rows)
         growth = np.where(np.arange(request.groups) < request.totals, 1, offer.periods_each**0.5)
         blurring = Blurring(noise, secrets.lasting, reference, strangers, growth)
-    measure(Answering(offer, lineup, plan, noise, blurring))
+    measure(Answering(offer, row_order, plan, noise, blurring))
     ledger.disclose(*plan.by_ending)
     kept = channel.receive(InitiatorKept).features
     channel.send(ParticipantDone())

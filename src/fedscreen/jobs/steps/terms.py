@@ -6,19 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedscreen.jobs.steps import blank_rows, collinearity, estimate, matching, sample
+from fedscreen.arrays import Bools, Ints
+from fedscreen.config.settings import COVER, Role
+from fedscreen.errors import Cause, InputError, ProtocolError, RefusedError
+from fedscreen.features import blank_rows, sample
+from fedscreen.features.names import find_features
+from fedscreen.features.profile import Preparation, profile
+from fedscreen.features.sample import Grouping
+from fedscreen.jobs.context import OwnSide
+from fedscreen.jobs.messages import Covering, InitiatorScreen, ParticipantOffer
+from fedscreen.jobs.steps import collinearity, estimate, matching
 from fedscreen.jobs.steps.collinearity import OwnColumns
-from fedscreen.jobs.steps.context import OwnSide
 from fedscreen.jobs.steps.matching import Persons
-from fedscreen.jobs.steps.messages import Covering, InitiatorScreen, ParticipantOffer
-from fedscreen.jobs.steps.names import find_features
-from fedscreen.jobs.steps.profile import Preparation, profile
-from fedscreen.jobs.steps.sample import Grouping
-from fedscreen.model import guards
-from fedscreen.model.arrays import Bools, Ints
-from fedscreen.model.errors import Cause, InputError, ProtocolError, RefusedError
-from fedscreen.model.measurements import Rules
-from fedscreen.model.settings import COVER, Role
+from fedscreen.privacy import guards
+from fedscreen.results.measurements import Rules
 from fedscreen.stats import fine_bins
 from fedscreen.stats.bins import MAX_LEVELS, Values
 from fedscreen.tables import people

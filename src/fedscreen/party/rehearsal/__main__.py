@@ -10,9 +10,9 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from fedscreen.model.errors import explain
-from fedscreen.model.observer import Observer
-from fedscreen.model.settings import Link
+from fedscreen.config.settings import Link
+from fedscreen.errors import explain
+from fedscreen.observer import Observer
 from fedscreen.party import participant, route
 from fedscreen.party.rehearsal import events, options
 from fedscreen.party.rehearsal.events import Event, Orders

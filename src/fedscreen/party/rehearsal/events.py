@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import msgspec
 
+from fedscreen.config.settings import Data, Party
 from fedscreen.link.certificates import Credentials
-from fedscreen.model.settings import Data, Party
 
 
 class Orders(msgspec.Struct):

@@ -6,9 +6,8 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from fedscreen.model.disclosure import Output
-from fedscreen.model.errors import FedscreenError, InputError
-from fedscreen.model.settings import Compute, Data, Party, Policy
+from fedscreen.config.settings import Compute, Data, Output, Party, Policy
+from fedscreen.errors import FedscreenError, InputError
 
 # These describe one file. Lines to skip in the initiator's would lose good rows of another.
 _OF_ONE_FILE = (

@@ -11,12 +11,12 @@ from typing import IO
 
 import msgspec
 
+from fedscreen.config import settings
+from fedscreen.config.settings import Link, Party
+from fedscreen.errors import FedscreenError, InputError, LinkError, RefusedError
 from fedscreen.link import certificates
 from fedscreen.link.certificates import Credentials
-from fedscreen.model import settings
-from fedscreen.model.errors import FedscreenError, InputError, LinkError, RefusedError
-from fedscreen.model.observer import Observer
-from fedscreen.model.settings import Link, Party
+from fedscreen.observer import Observer
 from fedscreen.party.rehearsal import events, options
 from fedscreen.party.rehearsal.events import Event, Orders
 

@@ -1,0 +1,1 @@
+"""One side's features and rows, from columns in scratch to measurements and verdicts."""

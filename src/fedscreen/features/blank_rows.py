@@ -1,0 +1,69 @@
+"""A vendor's blank row for each person that it does not know, which says what a no-hit does.
+
+Every feature's WOE would carry that one fact, tie it to its own slope, and look collinear with the
+rest. So in `evaluate` it gets a column of its own, and each feature the WOE of the other rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fedscreen.arrays import Ints
+from fedscreen.config.settings import Job
+from fedscreen.privacy.guards import SUPPORT
+from fedscreen.results.measurements import Fine, Measured
+from fedscreen.stats import measures
+from fedscreen.tables.features import Column
+
+_TOGETHER = 0.95  # of one feature's blanks
+
+
+def telling_feature(columns: Sequence[Column], rows: Ints) -> int | None:
+    """One that is blank almost only where all the others are too, in these rows."""
+    are_all_blank, blanks = np.ones(len(rows), bool), []
+    for column in columns:
+        is_blank = np.isnan(column.read(rows).numbers)
+        are_all_blank &= is_blank
+        blanks.append(is_blank.sum())
+        if are_all_blank.sum() < SUPPORT:
+            return None
+    is_telling = len(columns) > 1 and are_all_blank.sum() >= _TOGETHER * min(blanks)
+    return int(np.argmin(blanks)) if is_telling else None
+
+
+def set_apart(features: Sequence[Measured], telling: int, job: Job) -> list[Measured] | None:
+    """The features as measured on the other rows, and last the blank rows as one more."""
+    anchor = features[telling]
+    if (fine := anchor.fine) is None or fine.kinds[-1] != "missing" or len(fine.kinds) < 2:
+        return None
+    blank = fine.totals[:, -1]
+    if min(blank.sum(), *(fine.totals.sum(axis=1) - blank)) < SUPPORT:
+        return None
+
+    def among_the_rest(feature: Measured) -> Measured:
+        if (
+            feature.fine is None
+            or feature.merged_bin_of is None
+            or feature.fine.kinds[-1] != "missing"
+        ):
+            return feature
+        totals = feature.fine.totals.copy()
+        totals[:, -1] = (totals[:, -1] - blank) * (totals[:, -1].sum() - blank.sum() >= SUPPORT)
+        return _measured(feature, replace(feature.fine, totals=totals), feature.merged_bin_of, job)
+
+    is_blank = (np.arange(len(fine.kinds)) == len(fine.kinds) - 1).astype(np.int64)
+    flag = replace(_measured(replace(anchor, kind="number"), fine, is_blank, job), freedom=1)
+    return [*map(among_the_rest, features), flag]
+
+
+def _measured(feature: Measured, fine: Fine, merged_bin_of: Ints, job: Job) -> Measured:
+    """Its tests by period stay as they were."""
+    found = measures.measure(feature, fine, merged_bin_of, job, measures.is_fitted(fine, job))
+    return replace(
+        feature,
+        bins=found.bins,
+        merged_bin_of=found.merged_bin_of,
+        power=found.power,
+        noise_p=found.noise_p,
+    )

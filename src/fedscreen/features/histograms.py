@@ -1,0 +1,134 @@
+"""The row-wise tasks of `stability`: a column's rows in each period and bin."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from fedscreen.arrays import Ints
+from fedscreen.jobs.context import OwnSide
+from fedscreen.privacy.guards import SMALL_CELL
+from fedscreen.privacy.noise import Noise
+from fedscreen.protocols.stability_index import Side
+from fedscreen.results.records import Extent, Unanswered
+from fedscreen.stats import bins, drift, encoding
+from fedscreen.stats.bins import Bins
+from fedscreen.store.scratch import fetch, store
+from fedscreen.tables import digests
+from fedscreen.tables.dates import Periods
+from fedscreen.tables.features import Column
+
+_MANY_VALUES = 100
+_NARROW = 0.03  # of the interquartile range; a tenth of a normal column spans 0.19
+
+
+def group(periods: Periods | None, rows: int, scratch: Path) -> tuple[Path | None, Ints]:
+    """A file of each row's period, and the periods' sizes. Blank dates come last."""
+    if periods is None:
+        return None, np.array([rows])
+    codes = periods.read()
+    return store(scratch, codes.astype("<u2")), np.bincount(codes, minlength=len(periods.names) + 1)
+
+
+def _histograms(
+    definition: Bins, values: bins.Values, groups: Path | None, group_count: int
+) -> Ints:
+    assigned = definition.assign(values, is_tolerant=True)
+    if groups is None:
+        return np.bincount(assigned, minlength=definition.size)[None]
+    return bins.cross_count(assigned, definition.size, fetch(groups, "<u2"), group_count)
+
+
+def learn(
+    column: Column,
+    bin_count: int,
+    groups: Path | None,
+    group_count: int,
+) -> tuple[Bins, Ints, list[float]]:
+    values = column.read()
+    definition = column.cuts or bins.learn(values, bin_count, column.special, SMALL_CELL)
+    finite = values.as_missing(column.special).finite().present()
+    codes = encoding.likely_codes(finite) if column.kind == "number" else []
+    return definition, _histograms(definition, values, groups, group_count), codes
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The participant's histograms of each column: of all its rows, and then of some periods."""
+
+    groups: Path | None
+    sizes: Ints  # of every group
+    periods: list[int]
+    noises: list[Noise]
+    strangers: Ints
+
+    @classmethod
+    def of(
+        cls,
+        side: OwnSide,
+        groups: Path | None,
+        sizes: Ints,
+        periods: Mapping[str, int],
+        noise: Noise,
+    ) -> "Tables":
+        """Old periods are answered again and again, so each one's noise follows from its rows."""
+        if not noise.deviation:
+            none = noise.strangers(1 + len(periods), 1)
+            return cls(groups, sizes, list(periods.values()), [noise] * len(none), none)
+        words = digests.of_rows(side.data.features, side.data.summary.rows, side.workers)
+        order = np.argsort(words)
+        of_row = fetch(groups, "<u2")[order] if groups else order
+        members = {"": order} | {name: order[of_row == i] for name, i in periods.items()}
+        noises = [
+            noise.of("rows", name.encode(), digests.of_set(words[rows]))
+            for name, rows in members.items()
+        ]
+        strangers = [
+            rows[n.strangers(1, len(rows))[0]]
+            for rows, n in zip(members.values(), noises, strict=True)
+        ]
+        return cls(groups, sizes, list(periods.values()), noises, np.array(strangers))
+
+    @property
+    def rows(self) -> list[int]:
+        return [int(self.sizes.sum()), *self.sizes[self.periods].tolist()]
+
+
+def count(column: Column, definition: Bins, tables: Tables) -> list[Side] | Unanswered:
+    values = column.read().as_missing(tuple(set(column.special) - set(definition.special)))
+    if (column.kind == "text") != (definition.rule == "levels") and len(values.present()):
+        return "other-type"
+    counts = _histograms(definition, values, tables.groups, len(tables.sizes))
+    counts = np.vstack([counts.sum(axis=0), counts[tables.periods]])
+    few = np.flatnonzero((counts[0] > 0) & (counts[0] < SMALL_CELL))
+    if len(few) and not tables.noises[0].deviation:  # with noise, `drift.noisy` hides all such
+        aimed = np.intersect1d(few, _pinpoints(definition, values, column.special))
+        counts[:, counts[0].argmax()] += counts[:, aimed].sum(axis=1)
+        counts[:, aimed] = 0
+    found, asked = [], (column.name.casefold().encode(), msgspec.json.encode(definition))
+    for exact, rows, noise, strangers in zip(
+        counts, tables.rows, tables.noises, tables.strangers, strict=True
+    ):
+        theirs = definition.assign(values.take(strangers), is_tolerant=True)
+        added = noise.of("bins", *asked, exact.tobytes()).table(theirs[None], definition.size)[0]
+        found.append(drift.noisy(exact + added, drift.about(rows), noise.deviation))
+    return found
+
+
+def _pinpoints(definition: Bins, values: bins.Values, own_codes: tuple[float, ...]) -> Ints:
+    """Bins that can ask whether one person is there: levels, or narrow ones among unique values."""
+    if values.levels is not None:
+        return np.arange(definition.rest)
+    present = values.finite().present()
+    if len(np.unique(present)) < _MANY_VALUES:
+        return np.empty(0, np.int64)
+    narrow = _NARROW * np.ptp(np.quantile(present, [0.25, 0.75], method="nearest"))
+
+    def is_pinpoint(extent: Extent | None) -> bool:
+        if extent is None or extent.low is None or extent.high is None:
+            return extent is not None and extent.value not in (None, *own_codes)
+        return bool(extent.high - extent.low <= narrow)
+
+    return np.flatnonzero(list(map(is_pinpoint, definition.extents())))

@@ -1,0 +1,1 @@
+"""The rules on what may open: disclosures, guards, noise and digits."""

@@ -1,0 +1,76 @@
+"""The noise on each kind of figure, and the promise that follows from what a job opens.
+
+Changing one value moves each figure by a bounded step. With μ² the sum of (step ÷ deviation)² over
+all that opens, the best guess between two values is right with chance Φ(μ/2).
+"""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+from fedscreen.config.limits import DEVIATION
+
+STRANGERS = 30  # rows of the participant's file in each group, half added and half taken away
+SURE = 4  # deviations by which a noisy count must stand off zero to be taken for rows
+CERTAIN = 6  # the same where a column with no variance would end the job
+SENTENCE = (
+    "Guessing between two values for one person from the counts, even an initiator that knew "
+    "everyone else's would be right at most {chance} times in 100, against 50 by luck."
+)
+LIMITS = (
+    "That is for one value in one job, given the bins. It is weaker for a whole row or for many "
+    "jobs. It does not cover who matched, the VIFs and their checks for extreme values, the order "
+    "and weights of a model, or whether a period's rows have changed."
+)
+# Each μ² is at the default deviation. All noise grows with it.
+_MOST = 1.09  # 70 in 100
+_TABLE = 2 / DEVIATION**2  # a person leaves one cell for another
+_SLOPE = 1 / DEVIATION**2
+_HEADLINE = 1.8  # the noise on its AUC, times the held-out rows of the smaller class
+
+
+@dataclass(frozen=True)
+class Promise:
+    deviation: float  # 0 if the counts are exact, and nothing is promised
+    tables: int  # of counts by bin, that one person can be in
+    models: int = 0  # that `evaluate` measures, the headline's first
+
+    @property
+    def auc_noises(self) -> list[float]:
+        """The other models share what the tables, the ROC and the headline leave."""
+        left = _MOST - (self.tables + 1) * _TABLE - _HEADLINE**-2
+        others = [
+            max(_HEADLINE, math.sqrt((self.models - 1) / left)) for _ in range(1, self.models)
+        ]
+        return [noise * self.deviation / DEVIATION for noise in [_HEADLINE, *others]]
+
+    @property
+    def chance(self) -> int | None:
+        """In 100, rounded up. A person is either trained on or held out."""
+        if not self.deviation:
+            return None
+        scale = (DEVIATION / self.deviation) ** 2
+        held_out = _TABLE * scale + sum(noise**-2 for noise in self.auc_noises)
+        of_models = max(_SLOPE * scale, held_out) if self.models else 0
+        return math.ceil(
+            100 * NormalDist().cdf((self.tables * _TABLE * scale + of_models) ** 0.5 / 2)
+        )
+
+    @property
+    def text(self) -> str | None:
+        return f"{SENTENCE.format(chance=self.chance)} {LIMITS}" if self.deviation else None
+
+
+def spread(deviation: float, cells: float = 1) -> float:
+    """The most that the deviation of a sum of so many noisy counts can be, strangers included."""
+    return math.sqrt(cells * deviation**2 + STRANGERS / 4) if deviation else 0
+
+
+def margin(deviation: float, rows: int, cells: float = 1) -> int:
+    """How many of these rows noise could hide or invent. Past a fifth, nothing can be said."""
+    return int(min(SURE * spread(deviation, cells), rows / 5))
+
+
+def surely_some(least: int, deviation: float, cells: float = 1) -> int:
+    """At least `least`, and a noisy sum that no rows would reach only once in a billion."""
+    return max(least, math.ceil(CERTAIN * spread(deviation, cells)))

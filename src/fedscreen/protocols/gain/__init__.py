@@ -1,0 +1,1 @@
+"""Forward selection, scores and their AUC, all on shares."""

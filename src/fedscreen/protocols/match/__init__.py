@@ -1,0 +1,1 @@
+"""Which rows are the same person, under each kind of match."""

@@ -1,0 +1,1 @@
+"""Shares of the joint correlation matrix."""

@@ -1,0 +1,61 @@
+"""What each side holds of the participant's WOE columns, once their bins are counted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedscreen.arrays import Floats, Ints
+from fedscreen.mpc.cell_product import Encryptor, End
+from fedscreen.privacy import promise
+from fedscreen.stats.divergence import Histogram
+
+
+@dataclass(frozen=True)
+class WoeTable:
+    """One feature's column, as a value for each bin. Only the initiator has it."""
+
+    woes: Floats  # of the merged bins; centred and of length 1, or about that from noisy counts
+    classes: Ints  # the goods and the bads in each
+    length: float  # of the centred WOE, before that
+    merged_bin_of: Ints  # for each of its owner's bins, the merged one
+    support: int  # the rows off its commonest value, or 0 if noise alone could give so many
+
+    @classmethod
+    def of(cls, woes: Floats, classes: Ints, variances: Floats, merged_bin_of: Ints) -> "WoeTable":
+        """`variances` are of the noise on each count. The length errs high, as words could wrap."""
+        rows, values = classes.sum(axis=0), np.unique(woes, return_inverse=True)[1]
+        centred = woes - woes @ rows.clip(0) / rows.clip(0).sum()
+        errors = np.sqrt(Histogram.of(rows, 2 * variances).left)
+        length = float(np.sqrt(centred**2 @ (rows.clip(0) + promise.SURE * errors)))
+        by_value = Histogram.of(np.bincount(values, rows), 2 * np.bincount(values, variances))
+        commonest = by_value.rows.argmax()
+        support = int(by_value.total - by_value.rows[commonest])
+        is_sure = support >= promise.CERTAIN * by_value.left[commonest] ** 0.5 and length > 1e-9
+        unit = centred / length if is_sure else centred * 0
+        return cls(unit, classes.clip(0), length, merged_bin_of, support if is_sure else 0)
+
+    @property
+    def entries(self) -> Floats:
+        return self.woes[self.merged_bin_of]
+
+    @property
+    def effective_support(self) -> float:
+        rows = self.classes.sum(axis=0)
+        return float((self.woes**2 @ rows) ** 2 / (self.woes**4 @ rows))
+
+
+@dataclass(frozen=True)
+class WoeFeatures:
+    """By place in the offer. Only the initiator has tables, and only the participant codes."""
+
+    end: End
+    tables: Mapping[int, WoeTable]
+
+    @property
+    def sizes(self) -> list[int]:
+        """The bins of each."""
+        end = self.end
+        return (
+            list(end.sizes) if isinstance(end, Encryptor) else [codes.cells for codes in end.files]
+        )

@@ -1,0 +1,1 @@
+"""Selection by VIF, by each method."""

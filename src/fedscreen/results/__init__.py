@@ -1,0 +1,1 @@
+"""What a job measures, and the formats in which it is stored."""

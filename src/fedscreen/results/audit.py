@@ -1,0 +1,51 @@
+"""An audit log as it is read back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from fedscreen.config.settings import Role
+
+
+class Line(msgspec.Struct):
+    """Release 0.1 wrote none of the keys that have a default."""
+
+    format: int
+    when: str
+    role: Role
+    job: str | None
+    outcome: str
+    peer_fingerprint: str
+    disclosed: list[str]
+    cause: str | None = None
+    job_id: str = ""
+    request: dict[str, Any] = {}
+    is_rehearsal: bool = False
+    promise: str | None = None
+    previous: str = ""
+    hash: str = ""
+
+
+@dataclass(frozen=True)
+class AuditLog:
+    lines: dict[int, Line]  # by number, from 1
+    faults: list[str]
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.faults
+
+    @property
+    def jobs(self) -> list[list[tuple[int, Line]]]:
+        """Each side's lines of each job. With no ID, an ending goes with the start before it."""
+        jobs: dict[tuple[str | int, Role], list[tuple[int, Line]]] = {}
+        unfinished: dict[Role, int] = {}
+        for number, line in self.lines.items():
+            key: str | int = line.job_id or number
+            if not line.job_id and line.outcome == "started":
+                unfinished[line.role] = number
+            elif not line.job_id and line.disclosed:
+                key = unfinished.pop(line.role, number)
+            jobs.setdefault((key, line.role), []).append((number, line))
+        return list(jobs.values())

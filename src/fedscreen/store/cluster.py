@@ -1,0 +1,74 @@
+"""A party's own Dask cluster as the executor."""
+
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from fedscreen.config.settings import Compute, is_loopback
+from fedscreen.errors import InputError, LinkError
+
+_WAIT_SECONDS = 20
+
+
+@contextmanager
+def connect(settings: Compute, scratch: Path) -> Iterator[tuple[Executor, int]]:
+    """The cluster's executor, and how many tasks it runs at once."""
+    address = settings.scheduler or ""
+    url = urlsplit(address if "://" in address else f"tcp://{address}")
+    tls = (settings.scheduler_ca, settings.scheduler_certificate, settings.scheduler_key)
+    if url.scheme != "tls" and not is_loopback(address):
+        raise InputError(
+            "Workers hold this party's rows and secrets, so a scheduler on another machine needs "
+            "a tls:// address. Start the cluster with TLS."
+        )
+    if url.scheme == "tls" and not all(tls):
+        raise InputError(
+            "A tls:// scheduler needs scheduler_ca, scheduler_certificate and scheduler_key "
+            "under [compute]."
+        )
+    try:
+        import distributed
+    except ImportError:
+        raise InputError(
+            "--scheduler needs Dask. Install fedscreen with its [dask] extra."
+        ) from None
+    dask: Any = distributed
+    security = None
+    if url.scheme == "tls":
+        security = dask.Security(
+            require_encryption=True,
+            tls_ca_file=tls[0],
+            tls_client_cert=tls[1],
+            tls_client_key=tls[2],
+        )
+    try:
+        client = dask.Client(
+            url.geturl(), security=security, timeout=_WAIT_SECONDS, set_as_default=False
+        )
+    except OSError:
+        raise LinkError(f"No Dask scheduler answers at {address}. Check the address.") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+        except TimeoutError:
+            raise LinkError(
+                f"The Dask scheduler at {address} has no workers. Start some."
+            ) from None
+        slots = client.nthreads()
+        if url.scheme != "tls" and not all(map(is_loopback, slots)):
+            raise InputError("The cluster has workers off loopback, so it must use TLS.")
+        if not all(client.run(Path.is_dir, scratch).values()):
+            raise InputError(
+                f"Some Dask workers cannot see {scratch.parent}. Set --scratch to a folder on "
+                "storage that this process and all workers share."
+            )
+        try:
+            yield client.get_executor(pure=False), sum(slots.values())
+        except (dask.KilledWorker, CancelledError, dask.client.ClosedClientError):
+            raise LinkError(
+                "The Dask cluster failed: its scheduler went away, or a task kept killing workers. "
+                "Check their logs and memory."
+            ) from None

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from parties import Transcript, protocol
+
+from fedscreen.crypto.ring import N
+from fedscreen.errors import FedscreenError
+from fedscreen.mpc import product
+
+
+def opened(x, y, use=product.CORRELATIONS, transcript=None):
+    return protocol(
+        lambda s: product.multiply(s, x, len(y), use).take(s, "share"),
+        lambda s: product.multiply(s, y, len(x), use).give(s, "share"),
+        transcript,
+    )[0]
+
+
+def hard_columns(rows):
+    rng, at = np.random.default_rng(rows), np.arange(rows)
+    columns = np.array(
+        [
+            at % 10 == 0,
+            np.sort(rng.standard_normal(rows)),
+            np.cos(2 * np.pi * at / 64) + at % 2,
+            rng.standard_cauchy(rows),
+            np.exp(3 * rng.standard_normal(rows)),
+        ],
+        float,
+    )
+    columns -= columns.mean(axis=1, keepdims=True)
+    return columns / np.linalg.norm(columns, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("rows", [3, N - 1, N, N + 1, 2 * N, 63 * N, 63 * N + 1, 1_100_000])
+def test_error_bound_on_hard_columns_and_at_block_edges(rows):
+    x = hard_columns(rows)
+    assert np.abs(opened(x, x) - x @ x.T).max() < 5e-9
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "encryptor"), [(2, 300, "initiator"), (4, 3, "participant")]
+)
+def test_the_narrower_side_encrypts_at_eight_bytes_a_cell(ours, theirs, encryptor):
+    rng, transcript = np.random.default_rng(0), Transcript()
+    x, y = (rng.standard_normal((width, 2 * N)) / 100 for width in (ours, theirs))
+    assert np.abs(opened(x, y, transcript=transcript) - x @ y.T).max() < 5e-9
+    assert len(transcript.payload("ciphertexts", encryptor)) == 8 * min(ours, theirs) * 3 * N
+
+
+def test_counts_are_exact():
+    rng = np.random.default_rng(0)
+    x, y = (
+        rng.random((3, 300_000)) < [[0], [0.5], [1]],
+        rng.random((4, 300_000)) < [[0], [0.1], [0.9], [1]],
+    )
+    assert np.array_equal(np.rint(opened(x, y, product.COUNTS)), x.astype(int) @ y.T.astype(int))
+
+
+@pytest.mark.parametrize(("x_scale", "y_scale"), [(1.1, 1), (1, 1.1), (np.nan, 1), (1, np.nan)])
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_column_out_of_range_is_an_error_not_an_overflow(x_scale, y_scale):
+    x = hard_columns(1000)
+    with pytest.raises(FedscreenError, match="range"):
+        opened(x * x_scale, x * y_scale)
+
+
+def test_a_block_computed_twice_gives_the_same_bytes():
+    x, seed, key, use = hard_columns(2 * N), b"s" * 32, b"k" * 32, product.CORRELATIONS
+    whole = product._encrypt(seed, key, x, range(3), use)[0]
+    assert np.array_equal(product._encrypt(seed, key, x, range(2, 3), use)[0], whole[2:])
+    first, second = (product._evaluate(seed, key, x, range(3), range(5), whole, use) for _ in "12")
+    assert np.array_equal(first[1], second[1])
+    assert np.array_equal(first[2], second[2])

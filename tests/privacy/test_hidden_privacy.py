@@ -1,0 +1,299 @@
+"""What each side can read of the other under a hidden or covered match."""
+
+import hashlib
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from oracle import looks_uniform
+from parties import ROLES, attempt, normal, repeated, screen
+
+from fedscreen.errors import RefusedError
+from fedscreen.jobs.steps import matching
+from fedscreen.mpc import comparison, product, row_transfers
+from fedscreen.protocols.vif import elimination
+from fedscreen.report.verdict import sentences
+from fedscreen.store.scratch import fetch
+
+protected = pytest.mark.parametrize("is_protected", [True, False])
+RANDOM = {
+    *("base offer", "base replies", "code corrections", "masked choices", "pad corrections"),
+    *("ciphertexts", "reply polynomials", "masked sums", "masked values", "enough rows"),
+    *("table ciphertexts", "masked scores"),
+}
+PEOPLE = 4000
+Z = normal("a b c d e f noise", PEOPLE)
+VENDOR = pd.DataFrame(
+    {name: Z[name] for name in "abcd"}
+    | {
+        "twin": np.where(np.arange(PEOPLE) < 1000, Z["a"] + Z["b"], Z["f"]),
+        "flag": (np.arange(PEOPLE) % 20 == 0) & (np.arange(PEOPLE) > 900),
+        "sparse": np.where(np.arange(PEOPLE) < 1500, np.nan, Z["e"]),
+        "plan": np.char.mod("P%d", np.arange(PEOPLE) // 700 + (Z["e"] > 1)),
+        "id": range(PEOPLE),
+    }
+)
+
+
+def bank(people, drivers, own):
+    """Always 2,000 rows, three months, and the same columns. The rest are strangers."""
+    rows = np.resize(people, 2000)
+    return pd.DataFrame(
+        {
+            "id": [*people, *range(10**6, 10**6 + 2000 - len(people))],
+            "y": (sum(Z[name] for name in drivers) + Z["noise"] > 0.8)[rows],
+            "day": [f"2024-0{1 + row % 3}-01" for row in range(2000)],
+            "own": own[rows],
+            "other": Z["f"][rows],
+            "branch": np.char.mod("B%d", np.arange(2000) // 400),
+        }
+    )
+
+
+BANKS = [
+    bank(range(1000), "ab", Z["a"] + 0.1 * Z["noise"]),
+    bank(range(2000, 4000), "cde", Z["noise"]),
+    bank(range(0, 4000, 11), "f", np.zeros(PEOPLE)),
+]
+
+
+def participants_view(data, tmp_path, name="screen", **options):
+    """All that it receives in the clear, prints and logs, and every frame's name and size."""
+    log = tmp_path / f"{len(list(tmp_path.iterdir()))}.jsonl"
+    options = {
+        "label": "y",
+        "time": "day",
+        "min_iv": 0.15,
+        "keep": "flag",
+        "exact": False,
+    } | options
+    job = attempt(name, data, VENDOR, peer={"audit_log": log}, **options)
+    frames = [[len(f) for who, f in job.transcript.frames if who == role] for role in ROLES]
+    names = [
+        [(m["type"], m.get("step"), m.get("shape")) for m in job.transcript.messages(r)]
+        for r in ROLES
+    ]
+    plain = [m for m in job.transcript.messages("initiator")[1:] if m.get("step") not in RANDOM]
+    lines = [
+        json.loads(line) | dict.fromkeys(("when", "job_id", "previous", "hash"))
+        for line in log.read_text().splitlines()
+    ]
+    return job, (frames, names, plain, job.peer_notes, lines, repr(job.answered))
+
+
+def send_the_bitmap(monkeypatch):
+    has_enough = matching._has_enough
+
+    def leaky(session, row_order, part):
+        if session.initiating:
+            session.channel.send_array("matched rows", fetch(row_order.mask, np.uint8))
+        else:
+            session.channel.receive_array("matched rows", (row_order.positions,), np.uint8)
+        return has_enough(session, row_order, part)
+
+    monkeypatch.setattr(matching, "_has_enough", leaky)
+
+
+@pytest.mark.parametrize(
+    ("values", "leak"),
+    [("raw", None), ("woe", None), ("woe", "bitmap"), ("raw", "drop count"), ("woe", "kept list")],
+)
+@pytest.mark.thorough_after(2)
+def test_the_participants_view_is_the_same_whoever_the_customers_are(
+    values, leak, tmp_path, monkeypatch
+):
+    if leak == "bitmap":
+        send_the_bitmap(monkeypatch)
+    if leak == "drop count":
+        monkeypatch.setattr(elimination, "may_end_after", lambda rounds: rounds > 0)
+    banks = BANKS[:2] if leak else BANKS
+    jobs, views = zip(
+        *(
+            participants_view(b, tmp_path, values=values, tell_kept=leak == "kept list")
+            for b in banks
+        ),
+        strict=True,
+    )
+    for trait in (
+        lambda job: job.result.matched_rows,
+        lambda job: str(job.values("reason")),
+        lambda job: str(job.values("df")),
+    ):
+        assert len(set(map(trait, jobs))) == len(jobs)
+    assert len(jobs[0].steps) > len(jobs[1].steps)
+    assert all(view == views[0] for view in views) == (leak is None)
+    assert all(
+        looks_uniform(jobs[0].transcript.payload(step, "initiator"))
+        for step in ("masked choices", "ciphertexts", "code corrections")
+    )
+
+
+def test_a_refusal_that_depends_on_the_match_looks_like_any_other_job(tmp_path):
+    few_bads = BANKS[0].assign(y=np.arange(2000) > 970)
+    job, view = participants_view(few_bads, tmp_path)
+    assert isinstance(job.result, RefusedError) and "29 bad" in str(job.result)
+    assert view == participants_view(BANKS[0], tmp_path)[1]
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """Every bit and count that opens to the initiator."""
+    seen, reveal, take = [], comparison.Comparer.reveal, product.Share.take
+
+    def revealing(self, wires):
+        bits = reveal(self, wires)
+        if self._arithmetic.session.initiating:
+            seen.append((self._step, bits.tolist()))
+        return bits
+
+    def taking(self, session, step):
+        values = take(self, session, step)
+        seen.append((step, np.rint(values).tolist()))
+        return values
+
+    monkeypatch.setattr(comparison.Comparer, "reveal", revealing)
+    monkeypatch.setattr(product.Share, "take", taking)
+    return seen
+
+
+@pytest.mark.parametrize("match", ["hidden", "shared"])
+def test_the_coverage_less_the_blanks_shows_no_small_count(match):
+    theirs = {
+        "coded": repeated((np.nan, 400), (-9, 3), (1, 200), (2, 197)),
+        "text": repeated((None, 400), ("rare", 7), ("a", 200), ("b", 193)),
+    }
+    job = screen(
+        {"y": [0, 1] * 400},
+        theirs,
+        label="y",
+        special=-9,
+        match=match,
+        binning="quantile",
+        values="raw",
+    )
+    for name in theirs:
+        assert job[name].bins[-1].rows == round(800 * (1 - job[name].coverage))
+
+
+def test_the_size_guard_does_not_show_how_many_matched():
+    ours, theirs = normal(" ".join(f"x{i}" for i in range(66)), 1400), normal("b", 1400)
+    told = []
+    for matched in (300, 1400):
+        ids = [*range(matched), *range(-1400, -matched)]
+        job = screen(ours | {"id": ids}, theirs | {"id": range(1400)})
+        told += [m for m in job.transcript.messages() if m["type"] == "InitiatorEntering"]
+    assert told[0] == told[1]
+
+
+@pytest.mark.parametrize("options", [{}, {"label": "y", "min_iv": 0}], ids=["raw", "woe"])
+def test_flags_that_are_alike_only_in_the_match_get_one_digit(options):
+    rng, place = np.random.default_rng(0), np.arange(12_000)
+    f, g = (
+        np.where(place < 6000, place < count, rng.random(12_000) < 0.02) for count in (126, 127)
+    )
+    job = screen({"y": (place[:6000] < 100) | (place[:6000] % 9 == 0)}, {"f": f, "g": g}, **options)
+    assert job["f"].vif_digits == job["g"].vif_digits == 1
+
+
+def test_without_bin_counts_no_count_opens(opened):
+    seen = []
+    for carriers in (20, 25):
+        flag = repeated((1, carriers), (0, 600 - carriers), (1, 100 - carriers), (0, carriers))
+        job = screen(
+            normal("a"),
+            {"flag": flag, "b": normal("b", 700)["b"]},
+            policy={"allow": ["vif", "exact-counts"]},
+        )
+        assert job["flag"].not_assessed_code == "support"
+        assert "noisy counts" not in job.transcript.kinds("participant")
+        seen.append(opened.copy())
+        opened.clear()
+    assert seen[0] == seen[1]
+
+
+@protected
+def test_masked_rows_do_not_show_the_participants_values(is_protected, monkeypatch):
+    if not is_protected:
+        pads = row_transfers.RowKeys.pads
+        monkeypatch.setattr(row_transfers.RowKeys, "pads", lambda *a: [p & 0 for p in pads(*a)])
+    theirs = normal("b")
+    wire = screen(normal("a"), theirs).transcript.payload("masked rows")
+    cells = np.frombuffer(wire, np.int64).reshape(-1, 2)[:600, 0] / 2**34
+    unit = (theirs["b"] - theirs["b"].mean()) / theirs["b"].std() / 600**0.5
+    assert np.allclose(np.sort(cells), np.sort(unit), atol=1e-6) != is_protected
+    assert looks_uniform(wire) == is_protected
+
+
+@protected
+def test_the_choices_of_rows_do_not_show_the_mask(is_protected, monkeypatch):
+    if not is_protected:
+        choose = row_transfers._choose
+
+        def bare(keys, mask, rows):
+            chosen, choices = choose(keys, mask, rows)
+            return chosen, choices ^ keys.rows(rows.start, len(rows))[1]
+
+        monkeypatch.setattr(row_transfers, "_choose", bare)
+    messages = attempt("screen", normal("a", 400), normal("b")).transcript.messages("initiator")
+    (choices,) = (m["data"] for m in messages if m.get("shape") == [4096, 2])
+    assert looks_uniform(choices) == is_protected
+
+
+def covered(ours, theirs, **options):
+    """The job, and the bucket that each named place stands for."""
+    job = screen(ours, theirs, match="cover", **options)
+    return job, np.unpackbits(np.frombuffer(job.transcript.payload("covered buckets"), np.uint8))
+
+
+def bucket(key, count):
+    digest = hashlib.blake2s(key.encode(), digest_size=16, person=b"fedscrID").digest()
+    return int.from_bytes(digest[:8], "little") * count >> 64
+
+
+def test_two_jobs_name_the_same_buckets_and_every_customer_matches():
+    ids = [f"person-{row:07}" for row in range(50_000)]
+    ours, theirs = normal("a") | {"id": [*ids[:500], *map(str, range(100))]}, normal("b", 50_000)
+    first, named = covered(ours, theirs)
+    second, again = covered(pd.DataFrame(ours | normal("c"))[::-1], normal("d", 49_000))
+    _, narrower = covered(ours, theirs, cover=5)
+    assert np.array_equal(named, again)
+    assert np.array_equal(narrower.reshape(len(named), -1).any(axis=1), named)
+    assert first.result.matched_rows == second.result.matched_rows == 500
+    cover, inside = first.result.match.cover, named[[bucket(i, len(named)) for i in ids]].sum()
+    assert (cover.covered, cover.participant, cover.matched) == (inside, 50_000, 500)
+    assert 20 <= cover.ratio == inside / 600 < 40
+    assert f"{500 / inside:.2%}, up from 1.00%" in " ".join(sentences(first.result))
+    assert first.answered.disclosed[0] == "covered-ids"
+
+
+@pytest.mark.parametrize("spell", ["2024-0{}-01".format, "20240{}".format])
+def test_buckets_hold_a_person_in_every_month(spell):
+    theirs = pd.DataFrame(
+        {
+            "month": [spell(1 + row % 4) for row in range(40_000)],
+            "who": [f"p{row // 4}" for row in range(40_000)],
+        }
+    )
+    ours = theirs[:4000:10].assign(a=normal("a", 400)["a"])
+    job, named = covered(ours, theirs.assign(**normal("b", 40_000)), id=["month", "who"], cover=5)
+    assert set(np.flatnonzero(named)) == {bucket(who, len(named)) for who in ours["who"]}
+    (told,) = (m for m in job.transcript.messages() if m["type"] == "ParticipantCovered")
+    assert (told["rows"], job.result.matched_rows) == (4 * told["people"], 400)
+    assert job.result.match.cover.participant == 10_000
+
+
+@pytest.mark.parametrize(
+    ("match", "words"),
+    [
+        ("hidden", "Nothing of who"),
+        ("cover", "A list of its own people"),
+        ("shared", "Exactly which"),
+    ],
+)
+def test_the_audit_logs_say_what_the_participant_learnt(match, words, tmp_path):
+    logs = tmp_path / "bank.jsonl", tmp_path / "vendor.jsonl"
+    screen(normal("a"), normal("b"), match=match, audit_log=logs[0], peer={"audit_log": logs[1]})
+    for line in (line for log in logs for line in log.read_text().splitlines()):
+        entry = json.loads(line)
+        assert entry["outcome"] == "asked" or entry["participant_learnt"][0].startswith(words)
