@@ -1,11 +1,13 @@
-"""The gain on pooled plaintext, written from the conventions."""
+"""The gain on pooled plaintext, written from the conventions, and files to measure it on."""
 
 import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pytest
 import scorecard
+from parties import normal
 from scipy import optimize, special, stats
 
 
@@ -143,3 +145,54 @@ class Pooled:
     def measures(self, size, over=None):
         columns = self.scores(size), self.scores(over), self.label, self.is_matched
         return measures(*(column[self.is_held] for column in columns))
+
+
+BY_PART = {"label": "y", "holdout_where": "part=test"}
+
+
+def people(rows=12_000, seed=0, match=0.85):
+    """`match` is the vendor's coverage, or its coverage of the goods and of the bads."""
+    z, rng = normal("a b c d e f g", rows, seed), np.random.default_rng(seed)
+    odds = -1.6 + 0.7 * z["a"] + 0.4 * z["b"] + 0.6 * z["c"] + 0.35 * z["d"] + 0.3 * z["e"]
+    bank = pd.DataFrame(
+        {
+            "id": range(rows),
+            "y": rng.random(rows) < special.expit(odds),
+            "part": np.where(rng.random(rows) < 0.35, "test", "train"),
+            "a": z["a"],
+            "b": z["b"],
+        }
+    )
+    vendor = pd.DataFrame(
+        {
+            "id": range(rows),
+            "sparse": np.where(z["g"] > 1, np.nan, z["d"]),
+            "strong": z["c"] + 0.3 * z["a"],
+            "echo": z["c"] + 0.3 * z["a"] + 0.1 * z["f"],
+            "plan": np.char.mod("P%d", np.digitize(z["e"], [-1, 0, 1])),
+            "resold": z["a"],
+        }
+    )
+    return bank, vendor[rng.random(rows) < np.broadcast_to(match, 2)[bank.y * 1]]
+
+
+def assert_agrees(result, pooled):
+    entries = sorted((f.entry.rank, f.name, f.entry) for f in result.features if f.entry)
+    assert [name for _, name, _ in entries] == pooled.order
+    assert [entry.chi2 for *_, entry in entries] == pytest.approx(pooled.added, rel=0.051)
+    shares = np.array(pooled.added) / sum(pooled.added)
+    assert [entry.share for *_, entry in entries] == pytest.approx(shares, abs=0.02)
+    before = pooled.measures(None)
+    found = result.gain.baseline
+    assert (found.auc, found.ks) == pytest.approx((before.auc, before.ks), abs=0.00051)
+    for model in (result.gain.match, *result.gain.models):
+        plain = pooled.measures(len(model.features))
+        assert model.features == pooled.order[: len(model.features)]
+        for key in ("auc", "auc_matched", "gain", "low", "high"):
+            assert getattr(model, key) == pytest.approx(getattr(plain, key), abs=0.002), key
+        assert model.ks == pytest.approx(plain.ks, abs=0.015)
+    for model in result.gain.models:
+        for rise, over in ((model, None), (model.beyond_match, 0)):
+            plain = pooled.measures(len(model.features), over)
+            assert rise.gain == pytest.approx(plain.gain, abs=0.002)
+            assert rise.high - rise.low == pytest.approx(plain.high - plain.low, rel=0.06)

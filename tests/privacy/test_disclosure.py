@@ -7,26 +7,17 @@ import numpy as np
 import oracle
 import pytest
 from parties import attempt, normal, repeated, screen, stability
+from readings import assert_advantage, drop_order, let_one_row_decide, show_every_digit
 
 from fedscreen.config import settings
 from fedscreen.errors import RefusedError
 from fedscreen.features import histograms
 from fedscreen.jobs import stability as stability_job
-from fedscreen.privacy import digits
 from fedscreen.protocols.hidden_raw import builder
-from fedscreen.protocols.vif import lone_rows, slotted
+from fedscreen.protocols.vif import lone_rows
 from fedscreen.stats import identifiers
 
 protected = pytest.mark.parametrize("is_protected", [True, False])
-
-
-def show_every_digit(monkeypatch):
-    monkeypatch.setattr(digits, "MOST_DIGITS", 7)
-    monkeypatch.setattr(digits, "allowed", lambda support, rows: 7)
-    monkeypatch.setattr(digits, "ceiling", lambda rows: 999_999)
-    monkeypatch.setattr(slotted, "_VIF_ERROR", 1)
-    monkeypatch.setattr(digits, "edges", lambda support, trusted: [1e9, 1e9])
-    let_one_row_decide(monkeypatch)
 
 
 @pytest.fixture(params=["hidden", "shared", "hidden, rule off"])
@@ -34,24 +25,6 @@ def is_guarded(request, monkeypatch):
     """Both kinds of match have their own way to the digits."""
     monkeypatch.setattr(settings.Job, "match_kind", request.param.split(",")[0])
     return "off" not in request.param
-
-
-def let_one_row_decide(monkeypatch):
-    monkeypatch.setattr(lone_rows.LoneRows, "bounds", lambda self, live: {})
-    monkeypatch.setattr(lone_rows.LoneRows, "nearly_dependent", lambda self: [])
-
-
-def advantage(readings, truth):
-    """The most by which a threshold on the readings picks set flags more often than clear ones."""
-    readings, truth = np.array(readings, float), np.array(truth, bool)
-    return max(
-        abs((readings[truth] > edge).mean() - (readings[~truth] > edge).mean()) for edge in readings
-    )
-
-
-def assert_advantage(readings, truth, is_protected):
-    found = advantage(readings, truth)
-    assert found <= 0.15 if is_protected else found > 0.5
 
 
 def rare_flags(rng, rows, count=24):
@@ -199,10 +172,6 @@ def test_near_collinear_columns_that_magnify_the_last_digits(vif, is_guarded, mo
     assert_advantage([job[f"b{i}"].vif for i in people], truth, is_guarded)
     at_drop = {int(step.name[1:]): step.vif for step in job.result.steps}
     assert_advantage([at_drop[i] for i in people], truth, is_guarded)
-
-
-def drop_order(job, i):
-    return [int(name[1:]) for name in job.steps].index(i)
 
 
 @protected

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from gain import BY_PART
 from oracle import looks_uniform
 from parties import Transcript, evaluate, protocol
+from readings import assert_advantage
 from scipy.special import expit
-from test_disclosure import assert_advantage
-from test_evaluate import BY_PART
 from test_hidden_privacy import BANKS, participants_view, send_the_bitmap
 from test_privacy import zeroed
 
