@@ -18,6 +18,7 @@ from fedscreen.mpc.session import greet
 from fedscreen.observer import Observer
 from fedscreen.party import initiator, participant
 from fedscreen.party.route import Route
+from fedscreen.privacy.disclosure import LEARNT
 from fedscreen.store import pool
 
 ROLES = ("initiator", "participant")
@@ -104,7 +105,7 @@ def protocol(first, second=None, transcript=None):
 
     def party(role, pipe, function):
         def run():
-            channel = Channel(pipe)
+            channel = Channel(pipe, role, LEARNT)
             try:
                 with pool.start(settings.Compute(threads=1)) as workers:
                     value = function(greet(channel, role, workers, Observer()))

@@ -8,6 +8,7 @@ import math
 import queue
 import threading
 import time
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -20,9 +21,9 @@ from numpy.typing import DTypeLike
 
 from fedscreen import errors
 from fedscreen.arrays import Array, Words
-from fedscreen.config.settings import Output
+from fedscreen.config.settings import Output, Role
 from fedscreen.errors import Cause, FedscreenError, LinkError, ProtocolError, WithheldError
-from fedscreen.link.steps import Step
+from fedscreen.link.steps import Sender, Step
 
 MAX_FRAME = 4 << 20
 PIECE_BYTES = 1 << 20
@@ -35,6 +36,13 @@ class Message(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True)
     """Named for its sender and step. The first line of its docstring says what it carries."""
 
     opens: ClassVar[tuple[str, ...]] = ()  # as in `Step`
+
+    @classmethod
+    def declared(cls) -> Step:
+        senders: dict[str, Sender] = {"Initiator": "initiator", "Participant": "participant"}
+        named = (sender for prefix, sender in senders.items() if cls.__name__.startswith(prefix))
+        carries = (cls.__doc__ or "").partition("\n")[0]
+        return Step(cls.__name__, next(named, "either"), carries, cls.opens)
 
 
 class Piece(Message, frozen=True):
@@ -71,13 +79,32 @@ class Pipe:
 
 
 class Channel:
-    def __init__(self, pipe: Pipe) -> None:
+    def __init__(self, pipe: Pipe, role: Role | None = None, logged: Container[str] = ()) -> None:
+        """`logged` holds what the job's audit log says that it discloses, and grows with it."""
         self._pipe = pipe
-        self._turn_out = self._turn_in = 0
-        self.sent = self.received = 0
-        self._spoke_last = self._is_closed = False
+        self._role = role
+        self._logged = logged
+        self._turn_out = 0
+        self._turn_in = 0
+        self._spoke_last = False
+        self._is_closed = False
+        self.sent = 0
+        self.received = 0
 
     def send(self, message: Message) -> None:
+        self._admit(message.declared())
+        self._put(message)
+
+    def _admit(self, step: Step | str) -> None:
+        """Nothing leaves but through here. A refusal is a fault in this program."""
+        if isinstance(step, str) or self._role is None:
+            return
+        if step.sender not in (self._role, "either"):
+            raise RuntimeError(f"'{step.name}' is not the {self._role}'s to send")
+        if step.opens and not any(output in self._logged for output in step.opens):
+            raise RuntimeError(f"'{step.name}' would open what the audit log does not yet list")
+
+    def _put(self, message: Message) -> None:
         frame = msgspec.msgpack.encode((self._turn_out, message))
         if len(frame) > MAX_FRAME:
             raise errors.InputError("A message is too large to send. Use fewer or shorter names.")
@@ -105,10 +132,11 @@ class Channel:
                 raise ProtocolError("each side is waiting for the other")
 
     def send_array(self, step: Step | str, array: Array) -> None:
+        self._admit(step)
         step = _name(step)
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
         for start in range(0, len(data), PIECE_BYTES):
-            self.send(Piece(step, array.shape, data[start : start + PIECE_BYTES]))
+            self._put(Piece(step, array.shape, data[start : start + PIECE_BYTES]))
 
     def receive_array(self, step: Step | str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         step = _name(step)

@@ -64,7 +64,7 @@ def meet(workers: Workers, observer: Observer, route: Route, audit: Audit) -> It
     failure: FedscreenError | None = None
     with ExitStack() as stack:
         try:
-            channel = Channel(stack.enter_context(route.pipe()))
+            channel = Channel(stack.enter_context(route.pipe()), audit.role, audit.disclosed)
             folder = TemporaryDirectory(dir=workers.scratch, ignore_cleanup_errors=True)
             workers = replace(
                 workers, scratch=Path(stack.enter_context(folder)), watch=channel.check

@@ -1,94 +1,25 @@
 """What a VIF method is: its guards and both of its roles, in one object."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from typing import Protocol
+from itertools import accumulate
 
 import numpy as np
 
-from fedscreen.arrays import Floats
 from fedscreen.config.limits import MAX_COLUMNS
 from fedscreen.config.settings import Role
 from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import Channel
-from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.session import Session
 from fedscreen.privacy import guards
+from fedscreen.protocols.matrix.layout import Columns as Columns
+from fedscreen.protocols.matrix.layout import Layout as Layout
+from fedscreen.protocols.matrix.layout import Spread as Spread
+from fedscreen.protocols.matrix.layout import ranges as ranges
 from fedscreen.results.measurements import Collinearity
 from fedscreen.stats.selection import VifRules
-from fedscreen.stats.vif import MAX_VIF, plain_vifs
-
-
-@dataclass(frozen=True)
-class Spread:
-    """How far one side's columns rest on single rows."""
-
-    supports: list[float]  # each feature's effective support
-    heavy_rows: Floats  # columns × the rows of highest leverage
-    leverages: Floats  # of those rows
-    residuals: Floats  # column k combines them into what the others leave of k, at unit length
-    residual_supports: Floats
-
-
-class Columns(Protocol):
-    """One party's centred unit-length columns, a block for each feature."""
-
-    @property
-    def matrix(self) -> Matrix: ...
-
-    @property
-    def gram(self) -> Floats:
-        """Their correlations."""
-
-    @property
-    def widths(self) -> list[int]: ...
-
-    def spread(self, heavy_rows: int) -> Spread:
-        """Takes a pass over the rows, and keeps so many of the highest leverage."""
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The width of each feature's block in the joint matrix, the initiator's first.
-
-    The participant knows the initiator's features only as far as the method tells it.
-    """
-
-    initiator: Mapping[int, int]
-    participant: Mapping[int, int]
-    keep: Collection[int] = ()
-
-    def width(self, role: Role) -> int:
-        """One side's columns."""
-        return sum(self.side(role).values())
-
-    def widths_of(self, features: Collection[int]) -> tuple[int, int]:
-        """The columns of these features: the initiator's, and the participant's."""
-        ours, theirs = (
-            sum(side.get(f, 0) for f in features) for side in (self.initiator, self.participant)
-        )
-        return ours, theirs
-
-    def side(self, role: Role) -> Mapping[int, int]:
-        """One side's features and their widths."""
-        return self.initiator if role == "initiator" else self.participant
-
-    def blocks(self, role: Role | None = None) -> dict[int, range]:
-        """Each feature's columns in the joint matrix, or in one side's own, in sweep order.
-
-        Wider blocks come first, so that what is a function of a text feature is the dependent one.
-        """
-        widths = self.side(role) if role else {**self.initiator, **self.participant}
-        columns = dict(zip(widths, ranges(widths.values()), strict=True))
-        order = sorted(widths, key=lambda f: (f not in self.keep, -widths[f]))
-        return {feature: columns[feature] for feature in order}
-
-    def local_vifs(self, role: Role, ours: Columns) -> dict[int, float]:
-        """Among a side's own features, in the clear."""
-        vifs = plain_vifs(ours.gram, self.blocks(role))
-        return {feature: min(vifs[feature], MAX_VIF) for feature in self.side(role)}
+from fedscreen.stats.vif import MAX_VIF
 
 
 @dataclass(frozen=True)
@@ -173,11 +104,6 @@ class VifMethod(ABC):
     @abstractmethod
     def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
         """In `layout`, each of the initiator's columns stands as a feature."""
-
-
-def ranges(widths: Iterable[int]) -> list[range]:
-    """Consecutive ranges of these lengths, from zero."""
-    return [range(start, stop) for start, stop in pairwise(accumulate(widths, initial=0))]
 
 
 def whole_offer(widths: Mapping[int, int]) -> dict[int, int]:
