@@ -3,12 +3,13 @@
 import re
 import tomllib
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
 from fedscreen.config.settings import Language
+from fedscreen.results.notes import NOTES, Note
 
 _ENGLISH = {
     "constant": "constant",
@@ -30,19 +31,6 @@ _ENGLISH = {
     "coarse": "coarse bins",
     "small-sample": "small sample",
 }
-NOTES = (
-    "Read as {encoding}.",
-    "Read sheet {sheet}.",
-    "The table starts on line {line}; the lines above it were skipped.",
-    "Each row has a cell more than the header, read as a row name, as R writes.",
-    "Empty rows skipped: {count}.",
-    "Empty rows read as missing values: {count}.",
-    "Merged cells, read as their value in each cell: {count}.",
-    "Cells beside the table, right of column {column}, were left out: {count}.",
-    "Files that are not Parquet were left out: {names}.",
-    "Missing from some files, so blank there: {names}.",
-    "Infinities go to the end bins, and count as missing for VIF: {names}.",
-)
 
 
 class Word(str):
@@ -93,6 +81,15 @@ def say(text: str, voice: Voice = PLAIN, **values: object) -> str:
     return phrase.format(**values, peer=printable(voice.peer or ""))
 
 
+def notes_cell(notes: Sequence[Note]) -> Phrase:
+    """The notes on how a file was read, as one cell."""
+
+    def tell(voice: Voice) -> str:
+        return " ".join(printable(say(NOTES[n.code], voice, **n.arguments)) for n in notes)
+
+    return Phrase(tell)
+
+
 def joined(voice: Voice, *sentences: str) -> str:
     return (" " if voice.lang == "en" else "").join(sentences)
 
@@ -114,7 +111,7 @@ def localise(cell: object, voice: Voice) -> object:
 
 
 def _note(note: str, voice: Voice) -> str:
-    for form in NOTES:
+    for form in NOTES.values():
         if found := re.fullmatch(re.sub(r"\\{(\w+)\\}", r"(?P<\1>.*)", re.escape(form)), note):
             return say(form, voice, **found.groupdict())
     return note

@@ -10,7 +10,7 @@ from fedscreen.config.limits import MAX_FEATURES, MAX_ROWS, MAX_SPECIAL_CODES
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
 from fedscreen.observer import Observer
-from fedscreen.results.notes import Input
+from fedscreen.results.notes import Input, note
 from fedscreen.results.records import Omission
 from fedscreen.store.pool import Workers
 from fedscreen.tables import cuts, dates, staging
@@ -67,7 +67,7 @@ def load(
         rows = source.count
         if not 0 < rows <= MAX_ROWS:
             raise InputError(f"{source.title} has {rows:,} rows; a job needs 1 to {MAX_ROWS:,}.")
-        summary = Input(source.title, sha256, rows, notes=notes)
+        summary = Input(source.title, sha256, rows, coded_notes=notes)
         found = _check(
             Dataset(source, [], [], None, None, None, summary, version),
             data,
@@ -141,9 +141,8 @@ def _check(
     with faults.gathering():
         features = cuts.applied(features, source, data)
     if infinite := [f"{c.name} ({c.infinities:,})" for c in features if c.infinities]:
-        summary.notes.append(
-            f"Infinities go to the end bins, and count as missing for VIF: {', '.join(infinite)}."
-        )
+        summary.coded_notes.append(note("infinities", names=", ".join(infinite)))
+    summary.notes = [coded.english for coded in summary.coded_notes]
 
     keys = None
     if ids and len(ids) == len(data.id) and needs.keys:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
+from fedscreen.results.notes import Note, note
 from fedscreen.store.scratch import new_path
 from fedscreen.tables.faults import Faults
 from fedscreen.tables.header import HEAD_LINES, Header, read_header
@@ -41,7 +42,7 @@ def read(
     scratch: Path,
     faults: Faults,
     is_grid: bool = False,
-) -> tuple[Source, list[str]]:
+) -> tuple[Source, list[Note]]:
     """The source and notes. Faulty lines are left out of it, and added to `faults`."""
     csv.field_size_limit(max(csv.field_size_limit(), 4 * _LONGEST_ROW))
     longest = 0
@@ -195,7 +196,7 @@ def _rows(
             yield number, text
     if empty:
         header.notes.append(
-            f"Empty rows {'read as missing values' if keep_empty else 'skipped'}: {empty:,}."
+            note("empty-rows-kept" if keep_empty else "empty-rows-skipped", count=f"{empty:,}")
         )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
+from fedscreen.results.notes import Note, note
 from fedscreen.tables.source import MISSING, fold
 
 HEAD_LINES, _TELLING_ROWS = 100, 20
@@ -30,7 +31,7 @@ class Header:
     names: list[str]
     line: int
     first_row: int  # the line on which the data may begin
-    notes: list[str]
+    notes: list[Note]
 
 
 def detect_encoding(path: Path, title: str) -> str:
@@ -79,7 +80,7 @@ def read_header(head: list[str], title: str, data: Data, is_grid: bool) -> Heade
         names.pop()
     notes = []
     if any(text.strip() for text in head[: line - 1]):
-        notes.append(f"The table starts on line {line}; the lines above it were skipped.")
+        notes.append(note("title-lines", line=line))
     after = min((n for n in rows if n > line), default=line + 1)
     if data.names:
         if not len(names) <= len(data.names) <= len(rows[line]):
@@ -96,7 +97,7 @@ def read_header(head: list[str], title: str, data: Data, is_grid: bool) -> Heade
     are_quoted = all(head[number - 1].startswith('"') for number in below)
     if _has_row_names(len(rows[line]), list(below.values()), are_quoted):
         names.insert(0, "")
-        notes.append("Each row has a cell more than the header, read as a row name, as R writes.")
+        notes.append(note("row-names"))
     return Header(separator, names, line, after, notes)
 
 

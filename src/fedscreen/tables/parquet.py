@@ -9,6 +9,7 @@ from typing import Any
 
 from fedscreen.config.settings import Data, legible
 from fedscreen.errors import InputError
+from fedscreen.results.notes import Note, note
 from fedscreen.store.scratch import new_path
 from fedscreen.tables.source import Band, Source, checked_names, in_bands, path_literal, write_query
 
@@ -31,7 +32,7 @@ def is_parquet(file: Path) -> bool:
         return opened.read(4) == MAGIC or file.suffix.lower() in (".parquet", ".parq", ".pq")
 
 
-def from_folder(folder: Path, data: Data, scratch: Path) -> tuple[Source, list[str]]:
+def from_folder(folder: Path, data: Data, scratch: Path) -> tuple[Source, list[Note]]:
     # The log of such a table may lie above a partition that was named directly.
     roots = [folder.absolute()]
     while "=" in roots[-1].name or roots[-1].name == "data":
@@ -63,13 +64,9 @@ def from_folder(folder: Path, data: Data, scratch: Path) -> tuple[Source, list[s
         f"GROUP BY lower(name) HAVING count(DISTINCT file_name) < {len(files)} ORDER BY 1 LIMIT 10"
     )
     others = [legible(file.name) for file in is_data if not is_data[file]]
-    notes = (
-        [f"Files that are not Parquet were left out: {', '.join(others[:10])}."] if others else []
-    )
+    notes = [note("other-files", names=", ".join(others[:10]))] if others else []
     if partial:
-        notes.append(
-            f"Missing from some files, so blank there: {', '.join(n for (n,) in partial)}."
-        )
+        notes.append(note("partial-columns", names=", ".join(n for (n,) in partial)))
     return from_own_files(title, list(files.values()), data, scratch, is_partitioned), notes
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from fedscreen.config.settings import Data, legible
 from fedscreen.errors import InputError
+from fedscreen.results.notes import Note, note
 from fedscreen.store.scratch import new_path
 from fedscreen.tables import delimited, formats, parquet, statistical
 from fedscreen.tables.faults import Faults
@@ -26,7 +27,7 @@ def version_of(path: str | None) -> Version:
     return tuple((file, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in found)
 
 
-def stage(data: Data, frame: Any, scratch: Path, faults: Faults) -> tuple[Source, str, list[str]]:
+def stage(data: Data, frame: Any, scratch: Path, faults: Faults) -> tuple[Source, str, list[Note]]:
     """The source, the SHA-256 of what it was made from, and notes on how that was read."""
     if frame is not None:
         file = write_frame(frame, scratch)
@@ -44,7 +45,7 @@ def stage(data: Data, frame: Any, scratch: Path, faults: Faults) -> tuple[Source
 
 def _from_file(
     path: Path, title: str, data: Data, scratch: Path, faults: Faults
-) -> tuple[Source, list[str]]:
+) -> tuple[Source, list[Note]]:
     own = new_path(scratch)
     kind = formats.format_of(path, title)
     if data.names and kind not in ("text", "workbook", "packed"):
@@ -53,7 +54,7 @@ def _from_file(
         case "text":
             encoding = data.encoding or detect_encoding(path, title)
             source, notes = delimited.read(path, encoding, title, data, scratch, faults)
-            return source, [f"Read as {encoding}.", *notes]
+            return source, [note("encoding", encoding=encoding), *notes]
         case "workbook":
             from fedscreen.tables import workbook
 

@@ -10,6 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from xlsxwriter.utility import xl_cell_to_rowcol
 
 from fedscreen.errors import InputError
+from fedscreen.results.notes import Note, note
 from fedscreen.tables.source import find_name
 
 _Cell = tuple[int, int]
@@ -22,7 +23,7 @@ _UNSAVED = re.compile(
 
 def to_text(
     path: Path, title: str, sheet: str | None, target: Path
-) -> tuple[list[str], frozenset[int]]:
+) -> tuple[list[Note], frozenset[int]]:
     """Write the sheet with a line for each row. Returns notes, and the columns that lack values."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
@@ -40,7 +41,11 @@ def to_text(
     if merged is None:
         raise InputError(f"The merged cells of {title} cannot be read. Save it as xlsx or CSV.")
     texts = [list(map(_text, row)) for row in rows]
-    notes = [f"Read sheet {names[index]!r}.", *_unmerge(texts, merged), *_drop_side_notes(texts)]
+    notes = [
+        note("sheet", sheet=repr(names[index])),
+        *_unmerge(texts, merged),
+        *_drop_side_notes(texts),
+    ]
     with target.open("w", encoding="utf-8", newline="") as out:
         csv.writer(out).writerows(texts)
     return notes, _unsaved_columns(path, book.sheet_names.index(names[index]))
@@ -56,7 +61,7 @@ def _unsaved_columns(path: Path, sheet: int) -> frozenset[int]:
     return frozenset(xl_cell_to_rowcol(f"{column.decode()}1")[1] for column in letters)
 
 
-def _unmerge(rows: list[list[str]], merged: Iterable[tuple[_Cell, _Cell]]) -> list[str]:
+def _unmerge(rows: list[list[str]], merged: Iterable[tuple[_Cell, _Cell]]) -> list[Note]:
     """A merged cell has its value in every cell that it covers, unless it is a title."""
     filled = 0
     for (top, left), (bottom, right) in merged:
@@ -65,10 +70,10 @@ def _unmerge(rows: list[list[str]], merged: Iterable[tuple[_Cell, _Cell]]) -> li
             filled += 1
             for row in rows[top : bottom + 1]:
                 row[left : right + 1] = [value] * len(row[left : right + 1])
-    return [f"Merged cells, read as their value in each cell: {filled:,}."] if filled else []
+    return [note("merged-cells", count=f"{filled:,}")] if filled else []
 
 
-def _drop_side_notes(rows: list[list[str]]) -> list[str]:
+def _drop_side_notes(rows: list[list[str]]) -> list[Note]:
     """Cut off the few cells that stand apart, to the right of the top of a long table."""
     filled = [[n for n, cell in enumerate(column) if cell] for column in zip(*rows, strict=True)]
     real = [
@@ -80,7 +85,7 @@ def _drop_side_notes(rows: list[list[str]]) -> list[str]:
     for row in rows:
         del row[gap:]
     cells = sum(map(len, filled[gap:]))
-    return [f"Cells beside the table, right of column {gap}, were left out: {cells}."] * bool(cells)
+    return [note("side-cells", column=gap, count=cells)] if cells else []
 
 
 def _text(value: object) -> str:
