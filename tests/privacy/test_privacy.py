@@ -7,18 +7,14 @@ import oracle
 import pytest
 from oracle import looks_uniform
 from parties import Transcript, attempt, normal, protocol, screen
+from views import protected, zeroed
 
 from fedscreen.crypto import extension, garbling, kkrt, randomness, residues, rlwe
-from fedscreen.crypto.randomness import Stream, derive
+from fedscreen.crypto.randomness import derive
 from fedscreen.crypto.ring import N
 from fedscreen.mpc import oblivious, product
 
-protected = pytest.mark.parametrize("is_protected", [True, False])
 IDS = [f"person-{row:07}" for row in range(600)]
-
-
-def zeroed(monkeypatch, method, dtype):
-    monkeypatch.setattr(Stream, method, lambda self, *shape: np.zeros(shape, dtype))
 
 
 def digests(ids):

@@ -7,8 +7,8 @@ import pytest
 import scorecard
 from oracle import looks_uniform
 from parties import Transcript, protocol, screen
-from test_disclosure import assert_advantage, drop_order, let_one_row_decide, show_every_digit
-from test_privacy import zeroed
+from readings import assert_advantage, drop_order, let_one_row_decide, show_every_digit
+from views import protected, zeroed
 
 from fedscreen.crypto import rlwe
 from fedscreen.crypto.randomness import derive
@@ -16,7 +16,6 @@ from fedscreen.crypto.ring import N
 from fedscreen.mpc import lookup, row_transfers
 from fedscreen.store.scratch import store
 
-protected = pytest.mark.parametrize("is_protected", [True, False])
 TABLE = np.array([5, 7, 11], np.uint64) << np.uint64(35)
 WHOLE = lookup.WordBytes()
 

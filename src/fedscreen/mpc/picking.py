@@ -11,18 +11,19 @@ from fedscreen.arrays import Bytes, Ints, Words
 from fedscreen.crypto import residues
 from fedscreen.crypto.extension import Permutation
 from fedscreen.crypto.residues import MODULI
+from fedscreen.mpc.private import Private
 from fedscreen.mpc.shares import Arithmetic, Shared
 
 
 class Choice:
     """It can pick the same row from several tables. The participant's `row` is void."""
 
-    def __init__(self, arithmetic: Arithmetic, row: int, rows: int) -> None:
-        self._session, self._row, self._blocks_used = arithmetic.session, row, 0
+    def __init__(self, arithmetic: Arithmetic, row: Private[int], rows: int) -> None:
+        self._session, self._row, self._blocks_used = arithmetic.session, row or 0, 0
         transfers = arithmetic.transfers("initiator")
         if self._session.initiating:
             chosen = (np.arange(rows) == row).astype(np.int64)
-            self._keys = transfers.transfer(chosen, rows)[row : row + 1]
+            self._keys = transfers.transfer(chosen, rows)[self._row : self._row + 1]
         else:
             self._keys = transfers.transfer(None, rows) ^ transfers.secret
         self._permutation = Permutation(self._session.next_seed("picking"))

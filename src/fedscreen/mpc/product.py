@@ -6,7 +6,6 @@ both work at once. The evaluator's one reply leaves each of them with a share.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -16,22 +15,14 @@ from fedscreen.crypto.randomness import derive, fresh_key
 from fedscreen.crypto.ring import N
 from fedscreen.link.steps import Step
 from fedscreen.mpc import top_bytes
+from fedscreen.mpc.blocks import Matrix as Matrix
 from fedscreen.mpc.session import Session
+from fedscreen.mpc.words import WordShares
 
 _CHUNK_POLYNOMIALS = 1024  # 32 MB of ciphertext for one task
 _CHUNK_BLOCKS = 64
 _GROUP = 256  # evaluator columns in one task and in one piece of the reply
 _READ_POLYNOMIALS = 512
-
-
-class Matrix(Protocol):
-    """Columns that a task can read a piece at a time."""
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Columns, rows."""
-
-    def __getitem__(self, at: tuple[slice, slice], /) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -55,9 +46,9 @@ class FixedPoint:
 
     x_bits: int
     y_bits: int
-    rounded_bits: int
-    x_norm: float
-    y_norm: float
+    rounded_bits: int = 0
+    x_norm: float = np.inf
+    y_norm: float = 0
     word_bytes: int = 8  # of a ciphertext, on the link
 
     @property
@@ -79,6 +70,11 @@ class Share:
 
     _words: Words
     fixed: FixedPoint
+
+    @property
+    def unopened(self) -> WordShares:
+        """For further work on shares."""
+        return WordShares(self._words, self.fixed.x_bits + self.fixed.y_bits)
 
     def diagonal(self) -> "Share":
         """Of a square product, each column with its own number only."""

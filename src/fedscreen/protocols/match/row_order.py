@@ -1,19 +1,20 @@
-"""The common order of rows: places in the participant's shuffle, which a party fills or not.
+"""The common order of rows: positions in the participant's shuffle, which a party fills or not.
 
-The participant fills every place but its padding. The initiator fills those that matched, and under
-a hidden match which those are is its secret. Its columns are zero elsewhere, so any sum of products
-is a sum over the match.
+The participant fills every position but its padding. The initiator fills those that matched, and
+under a hidden match which those are is its secret. Its columns are zero elsewhere, so any sum of
+products is a sum over the match.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from fedscreen.arrays import Array, Bools, Ints
 from fedscreen.crypto.ring import N
-from fedscreen.mpc.product import Matrix
+from fedscreen.mpc.blocks import Matrix, Reader
 from fedscreen.store.scratch import fetch, new_path
 
 
@@ -21,15 +22,16 @@ from fedscreen.store.scratch import fetch, new_path
 class RowOrder:
     """One party's rows in the common order. It holds paths, so a task can take it."""
 
-    path: Path  # this party's row numbers, in order of place
-    mask: Path  # for each place, whether one of them stands there
-    starts: Ints  # the rows before each block of N places, and last their count
+    path: Path  # this party's row numbers, in order of position
+    mask: Path  # for each position, whether one of them stands there
+    starts: Ints  # the rows before each block of N positions, and last their count
     positions: int
 
     @classmethod
     def of(cls, scratch: Path, parts: Iterable[Ints]) -> "RowOrder":
-        """From the row at each place, or -1."""
-        path, mask = new_path(scratch), new_path(scratch)
+        """From the row at each position, or -1 where there is none."""
+        path = new_path(scratch)
+        mask = new_path(scratch)
         with path.open("wb") as rows, mask.open("wb") as filled:
             for part in parts:
                 rows.write(part[part >= 0].data)
@@ -43,11 +45,11 @@ class RowOrder:
         return int(self.starts[-1])
 
     def rows(self) -> Ints:
-        """The numbers of its rows in the file, in order of place."""
+        """The numbers of its rows in the file, in order of position."""
         return fetch(self.path, np.int64)
 
     def subset(self, is_kept: Bools) -> "RowOrder":
-        """Some of its rows, in the same places."""
+        """Some of its rows, in the same positions."""
         if is_kept.all():
             return self
         return RowOrder.of(self.path.parent, [self.spread(np.where(is_kept, self.rows(), -1), -1)])
@@ -57,12 +59,51 @@ class RowOrder:
         return np.flatnonzero(fetch(self.mask, bool)[fetch(whole.mask, bool)])
 
     def spread(self, values: Array, blank: float) -> Array:
-        """From a value for each row to one for each place."""
+        """From a value for each row to one for each position."""
         if self.count == self.positions:
             return values
         spread = np.full(self.positions, blank, values.dtype)
         spread[fetch(self.mask, bool)] = values
         return spread
+
+    def mask_column(self) -> Reader:
+        """The one 0/1 column that says which positions are filled."""
+        return Reader((1, self.positions), self._read_mask)
+
+    def zero_padded(self, matrix: Matrix, sources: Sequence[int] | None = None) -> Reader:
+        """Columns over our rows, as columns over all positions with zeros in the unfilled ones.
+
+        `sources` picks the columns by number, with -1 for a column of zeros. By default, all.
+        """
+        if matrix.shape[1] != self.count:
+            raise ValueError("the columns are not over these rows")
+        width = matrix.shape[0] if sources is None else len(sources)
+        return Reader((width, self.positions), partial(self._read_padded, matrix, sources))
+
+    def _read_mask(self, _: slice, positions: slice) -> Bools:
+        return fetch(self.mask, bool, positions.start, positions.stop - positions.start)[None]
+
+    def _read_padded(
+        self, matrix: Matrix, sources: Sequence[int] | None, columns: slice, positions: slice
+    ) -> Array:
+        block, skipped = divmod(positions.start, N)
+        from_block = fetch(self.mask, bool, block * N, positions.stop - block * N)
+        filled = from_block[skipped:]
+        first = int(self.starts[block]) + int(np.count_nonzero(from_block[:skipped]))
+        # With no row here, one is read all the same, so that the zeros are of the right type.
+        count = max(int(np.count_nonzero(filled)), 1)
+        first = min(first, self.count - count)
+        rows = slice(first, first + count)
+        if sources is None:
+            values = matrix[columns, rows]
+        else:
+            wanted = np.array(sources[columns])
+            values = np.pad(matrix[: wanted.max() + 1, rows], ((0, 1), (0, 0)))[wanted]
+        if filled.all():
+            return values
+        # Unfilled positions take the row of zeros that is put first.
+        padded: Array = np.pad(values, ((0, 0), (1, 0))).take(filled.cumsum() * filled, axis=1)
+        return padded
 
 
 @dataclass(frozen=True)

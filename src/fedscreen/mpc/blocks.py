@@ -1,0 +1,107 @@
+"""Matrices too large for memory, which tasks read a block at a time.
+
+A matrix is columns × rows, and is either an array or a `Reader`. Every reader keeps the same two
+rules, which are checked here at each read:
+
+1. Any run of columns may be read over any run of rows, in any order and any number of times.
+2. What comes back has exactly that shape. It may be a view, so the caller must not write to it.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from fedscreen.arrays import Array, Floats
+from fedscreen.crypto.ring import N
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Columns that are fetched or computed only when they are read. Index it as an array.
+
+    `read(columns, rows)` gets two slices that are not empty and lie within the shape. It travels
+    to the workers, so it must be a module's function, or a `partial` of one.
+    """
+
+    shape: tuple[int, int]  # columns, rows
+    read: Callable[[slice, slice], Array]
+
+    def __getitem__(self, at: tuple[slice, slice]) -> Array:
+        columns = range(self.shape[0])[at[0]]
+        rows = range(self.shape[1])[at[1]]
+        if columns.step != 1 or rows.step != 1:
+            raise ValueError("a matrix is read in runs of columns and of rows")
+        if not columns or not rows:
+            return np.empty((len(columns), len(rows)))
+        values = self.read(as_slice(columns), as_slice(rows))
+        if values.shape != (len(columns), len(rows)):
+            raise ValueError("a matrix gave a block of the wrong shape")
+        return values
+
+
+class Matrix(Protocol):
+    """To become `Array | Reader`."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Columns, rows."""
+
+    def __getitem__(self, at: tuple[slice, slice], /) -> Array: ...
+
+
+def combined(matrix: Matrix, weights: Floats) -> Reader:
+    """Weighted sums of the columns: one for each column of `weights`."""
+    return Reader((weights.shape[1], matrix.shape[1]), partial(_read_combined, matrix, weights))
+
+
+def stacked(parts: Sequence[Matrix]) -> Reader:
+    """The columns of all these matrices in turn. They must have the same rows and type of value."""
+    (rows,) = {part.shape[1] for part in parts}
+    return Reader((sum(part.shape[0] for part in parts), rows), partial(_read_stacked, parts))
+
+
+def block_count(rows: int) -> int:
+    """The blocks of N rows that hold so many."""
+    return -(-rows // N)
+
+
+def read_blocks(matrix: Matrix, blocks: range, columns: slice = slice(None)) -> Array:
+    """Blocks × columns × N, padded with zeros. Block t holds the rows from t·N."""
+    values = matrix[columns, blocks.start * N : blocks.stop * N]
+    if missing := len(blocks) * N - values.shape[1]:
+        values = np.pad(values, ((0, 0), (0, missing)))
+    return values.reshape(len(values), len(blocks), N).swapaxes(0, 1)
+
+
+def split(whole: range, size: int) -> list[range]:
+    """Consecutive parts of at most `size`, or of one each if `size` is 0."""
+    size = max(size, 1)
+    return [whole[start : start + size] for start in range(0, len(whole), size)]
+
+
+def as_slice(span: range) -> slice:
+    """The same run, in the form that gives a view of an array."""
+    return slice(span.start, span.stop)
+
+
+def overlaps(lengths: Iterable[int], wanted: slice) -> Iterable[tuple[int, slice]]:
+    """For runs of these lengths laid end to end: each that `wanted` meets, and where within it."""
+    start = 0
+    for index, length in enumerate(lengths):
+        within = slice(max(wanted.start - start, 0), min(wanted.stop - start, length))
+        if within.start < within.stop:
+            yield index, within
+        start += length
+
+
+def _read_combined(matrix: Matrix, weights: Floats, columns: slice, rows: slice) -> Array:
+    return weights[:, columns].T @ matrix[:, rows]
+
+
+def _read_stacked(parts: Sequence[Matrix], columns: slice, rows: slice) -> Array:
+    widths = (part.shape[0] for part in parts)
+    pieces = [parts[index][within, rows] for index, within in overlaps(widths, columns)]
+    return np.concatenate(pieces, casting="no")
