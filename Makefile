@@ -15,10 +15,10 @@ compiled: .venv/ready
 	$(DEV)/python -m compileall -q src
 
 test: compiled
-	$(DEV)/python -m pytest -n 4 --dist worksteal -m "not thorough"
+	$(DEV)/python -m pytest -n logical --dist worksteal -m "not thorough"
 
 thorough: compiled
-	$(DEV)/python -m pytest -n 4 --dist worksteal -m thorough
+	$(DEV)/python -m pytest -n logical --dist worksteal -m thorough
 
 lint: .venv/ready
 	$(DEV)/ruff check .

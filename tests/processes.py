@@ -138,11 +138,19 @@ class Pair:
 class Relay:
     """Forwards connections on loopback, plainly or as an HTTP CONNECT proxy, and has outages."""
 
-    def __init__(self, target, is_proxy=False, bits_a_second=None):
-        self.target, self.is_proxy, self.rate, self.requests = target, is_proxy, bits_a_second, []
+    def __init__(self, target, proxy_reply=None, bits_a_second=None):
+        self.target = target
+        self.proxy_reply = proxy_reply
+        self.rate = bits_a_second
         self.server = socket.create_server(("127.0.0.1", 0))
-        self.port, self.sockets, self.stalled = self.server.getsockname()[1], [], set()
-        self.down_until, self.is_silent, self.carried = 0, False, 0
+        self.port = self.server.getsockname()[1]
+        self.address = f"127.0.0.1:{self.port}"
+        self.requests = []
+        self.sockets = []
+        self.stalled = set()
+        self.down_until = 0
+        self.is_silent = False
+        self.carried = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):
@@ -154,13 +162,15 @@ class Relay:
 
     def cut(self, seconds):
         """Close every connection, and each new one for so long."""
-        self.down_until, self.is_silent = time.monotonic() + seconds, False
+        self.down_until = time.monotonic() + seconds
+        self.is_silent = False
         for one in list(self.sockets):
             _hang_up(one)
 
     def stall(self, seconds):
         """Swallow all that these connections carry, and those made for so long."""
-        self.down_until, self.is_silent = time.monotonic() + seconds, True
+        self.down_until = time.monotonic() + seconds
+        self.is_silent = True
         self.stalled.update(self.sockets)
 
     def _accept(self):
@@ -177,9 +187,9 @@ class Relay:
                     _hang_up(near)
 
     def _forward(self, near):
-        if self.is_proxy:
+        if self.proxy_reply:
             self.requests.append(near.recv(4096))
-            near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            near.sendall(self.proxy_reply + b"\r\n\r\n")
         far = socket.create_connection(("127.0.0.1", self.target))
         self.sockets.append(far)
         for ends in ((near, far), (far, near)):

@@ -15,24 +15,14 @@ from fedscreen.errors import InputError
 # The pin is the identity, so every certificate carries this one name and works at any address.
 HOST_NAME = "fedscreen.invalid"
 _PEM = serialization.Encoding.PEM
+_PKCS8 = serialization.PrivateFormat.PKCS8
 _LIFETIME = datetime.timedelta(days=3 * 365)
-# gRPC shows the connecting side no certificate to compare, and it would accept one that the trusted
-# certificate has signed, even with CA:FALSE. This key usage is what makes trusting it a pin.
-_SIGNS_NO_CERTIFICATES = x509.KeyUsage(
-    digital_signature=True,
-    key_cert_sign=False,
-    crl_sign=False,
-    content_commitment=False,
-    key_encipherment=False,
-    data_encipherment=False,
-    key_agreement=False,
-    encipher_only=False,
-    decipher_only=False,
-)
 
 
 @dataclass(frozen=True)
 class Credentials:
+    """Our key, our certificate and the partner's, each as PEM."""
+
     key: bytes = field(repr=False)
     certificate: bytes
     peer_certificate: bytes
@@ -41,7 +31,7 @@ class Credentials:
 def generate(name: str) -> tuple[bytes, bytes]:
     """A new private key and its certificate, as PEM."""
     key = ec.generate_private_key(ec.SECP256R1())
-    common_name = name.encode()[:64].decode(errors="ignore")
+    common_name = name.encode()[:64].decode(errors="ignore")  # X.509 allows no more
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
     now = datetime.datetime.now(datetime.UTC)
     certificate = (
@@ -50,17 +40,20 @@ def generate(name: str) -> tuple[bytes, bytes]:
         .issuer_name(subject)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
-        .not_valid_before(now - datetime.timedelta(days=1))
+        .not_valid_before(now - datetime.timedelta(days=1))  # the partner's clock may lag
         .not_valid_after(now + _LIFETIME)
         .add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST_NAME)]), critical=False)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-        .add_extension(_SIGNS_NO_CERTIFICATES, critical=True)
         .sign(key, hashes.SHA256())
     )
-    private = key.private_bytes(
-        _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
+    private = key.private_bytes(_PEM, _PKCS8, serialization.NoEncryption())
     return private, certificate.public_bytes(_PEM)
+
+
+def encrypted_key(key: bytes, password: bytes) -> bytes:
+    """The same private key as PEM, under a password."""
+    encryption = serialization.BestAvailableEncryption(password)
+    return serialization.load_pem_private_key(key, None).private_bytes(_PEM, _PKCS8, encryption)
 
 
 def fingerprint(certificate: bytes) -> str:
@@ -69,6 +62,7 @@ def fingerprint(certificate: bytes) -> str:
 
 
 def load(link: Link) -> Credentials:
+    """Read the three files that [link] names, and check that they can serve."""
     ours = _load_certificate(link.certificate, "certificate")
     theirs = _load_certificate(link.peer_certificate, "peer_certificate")
     key = _read(link.key, "key")
@@ -96,10 +90,7 @@ def _load_certificate(path: str, setting: str) -> x509.Certificate:
     try:
         certificate = x509.load_pem_x509_certificate(_read(path, setting))
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-        usage = certificate.extensions.get_extension_for_class(x509.KeyUsage).value
-        if usage != _SIGNS_NO_CERTIFICATES or HOST_NAME not in names.get_values_for_type(
-            x509.DNSName
-        ):
+        if x509.DNSName(HOST_NAME) not in names:
             raise ValueError
     except (ValueError, x509.ExtensionNotFound):
         raise InputError(f"{path} is not a certificate from `fedscreen init`.") from None

@@ -1,275 +1,306 @@
-"""Two-way gRPC streams of raw frames, under mutual TLS with pinned certificates.
+"""How the two sides find each other: one listens and the other connects, whatever their roles.
 
-A call names its job, so that after an outage a new one can take up the same `Line`.
+Every connection opens in the same way, once TLS has shown both pinned certificates:
+
+    listener   the greeting
+    connector  a `_Call`: the job's random name, and how many of its frames have arrived
+    listener   an `_Answer`: the same count, or that it does not know the job
+
+The connection then carries the job's `Line`. The line's first frame is the listener's admission,
+which waits until it is free. So a call with a count of 0 is a new job, and any other resumes one.
 """
 
-import os
-import queue
-import re
 import secrets
+import socket
+import ssl
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from queue import Empty
+from typing import TypeVar
 
-# gRPC reads these as it loads. Its own log lines would bury our messages, and we never fork.
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+import msgspec
 
-import grpc
-
-from fedscreen.config.settings import PATIENCE, is_loopback
-from fedscreen.errors import InputError, LinkError
-from fedscreen.link.certificates import HOST_NAME, Credentials, fingerprint
-from fedscreen.link.channel import MAX_FRAME, Pipe
-from fedscreen.link.line import Connection, Line
+from fedscreen.errors import LinkError
+from fedscreen.link import tcp, tls
+from fedscreen.link.certificates import Credentials
+from fedscreen.link.channel import Pipe
+from fedscreen.link.line import Line
+from fedscreen.link.tls import Connection
 from fedscreen.observer import Observer
 
-_SERVICE, _METHOD = "fedscreen.Link", "Job"
-_ACCEPTED = b"accepted"
-_POLL_SECONDS, _DIAL_SECONDS, _RESTART_SECONDS = 0.1, 10.0, 3.0
+_GREETING = b"fedscreen link 1"
+_ADMISSION = b"\0admitted"
+_MOST_OPENING_BYTES = 100  # in a greeting, a call or an answer
+_OPENING_SECONDS = 20.0  # for the handshake and those three
+MOST_UNPROVEN = 100  # connections in their opening; well under the 256 open files of macOS
+_MOST_WAITING = 4  # jobs that wait their turn
+_RETRY_SECONDS = 0.25
+_POLL_SECONDS = 0.1
+_RESTART_SECONDS = 3.0  # a partner that still had the job would have resumed it by now
 _RESTARTED = "it has restarted without this job"
-_OPTIONS: list[tuple[str, int | str]] = [
-    ("grpc.keepalive_time_ms", 20_000),  # for a caller that waits its turn behind a firewall
-    ("grpc.keepalive_timeout_ms", 3_600_000),  # a ping waits behind the data, so `Line` judges
-    ("grpc.http2.ping_timeout_ms", 3_600_000),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.http2.max_ping_strikes", 0),
-    ("grpc.max_receive_message_length", MAX_FRAME),
-    ("grpc.so_reuseport", 0),
-    ("grpc.enable_retries", 0),
-]
-_HUNG_UP = re.compile(
-    r"^(?!.*Handshake)failed to connect.*(Socket closed|reset by peer|Broken pipe)"
-)
+
+
+class _Call(msgspec.Struct):
+    job: str
+    received: int
+
+
+class _Answer(msgspec.Struct):
+    received: int | None  # None if the job is unknown
 
 
 @dataclass(frozen=True)
-class _Caller:
-    job: str
-    line: Line
+class _Job:
+    name: str
+    line: Line = field(default_factory=Line)
     since: float = field(default_factory=time.monotonic)
-    is_admitted: threading.Event = field(default_factory=threading.Event)
 
 
 class Listener:
-    """Accepts the pinned peer, one job at a time. Nobody else reaches `pipe`."""
+    """Admits the pinned partner's jobs, one at a time. Nobody else reaches `pipe`.
+
+    Each connection opens on a thread of its own, so one that stalls holds up no other.
+    """
 
     def __init__(
-        self,
-        address: str,
-        credentials: Credentials,
-        patience: float = PATIENCE,
-        observer: Observer | None = None,
+        self, address: str, credentials: Credentials, *, patience: float, observer: Observer
     ) -> None:
-        self._pinned = fingerprint(credentials.peer_certificate)
-        self._new_line = partial(Line, patience, observer or Observer())
-        self._waiting: queue.Queue[_Caller] = queue.Queue()
-        self._current: _Caller | None = None
-        handlers: dict[str, Any] = {_METHOD: grpc.stream_stream_rpc_method_handler(self._handle)}
-        self._server = grpc.server(
-            ThreadPoolExecutor(4),
-            [grpc.method_handlers_generic_handler(_SERVICE, handlers)],
-            options=_OPTIONS,
-            maximum_concurrent_rpcs=4,
-        )
-        tls = grpc.ssl_server_credentials(
-            [(credentials.key, credentials.certificate)],
-            root_certificates=credentials.peer_certificate,
-            require_client_auth=True,
-        )
-        try:
-            port = self._server.add_secure_port(address, tls)
-        except RuntimeError:
-            raise InputError(
-                f"Cannot listen on {address}: the port is in use, or the address is not this "
-                "machine's. Change listen under [link]."
-            ) from None
-        self.address = f"{address.rpartition(':')[0]}:{port}"
-        self._server.start()
+        self._pinned = credentials.peer_certificate
+        self._tls = tls.context(credentials, is_listener=True)
+        self._patience = patience
+        self._observer = observer
+        self._closed = threading.Event()
+        self._changed = threading.Condition()  # guards the next three
+        self._unproven: list[Connection] = []
+        self._waiting: list[_Job] = []
+        self._running: _Job | None = None
+        self._server = tcp.listen(address)
+        self._server.settimeout(_POLL_SECONDS)
+        self.address = f"{address.rpartition(':')[0]}:{self._server.getsockname()[1]}"
+        self._acceptor = threading.Thread(target=self._accept_all, daemon=True)
+        self._acceptor.start()
 
     @contextmanager
     def pipe(self, wait: float) -> Iterator[Pipe]:
+        """The next job's pipe, within `wait` seconds."""
+        line = self._admit(wait).line
+        with closing(line):
+            line.pipe.outbox.put(_ADMISSION)
+            line.watch(lambda _: self._end_if_replaced(line), self._patience, self._observer)
+            yield line.pipe
+
+    def close(self) -> None:
+        self._closed.set()
+        self._acceptor.join()
+        self._server.close()
+        with self._changed:
+            for connection in self._unproven:
+                connection.hang_up()
+            for job in self._waiting:
+                job.line.close()
+
+    def _admit(self, wait: float) -> _Job:
         deadline = time.monotonic() + wait
-        while time.monotonic() < deadline:
-            try:
-                caller = self._waiting.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
-                continue
-            if caller.line.is_up:
-                self._current = caller
-                caller.is_admitted.set()
-                caller.line.watch(partial(self._end_if_replaced, caller.line))
-                with closing(caller.line):
-                    try:
-                        yield caller.line.pipe
-                    finally:
-                        self._current = None
-                return
+        with self._changed:
+            self._running = None
+            while time.monotonic() < deadline:
+                if self._still_waiting():
+                    self._running = self._waiting.pop(0)
+                    return self._running
+                self._changed.wait(_POLL_SECONDS)
         raise LinkError(
             f"Nobody with the pinned certificate connected to {self.address} within {wait:g} "
             "seconds. Start the other side and compare fingerprints, or raise wait under [link]."
         )
 
-    def close(self) -> None:
-        self._server.stop(grace=1).wait()
+    def _still_waiting(self) -> list[_Job]:
+        self._waiting = [job for job in self._waiting if job.line.is_up]
+        return self._waiting
 
-    def _handle(self, frames: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-        peer: Any = context.auth_context()
-        shown = [fingerprint(pem) for pem in peer.get("x509_pem_cert", ())]
-        if shown != [self._pinned] or list(peer.get("ssl_tls_version", ())) != [b"TLSv1.3"]:
-            context.abort(grpc.StatusCode.UNAUTHENTICATED, "the pinned certificate and TLS 1.3")
-        told: Any = dict(context.invocation_metadata())
-        caller, connection = self._current, Connection()
-        if caller is None or caller.job != told.get("job") or caller.line.pipe.ended.is_set():
-            if "held" in told:
-                context.abort(grpc.StatusCode.NOT_FOUND, "no such job")
-            caller = _Caller(told.get("job", ""), self._new_line())
-        if not context.add_callback(connection.over.set):
-            return  # a call that was given up while this side was busy
-        held = caller.line.attach(connection)
-        threading.Thread(target=_read, args=(caller.line, connection, frames), daemon=True).start()
-        if caller is not self._current:
-            self._waiting.put(caller)
-        while not caller.is_admitted.wait(_POLL_SECONDS):
-            if connection.over.is_set():
-                return
-        yield _ACCEPTED + (held.to_bytes(8) if "held" in told else b"")
-        yield from caller.line.outgoing(connection, int(told.get("held", 0)))
+    def _accept_all(self) -> None:
+        while not self._closed.is_set():
+            try:
+                connection = Connection(self._server.accept()[0], self._tls)
+            except TimeoutError:
+                continue
+            except OSError:  # such as too many open files, which may pass
+                self._closed.wait(_POLL_SECONDS)
+                continue
+            with self._changed:
+                self._unproven.append(connection)
+                # The oldest gives way, or strangers could take every place and keep it.
+                for oldest in self._unproven[:-MOST_UNPROVEN]:
+                    oldest.hang_up()
+            threading.Thread(target=self._open, args=(connection,), daemon=True).start()
+
+    def _open(self, connection: Connection) -> None:
+        try:
+            connection.limit(_OPENING_SECONDS)
+            connection.shake_hands(self._pinned)
+            connection.send(_GREETING)
+            call = _receive(connection, _Call)
+            with self._changed:
+                self._answer(connection, call)
+        except OSError:  # every connection that is refused ends here
+            connection.close()
+        finally:
+            with self._changed:
+                self._unproven.remove(connection)
+
+    def _answer(self, connection: Connection, call: _Call) -> None:
+        job = self._running
+        if job is None or job.name != call.job or job.line.pipe.ended.is_set():
+            if call.received:
+                connection.send(msgspec.msgpack.encode(_Answer(None)))
+                raise ConnectionError("no such job")
+            if len(self._still_waiting()) >= _MOST_WAITING:
+                raise ConnectionError("too many jobs are waiting")
+            job = _Job(call.job)
+            self._waiting.append(job)
+        connection.send(msgspec.msgpack.encode(_Answer(job.line.detach())))
+        job.line.attach(connection, call.received)
+        self._changed.notify()
 
     def _end_if_replaced(self, line: Line) -> None:
-        """The peer calls about a new job, and not about this one."""
-        patient = time.monotonic() - _RESTART_SECONDS
-        if any(other.line.is_up and other.since < patient for other in list(self._waiting.queue)):
-            line.end(_RESTARTED)
+        """In an outage: end the job if the partner calls about a new one, and not about it."""
+        time.sleep(_POLL_SECONDS)
+        with self._changed:
+            waits = [time.monotonic() - job.since for job in self._still_waiting()]
+            if not line.is_up and max(waits, default=0) > _RESTART_SECONDS:
+                line.end(_RESTARTED)
 
 
 class Connector:
+    """Dials the pinned partner for each job, and again after each outage."""
+
     def __init__(
         self,
         address: str,
         credentials: Credentials,
+        *,
         proxy: str | None = None,
-        patience: float = PATIENCE,
-        observer: Observer | None = None,
+        patience: float,
+        observer: Observer,
     ) -> None:
-        self._new_line = partial(Line, patience, observer or Observer())
         self.address = address
-        self._tls = grpc.ssl_channel_credentials(
-            credentials.peer_certificate, credentials.key, credentials.certificate
-        )
-        self._distrust = grpc.ssl_channel_credentials(credentials.certificate)
-        self._options = [
-            *_OPTIONS,
-            ("grpc.ssl_target_name_override", HOST_NAME),
-            ("grpc.use_local_subchannel_pool", 1),  # or a retry inherits the last one's back-off
-        ]
-        if proxy:
-            self._options.append(("grpc.http_proxy", proxy))
-        elif is_loopback(address):
-            self._options.append(("grpc.enable_http_proxy", 0))
+        self._proxy = tcp.choose_proxy(address, proxy)
+        self._pinned = credentials.peer_certificate
+        self._tls = tls.context(credentials, is_listener=False)
+        self._patience = patience
+        self._observer = observer
 
     @contextmanager
     def pipe(self, wait: float) -> Iterator[Pipe]:
-        """Keep trying while nobody answers; a certificate refused twice ends it."""
-        deadline, job, line, failure = (
-            time.monotonic() + wait,
-            secrets.token_hex(16),
-            self._new_line(),
-            None,
-        )
-        with closing(line):
-            while not line.is_up:
-                if time.monotonic() > deadline:
-                    raise self._unanswered(wait, failure)
-                earlier, failure = failure, self._dial(line, job, deadline, is_resuming=False)
-                if failure and earlier and self._is_refusal(earlier) and self._is_refusal(failure):
-                    raise LinkError(
-                        f"{self.address} answered, but a certificate was refused. Compare "
-                        "fingerprints with the other side, and check peer_certificate on both."
-                    )
-                time.sleep(0.25 * bool(failure))
-            line.watch(partial(self._redial, line, job))
-            yield line.pipe
+        """A new job's pipe, within `wait` seconds."""
+        job = _Job(secrets.token_hex(16))
+        with closing(job.line):
+            self._await_admission(job, wait)
+            job.line.watch(lambda left: self._redial(job, left), self._patience, self._observer)
+            yield job.line.pipe
 
-    def _redial(self, line: Line, job: str) -> None:
-        failure = self._dial(line, job, time.monotonic() + _DIAL_SECONDS, is_resuming=True)
-        if failure and failure.code() == grpc.StatusCode.NOT_FOUND:
-            line.end(_RESTARTED)
-        elif failure:
-            time.sleep(0.4)
-
-    def _dial(self, line: Line, job: str, deadline: float, is_resuming: bool) -> grpc.Call | None:
-        """One try. It gives the call if that failed; the line is up if it was accepted."""
-        connection, answer = Connection(), Future[int]()
-        channel = grpc.secure_channel(self.address, self._tls, self._options)
-
-        def outgoing() -> Iterator[bytes]:
-            with suppress(CancelledError):
-                yield from line.outgoing(connection, answer.result())
-
-        method: Any = channel.stream_stream(f"/{_SERVICE}/{_METHOD}")
-        held = line.attach(None)
-        call = method(outgoing(), metadata=[("job", job), *[("held", str(held))] * is_resuming])
-        timer = threading.Timer(
-            min(deadline - time.monotonic(), threading.TIMEOUT_MAX), call.cancel
-        )
-        timer.daemon = True
-        timer.start()
-        try:
-            first = next(call, b"")
-        except grpc.RpcError:
-            first = b""
-        finally:
-            timer.cancel()
-        if not first.startswith(_ACCEPTED):
-            answer.cancel()
-            channel.close()
-            failed: grpc.Call = call
-            return None if call.cancelled() else failed
-        line.attach(connection)
-        answer.set_result(int.from_bytes(first[len(_ACCEPTED) :]))
-        threading.Thread(target=_read, args=(line, connection, call), daemon=True).start()
-        threading.Thread(target=_hang_up, args=(connection, channel), daemon=True).start()
-        return None
-
-    def _is_refusal(self, call: grpc.Call) -> bool:
-        if call.code() == grpc.StatusCode.UNAUTHENTICATED or "CERTIFICATE" in call.details():
-            return True
-        if not _HUNG_UP.search(call.details()):
-            return False
-        # A listener that rejects us just hangs up, and so may a proxy. Only the listener would show
-        # a certificate first, which a call that trusts nobody else fails on.
-        with grpc.secure_channel(self.address, self._distrust, self._options) as channel:
+    def _await_admission(self, job: _Job, wait: float) -> None:
+        """Keep trying while nobody answers. A refused certificate ends it at once."""
+        deadline = time.monotonic() + wait
+        hint = ""
+        while (seconds_left := deadline - time.monotonic()) > 0:
             try:
-                method: Any = channel.unary_unary(f"/{_SERVICE}/{_METHOD}")
-                method(b"", timeout=_DIAL_SECONDS)
-            except grpc.RpcError as error:
-                return "CERTIFICATE" in str(error)
-        return False
-
-    def _unanswered(self, wait: float, call: grpc.Call | None) -> LinkError:
-        details, hint = call.details() if call else "", ""
-        if answer := re.search(r"HTTP proxy returned response code \d+", details):
-            hint = f" The {answer[0]}."
-        elif _HUNG_UP.search(details):
-            hint = " The connection was closed before TLS began, as by a proxy that refuses it."
-        return LinkError(
+                if not job.line.is_up:
+                    self._dial(job, seconds_left)
+                    hint = "It answered, but is busy with another job."
+                job.line.pipe.inbox.get(timeout=_POLL_SECONDS)
+                return
+            except Empty:
+                pass
+            except (OSError, UnicodeError) as failure:  # the second is for a malformed name
+                if refusal := _refusal(failure):
+                    raise LinkError(
+                        f"{self.address} answered, but a certificate was refused: {refusal}. "
+                        "Compare fingerprints with the other side, and check peer_certificate "
+                        "on both."
+                    ) from None
+                hint = _hint(failure) or hint
+                time.sleep(_RETRY_SECONDS)
+        raise LinkError(
             f"No answer from {self.address} within {wait:g} seconds. Check that the other side "
-            f"is running and free, and that no firewall or proxy is in the way.{hint}"
+            f"is running and free, and that no firewall or proxy is in the way. {hint}".strip()
         )
 
+    def _redial(self, job: _Job, seconds_left: float) -> None:
+        with suppress(OSError):
+            self._dial(job, seconds_left)
+            return
+        time.sleep(_RETRY_SECONDS)
 
-def _read(line: Line, connection: Connection, frames: Iterator[bytes]) -> None:
-    with suppress(grpc.RpcError):
-        line.take_in(connection, frames)
-    connection.over.set()
+    def _dial(self, job: _Job, seconds_left: float) -> None:
+        """One try, after which the job's line is up, or has ended."""
+        seconds = min(seconds_left, _OPENING_SECONDS)
+        connection = Connection(tcp.dial(self.address, self._proxy, seconds), self._tls)
+        try:
+            connection.limit(seconds)
+            connection.shake_hands(self._pinned)
+            _await_greeting(connection)
+            connection.send(msgspec.msgpack.encode(_Call(job.name, job.line.detach())))
+            answer = _receive(connection, _Answer)
+            if answer.received is None:
+                job.line.end(_RESTARTED)
+                raise ConnectionError("no such job")
+            job.line.attach(connection, answer.received)
+        except BaseException:
+            connection.close()
+            raise
 
 
-def _hang_up(connection: Connection, channel: grpc.Channel) -> None:
-    connection.over.wait()
-    channel.close()
+class _NoGreetingError(OSError):
+    """The partner proved its certificate, and then did not greet us."""
+
+
+_Opening = TypeVar("_Opening", _Call, _Answer)
+
+
+def _receive(connection: Connection, expected: type[_Opening]) -> _Opening:
+    try:
+        return msgspec.msgpack.decode(connection.receive(_MOST_OPENING_BYTES), type=expected)
+    except (msgspec.DecodeError, UnicodeError):
+        raise ConnectionError("a malformed opening") from None
+
+
+def _await_greeting(connection: Connection) -> None:
+    """Under TLS 1.3, this is also where we hear that the listener refuses our certificate."""
+    with suppress(ConnectionError):
+        if connection.receive(_MOST_OPENING_BYTES) == _GREETING:
+            return
+    raise _NoGreetingError
+
+
+def _refusal(failure: Exception) -> str | None:
+    """Whose certificate was refused, if that is what failed."""
+    if isinstance(failure, ssl.SSLCertVerificationError):
+        if "expired" in str(failure) or "not yet valid" in str(failure):
+            return "its own is out of date, by this machine's clock"
+        return "its own is not the one pinned here"
+    if isinstance(failure, ssl.SSLError):
+        alert = str(failure.reason)
+        if "CERTIFICATE_EXPIRED" in alert:
+            return "this side's is out of date, by that machine's clock"
+        if "CERTIFICATE" in alert or "UNKNOWN_CA" in alert:
+            return "this side's is not the one pinned there"
+    return None
+
+
+def _hint(failure: Exception) -> str:
+    """A sentence on why a try failed, if there is more to say than that nobody answered."""
+    match failure:
+        case tcp.ProxyError():
+            return str(failure)
+        case _NoGreetingError():
+            return "It has the right certificate, but may run an older release of fedscreen."
+        case ssl.SSLError():
+            return "What answered does not speak TLS 1.3."
+        case ConnectionResetError() | BrokenPipeError():
+            return "The connection was closed early, as by a proxy that refuses it."
+        case socket.gaierror() | UnicodeError():
+            return "Its name could not be resolved."
+    return ""

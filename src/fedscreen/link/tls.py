@@ -1,0 +1,143 @@
+"""One connection: frames under TLS 1.3, between two ends that pin each other's certificate.
+
+A frame is its length in four bytes, and then its bytes. TLS works on buffers in memory, and this
+file moves them to and from the socket. One thread can then wait to send while another waits to
+receive, though OpenSSL lets only one of them use the TLS state at a time.
+"""
+
+import math
+import secrets
+import socket
+import ssl
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fedscreen.link.certificates import HOST_NAME, Credentials, encrypted_key
+from fedscreen.link.channel import MAX_FRAME
+
+SILENCE_SECONDS = 25.0  # without a byte; a dozen of the heartbeats in `line.py`
+_LENGTH_BYTES = 4
+_RECORD_BYTES = 1 << 14  # the most that one record of TLS holds
+_BATCH_BYTES = 16 * _RECORD_BYTES  # for one call to the socket
+
+
+def context(credentials: Credentials, *, is_listener: bool) -> ssl.SSLContext:
+    """Settings that require TLS 1.3 and trust the partner's certificate alone."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if is_listener else ssl.PROTOCOL_TLS_CLIENT)
+    tls.minimum_version = ssl.TLSVersion.TLSv1_3
+    tls.check_hostname = False  # the certificate is the identity, at any address
+    tls.verify_mode = ssl.CERT_REQUIRED
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # trusted as itself, not as an issuer
+    tls.load_verify_locations(cadata=credentials.peer_certificate.decode())
+    if is_listener:
+        tls.num_tickets = 0  # so that every connection proves its key afresh
+    # `ssl` takes a key only from a file. The password of that copy never leaves memory.
+    password = secrets.token_hex(32).encode()
+    with TemporaryDirectory(prefix="fedscreen-") as folder:
+        file = Path(folder, "identity.pem")
+        file.write_bytes(encrypted_key(credentials.key, password) + credentials.certificate)
+        tls.load_cert_chain(file, password=password)
+    return tls
+
+
+class Connection:
+    """One thread may send while another receives. Every failure is an `OSError`."""
+
+    def __init__(self, tcp: socket.socket, tls: ssl.SSLContext) -> None:
+        self.is_over = threading.Event()
+        self._tcp = tcp
+        self._deadline = math.inf
+        self._incoming = ssl.MemoryBIO()
+        self._outgoing = ssl.MemoryBIO()
+        is_listener = tls.protocol == ssl.PROTOCOL_TLS_SERVER
+        self._tls = tls.wrap_bio(
+            self._incoming,
+            self._outgoing,
+            server_side=is_listener,
+            server_hostname=None if is_listener else HOST_NAME,
+        )
+        self._lock = threading.Lock()  # for the TLS state and its buffers; never held in a wait
+
+    def limit(self, seconds: float) -> None:
+        """Fail once so many seconds have passed, as well as after a silence."""
+        self._deadline = time.monotonic() + seconds
+        self._tcp.settimeout(min(seconds, SILENCE_SECONDS))
+
+    def shake_hands(self, pinned: bytes) -> None:
+        """Fail unless the other end proves that it holds exactly this certificate."""
+        self._tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while True:
+            try:
+                self._tls.do_handshake()
+                break
+            except ssl.SSLWantReadError:
+                pass
+            finally:
+                self._flush()  # after a failure, this is the alert that tells the other end why
+            self._fill()
+        # OpenSSL would also accept a certificate that the pinned one had issued.
+        if self._tls.getpeercert(binary_form=True) != ssl.PEM_cert_to_DER_cert(pinned.decode()):
+            raise ssl.SSLCertVerificationError("not the pinned certificate")
+
+    def send(self, frame: bytes) -> None:
+        unsent = memoryview(len(frame).to_bytes(_LENGTH_BYTES) + frame)
+        while unsent:
+            with self._lock:
+                written = self._tls.write(unsent[:_BATCH_BYTES])
+                is_batch_full = self._outgoing.pending >= _BATCH_BYTES
+            unsent = unsent[written:]
+            if is_batch_full or not unsent:
+                self._flush()
+
+    def receive(self, most_bytes: int = MAX_FRAME) -> bytes:
+        length = int.from_bytes(self._read(_LENGTH_BYTES))
+        if length > most_bytes:
+            raise ConnectionError("a frame is too long")
+        return self._read(length)
+
+    def hang_up(self) -> None:
+        """Any thread may call this. It wakes those that wait to send or receive."""
+        self.is_over.set()
+        with self._lock, suppress(OSError):
+            self._tcp.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        """Free the socket, once no other thread sends or receives."""
+        self.hang_up()
+        with self._lock:
+            self._tcp.close()
+
+    def _read(self, count: int) -> bytes:
+        parts = []
+        while count:
+            try:
+                with self._lock:
+                    part = self._tls.read(min(count, _RECORD_BYTES))
+            except ssl.SSLWantReadError:
+                self._fill()
+                continue
+            if not part:
+                raise ConnectionResetError("the other end closed TLS")
+            parts.append(part)
+            count -= len(part)
+        return b"".join(parts)
+
+    def _fill(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise TimeoutError
+        received = self._tcp.recv(_BATCH_BYTES)
+        if not received:
+            raise ConnectionResetError("the other end hung up")
+        with self._lock:
+            self._incoming.write(received)
+
+    def _flush(self) -> None:
+        with self._lock:
+            unsent = memoryview(self._outgoing.read())
+        while unsent:
+            # A full buffer may only mean a slow link. The receiving thread judges, by silence.
+            with suppress(TimeoutError):
+                unsent = unsent[self._tcp.send(unsent) :]
