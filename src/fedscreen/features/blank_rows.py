@@ -5,6 +5,7 @@ rest. So in `evaluate` it gets a column of its own, and each feature the WOE of 
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,9 @@ from fedscreen.arrays import Ints
 from fedscreen.config.settings import Job
 from fedscreen.privacy.guards import SUPPORT
 from fedscreen.results.measurements import Fine, Measured
-from fedscreen.stats import measures
+from fedscreen.results.records import ChanceTests, Feature
+from fedscreen.stats import fitting, measures
+from fedscreen.stats.fine_counts import FineCounts, merging_of
 from fedscreen.tables.features import Column
 
 _TOGETHER = 0.95  # of one feature's blanks
@@ -30,6 +33,35 @@ def telling_feature(columns: Sequence[Column], rows: Ints) -> int | None:
             return None
     is_telling = len(columns) > 1 and are_all_blank.sum() >= _TOGETHER * min(blanks)
     return int(np.argmin(blanks)) if is_telling else None
+
+
+def apart(features: Sequence[Feature], telling: int, job: Job) -> list[Feature]:
+    """The features as fitted on the other rows, and last the blank rows as one more.
+
+    Their tests by period stay as they were. Nothing changes if either part is too small.
+    """
+    counts = FineCounts.stored_in(features[telling])
+    if counts is None or counts.kinds[-1] != "missing" or len(counts.kinds) < 2:
+        return list(features)
+    blank = counts.totals[:, -1]  # goods and bads
+    if min(blank.sum(), *(counts.totals.sum(axis=1) - blank)) < SUPPORT:
+        return list(features)
+    is_blank = np.equal(counts.kinds, "missing").astype(np.int64)
+    flag = copy(features[telling])
+    flag.kind = "number"
+    flag.chance_tests = copy(flag.chance_tests or ChanceTests())
+    flag.chance_tests.freedom = 1
+    others = [_without(feature, blank, job) for feature in features]
+    return [*others, fitting.with_bins(flag, counts, is_blank, job)]
+
+
+def _without(feature: Feature, blank: Ints, job: Job) -> Feature:
+    counts = FineCounts.stored_in(feature)
+    if counts is None or counts.kinds[-1] != "missing":
+        return feature
+    own_blanks = counts.totals[:, -1] - blank
+    counts.totals[:, -1] = own_blanks if own_blanks.sum() >= SUPPORT else 0
+    return fitting.with_bins(feature, counts, merging_of(feature), job)
 
 
 def set_apart(features: Sequence[Measured], telling: int, job: Job) -> list[Measured] | None:

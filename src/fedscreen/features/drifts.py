@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from fedscreen.arrays import Bytes
-from fedscreen.jobs.baseline import Expected
+from fedscreen.features.reference import ReferenceFeature
 from fedscreen.results.records import Drift, Stability
 from fedscreen.stats import bins, divergence, drift
 
 OVERALL = ""  # in place of a period's name
 
 
-def unanswered(expected: Expected) -> Drift:
+def unanswered(expected: ReferenceFeature) -> Drift:
     definition = expected.bins
     described = bins.described(definition.kinds(), definition.extents(), expected.counts)
     found = Drift(expected.name, kind=expected.kind, bins=list(described))
@@ -43,7 +43,9 @@ def add_shares(found: Drift, percents: Mapping[str, Bytes]) -> None:
         cell.actual, cell.actual_by_period = shares.pop(OVERALL, None), shares or None
 
 
-def explain(record: Stability, expected: Mapping[str, Expected], is_same_period: bool) -> None:
+def explain(
+    record: Stability, expected: Mapping[str, ReferenceFeature], is_same_period: bool
+) -> None:
     """Each bin's part of the latest PSI, and its cause."""
     for found in record.features:
         shares, psi = found.shares(record.latest_period), record.latest_psi(found)

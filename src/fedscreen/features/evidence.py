@@ -10,7 +10,9 @@ from fedscreen.results.records import Feature, FineBin, Noisy
 from fedscreen.stats import bins
 
 
-def recorded(measured: Measured) -> Feature:
+def recorded(measured: Measured | Feature) -> Feature:
+    if isinstance(measured, Feature):
+        return measured
     fine, worst = measured.fine, max(measured.psis, default=None)
     return Feature(
         measured.name,

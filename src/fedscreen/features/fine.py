@@ -4,25 +4,53 @@ A bin that could well be empty joins another: one in order of value the next, a 
 other levels, and any other the largest. That reads only what has opened, so it protects nobody.
 """
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from fedscreen.arrays import Floats, Ints
+from fedscreen.config.settings import Job
 from fedscreen.errors import ProtocolError
 from fedscreen.features.sample import Sample
 from fedscreen.privacy import promise
 from fedscreen.privacy.guards import SMALL_CELL
 from fedscreen.protocols.bin_counts import BinShape
-from fedscreen.results.measurements import Fine
-from fedscreen.stats import bins, fine_bins, measures
+from fedscreen.protocols.matrix.woe_tables import WoeTable
+from fedscreen.results.records import Feature
+from fedscreen.stats import bins, fine_bins, fitting
+from fedscreen.stats.fine_counts import FineCounts, merged, merging_of
+from fedscreen.stats.fitting import OfferedRows
 
 
 @dataclass(frozen=True)
 class Counted:
-    fine: Fine
+    """One feature's counts, with the way from its owner's bins to the fine bins that stood."""
+
+    fine: FineCounts
     merged_bin_of: Ints  # for each of its owner's bins, the fine one
     is_constant: bool
+
+    def fit(self, feature: Feature, offered: OfferedRows, job: Job) -> Feature:
+        """The record with its statistics. A constant feature gets no bins."""
+        if feature.party == "participant":  # the initiator has the values of its own
+            feature = copy(feature)
+            feature.is_constant = self.is_constant
+            feature.coverage = fitting.coverage(feature, self.fine, self.fine.rows)
+        return feature if feature.is_constant else fitting.fit(feature, self.fine, offered, job)
+
+    def woes(self, feature: Feature) -> Floats:
+        """The WOE of each of its owner's bins."""
+        return fitting.woes(feature)[merging_of(feature)[self.merged_bin_of]]
+
+    def woe_table(self, feature: Feature) -> WoeTable:
+        merged_bin_of = merging_of(feature)
+        return WoeTable.of(
+            fitting.woes(feature),
+            merged(self.fine.totals, merged_bin_of),
+            merged(self.fine.variances[0], merged_bin_of),
+            merged_bin_of[self.merged_bin_of],
+        )
 
 
 def of(
@@ -49,7 +77,7 @@ def of(
 
     # Change inside a bin is invisible, so one that holds nearly every value is a blind spot.
     kinds = tuple(shape.kinds[span.start] for span in spans)
-    pooled = measures.merged(rows, merged_bin_of).clip(0)
+    pooled = merged(rows, merged_bin_of).clip(0)
     values = pooled * np.isin(kinds, ("value", "other"))
     of_one = np.array([max(rows[span] * np.array(shape.singles)[span]) for span in spans])
     wide = values * (of_one < bins.COARSE_SHARE * values)
@@ -58,13 +86,13 @@ def of(
 
     strangers = promise.STRANGERS * pooled / max(pooled.sum(), 1)
     variances = (np.bincount(merged_bin_of) * deviation**2 + strangers) * bool(deviation)
-    totals = measures.merged(totals, merged_bin_of).reshape(*sample.totals.sizes.shape, -1)
-    fine = Fine(
+    totals = merged(totals, merged_bin_of).reshape(*sample.totals.sizes.shape, -1)
+    fine = FineCounts(
         shape.rule,
         kinds,
         tuple(fine_bins.joined(shape.extents[span.start : span.stop]) for span in spans),
         totals[0],
-        measures.merged(periods, merged_bin_of),
+        merged(periods, merged_bin_of),
         sample.period_names,
         sample.training_runs,
         bool(wide.max() > bins.COARSE_SHARE * values.sum() or is_lost),

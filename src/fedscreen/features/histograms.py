@@ -3,20 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from fedscreen.arrays import Ints
-from fedscreen.jobs.context import OwnSide
 from fedscreen.privacy.guards import SMALL_CELL
 from fedscreen.privacy.noise import Noise
 from fedscreen.protocols.stability_index import Side
 from fedscreen.results.records import Extent, Unanswered
-from fedscreen.stats import bins, drift, encoding
+from fedscreen.stats import bins, drift, suspect_values
 from fedscreen.stats.bins import Bins
+from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import fetch, store
 from fedscreen.tables import digests
+from fedscreen.tables.dataset import Dataset
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.features import Column
 
@@ -50,7 +52,7 @@ def learn(
     values = column.read()
     definition = column.cuts or bins.learn(values, bin_count, column.special, SMALL_CELL)
     finite = values.as_missing(column.special).finite().present()
-    codes = encoding.likely_codes(finite) if column.kind == "number" else []
+    codes = suspect_values.likely_codes(finite) if column.kind == "number" else []
     return definition, _histograms(definition, values, groups, group_count), codes
 
 
@@ -65,9 +67,14 @@ class Tables:
     strangers: Ints
 
     @classmethod
-    def of(
+    def of(cls, side: Any, *rest: Any) -> "Tables":
+        return cls.of_rows(side.data, side.workers, *rest)
+
+    @classmethod
+    def of_rows(
         cls,
-        side: OwnSide,
+        data: Dataset,
+        workers: Workers,
         groups: Path | None,
         sizes: Ints,
         periods: Mapping[str, int],
@@ -77,7 +84,7 @@ class Tables:
         if not noise.deviation:
             none = noise.strangers(1 + len(periods), 1)
             return cls(groups, sizes, list(periods.values()), [noise] * len(none), none)
-        words = digests.of_rows(side.data.features, side.data.summary.rows, side.workers)
+        words = digests.of_rows(data.features, data.summary.rows, workers)
         order = np.argsort(words)
         of_row = fetch(groups, "<u2")[order] if groups else order
         members = {"": order} | {name: order[of_row == i] for name, i in periods.items()}
@@ -113,7 +120,7 @@ def count(column: Column, definition: Bins, tables: Tables) -> list[Side] | Unan
     ):
         theirs = definition.assign(values.take(strangers), is_tolerant=True)
         added = noise.of("bins", *asked, exact.tobytes()).table(theirs[None], definition.size)[0]
-        found.append(drift.noisy(exact + added, drift.about(rows), noise.deviation))
+        found.append(drift.noisy(exact + added, drift.rounded_size(rows), noise.deviation))
     return found
 
 

@@ -13,8 +13,8 @@ from fedscreen.results.records import (
     Feature,
     Mark,
     Screening,
-    Step,
     Unassessed,
+    VifDrop,
     qualified_names,
 )
 from fedscreen.stats.divergence import LEAK_IV
@@ -74,7 +74,7 @@ def screening(
         matched_rows=rows,
         features=[judged(f, measured) for f, measured in enumerate(features)],
         steps=[
-            Step(
+            VifDrop(
                 features[s.feature].name,
                 features[s.feature].party,
                 shown(s.vif),

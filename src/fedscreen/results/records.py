@@ -1,5 +1,6 @@
 """What a job returns. These types are the schema of `result.json`; a value not computed is null."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -104,6 +105,18 @@ class Extent(Record):
     level: Annotated[str, msgspec.Meta(max_length=MAX_LEVEL)] | None = None
     levels: list[Annotated[str, msgspec.Meta(max_length=MAX_LEVEL)]] | None = None
 
+    @property
+    def named_levels(self) -> list[str]:
+        return self.levels or ([] if self.level is None else [self.level])
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The lowest and the highest number that it holds."""
+        if self.value is not None:
+            return self.value, self.value
+        lowest = -math.inf if self.low is None else math.nextafter(self.low, math.inf)
+        return lowest, math.inf if self.high is None else self.high
+
 
 class Bin(Record):
     label: str
@@ -158,6 +171,14 @@ class Entered(Record):
     coefficient: float | UnsetType | None = UNSET  # only release 0.2 wrote it
 
 
+class ChanceTests(Record):
+    """What selection needs of a feature, and `select` works out again from its fine bins."""
+
+    psi: float = 0  # the highest that is beyond chance and noise
+    reversal: float | None = None  # the lowest IV of a period, if it is surely negative
+    freedom: float = 1  # the χ² that its bins would give a random column, on average
+
+
 class Feature(Record):
     name: str
     party: Role
@@ -200,9 +221,10 @@ class Feature(Record):
     entry: Entered | None = None
     iv_error: float | None = None  # the deviation that noise gives it, as for the next
     psi_error: float | None = None
+    chance_tests: ChanceTests | UnsetType = UNSET  # only from fitting until selection
 
 
-class Step(Record):
+class VifDrop(Record):
     name: str
     party: Role
     vif: float
@@ -279,7 +301,7 @@ class Run(Record, kw_only=True):
 class Screening(Run, tag_field="job", tag="screen", kw_only=True):
     matched_rows: int
     features: list[Feature]
-    steps: list[Step] = []
+    steps: list[VifDrop] = []
     match: Match | None = None
     base_period: str | None = None
     period_rows: dict[str, int] | None = None

@@ -181,10 +181,8 @@ def in_order(column: Values) -> Floats:
     return ordered.clip(-_INFINITY, _INFINITY, out=ordered)
 
 
-def described(
-    kinds: Sequence[BinKind], extents: Sequence[Extent | None], rows: Sequence[int]
-) -> tuple[Bin, ...]:
-    """Bins with distinct labels. Those whose extent is withheld are numbered."""
+def labels(kinds: Sequence[BinKind], extents: Sequence[Extent | None]) -> list[str]:
+    """A distinct label for each bin. Those whose extent is withheld are numbered."""
     taken = {"missing", "other", *(extent.level for extent in extents if extent)}
 
     def label(number: int, kind: BinKind, extent: Extent | None) -> str:
@@ -203,10 +201,17 @@ def described(
             level = f'"{level}"'
         return level
 
-    return tuple(
-        Bin(label(number, kind, extent), kind, count, definition=extent)
-        for number, (kind, extent, count) in enumerate(zip(kinds, extents, rows, strict=True), 1)
-    )
+    return [label(i + 1, kind, extents[i]) for i, kind in enumerate(kinds)]
+
+
+def described(
+    kinds: Sequence[BinKind], extents: Sequence[Extent | None], rows: Sequence[int]
+) -> list[Bin]:
+    """Bins as a result holds them."""
+    return [
+        Bin(label, kinds[i], rows[i], definition=extents[i])
+        for i, label in enumerate(labels(kinds, extents))
+    ]
 
 
 def of_levels(levels: list[str]) -> Extent:

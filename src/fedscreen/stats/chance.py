@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fedscreen.arrays import Bools, Floats, Ints
+from fedscreen.arrays import Array, Bools, Floats, Ints
 from fedscreen.stats.divergence import Histogram, excess
 
 NOISE_LEVEL = 0.025
@@ -83,7 +83,7 @@ def reversal(
     return sums, float(sums[is_sure].min()) if is_sure.any() else None
 
 
-def fall(filled: Floats, rows: Ints, are_known: Bools, noise: float = 0) -> float | None:
+def fall(filled: Array, rows: Ints, are_known: Bools, noise: float = 0) -> float | None:
     """The lowest later share over the base's, if that is surely half or less.
 
     The base is the first period, or for a feed that began late the first with half of its best.

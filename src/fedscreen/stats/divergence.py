@@ -62,7 +62,7 @@ def log_ratios(first: Histogram, second: Histogram) -> Floats:
     return np.where(first.rows + second.rows > 0, np.log(first.shares / second.shares), 0.0)
 
 
-def terms(first: Histogram, second: Histogram) -> Floats:
+def parts(first: Histogram, second: Histogram) -> Floats:
     """Each bin's part, less what noise adds. One that is rare on both sides adds nothing."""
     plain = (first.shares - second.shares) * log_ratios(first, second)
     return np.where(first.is_rare & second.is_rare, 0, plain - excess(first, second))
@@ -81,7 +81,7 @@ def total(first: Histogram, second: Histogram) -> tuple[float, float]:
         variance += float(slopes**2 @ own.added)
     # Slopes at the noisy counts hold the second-order part twice.
     squares = 2 * np.sum(excess(first, second)[counts] ** 2)
-    return max(float(terms(first, second).sum()), 0), float(max(variance - squares, squares) ** 0.5)
+    return max(float(parts(first, second).sum()), 0), float(max(variance - squares, squares) ** 0.5)
 
 
 def least_for_a_verdict(deviation: float) -> int:
@@ -107,3 +107,6 @@ def ks_and_auc(bads: Ints, goods: Ints) -> tuple[float, float]:
     caught = np.cumsum([0, *bads[order]]) / bads.sum()
     refused = np.cumsum([0, *goods[order]]) / goods.sum()
     return float(np.max(caught - refused)), float(np.trapezoid(caught, refused))
+
+
+terms = parts

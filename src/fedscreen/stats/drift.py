@@ -14,7 +14,7 @@ POOLED = 255
 _ONE_WAY = 0.6  # of the gap between two cumulative distributions
 
 
-def about(rows: int) -> int:
+def rounded_size(rows: int) -> int:
     """The nearest power of two, which is all that is told of a sample's size."""
     return int(2 ** round(np.log2(rows)))
 
@@ -92,3 +92,6 @@ def cause(cells: Sequence[Bin], shares: Sequence[float | None], is_ordered: bool
 
 def _known(shares: Sequence[float | None]) -> Floats:
     return np.array([share or 0.0 for share in shares])
+
+
+about = rounded_size

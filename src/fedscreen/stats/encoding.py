@@ -1,18 +1,14 @@
 """Turning a feature into centred unit-length columns, and the measures that its guards use."""
 
-import re
-
 import numpy as np
 
 from fedscreen.arrays import Floats, Ints
 from fedscreen.config.limits import MAX_COLUMNS
 from fedscreen.privacy import promise
-from fedscreen.privacy.guards import SMALL_CELL
+from fedscreen.stats import suspect_values
 from fedscreen.stats.bins import frequent
 
 _EXACT = 1e-10  # a direction with less variance than this is a dependency
-_MOST_CODES = 3  # at one end
-_CODE_LIKE = re.compile(r"-?(9{2,}[6-9]|8{3,}|7{3,})|-99")
 
 
 def commonest(present: Floats) -> float:
@@ -70,26 +66,4 @@ def dummies(group: Ints, sizes: Floats) -> Floats:
     return np.linalg.solve(np.linalg.cholesky(gram), centred).astype(np.float64)
 
 
-def likely_codes(finite: Floats) -> list[float]:
-    """Repeated values at either end that stand apart from the rest, such as -9, 98 or 365243."""
-    codes: list[float] = []
-    ends_of = ((1, finite.max()), (-1, finite.min())) if len(finite) else ()
-    for sign in (sign for sign, end in ends_of if end and not end % 1):
-        rest, ends = sign * finite, list[float]()
-        while len(ends) < _MOST_CODES and np.count_nonzero(rest == rest.max()) >= 3:
-            ends.append(float(rest.max()) * sign)
-            top, rows = rest.max(), len(rest)
-            if not len(rest := rest[rest < top]) or ends[-1] % 1 or not ends[-1]:
-                break
-            is_spike = rows - len(rest) >= max(SMALL_CELL, 0.005 * len(finite))
-            gap = top - rest.max()
-            is_far = gap / 2 > np.ptp(rest) > 1
-            is_only_negative = sign < 0 and top > 0 >= rest.max() and gap > 1
-            if (
-                is_far
-                or is_only_negative
-                or (is_spike and _CODE_LIKE.fullmatch(f"{ends[-1]:.15g}"))
-            ):
-                codes += ends
-                break
-    return sorted(codes)
+likely_codes = suspect_values.likely_codes

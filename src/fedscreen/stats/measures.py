@@ -1,7 +1,6 @@
 """What follows from a feature's fine counts: its bins, WOE and IV, and how they hold by period."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -12,18 +11,12 @@ from fedscreen.results.measurements import Fine, Measured, Power, Psi
 from fedscreen.results.records import Bin
 from fedscreen.stats import bins, chance, divergence, fine_bins, optimal_bins
 from fedscreen.stats.divergence import Histogram
+from fedscreen.stats.fitting import OfferedRows
 
 _DECILES = 10
 
 
-@dataclass(frozen=True)
-class Reach:
-    """Periods of the initiator's whole sample, which are never pooled for lack of matches."""
-
-    names: Sequence[str]
-    rows: Ints
-    matched: Ints  # these × the counted periods, and last the rows that are in none of those
-    parts: Ints  # its training rows, and any held-out ones
+Reach = OfferedRows
 
 
 def is_fitted(fine: Fine, job: Job) -> bool:
@@ -69,7 +62,7 @@ def measure(
 
 def of_counts(feature: Measured, fine: Fine, reach: Reach, job: Job) -> Measured:
     feature = measure(feature, fine, merging(fine, job), job, is_fitted(fine, job))
-    if reach.names:
+    if reach.period_names:
         feature = with_reach(feature, fine, reach)
     if fine.held is not None:
         feature = _held_out(feature, fine.held)
@@ -85,11 +78,11 @@ def with_reach(feature: Measured, fine: Fine, reach: Reach) -> Measured:
     """
     counts = fine.by_period.sum(axis=1)
     filled = reach.matched @ np.append((counts @ fine.is_value / counts.sum(axis=1)).clip(0, 1), 1)
-    rows = reach.rows if feature.party == "participant" else reach.matched.sum(axis=1)
+    rows = reach.by_period if feature.party == "participant" else reach.matched.sum(axis=1)
     is_known = (rows > 0) & (reach.matched[:, -1] == 0)
     is_tested = is_known | (rows > 0) & (np.cumsum(is_known * filled) > 0)
     shares = {
-        reach.names[i]: round(float(filled[i] / rows[i]), 3)
+        reach.period_names[i]: round(float(filled[i] / rows[i]), 3)
         for i in np.flatnonzero(is_known).tolist()
     }
     noise = _noise_on_filled(fine, fine.variances[1] * fine.by_period.shape[1])
@@ -230,7 +223,7 @@ def _against_development(
     """The held-out rows as one more period, whatever their dates. No label is used."""
     counts = np.array([fine.totals.sum(axis=0), held.sum(axis=0)])
     filled, matched = counts @ fine.is_value, counts.sum(axis=1)
-    rows = reach.parts if feature.party == "participant" else matched
+    rows = reach.by_split if feature.party == "participant" else matched
     variances = 2 * fine.variances[0]
     fall = chance.fall(
         filled.clip(0) / 1, rows, np.ones(2, bool), _noise_on_filled(fine, variances)

@@ -56,7 +56,7 @@ def best_edges(goods: Histogram, bads: Histogram, most: int) -> list[int]:
     chance, rates = 1 / goods.total + 1 / bads.total, bads.rows / np.maximum(rows, 1)
     is_large = (rows >= _LEAST_SHARE * (goods.total + bads.total)) | (bads.rows >= _LEAST_BADS)
     is_run = is_large & (rows >= LEAST_ROWS) & ~np.tri(count + 1, dtype=bool)
-    worths = np.where(is_run, divergence.terms(bads, goods) - chance, -np.inf)
+    worths = np.where(is_run, divergence.parts(bads, goods) - chance, -np.inf)
     # [first, middle, last]: how the rate moves from one run to the next.
     moves = np.sign(rates[None] - rates[:, :, None])
     # With each middle's earlier runs in order of rate, those that allow a move come first.

@@ -1,53 +1,197 @@
-"""Which features stay: pure functions of the measurements and the rules."""
+"""Which features stay: a pure function of their records and the rules.
+
+`select` gives every verdict of `screen`, `evaluate` and the `select` command. The jobs differ only
+in what they found of the features together. A feature goes by its position in the job's list,
+which has the initiator's first.
+"""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
+from typing import get_args
 
 import numpy as np
+from msgspec import UNSET
 
-from fedscreen.arrays import Floats
-from fedscreen.results.measurements import Drop, Elimination, Measured, Rules, VifStep
+from fedscreen.results.measurements import Measured
+from fedscreen.results.measurements import Rules as Rules
+from fedscreen.results.records import (
+    UNASSESSED,
+    ChanceTests,
+    Correlations,
+    Entered,
+    Feature,
+    Mark,
+    Reason,
+    Screening,
+    Unassessed,
+    VifDrop,
+    qualified_names,
+)
 from fedscreen.stats import chance
-from fedscreen.stats.vif import MAX_VIF, companion
+from fedscreen.stats.stepwise import TIE as TIE
+from fedscreen.stats.stepwise import Collinearity, Drop
+from fedscreen.stats.stepwise import VifRules as VifRules
+from fedscreen.stats.stepwise import decorrelate as decorrelate
+from fedscreen.stats.stepwise import eliminate as eliminate
+from fedscreen.stats.stepwise import strongest_that_fit as strongest_that_fit
+from fedscreen.stats.vif import MAX_VIF
 
-TIE = 1e-4  # VIFs whose logarithms are closer are equal, so that noise decides nothing
-
-
-@dataclass(frozen=True)
-class VifRules:
-    """The initiator's private part in the VIF step."""
-
-    limit: float
-    max_correlation: float | None
-    keep: frozenset[int]
-    passed: frozenset[int]  # any other feature in the matrix is there only as cover
-    precedence: Sequence[int]  # in a tie, the feature with the higher number goes
-    weighs_iv: bool  # with a label, which both sides know
-
-    def is_weaker(self, feature: int, than: int) -> bool:
-        """Whether it may go in the other's place."""
-        is_free = self.weighs_iv and feature not in self.keep
-        return is_free and self.precedence[feature] > self.precedence[than]
+_LEAK_IV = {"participant": 0.5, "initiator": 3.0}  # a lender's own score often passes 2
 
 
-class Vifs(Protocol):
-    """VIFs that the initiator has in the clear."""
+def select(
+    features: Sequence[Feature],
+    rules: Rules,
+    dropped_together: Mapping[int, Drop],
+    unassessed: Mapping[int, Unassessed],
+    in_model: Collection[int] = (),
+) -> list[Feature]:
+    """New records with their verdicts and marks, in place of any that they had.
 
-    @property
-    def collinear(self) -> Mapping[int, int | None]:
-        """The exactly collinear features, each with its companion."""
+    A feature goes for the first test that it fails alone, or else if it was dropped beside the
+    others. One that is in the model stays.
+    """
+    drops = {**dropped_together, **failed_alone(features, rules)}
+    names = qualified_names([(feature.name, feature.party) for feature in features])
+    judged = [copy(feature) for feature in features]
+    for f, feature in enumerate(judged):
+        drop = None if f in in_model else drops.get(f)
+        feature.kept = drop is None
+        feature.reason = drop.reason if drop else None
+        feature.value = drop.value if drop else None
+        feature.limit = drop.limit if drop else None
+        feature.collinear_with = feature.correlated_with = None
+        if drop and drop.partner is not None:
+            if drop.reason == "vif":
+                feature.collinear_with = names[drop.partner]
+            else:
+                feature.correlated_with = features[drop.partner].name
+        why = None if drop else unassessed.get(f)
+        feature.not_assessed_code = why
+        feature.not_assessed = UNASSESSED[why] if why else None
 
-    @property
-    def df(self) -> Mapping[int, int]: ...
+        marks = set(feature.marks) - {"keep", "possible-leak"}
+        if f in rules.keep:
+            marks.add("keep")
+        if (feature.iv or 0) - 2 * (feature.iv_error or 0) > _LEAK_IV[feature.party]:
+            marks.add("possible-leak")
+        feature.marks = sorted(marks, key=get_args(Mark).index)
+        feature.chance_tests = UNSET
+    return judged
 
-    def vifs(self) -> dict[int, float]: ...
 
-    def drop(self, feature: int) -> None: ...
+def failed_alone(features: Sequence[Feature], rules: Rules) -> dict[int, Drop]:
+    """The features that fail a test by themselves, each with the first that it fails."""
+    failures = {f: _first_failure(feature, rules) for f, feature in enumerate(features)}
+    return {f: drop for f, drop in failures.items() if drop and f not in rules.keep}
 
-    def restore(self, feature: int) -> None:
-        """Undo its drop."""
+
+def _first_failure(feature: Feature, rules: Rules) -> Drop | None:
+    # A result with no fine bins cannot be fitted again. Its counts were exact, so its PSI stands.
+    tests = feature.chance_tests or ChanceTests(psi=feature.psi or 0)
+    if feature.is_constant:
+        return Drop("constant")
+    if feature.iv is not None and feature.iv < rules.min_iv:
+        return Drop("iv", feature.iv, rules.min_iv)
+    if feature.noise_p is not None and feature.noise_p >= chance.NOISE_LEVEL:
+        return Drop("noise", feature.noise_p, chance.NOISE_LEVEL)
+    if tests.psi > rules.max_psi:
+        return Drop("psi", tests.psi, rules.max_psi)
+    if feature.coverage_fall is not None:
+        return Drop("coverage", feature.coverage_fall, chance.HALF)
+    if tests.reversal is not None:
+        return Drop("reversed", tests.reversal, 0)
+    return None
+
+
+def precedence(features: Sequence[Feature | Measured]) -> list[int]:
+    """Each one's rank. The higher IV comes first, then the initiator's, then the earlier column."""
+    keys = [(-round(f.iv or 0, 9), f.party == "participant") for f in features]
+    strongest_first = sorted(range(len(keys)), key=keys.__getitem__)
+    return [int(rank) for rank in np.argsort(strongest_first)]
+
+
+def entry_bar(feature: Feature, candidates: int) -> float:
+    """The χ² that it must add to enter the model, as one of so many that are tried."""
+    return chance.entry_bar((feature.chance_tests or ChanceTests()).freedom, max(candidates, 1))
+
+
+def after_forward(
+    own: Sequence[Feature],
+    theirs: Sequence[Feature],
+    rules: Rules,
+    entries: Mapping[int, Entered],
+    reasons: Mapping[int, Reason],
+) -> list[Feature]:
+    """The verdicts of `evaluate`. `entries` and `reasons` go by position among `theirs`."""
+    features = [*own, *map(copy, theirs)]
+    in_model = set(range(len(own)))
+    dropped = {}
+    for index, f in enumerate(range(len(own), len(features))):
+        if index in entries:
+            features[f].entry = entries[index]
+            in_model.add(f)
+        else:
+            dropped[f] = Drop(reasons.get(index, "no-gain"))
+    return select(features, rules, dropped, {}, in_model)
+
+
+def after_vif(
+    features: Sequence[Feature],
+    rules: Rules,
+    found: Collinearity,
+    unassessed: Mapping[int, Unassessed],
+    rows: int,
+) -> Screening:
+    """The result of `screen`, from what its VIF step found on so many matched rows."""
+    names = qualified_names([(feature.name, feature.party) for feature in features])
+    no_room = {f for f, why in unassessed.items() if why == "width"} - rules.keep
+    dropped = dict.fromkeys(no_room, Drop("width")) | dict(found.correlated)
+    steps = []
+    for step in found.elimination.steps:
+        gone = features[step.feature]
+        steps.append(VifDrop(gone.name, gone.party, _shown(step.vif, found)))
+        dropped[step.feature] = Drop("vif", steps[-1].vif, rules.max_vif, step.companion)
+        if step.instead_of is not None:
+            steps[-1].instead_of = names[step.instead_of]
+        if step.worst_vif is not None:
+            steps[-1].worst_vif = _shown(step.worst_vif, found)
+    features = [_with_vifs(feature, f, found) for f, feature in enumerate(features)]
+    result = Screening(
+        matched_rows=rows,
+        features=select(features, rules, dropped, unassessed),
+        steps=steps,
+        vif_ceiling=found.ceiling,
+        loss_history=found.loss_history,
+    )
+    if found.correlations is not None:
+        result.correlations = Correlations(
+            names=[features[f].name for f in found.correlations],
+            parties=[features[f].party for f in found.correlations],
+            matrix=list(found.correlations.values()),
+        )
+    return result
+
+
+def _with_vifs(feature: Feature, f: int, found: Collinearity) -> Feature:
+    if f not in found.elimination.first:
+        return feature
+    vifs = [some.get(f) for some in (found.elimination.first, found.local, found.elimination.final)]
+    feature = copy(feature)
+    feature.vif, feature.vif_local, feature.vif_final = [v and _shown(v, found) for v in vifs]
+    feature.df = found.elimination.df[f]
+    feature.vif_digits = found.digits.get(f)
+    feature.own_vif_stood_in = f in found.own_stood_in
+    if feature.vif == MAX_VIF:
+        feature.marks = [*feature.marks, "exactly-collinear"]
+    if math.inf in vifs:
+        feature.marks = [*feature.marks, "vif-over"]
+    return feature
+
+
+def _shown(vif: float, found: Collinearity) -> float:
+    return float(found.ceiling or MAX_VIF) if math.isinf(vif) else min(vif, MAX_VIF)
 
 
 def judge_alone(features: Sequence[Measured], rules: Rules) -> dict[int, Drop]:
@@ -70,78 +214,3 @@ def judge_alone(features: Sequence[Measured], rules: Rules) -> dict[int, Drop]:
         return None
 
     return {f: d for f, d in enumerate(map(drop, features)) if d and f not in rules.keep}
-
-
-def precedence(features: Sequence[Measured]) -> list[int]:
-    """Who goes first: the lower IV, then the participant's feature, then the later column."""
-    keys = [(-round(f.iv or 0, 9), f.party == "participant") for f in features]
-    strongest_first = sorted(range(len(keys)), key=keys.__getitem__)
-    return [int(place) for place in np.argsort(strongest_first)]
-
-
-def strongest_that_fit(ranking: Sequence[int], fits: Callable[[list[int]], bool]) -> list[int]:
-    if fits(list(ranking)):
-        return list(ranking)
-    chosen: list[int] = []
-    for feature in ranking:
-        if fits([*chosen, feature]):
-            chosen.append(feature)
-    return chosen
-
-
-def eliminate(method: Vifs, rules: VifRules) -> Elimination:
-    """Drop the exactly collinear; then the worst above the limit or its companion, and repeat."""
-    collinear = dict.fromkeys(method.collinear, MAX_VIF)
-    first = vifs = method.vifs()
-    steps = [
-        VifStep(f, MAX_VIF, by) for f, by in sorted(method.collinear.items()) if f not in rules.keep
-    ]
-    for step in steps:
-        if step.feature in vifs:
-            method.drop(step.feature)
-            vifs = method.vifs()
-
-    def drop(feature: int) -> tuple[dict[int, float], int | None]:
-        method.drop(feature)
-        after = method.vifs()
-        # The fall in a log GVIF is -log(1 - r²), for its partial correlation r with the loser.
-        return after, companion(
-            {f: method.df[f] * math.log(vifs[f] / vif) for f, vif in after.items()}
-        )
-
-    while (worst := _worst(vifs, rules)) is not None:
-        after, partner = drop(worst)
-        step = VifStep(worst, vifs[worst], partner)
-        if partner is not None and rules.is_weaker(partner, worst):
-            method.restore(worst)
-            after, its_partner = drop(partner)
-            step = VifStep(partner, vifs[partner], its_partner, worst, vifs[worst])
-        steps.append(step)
-        vifs = after
-    final = vifs | {f: MAX_VIF for f in collinear if f in rules.keep}
-    return Elimination(first | collinear, steps, final, method.df)
-
-
-def decorrelate(matrix: Floats, columns: Mapping[int, int], rules: VifRules) -> dict[int, Drop]:
-    """Drop one of each pair above the limit, strongest first."""
-    limit = rules.max_correlation
-    if limit is None:
-        return {}
-    members, places = list(columns), list(columns.values())
-    strength = np.abs(matrix[np.ix_(places, places)])
-    settled = np.triu(strength.round(7), 1)  # so that encryption noise does not reorder the pairs
-    dropped: dict[int, Drop] = {}
-    for i, j in sorted(np.argwhere(settled > limit).tolist(), key=lambda at: -settled[*at]):
-        pair = {members[i], members[j]}
-        if (free := pair - rules.keep) and not pair & dropped.keys():
-            loser = max(free, key=rules.precedence.__getitem__)
-            r = min(float(strength[i, j]), 1.0)
-            dropped[loser] = Drop("correlation", r, limit, (pair - {loser}).pop())
-    return dropped
-
-
-def _worst(vifs: Mapping[int, float], rules: VifRules) -> int | None:
-    excess = {f: math.log(vif / rules.limit) for f, vif in vifs.items() if f not in rules.keep}
-    floor = max(TIE, max(excess.values(), default=0) - TIE)
-    tied = (f for f in excess if excess[f] > floor)
-    return max(tied, key=rules.precedence.__getitem__, default=None)
