@@ -80,7 +80,8 @@ def with_bins(feature: Feature, counts: FineCounts, merged_bin_of: Ints, job: Jo
         merged_bin_of = _by_bad_rate(counts, merged_bin_of)
     feature.bins = _merged_bins(counts, merged_bin_of)
     if counts.has_label:
-        _add_iv(feature, *counts.goods_and_bads(merged_bin_of), job.good_weight)
+        goods, bads = counts.goods_and_bads(merged_bin_of)
+        _add_iv(feature, goods, bads, job.good_weight)
         # Supervised bins would flatter the test, so it is on the fine bins and on deciles.
         groupings = np.arange(len(counts.kinds)), _by_quantile(counts, _DECILES)
         feature.noise_p = min(
@@ -128,7 +129,7 @@ def merge_by_hand(name: str, counts: FineCounts, wanted: Bins) -> Ints:
                     "or run a new job."
                 )
     in_order = list(dict.fromkeys(group.tolist()))
-    return np.array([in_order.index(number) for number in group])
+    return np.array([in_order.index(number) for number in group.tolist()])
 
 
 def woes(feature: Feature) -> Floats:
