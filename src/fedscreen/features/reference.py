@@ -17,6 +17,7 @@ from fedscreen.protocols import stability_index
 from fedscreen.results import stored
 from fedscreen.results.notes import Input
 from fedscreen.results.records import Kind, LeftOut
+from fedscreen.results.upgrade import upgrade_notes
 from fedscreen.stats.bins import Bins
 from fedscreen.tables.source import find_name
 
@@ -58,6 +59,7 @@ class ReferenceSample(msgspec.Struct, kw_only=True):
 
 def load(path: Path) -> ReferenceSample:
     sample: ReferenceSample = stored.load(path, ReferenceSample, FORMAT, "a frozen baseline")
+    upgrade_notes(sample.input)
     return sample
 
 

@@ -5,8 +5,8 @@ from importlib.metadata import version
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
 from fedscreen.features import histograms, reference
+from fedscreen.features.own_side import OwnSide
 from fedscreen.features.reference import ReferenceFeature, ReferenceSample
-from fedscreen.jobs.context import OwnSide
 from fedscreen.observer import Observer
 from fedscreen.privacy import guards
 from fedscreen.results.records import LeftOut, Screening, Stability

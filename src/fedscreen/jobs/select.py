@@ -184,9 +184,8 @@ def _what_stands(
         steps[f] = step
         if is_unsure:
             doubtful.add(f)
-    is_keep_different = bool(
-        rules.keep & steps.keys() or entered & original_rules.keep - rules.keep
-    )
+    released = entered & (original_rules.keep - rules.keep)
+    is_keep_different = bool(released or rules.keep & steps.keys())
     steps = {f: step for f, step in steps.items() if f in passing - rules.keep}
 
     dropped = {}
@@ -212,7 +211,7 @@ def _what_stands(
     figures: list[Figure] = [] if changed else ["vif", "vif_local"]
     was_final = {f for f in entered if before[f].vif_final is not None}
     is_any_new = any(before[f].reason not in (None, *_ONLY_IN_A_JOB) for f in passing - entered)
-    if was_final == entered & passing - steps.keys() and not (was_final & changed or is_any_new):
+    if was_final == (entered & passing) - steps.keys() and not (was_final & changed or is_any_new):
         figures.append("vif_final")
     return _Standing(
         assessed=entered & passing,

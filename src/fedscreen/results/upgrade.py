@@ -1,8 +1,10 @@
 """Fills in the keys that a result stored by an earlier release lacks. Nothing stored is changed."""
 
+import re
 from collections.abc import Mapping
 from typing import TypeVar
 
+from fedscreen.results.notes import NOTES, Input, Note
 from fedscreen.results.records import (
     NO_PERIODS,
     UNANSWERED,
@@ -18,6 +20,8 @@ Code = TypeVar("Code")
 
 
 def upgrade(record: Finished) -> None:
+    if record.input:
+        upgrade_notes(record.input)
     if isinstance(record, Stability) and not record.job_id:
         record.latest_period = record.latest_with_a_verdict()
     if isinstance(record, Evaluation):
@@ -35,6 +39,20 @@ def upgrade(record: Finished) -> None:
         record.periods_reason_code = _code(NO_PERIODS, record.periods_reason)
         for drift in record.features:
             drift.reason_code = _code(UNANSWERED, drift.reason)
+
+
+def upgrade_notes(summary: Input) -> None:
+    """Earlier releases stored the notes on a file only in English."""
+    if not summary.coded_notes:
+        summary.coded_notes = [_coded_note(sentence) for sentence in summary.notes]
+
+
+def _coded_note(sentence: str) -> Note:
+    for code, form in NOTES.items():
+        pattern = re.sub(r"\\{(\w+)\\}", r"(?P<\1>.*)", re.escape(form))
+        if found := re.fullmatch(pattern, sentence):
+            return Note(code, found.groupdict())
+    return Note("verbatim", {"text": sentence})
 
 
 def _code(sentences: Mapping[Code, str], stored: str | None) -> Code | None:
