@@ -1,6 +1,6 @@
 """The ways a job can fail, and the codes that tell the other side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 
@@ -12,7 +12,7 @@ POOLING_ONLY = (
 
 
 class Cause(StrEnum):
-    """All that the other side hears of a failure: never a cell, an ID or a path."""
+    """All that the other side hears of a failure: never a value, an ID or a path."""
 
     INPUT = "input"
     KEY_PARTS = "key-parts"
@@ -42,15 +42,18 @@ class Cause(StrEnum):
 
 
 class FedscreenError(Exception):
-    """A failure whose message names the cause and the next step."""
+    """A failure whose message names the cause and the next step.
+
+    `flags` repeats those that the message offers for reading a file, so that no code searches it.
+    """
 
     exit_code = 4
     cause = Cause.FAILED
 
-    def __init__(self, message: str, cause: Cause | None = None) -> None:
+    def __init__(self, message: str, cause: Cause | None = None, flags: Iterable[str] = ()) -> None:
         super().__init__(message)
-        if cause is not None:
-            self.cause = cause
+        self.cause = cause or self.cause
+        self.flags = frozenset(flags)
 
 
 class InputError(FedscreenError):
@@ -89,79 +92,61 @@ class ProtocolError(LinkError):
         )
 
 
-_HEARD: dict[Cause, tuple[type[FedscreenError], str]] = {
-    Cause.INPUT: (InputError, "it has a fault in its own input or settings. Ask it for details."),
-    Cause.KEY_PARTS: (
-        InputError,
-        "the two keys have different numbers of columns. Agree on the ID columns and their order.",
-    ),
-    Cause.KEY_MONTH: (
-        InputError,
-        "its key holds months, and this side's does not. Set key_month under [data].",
-    ),
-    Cause.FEW_MATCHES: (RefusedError, "too few IDs matched. Check the keys, or use more rows."),
-    Cause.TRAFFIC: (
-        RefusedError,
-        "hiding the match would take more traffic than it has agreed to.",
-    ),
-    Cause.NO_ID: (InputError, "it has no ID column to match on. It must set id under [data]."),
-    Cause.NO_TIME: (
-        InputError,
-        "it has no time column. It must set time under [data], or the job must run without --time.",
-    ),
-    Cause.LABEL: (InputError, "its label has only one class among the matched rows."),
-    Cause.WITHHELD: (RefusedError, "its policy withholds an output that this job needs."),
-    Cause.FEW_ROWS: (
-        RefusedError,
-        "too few rows for its min_rows. Use a larger sample.",
-    ),
-    Cause.SIZE: (
-        RefusedError,
-        "too few rows for the size guard, which needs 300, and 20 for each column. "
+# For each kind of error, the causes that raise it here and what they say of the other side.
+_HEARD: dict[type[FedscreenError], dict[Cause, str]] = {
+    InputError: {
+        Cause.INPUT: "it has a fault in its own input or settings. Ask it for details.",
+        Cause.KEY_PARTS: "the two keys have different numbers of columns. "
+        "Agree on the ID columns and their order.",
+        Cause.KEY_MONTH: "its key holds months, and this side's does not. "
+        "Set key_month under [data].",
+        Cause.NO_ID: "it has no ID column to match on. It must set id under [data].",
+        Cause.NO_TIME: "it has no time column. "
+        "It must set time under [data], or the job must run without --time.",
+        Cause.LABEL: "its label has only one class among the matched rows.",
+        Cause.NO_CONVERGENCE: "the regressions did not converge. Try --method sealed.",
+    },
+    RefusedError: {
+        Cause.FEW_MATCHES: "too few IDs matched. Check the keys, or use more rows.",
+        Cause.TRAFFIC: "hiding the match would take more traffic than it has agreed to.",
+        Cause.WITHHELD: "its policy withholds an output that this job needs.",
+        Cause.FEW_ROWS: "too few rows for its min_rows. Use a larger sample.",
+        Cause.SIZE: "too few rows for the size guard, which needs 300, and 20 for each column. "
         "Use more rows or fewer columns.",
-    ),
-    Cause.CLASSES: (RefusedError, "its label has fewer than 30 matched rows of one class."),
-    Cause.MANY_IDS: (
-        RefusedError,
-        "the job would test more IDs than its policy's max_ids. Use a smaller sample.",
-    ),
-    Cause.MANY_COLUMNS: (RefusedError, "the job has too many columns. Narrow the feature lists."),
-    Cause.FINE_PERIOD: (
-        RefusedError,
-        "the period is finer than its policy's finest_period. Choose a longer --period.",
-    ),
-    Cause.BINS: (RefusedError, "it refused the bin definitions."),
-    Cause.EXPIRED: (
-        RefusedError,
-        "its approval has expired. Ask it to extend expires under [policy].",
-    ),
-    Cause.QUOTA: (
-        RefusedError,
-        "the max_jobs of its policy are used up. Wait for the next period, or ask for more.",
-    ),
-    Cause.MANY_BINS: (
-        RefusedError,
-        "a column has more bins than its policy's max_bins, counting codes that it has not "
-        "declared.",
-    ),
-    Cause.SPELLING: (RefusedError, "its IDs are not spelt as in its earlier cover list."),
-    Cause.NO_CONVERGENCE: (InputError, "the regressions did not converge. Try --method sealed."),
-    Cause.VERSION: (LinkError, "it speaks another protocol version. Install the same release."),
-    Cause.PROTOCOL: (LinkError, "it met a protocol error. Check that the releases are the same."),
-    Cause.INTERRUPTED: (LinkError, "it was interrupted. Run the job again when it is back."),
-    Cause.FAILED: (LinkError, "it failed on its own machine. Ask it for details."),
+        Cause.CLASSES: "its label has fewer than 30 matched rows of one class.",
+        Cause.MANY_IDS: "the job would test more IDs than its policy's max_ids. "
+        "Use a smaller sample.",
+        Cause.MANY_COLUMNS: "the job has too many columns. Narrow the feature lists.",
+        Cause.FINE_PERIOD: "the period is finer than its policy's finest_period. "
+        "Choose a longer --period.",
+        Cause.BINS: "it refused the bin definitions.",
+        Cause.EXPIRED: "its approval has expired. Ask it to extend expires under [policy].",
+        Cause.QUOTA: "the max_jobs of its policy are used up. "
+        "Wait for the next period, or ask for more.",
+        Cause.MANY_BINS: "a column has more bins than its policy's max_bins, "
+        "counting codes that it has not declared.",
+        Cause.SPELLING: "its IDs are not spelt as in its earlier cover list.",
+    },
+    LinkError: {
+        Cause.VERSION: "it speaks another protocol version. Install the same release.",
+        Cause.PROTOCOL: "it met a protocol error. Check that the releases are the same.",
+        Cause.INTERRUPTED: "it was interrupted. Run the job again when it is back.",
+        Cause.FAILED: "it failed on its own machine. Ask it for details.",
+    },
 }
 
 
 def heard(cause: Cause, outputs: tuple[str, ...]) -> FedscreenError:
-    """The error to raise here when the other side stops with this code."""
-    kind, sentence = _HEARD[cause]
+    """The error to raise here when the other side stops for this cause, or withholds `outputs`."""
+    kind = next(kind for kind, sentences in _HEARD.items() if cause in sentences)
+    sentence = _HEARD[kind][cause]
     if outputs:
         sentence = (
             f"its policy withholds {' and '.join(map(repr, outputs))}, which this job needs. "
             "Ask it to extend allow under [policy], or choose a job that needs less."
         )
-        sentence += f" {POOLING_ONLY}" if GIVES_ROWS_AWAY.intersection(outputs) else ""
+    if GIVES_ROWS_AWAY.intersection(outputs):
+        sentence += f" {POOLING_ONLY}"
     return kind(f"The other side stopped the job: {sentence}", cause)
 
 
@@ -183,9 +168,9 @@ def explain(error: BaseException) -> FedscreenError:
         interrupted.exit_code = 130
         return interrupted
     if isinstance(error, OSError):
-        place = f" ({error.filename})" if error.filename else ""
+        path = f" ({error.filename})" if error.filename else ""
         return InputError(
-            f"A file could not be read or written: {error.strerror or error}{place}. "
+            f"A file could not be read or written: {error.strerror or error}{path}. "
             "Check the path, its permissions and the free disk space.",
             Cause.FAILED,
         )

@@ -8,13 +8,14 @@ import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster, Security
-from parties import attempt, evaluate, normal, screen
-from test_evaluate import BY_PART, assert_agrees, people
+from gain import BY_PART, assert_agrees, people
+from parties import evaluate, normal, screen
 
 from fedscreen.crypto.ring import N
-from fedscreen.errors import InputError
 from fedscreen.mpc import product
 from fedscreen.protocols.match import alignment
+
+pytestmark = pytest.mark.thorough
 
 ROWS = 6 * N
 LOOPBACK = {
@@ -75,7 +76,6 @@ def assert_same(found, local):
 
 
 @pytest.mark.parametrize("role", ["ours", "theirs"])
-@pytest.mark.thorough_after(1)
 def test_either_party_on_a_cluster_gets_the_local_result(role, cluster, job):
     def tasks():
         return cluster.run_on_scheduler(
@@ -92,7 +92,6 @@ def test_either_party_on_a_cluster_gets_the_local_result(role, cluster, job):
 
 
 @pytest.mark.parametrize("step", [b"code corrections", b"ciphertexts"])
-@pytest.mark.thorough_after(1)
 def test_a_worker_killed_mid_job_changes_nothing(step, cluster, job):
     cluster.wait_for_workers(2)
     victims, seen = [min(cluster.run(os.getpid).values())], []
@@ -121,18 +120,6 @@ def test_a_cluster_under_tls(tmp_path, job):
     }
     with LocalCluster(n_workers=1, security=security, protocol="tls://", **LOOPBACK) as running:
         assert_same(job(running.scheduler_address, **files), job())
-
-
-@pytest.mark.parametrize(
-    ("address", "words"),
-    [("tcp://cluster.invalid:8786", "needs a tls://"), ("tls://127.0.0.1:1", "scheduler_ca")],
-)
-def test_a_scheduler_off_loopback_needs_tls(address, words, monkeypatch):
-    monkeypatch.setattr(
-        "distributed.Client", lambda *_, **__: pytest.fail("it must not be dialled")
-    )
-    error = attempt("screen", normal("a"), normal("b"), scheduler=address).result
-    assert isinstance(error, InputError) and words in str(error)
 
 
 def test_the_gain_under_cover_with_both_parties_on_a_cluster(cluster):

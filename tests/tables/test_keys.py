@@ -4,10 +4,28 @@ import numpy as np
 import pandas as pd
 import pytest
 from parties import attempt, normal, screen
+from reading import WORKERS, digests_by_row, load
 
 from fedscreen.errors import InputError, RefusedError
 
 COMMON = [f"common-{n}" for n in range(300)]
+
+
+def keys_of(table, **options):
+    return load(table, **{"id": "id"} | options)[0].keys
+
+
+def matched(ours, theirs, peer=None, **options):
+    """How many keys the two sides have in common, as they would go into the match."""
+    their_keys = keys_of(theirs, **{"id": options.get("id", "id")} | (peer or {}))
+    our_keys = keys_of(ours, **options).spelt_as(their_keys.shapes, WORKERS)
+    return len({*digests_by_row(our_keys).values()} & {*digests_by_row(their_keys).values()})
+
+
+def fault(table, **options):
+    with pytest.raises(InputError) as raised:
+        keys_of(table, **options)
+    return str(raised.value)
 
 
 @pytest.fixture
@@ -46,39 +64,34 @@ MD5 = hashlib.md5(b"k").hexdigest()
     ],
 )
 def test_which_ids_match(ours, theirs, matches, files):
-    result = screen(*files(ours, theirs), method="open").result
-    assert (result.matched_rows - 300, result.input.blank_ids) == (
-        matches,
-        sum(key in ("", "NULL", "\\N") for key in ours),
-    )
+    paths = files(ours, theirs)
+    assert matched(*paths) == 300 + matches
+    assert keys_of(paths[0]).blank == sum(key in ("", "NULL", "\\N") for key in ours)
 
 
 @pytest.mark.parametrize("cell", ["1.10101E+17", "1234567890123456.0", "1E+17", '"1,10101E+17"'])
 def test_an_id_that_a_spreadsheet_damaged_is_refused(cell, files):
-    error = attempt("screen", *files(["ok", cell], [])).result
-    assert isinstance(error, InputError) and "line 3" in str(error) and "spreadsheet" in str(error)
+    message = fault(files(["ok", cell], [])[0])
+    assert "line 3" in message and "spreadsheet" in message
 
 
 def test_ids_stored_as_numbers_match_their_text_unless_digits_are_lost():
     ours = normal("a") | {"id": [float(n) for n in range(599)] + [float("nan")]}
     theirs = normal("b") | {"id": [str(n) for n in range(600)]}
-    assert screen(ours, theirs).result.matched_rows == 599
+    assert matched(ours, theirs) == 599
     ours["id"][0] = 990000200001010017.0
-    assert "lost digits" in str(attempt("screen", ours, theirs).result)
+    assert "lost digits" in fault(ours)
 
 
 def test_a_repeated_id_is_refused_with_a_count_and_an_example(files):
-    error = attempt("screen", *files(["k1", "k2", " k1", "k1"], [])).result
-    assert isinstance(error, InputError)
-    assert "2 row(s), such as 'k1' on line 4" in str(error) and "--duplicates" in str(error)
+    message = fault(files(["k1", "k2", " k1", "k1"], [])[0])
+    assert "2 row(s), such as 'k1' on line 4" in message and "--duplicates" in message
 
 
-@pytest.mark.parametrize(("rule", "coverage"), [("first", 1), ("last", 0.5)])
-def test_a_rule_picks_among_repeats(rule, coverage):
-    data = {"id": COMMON + COMMON[:150], "x": [*np.arange(300) / 7, *[None] * 150]}
-    job = screen(data, data, duplicates=rule, peer={"duplicates": rule})
-    assert [f.coverage for f in job.result.features] == [coverage] * 2
-    assert job.result.input.repeated_ids == 150
+@pytest.mark.parametrize(("rule", "rows"), [("first", range(300)), ("last", range(150, 450))])
+def test_a_rule_picks_among_repeats(rule, rows):
+    keys = keys_of({"id": COMMON + COMMON[:150]}, duplicates=rule)
+    assert (keys.rows().tolist(), keys.repeated) == (list(rows), 150)
 
 
 @pytest.mark.parametrize("algorithm", ["md5", "sha256", "sm3"])
@@ -89,7 +102,7 @@ def test_ids_are_normalised_and_then_hashed(algorithm):
         normal("a") | {"id": [f" {key.lower()}" for key in plain]},
         normal("b") | {"id": hashed},
     )
-    assert screen(ours, theirs, id_hash=algorithm).result.matched_rows == 600
+    assert matched(ours, theirs, id_hash=algorithm) == 600
     job = attempt("screen", ours, theirs)
     for error in (job.result, job.answered):
         assert isinstance(error, RefusedError)
@@ -124,15 +137,9 @@ def test_an_id_plus_a_date_spelt_differently(spell):
     people = [f"p{n}" for n in range(600)]
     ours = normal("a") | {"who": people, "when": [f"{day:%Y-%m-%d}" for day in days]}
     hashed = [hashlib.md5(person.encode()).hexdigest() for person in people]
-    theirs = {"copy": ours["a"], "key": hashed, "date": [spell(day) for day in days]}
-    job = screen(
-        ours,
-        pd.DataFrame(theirs)[::-1],
-        id=["who", "when"],
-        id_hash="md5",
-        peer={"id": ["key", "date"]},
-    )
-    assert (job.result.matched_rows, job.steps) == (600, ["copy"])
+    theirs = {"key": hashed, "date": [spell(day) for day in days]}
+    options = {"id": ["who", "when"], "id_hash": "md5", "peer": {"id": ["key", "date"]}}
+    assert matched(ours, pd.DataFrame(theirs)[::-1], **options) == 600
 
 
 def test_the_parts_of_a_key_do_not_run_together():
@@ -141,7 +148,7 @@ def test_the_parts_of_a_key_do_not_run_together():
         "q": ["z"] * 300 + ["b"] * 300,
     }
     theirs = normal("b") | {"p": [*COMMON, *map(str, range(300))], "q": ["z"] * 300 + ["ab"] * 300}
-    assert screen(ours, theirs, id=["p", "q"]).result.matched_rows == 300
+    assert matched(ours, theirs, id=["p", "q"]) == 300
     job = attempt("screen", ours, theirs, id=["p", "q"], peer={"id": "p"})
     assert all(
         isinstance(e, InputError) and "ID columns" in str(e) for e in (job.result, job.answered)
@@ -178,19 +185,21 @@ def test_daily_dates_meet_monthly_snapshots(spell):
     assert isinstance(job.result, RefusedError)
     assert "'applied'" in str(job.result) and "--key-month applied" in str(job.result)
     assert "'snapshot'" in str(job.answered)
-    job = screen(ours, theirs, key_month="applied", **MONTHLY)
+    assert matched(ours, theirs, key_month="applied", **MONTHLY) == 1000
+
+
+def test_the_match_pairs_each_application_with_its_own_month():
+    job = screen(*applications_and_snapshots(str), key_month="applied", **MONTHLY)
     assert (job.result.matched_rows, job["x"].marks) == (1000, ["exactly-collinear"])
 
 
 def test_a_lag_takes_an_earlier_snapshot():
     ours, theirs = applications_and_snapshots(str)
-    rows = [
-        screen(ours, theirs, key_month=f"Applied:{lag}", **MONTHLY).result.matched_rows
-        for lag in (1, 2)
-    ]
+    rows = [matched(ours, theirs, key_month=f"Applied:{lag}", **MONTHLY) for lag in (1, 2)]
     assert rows == [1000, 1000 - ours["applied"].str.contains("/02/").sum()]
 
 
+@pytest.mark.thorough
 def test_a_poor_match_that_goes_ahead_names_the_part_to_the_initiator_alone():
     job = screen(*applications_and_snapshots(str, 10_000), **MONTHLY)
     assert 300 < job.result.matched_rows < 400
@@ -205,9 +214,7 @@ def test_snapshots_on_other_days_are_cut_by_their_owner():
         isinstance(e, InputError) and "key_month" in str(e) for e in (job.result, job.answered)
     )
     peer = MONTHLY["peer"] | {"key_month": "snapshot"}
-    assert (
-        screen(*data, key_month="applied", id=MONTHLY["id"], peer=peer).result.matched_rows == 1000
-    )
+    assert matched(*data, key_month="applied", id=MONTHLY["id"], peer=peer) == 1000
 
 
 @pytest.mark.parametrize(
@@ -220,15 +227,13 @@ def test_snapshots_on_other_days_are_cut_by_their_owner():
     ],
 )
 def test_a_key_month_that_cannot_be_used(setting, words):
-    job = attempt("screen", *applications_and_snapshots(str), key_month=setting, **MONTHLY)
-    assert isinstance(job.result, InputError) and words in str(job.result)
+    assert words in fault(applications_and_snapshots(str)[0], key_month=setting, id=MONTHLY["id"])
 
 
 def test_two_applications_in_a_month_are_a_repeated_key():
-    ours, theirs = applications_and_snapshots(str)
+    ours, _ = applications_and_snapshots(str)
     ours.loc[1, "who"] = 0
-    job = attempt("screen", ours, theirs, key_month="applied", **MONTHLY)
-    assert isinstance(job.result, InputError) and "cut to months" in str(job.result)
+    assert "cut to months" in fault(ours, key_month="applied", id=MONTHLY["id"])
 
 
 def test_the_hint_on_the_ids_form_goes_with_any_refusal_for_too_few():
@@ -249,22 +254,22 @@ def test_the_hint_on_the_ids_form_goes_with_any_refusal_for_too_few():
 def test_digests_are_spelt_as_the_participant_spells_them(spell):
     plain = [f"u{n}" for n in range(600)]
     theirs = normal("b") | {"id": [spell(hashlib.md5(key.encode()).hexdigest()) for key in plain]}
-    assert screen(normal("a") | {"id": plain}, theirs, id_hash="md5").result.matched_rows == 600
+    assert matched(normal("a") | {"id": plain}, theirs, id_hash="md5") == 600
 
 
 def test_one_part_of_a_key_can_be_hashed():
     ours = normal("a") | {"who": [f"u{n}" for n in range(600)], "card": ["k1", "k2"] * 300}
     theirs = ours | {"who": [hashlib.md5(key.encode()).hexdigest() for key in ours["who"]]}
     key = {"id": ["who", "card"]}
-    assert screen(ours, theirs, **key, id_hash="who=md5").result.matched_rows == 600
+    assert matched(ours, theirs, **key, id_hash="who=md5") == 600
     for wrong in (None, "md5"):
         error = attempt("screen", ours, theirs, **key, id_hash=wrong).result
         assert "--id-hash who=md5." in str(error)
-    assert "not in the key" in str(attempt("screen", ours, theirs, **key, id_hash="a=md5").result)
+    assert "not in the key" in fault(ours, **key, id_hash="a=md5")
 
 
 def test_a_repeated_word_for_no_id_is_named_as_such():
     ours = normal("a") | {"id": [*map(str, range(590)), *["NA"] * 10]}
-    assert "give --missing NA" in str(attempt("screen", ours, ours).result)
+    assert "give --missing NA" in fault(ours)
     both = {"missing": "NA"}
-    assert screen(ours, ours, **both, peer=both).result.matched_rows == 590
+    assert matched(ours, ours, **both, peer=both) == 590

@@ -1,1 +1,1 @@
-"""Where row-wise work runs: on threads or on a Dask cluster, over files in a private folder."""
+"""A party's scratch folder, the threads or cluster that work on it, and one atomic write."""

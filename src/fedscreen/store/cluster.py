@@ -18,13 +18,18 @@ def connect(settings: Compute, scratch: Path) -> Iterator[tuple[Executor, int]]:
     """The cluster's executor, and how many tasks it runs at once."""
     address = settings.scheduler or ""
     url = urlsplit(address if "://" in address else f"tcp://{address}")
-    tls = (settings.scheduler_ca, settings.scheduler_certificate, settings.scheduler_key)
-    if url.scheme != "tls" and not is_loopback(address):
+    tls_files = {
+        "tls_ca_file": settings.scheduler_ca,
+        "tls_client_cert": settings.scheduler_certificate,
+        "tls_client_key": settings.scheduler_key,
+    }
+    is_tls = url.scheme == "tls"
+    if not is_tls and not is_loopback(address):
         raise InputError(
             "Workers hold this party's rows and secrets, so a scheduler on another machine needs "
             "a tls:// address. Start the cluster with TLS."
         )
-    if url.scheme == "tls" and not all(tls):
+    if is_tls and not all(tls_files.values()):
         raise InputError(
             "A tls:// scheduler needs scheduler_ca, scheduler_certificate and scheduler_key "
             "under [compute]."
@@ -36,14 +41,7 @@ def connect(settings: Compute, scratch: Path) -> Iterator[tuple[Executor, int]]:
             "--scheduler needs Dask. Install fedscreen with its [dask] extra."
         ) from None
     dask: Any = distributed
-    security = None
-    if url.scheme == "tls":
-        security = dask.Security(
-            require_encryption=True,
-            tls_ca_file=tls[0],
-            tls_client_cert=tls[1],
-            tls_client_key=tls[2],
-        )
+    security = dask.Security(require_encryption=True, **tls_files) if is_tls else None
     try:
         client = dask.Client(
             url.geturl(), security=security, timeout=_WAIT_SECONDS, set_as_default=False
@@ -57,8 +55,8 @@ def connect(settings: Compute, scratch: Path) -> Iterator[tuple[Executor, int]]:
             raise LinkError(
                 f"The Dask scheduler at {address} has no workers. Start some."
             ) from None
-        slots = client.nthreads()
-        if url.scheme != "tls" and not all(map(is_loopback, slots)):
+        threads_by_worker = client.nthreads()
+        if not is_tls and not all(map(is_loopback, threads_by_worker)):
             raise InputError("The cluster has workers off loopback, so it must use TLS.")
         if not all(client.run(Path.is_dir, scratch).values()):
             raise InputError(
@@ -66,7 +64,7 @@ def connect(settings: Compute, scratch: Path) -> Iterator[tuple[Executor, int]]:
                 "storage that this process and all workers share."
             )
         try:
-            yield client.get_executor(pure=False), sum(slots.values())
+            yield client.get_executor(pure=False), sum(threads_by_worker.values())
         except (dask.KilledWorker, CancelledError, dask.client.ClosedClientError):
             raise LinkError(
                 "The Dask cluster failed: its scheduler went away, or a task kept killing workers. "

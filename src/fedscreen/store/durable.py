@@ -13,6 +13,7 @@ def write_json(path: Path, content: object) -> None:
 
 
 def write(path: Path, content: bytes) -> None:
+    """By way of a draft beside it, which takes its place once it is on the disk."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -26,18 +26,20 @@ _DEFAULT_THREADS = 4  # each holds a whole column or two, so more would cost mem
 
 @dataclass(frozen=True)
 class Workers:
+    """Where a party's tasks run, and the folder that they share."""
+
     executor: Executor
-    slots: int
+    tasks_at_once: int
     scratch: Path
     watch: Callable[[], None] = lambda: None  # raises when the job is no longer worth finishing
 
     def map(self, task: Callable[..., R], arguments: Iterable[tuple[Any, ...]]) -> Iterator[R]:
-        """Results in order. Arguments are drawn as slots come free, which bounds the memory."""
+        """Results in order. Arguments are drawn as tasks finish, which bounds the memory."""
         running: deque[Future[R]] = deque()
         try:
             for args in arguments:
                 running.append(self.executor.submit(task, *args))
-                if len(running) > self.slots:
+                if len(running) > self.tasks_at_once:
                     yield self._result(running.popleft())
             while running:
                 yield self._result(running.popleft())
@@ -57,14 +59,15 @@ class Workers:
 
 @contextmanager
 def start(settings: Compute) -> Iterator[Workers]:
-    # Once it has freed a block this large, glibc reuses smaller ones rather than unmap each.
+    """Threads, or the cluster that the settings name, with a new scratch folder."""
+    # Once it has freed a block, of at most 32 MiB, glibc reuses smaller ones and unmaps none.
     np.empty(31 << 20, np.uint8)
     with private_folder(settings.scratch) as scratch, threadpool_limits(1):
         if settings.scheduler:
             from fedscreen.store import cluster
 
-            with cluster.connect(settings, scratch) as (executor, slots):
-                yield Workers(executor, slots, scratch)
+            with cluster.connect(settings, scratch) as (executor, threads):
+                yield Workers(executor, threads, scratch)
         else:
             threads = settings.threads or min(os.cpu_count() or 1, _DEFAULT_THREADS)
             with ThreadPoolExecutor(threads) as executor:

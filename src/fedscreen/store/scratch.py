@@ -1,6 +1,5 @@
 """The private folder for a party's intermediate data, and arrays stored in it."""
 
-import os
 import secrets
 import shutil
 import subprocess
@@ -8,7 +7,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import FileIO
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +20,7 @@ _JANITOR = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ign
 
 @contextmanager
 def private_folder(parent: str | Path | None) -> Iterator[Path]:
+    """A new folder that only this user can read, and that goes when the block or process ends."""
     folder = Path(tempfile.mkdtemp(prefix="fedscreen-", dir=parent)).absolute()
     try:
         with subprocess.Popen(
@@ -42,6 +41,7 @@ def new_path(folder: Path) -> Path:
 
 
 def store(folder: Path, array: Array) -> Path:
+    """A new file with the array's bare values, for `fetch`."""
     path = new_path(folder)
     path.write_bytes(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return path
@@ -49,23 +49,15 @@ def store(folder: Path, array: Array) -> Path:
 
 def fetch(path: Path, dtype: DTypeLike, start: int = 0, count: int = -1) -> Array:
     """Up to `count` values from `start`, or all of them."""
-    size = np.dtype(dtype).itemsize
-    with path.open("rb", buffering=0) as file:
-        left = max(file.seek(0, os.SEEK_END) // size - start, 0)
-        out = np.empty(left if count < 0 else min(left, count), dtype)
-        _read(file, start * size, out)
+    left = max(path.stat().st_size // np.dtype(dtype).itemsize - start, 0)
+    out = np.empty(left if count < 0 else min(left, count), dtype)
+    fetch_into(path, start, out)
     return out
 
 
 def fetch_into(path: Path, start: int, out: Array) -> None:
-    with path.open("rb", buffering=0) as file:
-        _read(file, start * out.itemsize, out)
-
-
-def _read(file: FileIO, offset: int, out: Array) -> None:
-    file.seek(offset)
-    room = out.view(np.uint8).data
-    while room:
-        if not (size := file.readinto(room)):
-            raise OSError(f"the scratch file {file.name} is cut short")
-        room = room[size:]
+    """Fill `out` with the items from `start`, each the size of one along its first axis."""
+    with path.open("rb") as file:
+        file.seek(start * out[:1].nbytes)
+        if file.readinto(out.view(np.uint8).data) < out.nbytes:
+            raise OSError(f"the scratch file {path} is cut short")

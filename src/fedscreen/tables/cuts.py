@@ -19,6 +19,7 @@ from fedscreen.tables.source import Source, find_name
 
 
 def read(setting: str | Cuts | None) -> dict[str, Bins]:
+    """The bins of each column that the setting names."""
     if record := _saved_result(setting):
         features: Sequence[Feature | Drift] = record.features
         saved = ((feature.name, saved_bins.of(feature)) for feature in reversed(features))
@@ -29,6 +30,7 @@ def read(setting: str | Cuts | None) -> dict[str, Bins]:
 
 
 def entries(setting: str | Cuts | None) -> Cuts:
+    """The setting itself, or what the file that it names holds."""
     if isinstance(setting, str):
         decode = msgspec.json.decode if setting.lower().endswith(".json") else msgspec.toml.decode
         try:
@@ -42,6 +44,7 @@ def entries(setting: str | Cuts | None) -> Cuts:
 
 
 def applied(features: list[Column], source: Source, data: Data) -> list[Column]:
+    """The features, with `cuts` set on those that the setting names."""
     columns = {column.name: column for column in features}
     is_saved = bool(_saved_result(data.cuts))
     for name, bins in read(data.cuts).items():
@@ -49,17 +52,17 @@ def applied(features: list[Column], source: Source, data: Data) -> list[Column]:
             continue
         if (column := columns.get(source.names[source.find(name, "--cuts")])) is None:
             continue  # one file can serve jobs on different columns
-        if (column.kind == "text") != (bins.rule == "levels"):
+        if column.kind == "text" and bins.rule != "levels":
+            raise InputError(f"--cuts must give groups of levels for {name!r}, which holds text.")
+        if column.kind == "number" and bins.rule == "levels":
             raise InputError(
-                f"--cuts must give groups of levels for {name!r}, which holds text."
-                if column.kind == "text"
-                else f"--cuts must give cut points for {name!r}, which holds numbers. If those are "
+                f"--cuts must give cut points for {name!r}, which holds numbers. If those are "
                 f"codes to be grouped, add --text {name}."
             )
-        bins = _as_the_file_spells(bins, column) if bins.rule == "levels" else bins
-        bins = msgspec.structs.replace(
-            bins, special=tuple(dict.fromkeys(bins.special + column.special))
-        )
+        if bins.rule == "levels":
+            bins = _as_the_file_spells(bins, column)
+        special = tuple(dict.fromkeys(bins.special + column.special))
+        bins = msgspec.structs.replace(bins, special=special)
         if not bins.is_sound():
             raise InputError(f"--cuts gives {name!r} over {MAX_BINS} bins, with its codes.")
         columns[column.name] = replace(column, cuts=bins)
@@ -69,18 +72,19 @@ def applied(features: list[Column], source: Source, data: Data) -> list[Column]:
 def _as_the_file_spells(bins: Bins, column: Column) -> Bins:
     """Levels are found as names are. Cuts that miss most rows would hide any change among them."""
     values = column.read().as_missing(column.special)
-    known, counts = values.levels or [], values.level_counts()
-    places = [find_name(known, level) for level in bins.levels]
-    listed = sum(int(counts[place]) for place in set(places) if place is not None)
-    if None in places and 2 * listed < counts.sum():
+    known = values.levels or []
+    counts = values.level_counts()
+    indices = [find_name(known, level) for level in bins.levels]
+    listed = sum(int(counts[index]) for index in set(indices) if index is not None)
+    if None in indices and 2 * listed < counts.sum():
         raise InputError(
-            f"--cuts names the level {bins.levels[places.index(None)]!r} of {column.name!r}, which "
-            "the file lacks, and leaves most rows out. Its commonest level is "
+            f"--cuts names the level {bins.levels[indices.index(None)]!r} of {column.name!r}, "
+            "which the file lacks, and leaves most rows out. Its commonest level is "
             f"{known[counts.argmax()]!r}."
         )
     levels = tuple(
-        level if place is None or places.count(place) > 1 else known[place]
-        for level, place in zip(bins.levels, places, strict=True)
+        level if index is None or indices.count(index) > 1 else known[index]
+        for level, index in zip(bins.levels, indices, strict=True)
     )
     return msgspec.structs.replace(bins, levels=levels)
 
@@ -98,17 +102,14 @@ def _saved_result(setting: str | Cuts | None) -> Screening | Stability | None:
 def _bins(name: str, entries: list[float | list[str | float]]) -> Bins:
     numbers = [entry for entry in entries if not isinstance(entry, list)]
     groups = [entry for entry in entries if isinstance(entry, list) and entry]
-    levels = [
-        level if isinstance(level, str) else f"{level:.15g}" for group in groups for level in group
-    ]
-    if len(numbers) == len(entries) and all(
-        low < high for low, high in pairwise([-1e300, *numbers, 1e300])
-    ):
+    levels = [v if isinstance(v, str) else f"{v:.15g}" for group in groups for v in group]
+    are_rising = all(low < high for low, high in pairwise([-1e300, *numbers, 1e300]))
+    if len(numbers) == len(entries) and are_rising:
         return Bins("cuts", tuple(numbers))
     if len(groups) == len(entries) and len(set(levels)) == len(levels):
-        merged_bin_of = tuple(home for home, group in enumerate(groups) for _ in group)
-        return Bins("levels", levels=tuple(levels), groups=merged_bin_of)
+        bin_of_level = tuple(number for number, group in enumerate(groups) for _ in group)
+        return Bins("levels", levels=tuple(levels), groups=bin_of_level)
     raise InputError(
         f"--cuts must give {name!r} finite cut points in rising order, or groups with no level "
-        f"twice."
+        "twice."
     )

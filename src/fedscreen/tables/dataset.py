@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,7 +30,7 @@ class Dataset:
     left_out: list[tuple[str, Omission]]
     keys: Keys | None
     label: Label | None
-    time: int | None  # the column's position
+    time: int | None  # the column's index
     summary: Input
     version: staging.Version
 
@@ -39,12 +39,12 @@ class Dataset:
 class Needs:
     """Which of the columns that the settings name a job really needs."""
 
-    keys: bool = True
-    time: bool = True
-    dates: bool = True
-    excluded: bool = True
-    listed: bool = True
-    score: bool = False
+    keys: bool = True  # whether to digest the IDs
+    time: bool = True  # whether the time column must be there
+    dates: bool = True  # whether its cells must be dates
+    excluded: bool = True  # whether the columns of `--exclude` must be there
+    listed: bool = True  # and those of `--columns`
+    score: bool = False  # whether `--score` takes the place of the features
     holdout: str | None = None  # the column that says which rows are held out
     # In a rehearsal one setting serves two files. This gives the names that the other lacks too.
     lacked_by_both: Callable[[set[str]], set[str]] = set
@@ -53,155 +53,153 @@ class Needs:
 def load(
     data: Data, frame: Any, workers: Workers, needs: Needs, observer: Observer | None = None
 ) -> Dataset:
-    faults, observer = Faults(), observer or Observer()
+    """Read `frame`, or else `data.path`. One InputError names every fault that was reached."""
+    observer = observer or Observer()
     observer.progress("Reading", 0, None)
-    version = staging.version_of(data.path if frame is None else None)
+    faults = Faults()
+    path = data.path if frame is None else None
+    version = staging.version_of(path)
     with faults.gathering():
         try:
             source, sha256, notes = staging.stage(data, frame, workers.scratch, faults)
         finally:
-            if frame is None and staging.version_of(data.path) != version:
-                raise InputError(
-                    f"{data.path} changed while it was read. Try again when it is whole."
-                )
+            if staging.version_of(path) != version:
+                raise InputError(f"{path} changed while it was read. Try again when it is whole.")
         rows = source.count
         if not 0 < rows <= MAX_ROWS:
             raise InputError(f"{source.title} has {rows:,} rows; a job needs 1 to {MAX_ROWS:,}.")
-        summary = Input(source.title, sha256, rows, coded_notes=notes)
-        found = _check(
-            Dataset(source, [], [], None, None, None, summary, version),
-            data,
-            workers,
-            needs,
-            faults,
-            observer,
-        )
+        summary = Input(name=source.title, sha256=sha256, rows=rows, coded_notes=notes)
+        dataset = _Loader(source, data, needs, workers, observer, faults).read(summary, version)
     faults.raise_any()
-    return found
+    return dataset
 
 
-def _check(
-    staged: Dataset, data: Data, workers: Workers, needs: Needs, faults: Faults, observer: Observer
-) -> Dataset:
-    source, summary = staged.source, staged.summary
+@dataclass
+class _Loader:
+    """Gives each column its part, and goes on after a fault wherever it can."""
 
-    def find_all(names: Sequence[str | None], setting: str, is_needed: bool = True) -> list[int]:
+    source: Source
+    data: Data
+    needs: Needs
+    workers: Workers
+    observer: Observer
+    faults: Faults
+
+    def read(self, summary: Input, version: staging.Version) -> Dataset:
+        data, needs = self.data, self.needs
+        self._declare_words_and_codes()
+        source = self.source
+        ids = self._find(data.id, "the ID")
+        times = self._find([data.time or None], "--time", needs.time)
+        labels = self._find([data.label or None], "--label")
+        label = None
+        with self.faults.gathering():
+            label = read_label(source, labels[0], data) if labels else None
+        if times and needs.dates:
+            with self.faults.gathering():
+                dates.read_days(source, times[0], data)
+
+        features, left_out = self._classify(self._candidates({*ids, *times, *labels}))
+        with self.faults.gathering():
+            features = cuts.applied(features, source, data)
+        if infinite := [f"{c.name} ({c.infinities:,})" for c in features if c.infinities]:
+            summary.coded_notes.append(note("infinities", names=", ".join(infinite)))
+        summary.notes = [coded.english for coded in summary.coded_notes]
+
+        keys = None
+        if ids and len(ids) == len(data.id) and needs.keys:
+            is_labelled = f"{label.text} IS NOT NULL" if label else "true"
+            keys = read_keys(source, data, is_labelled, self.workers)
+            summary.blank_ids = keys.blank
+            summary.repeated_ids = keys.repeated
+            summary.blank_labels = keys.unwanted
+        time = times[0] if times else None
+        return Dataset(source, features, left_out, keys, label, time, summary, version)
+
+    def _find(self, names: Iterable[str | None], setting: str, is_needed: bool = True) -> list[int]:
         found = []
         for name in names:
-            if name is not None and (is_needed or find_column(source.names, name) is not None):
-                with faults.gathering():
-                    found.append(source.find(name, setting))
+            if name is not None and (is_needed or self._has(name)):
+                with self.faults.gathering():
+                    found.append(self.source.find(name, setting))
         return found
 
-    missing, special = _declared(source, data.missing), _declared(source, data.special)
-    named: dict[str, list[tuple[str | None, str]]] = {
-        "--missing": missing,
-        "--special": special,
-        "--text": [(n, "") for n in data.text],
-    }
-    lacking = {
-        n
-        for pairs in named.values()
-        for n, _ in pairs
-        if n and find_column(source.names, n) is None
-    }
-    lacking = needs.lacked_by_both(lacking)
-    for setting, pairs in named.items():
-        find_all([name for name, _ in pairs if name in lacking], setting)
-    source = replace(
-        source, missing=_by_position(source, missing), special=_by_position(source, special)
-    )
+    def _has(self, name: str) -> bool:
+        return find_column(self.source.names, name) is not None
 
-    ids, label = find_all(data.id, "the ID"), None
-    times = find_all([data.time or None], "--time", needs.time)
-    labels = find_all([data.label or None], "--label")
-    for index in labels:
-        with faults.gathering():
-            label = read_label(source, index, data)
-    for index in times if needs.dates else ():
-        with faults.gathering():
-            dates.read_days(source, index, data)
+    def _declare_words_and_codes(self) -> None:
+        """Give the source the entries of `--missing` and `--special`, and check their columns."""
+        missing = list(map(self._column_and_value, self.data.missing))
+        special = list(map(self._column_and_value, map(str, self.data.special)))
+        named: dict[str, Sequence[str]] = {
+            "--missing": [name for name, _ in missing],
+            "--special": [name for name, _ in special],
+            "--text": self.data.text,
+        }
+        lacking = {name for names in named.values() for name in names if name}
+        lacking = self.needs.lacked_by_both({name for name in lacking if not self._has(name)})
+        for setting, names in named.items():
+            self._find([name for name in names if name in lacking], setting)
 
-    reserved, chosen = {*ids, *times, *labels}, list(range(len(source.names)))
-    if isinstance(data.columns, tuple):
-        chosen = list(dict.fromkeys(find_all(data.columns, "the column list", needs.listed)))
-        for index in reserved.intersection(chosen):
-            faults.add(
-                f"{source.names[index]!r} is the ID, label or time column, so it cannot be a "
-                "feature too. Take it off the column list."
-            )
-    if needs.score and data.score:
-        scores = find_all([data.score], "--score")
-        chosen = list(dict.fromkeys([*scores, *(chosen if data.columns else ())]))
-    reserved.update(find_all([needs.holdout], "--holdout-where"))
-    reserved.update(find_all(data.exclude, "--exclude", needs.excluded))
-    as_text = frozenset(find_all(data.text, "--text", is_needed=False))
-    chosen = [index for index in chosen if index not in reserved]
-    features, left_out = _features(source, chosen, as_text, data, workers, faults, observer)
-    with faults.gathering():
-        features = cuts.applied(features, source, data)
-    if infinite := [f"{c.name} ({c.infinities:,})" for c in features if c.infinities]:
-        summary.coded_notes.append(note("infinities", names=", ".join(infinite)))
-    summary.notes = [coded.english for coded in summary.coded_notes]
+        def by_index(entries: list[tuple[str, str]]) -> Declared:
+            usable = [(name, value) for name, value in entries if not name or self._has(name)]
+            return tuple((find_column(self.source.names, name), value) for name, value in usable)
 
-    keys = None
-    if ids and len(ids) == len(data.id) and needs.keys:
-        keys = read_keys(source, data, f"{label.text} IS NOT NULL" if label else "true", workers)
-        summary.blank_ids, summary.repeated_ids = keys.blank, keys.repeated
-        summary.blank_labels = keys.unwanted
-    return Dataset(
-        source, features, left_out, keys, label, next(iter(times), None), summary, staged.version
-    )
+        self.source = replace(self.source, missing=by_index(missing), special=by_index(special))
 
-
-def _declared(source: Source, entries: Sequence[str | float]) -> list[tuple[str | None, str]]:
-    """Each entry's column, if it names one, and its value. A leading = keeps a word whole."""
-    pairs: list[tuple[str | None, str]] = []
-    for entry in map(str, entries):
+    def _column_and_value(self, entry: str) -> tuple[str, str]:
+        """Of COLUMN=VALUE, where either may hold a `=`. A leading one keeps a bare word whole."""
         name, _, value = entry.rpartition("=")
-        if find_column(source.names, name) is None or not name:
-            split = _FOR_ONE_COLUMN.fullmatch(entry)
-            name, value = split.groups("") if split else ("", entry)
-        pairs.append((name or None, value))
-    return pairs
+        if self._has(name):
+            return name, value
+        split = _FOR_ONE_COLUMN.fullmatch(entry)
+        return (split[1] or "", split[2]) if split else ("", entry)
 
+    def _candidates(self, reserved: set[int]) -> list[int]:
+        """The columns that may be features, in order."""
+        data, needs = self.data, self.needs
+        chosen = list(range(len(self.source.names)))
+        if isinstance(data.columns, tuple):
+            chosen = self._find(data.columns, "the column list", needs.listed)
+            for index in reserved.intersection(chosen):
+                self.faults.add(
+                    f"{self.source.names[index]!r} is the ID, label or time column, so it cannot "
+                    "be a feature too. Take it off the column list."
+                )
+        if needs.score and data.score:
+            chosen = self._find([data.score], "--score") + (chosen if data.columns else [])
+        reserved.update(self._find([needs.holdout], "--holdout-where"))
+        reserved.update(self._find(data.exclude, "--exclude", needs.excluded))
+        chosen = [index for index in dict.fromkeys(chosen) if index not in reserved]
+        if len(chosen) > MAX_FEATURES:
+            raise InputError(
+                f"{self.source.title} has {len(chosen):,} features; the limit is {MAX_FEATURES:,}. "
+                "Narrow them with --columns or --exclude.",
+                flags=["--columns", "--exclude"],
+            )
+        return chosen
 
-def _by_position(source: Source, pairs: list[tuple[str | None, str]]) -> Declared:
-    places = ((name, find_column(source.names, name) if name else None, v) for name, v in pairs)
-    return tuple((index, value) for name, index, value in places if not name or index is not None)
-
-
-def _features(
-    source: Source,
-    chosen: list[int],
-    as_text: frozenset[int],
-    data: Data,
-    workers: Workers,
-    faults: Faults,
-    observer: Observer,
-) -> tuple[list[Column], list[tuple[str, Omission]]]:
-    if len(chosen) > MAX_FEATURES:
-        raise InputError(
-            f"{source.title} has {len(chosen):,} features; the limit is {MAX_FEATURES:,}. "
-            "Narrow them with --columns or --exclude."
-        )
-    bands = defaultdict(list)
-    for index in chosen:
-        bands[source.around(index).bands[0].files].append(index)
-    verdicts: dict[int, Column | Omission | InputError] = {}
-    tasks = ((source, indices, data, as_text) for indices in bands.values())
-    for indices, found in zip(bands.values(), workers.map(classify, tasks), strict=True):
-        verdicts |= dict(zip(indices, found, strict=True))
-        observer.progress("Reading", len(verdicts), len(chosen) + 1)
-    observer.progress("Reading", 1, 1)
-    features, left_out = [], []
-    for index in chosen:
-        if isinstance(verdict := verdicts[index], InputError):
-            faults.add(str(verdict))
-        elif not isinstance(verdict, Column):
-            left_out.append((source.names[index] or f"column {index + 1}", verdict))
-        elif len(verdict.special) > MAX_SPECIAL_CODES:
-            faults.add(f"{verdict.name!r} has over {MAX_SPECIAL_CODES} special codes.")
-        else:
-            features.append(verdict)
-    return features, left_out
+    def _classify(self, chosen: list[int]) -> tuple[list[Column], list[tuple[str, Omission]]]:
+        """The features, and the columns left out with the reason. Each band is one task."""
+        source = self.source
+        as_text = frozenset(self._find(self.data.text, "--text", is_needed=False))
+        by_band = defaultdict(list)
+        for index in chosen:
+            by_band[source.around(index).bands[0].files].append(index)
+        tasks = ((source, indices, self.data, as_text) for indices in by_band.values())
+        verdicts: dict[int, Column | Omission | InputError] = {}
+        for of_band in self.workers.map(classify, tasks):
+            verdicts |= of_band
+            self.observer.progress("Reading", len(verdicts), len(chosen) + 1)
+        self.observer.progress("Reading", 1, 1)
+        features, left_out = [], []
+        for index in chosen:
+            if isinstance(verdict := verdicts[index], InputError):
+                self.faults.add(str(verdict), verdict.flags)
+            elif not isinstance(verdict, Column):
+                left_out.append((source.names[index] or f"column {index + 1}", verdict))
+            elif len(verdict.special) > MAX_SPECIAL_CODES:
+                self.faults.add(f"{verdict.name!r} has over {MAX_SPECIAL_CODES} special codes.")
+            else:
+                features.append(verdict)
+        return features, left_out

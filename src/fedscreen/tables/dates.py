@@ -8,15 +8,15 @@ from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Literal, get_args
 
-import numpy as np
-
 from fedscreen.arrays import Ints
 from fedscreen.config.limits import MAX_PERIODS
 from fedscreen.config.settings import Data, Period
 from fedscreen.errors import InputError
-from fedscreen.tables.source import Source, literal
+from fedscreen.tables import sql
+from fedscreen.tables.source import Source
 
 Order = Literal["dmy", "mdy"]
+Meaning = tuple[date, Period]  # the first day that a spelling covers, and how much it covers
 _CLOCK = r"[T\s]+(\d{1,2}):(\d\d)(?::(\d\d)(\.\d+)?)?\s*([AaPp][Mm])?\s*(?:Z|UTC|[-+]\d[\d:]*)?$"
 _DAY_ZERO = {"excel": date(1899, 12, 30), "sas": date(1960, 1, 1)}
 _FORMS: dict[Period, tuple[str, ...]] = {
@@ -24,6 +24,27 @@ _FORMS: dict[Period, tuple[str, ...]] = {
     "month": ("%Y-%m", "%b-%Y", "%B-%Y", "%m-%Y", "%Y-%b", "%b%Y", "%Ym%m"),
     "year": ("%Y",),
 }
+
+
+@dataclass(frozen=True)
+class Days:
+    """What each spelling in a date column means."""
+
+    source: Source
+    index: int
+    expression: str  # SQL for a cell without its time of day
+    meanings: dict[str, Meaning]
+    order: Order
+
+    def require(self, period: Period, advice: str) -> None:
+        """Refuse a spelling that covers a longer {grain} than one period."""
+        for spelling, (_, grain) in self.meanings.items():
+            if is_finer(period, grain):
+                raise self.fault(spelling, advice.format(grain=grain), "--period")
+
+    def fault(self, spelling: str, advice: str, *flags: str) -> InputError:
+        row, _ = self.source.first(self.expression, f"v = {sql.literal(spelling)}") or (0, "")
+        return self.source.fault(self.index, row, f"{spelling!r} {advice}", *flags)
 
 
 @dataclass(frozen=True)
@@ -37,12 +58,7 @@ class Periods:
 
     def read(self) -> Ints:
         """Each row's index among the names; one past the last if its date is blank."""
-        texts = self.source.texts(self.expression)
-        table = np.array(
-            [*(self.of_spelling[text] for text in texts.levels or ()), len(self.names)]
-        )
-        codes: Ints = table[np.nan_to_num(texts.numbers, nan=len(table) - 1).astype(np.intp)]
-        return codes
+        return self.source.coded(self.expression, self.of_spelling, blank=len(self.names))
 
 
 def is_finer(period: Period, than: Period) -> bool:
@@ -58,61 +74,49 @@ def period_name(day: date, period: Period) -> str:
 
 
 def periods(source: Source, index: int, data: Data, period: Period) -> Periods:
-    source, expression = source.around(index), day_text(source, index)
-    days, _ = read_days(source, index, data)
-    for spelling, (_, grain) in days.items():
-        if is_finer(period, grain):
-            raise _error(source, index, spelling, f"names only a {grain}. Use --period {grain}")
-    names = sorted({period_name(day, period) for day, _ in days.values()})
-    if len(names) > MAX_PERIODS:
+    days = read_days(source, index, data)
+    days.require(period, "names only a {grain}. Use --period {grain}.")
+    name_of = {spelling: period_name(day, period) for spelling, (day, _) in days.meanings.items()}
+    position = {name: i for i, name in enumerate(sorted(set(name_of.values())))}
+    if len(position) > MAX_PERIODS:
         raise InputError(
-            f"{source.title} spans {len(names):,} periods; the limit is {MAX_PERIODS:,}. "
+            f"{source.title} spans {len(position):,} periods; the limit is {MAX_PERIODS:,}. "
             "Use a longer --period."
         )
-    position = {name: i for i, name in enumerate(names)}
-    codes = {spelling: position[period_name(day, period)] for spelling, (day, _) in days.items()}
-    return Periods(source, expression, names, codes)
+    of_spelling = {spelling: position[name] for spelling, name in name_of.items()}
+    return Periods(days.source, days.expression, list(position), of_spelling)
 
 
-def day_text(source: Source, index: int) -> str:
-    """SQL for a cell without its time of day."""
-    return f"regexp_replace({source.cell(index)}, {literal(_CLOCK)}, '')"
-
-
-def read_days(
-    source: Source, index: int, data: Data
-) -> tuple[dict[str, tuple[date, Period]], Order]:
-    """What each spelling in the column means, and the order of day and month that fits it."""
-    source = source.around(index)
-    distinct = (
-        f"SELECT DISTINCT {day_text(source, index)} AS v FROM {source.scan} WHERE v IS NOT NULL"
-    )
-    spellings = [row[0] for row in source.rows(f"{distinct} ORDER BY v")]
-    readings = {}
+def read_days(source: Source, index: int, data: Data) -> Days:
+    """Every spelling must be a date, and only one order of day and month may fit them all."""
+    band = source.around(index)
+    expression = f"regexp_replace({source.cell(index)}, {sql.literal(_CLOCK)}, '')"
+    spellings = band.distinct(expression)
+    readings = []
     for order in [data.date_order] if data.date_order else get_args(Order):
-        days = {}
+        meanings = {}
         for spelling in spellings:
             counted = _from_day_number(spelling, data.day_numbers)
-            if day := counted or parse(spelling, order, bool(data.date_order)):
-                days[spelling] = day
-        readings[order] = days
-    order = max(readings, key=lambda order: len(readings[order]))
-    days = readings[order]
-    if unread := [spelling for spelling in spellings if spelling not in days]:
+            if meaning := counted or parse(spelling, order, short_years=bool(data.date_order)):
+                meanings[spelling] = meaning
+        readings.append(Days(band, index, expression, meanings, order))
+    best = max(readings, key=lambda reading: len(reading.meanings))
+    if unread := [spelling for spelling in spellings if spelling not in best.meanings]:
+        if _from_day_number(unread[0], "sas"):
+            advice = "is not a date. If it counts days, use --day-numbers excel or sas."
+            raise best.fault(unread[0], advice, "--day-numbers")
         more = f" (nor {', '.join(map(repr, unread[1:10]))})" if unread[1:] else ""
         advice = (
             f"is not a date that can be read{more}. Write dates like 2024-01-31, declare it with "
-            "--missing, or give --date-order if the year is last"
+            "--missing, or give --date-order if the year is last."
         )
-        if _from_day_number(unread[0], "sas"):
-            advice = "is not a date. If it counts days, use --day-numbers excel or sas"
-        raise _error(source, index, unread[0], advice)
-    for other in readings.values():
-        for spelling in days if len(other) == len(days) else ():
-            if other[spelling] != days[spelling]:
-                advice = "could be day first or month first. Use --date-order dmy or mdy"
-                raise _error(source, index, spelling, advice)
-    return days, order
+        raise best.fault(unread[0], advice, "--missing", "--date-order")
+    complete = [reading.meanings for reading in readings if len(reading.meanings) == len(spellings)]
+    for spelling in spellings:
+        if complete[0][spelling] != complete[-1][spelling]:
+            advice = "could be day first or month first. Use --date-order dmy or mdy."
+            raise best.fault(spelling, advice, "--date-order")
+    return best
 
 
 def are_dates(texts: Iterable[str]) -> bool:
@@ -126,8 +130,8 @@ def are_dates(texts: Iterable[str]) -> bool:
 
 
 @lru_cache(maxsize=1 << 16)
-def parse(text: str, order: Order, short_years: bool = False) -> tuple[date, Period] | None:
-    """The first day that a spelling covers, and how much it covers."""
+def parse(text: str, order: Order, short_years: bool = False) -> Meaning | None:
+    """A year of two digits counts only with `short_years`, since it could be the day."""
     text = text.removesuffix(".0") if text[:6].isdigit() else text  # a date stored as a number
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)?$", r"\1-\2-\3", text)
     text = re.sub(r"^([Qq][1-4])\W?(\d{4})$", r"\2\1", text)
@@ -148,22 +152,19 @@ def parse(text: str, order: Order, short_years: bool = False) -> tuple[date, Per
 @lru_cache(maxsize=1 << 16)
 def as_key(text: str, order: Order) -> str:
     """One spelling for a date, with its time of day unless that is midnight."""
-    day, seconds = parse(re.sub(_CLOCK, "", text), order, True), 0.0
+    meaning = parse(re.sub(_CLOCK, "", text), order, short_years=True)
+    if meaning is None:
+        return text
+    seconds = 0.0
     if clock := re.search(_CLOCK, text):
         hour, minute, second, fraction = (float(part or 0) for part in clock.groups()[:4])
-        hour = hour % 12 + 12 * (clock[5].lower() == "pm") if clock[5] else hour
+        if half := clock[5]:
+            hour = hour % 12 + (12 if half.lower() == "pm" else 0)
         seconds = 3600 * hour + 60 * minute + second + fraction
-    return text if day is None else f"{day[0]:%Y%m%d}" + (f" {seconds:.6f}" if seconds else "")
+    return f"{meaning[0]:%Y%m%d}" + (f" {seconds:.6f}" if seconds else "")
 
 
-def _from_day_number(text: str, origin: str | None) -> tuple[date, Period] | None:
+def _from_day_number(text: str, origin: str | None) -> Meaning | None:
     """A fraction is the time of day."""
     found = re.fullmatch(r"(\d{1,5})([.,]\d+)?", text)
     return (_DAY_ZERO[origin] + timedelta(int(found[1])), "day") if origin and found else None
-
-
-def _error(source: Source, index: int, spelling: str, advice: str) -> InputError:
-    place, _ = source.first(day_text(source, index), f"v = {literal(spelling)}") or ("", "")
-    return InputError(
-        f"{source.title}, column {source.names[index]!r}, {place}: {spelling!r} {advice}."
-    )

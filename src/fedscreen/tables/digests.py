@@ -1,4 +1,7 @@
-"""A word for each row that follows from its values alone, however the file was saved."""
+"""Digests that follow from a table's values alone, however the file was saved.
+
+They tell whether data has changed, and never leave their party. A row's is no cryptographic hash.
+"""
 
 import hashlib
 import zlib
@@ -12,15 +15,16 @@ from fedscreen.store.scratch import fetch
 from fedscreen.tables.dataset import Dataset
 from fedscreen.tables.features import Column
 
-_ODD = np.uint64(0x9E37_79B9_7F4A_7C15)
+_ODD = np.uint64(0x9E37_79B9_7F4A_7C15)  # 2^64 over the golden ratio, the usual mixing factor
 
 
 def of_rows(columns: Sequence[Column], rows: int, workers: Workers) -> Words:
+    """A 64-bit word for each row, whatever the order of the columns."""
     return sum(workers.map(_of_column, ((c,) for c in columns)), np.zeros(rows, np.uint64))
 
 
 def of_set(words: Words) -> bytes:
-    """Whatever their order."""
+    """The SHA-256 of these words, whatever their order."""
     return hashlib.sha256(np.sort(words).data).digest()
 
 
@@ -46,6 +50,7 @@ def _of_column(column: Column) -> Words:
 
 
 def _mixed(numbers: Floats, salt: int) -> Words:
+    # Every NaN is given the same bits, and -0.0 those of 0.0.
     words = np.where(np.isnan(numbers), np.nan, numbers + 0.0).view(np.uint64) + np.uint64(salt)
     for _ in range(3):
         words ^= words >> np.uint64(32)

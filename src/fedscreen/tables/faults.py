@@ -1,6 +1,6 @@
 """A file's faults, gathered so that one run names them all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from fedscreen.errors import InputError
@@ -10,16 +10,21 @@ _MOST_SHOWN = 25
 
 class Faults:
     def __init__(self) -> None:
-        self._messages: dict[str, None] = {}
+        self._messages: list[str] = []
+        self._flags: set[str] = set()
         self._lines: list[int] = []
         self._count = 0
 
-    def add(self, message: str, line: int | None = None) -> None:
+    def add(self, message: str, flags: Iterable[str] = (), line: int | None = None) -> None:
         """`line` is one that leaving out would mend."""
-        self._count += message not in self._messages
-        if len(self._messages) < _MOST_SHOWN:
-            self._messages[message] = None
-            self._lines += [line] if line else []
+        if message in self._messages:
+            return
+        self._count += 1
+        if self._count <= _MOST_SHOWN:
+            self._messages.append(message)
+            self._flags.update(flags)
+            if line:
+                self._lines.append(line)
 
     @contextmanager
     def gathering(self) -> Iterator[None]:
@@ -27,10 +32,10 @@ class Faults:
         try:
             yield
         except InputError as error:
-            self.add(str(error))
+            self.add(str(error), error.flags)
 
     def raise_any(self) -> None:
-        lines = list(self._messages)
+        lines = self._messages
         if self._count > 1:
             lines = [f"There are {self._count:,} faults.", *(f"- {line}" for line in lines)]
         if self._count > _MOST_SHOWN:
@@ -39,4 +44,4 @@ class Faults:
             listed = ",".join(map(str, sorted(self._lines)))
             lines.append(f"To leave all those lines out, use --skip-lines {listed}.")
         if lines:
-            raise InputError("\n".join(lines))
+            raise InputError("\n".join(lines), flags=self._flags)

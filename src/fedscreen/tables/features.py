@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import starmap
 
 import numpy as np
 
@@ -12,33 +12,33 @@ from fedscreen.arrays import Ints
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
 from fedscreen.results.records import Kind, Omission
-from fedscreen.stats import identifiers
+from fedscreen.stats import suspect_values
 from fedscreen.stats.bins import MAX_LEVELS, Bins, Values, as_number
-from fedscreen.tables import dates, numbers
-from fedscreen.tables.source import LONG_ROWS, MISSING, Source, double, literal
+from fedscreen.tables import dates, numbers, sql
+from fedscreen.tables.source import LONG_ROWS, Source, quoted
 
-_NUMBER_TYPES = ("DOUBLE", "FLOAT", "DECIMAL", "BOOLEAN")
-_TEXT_TYPES = ("VARCHAR", "UUID")
-_LONG_NUMBER = r"[+]?\d{9,}[^.,]*(\.0)?|0\d{5,}"
+_NUMBER_TYPE = re.compile(r"[A-Z]*INT(EGER)?|DOUBLE|FLOAT|BOOLEAN|DECIMAL\([\d, ]*\)")
+_LONG_NUMBER = r"[+]?\d{9,}[^.,]*(\.0)?|0\d{5,}"  # as of a phone or an account
 _INDEX_NAME = r"Unnamed: \d+|__index_level_\d+__"  # as pandas saves its index
-_MOST_WORDS = 10
 
 
 @dataclass(frozen=True)
 class Column:
+    """A feature, and the SQL that reads it."""
+
     name: str
     kind: Kind
     source: Source
     expression: str
     special: tuple[float, ...] = ()
     infinities: int = 0
-    spellings: int = MAX_LEVELS + 1  # of a text
-    cuts: Bins | None = None  # its owner's own
+    level_count: int = MAX_LEVELS + 1  # of a text, at most
+    cuts: Bins | None = None  # from its owner's `--cuts`
 
     @property
     def width(self) -> int:
         """About how many columns it has in the VIF step."""
-        return 1 if self.kind == "number" else min(self.spellings - 1, MAX_LEVELS)
+        return 1 if self.kind == "number" else min(self.level_count - 1, MAX_LEVELS)
 
     def read(self, rows: Ints | None = None) -> Values:
         if self.kind == "number":
@@ -62,196 +62,221 @@ class _Glance:
 
 def classify(
     source: Source, indices: Sequence[int], data: Data, as_text: frozenset[int]
-) -> list[Column | Omission | InputError]:
-    """Each of a band's columns as a feature, or why it is left out, which a named one never is."""
-    band, named = source.around(indices[0]), isinstance(data.columns, tuple)
-
-    def verdict(index: int, glance: _Glance, is_text: bool) -> Column | Omission | InputError:
-        found: Column | Omission | InputError
+) -> dict[int, Column | Omission | InputError]:
+    """Each of a band's columns as a feature, or why it is left out, or its fault."""
+    verdicts: dict[int, Column | Omission | InputError] = {}
+    for index, glance in _glance(source.around(indices[0]), indices).items():
         try:
-            found = _classify(source, index, data, glance, named, is_text)
+            verdicts[index] = _Candidate(source, index, data).verdict(glance, index in as_text)
         except InputError as error:
-            found = error
-        is_numeric = isinstance(found, InputError) or getattr(found, "kind", "") == "number"
-        is_codes = is_numeric and index in source.categories and not is_text
-        return verdict(index, glance, True) if is_codes else found
-
-    return [verdict(i, glance, i in as_text) for i, glance in _glance(band, indices).items()]
-
-
-def _is_number_type(sql_type: str) -> bool:
-    return (sql_type.isalpha() and sql_type.endswith(("INT", "INTEGER"))) or (
-        sql_type.partition("(")[0] in _NUMBER_TYPES and not sql_type.endswith("]")
-    )
+            verdicts[index] = error
+    return verdicts
 
 
 def _glance(band: Source, indices: Sequence[int]) -> dict[int, _Glance]:
     found = dict.fromkeys(indices, _Glance())
-    if typed := [i for i in indices if _is_number_type(band.types[i])]:
-        ends = ", ".join(f"[min(c{i})::DOUBLE, max(c{i})::DOUBLE]" for i in typed)
-        found |= zip(
-            typed, starmap(_Glance, band.rows(f"SELECT {ends} FROM {band.scan}")[0]), strict=True
-        )
+    if typed := [i for i in indices if _NUMBER_TYPE.fullmatch(band.types[i])]:
+        ends = band.one_row(", ".join(f"[min(c{i})::DOUBLE, max(c{i})::DOUBLE]" for i in typed))
+        found |= {i: _Glance(low, high) for i, (low, high) in zip(typed, ends, strict=True)}
     if texts := [i for i in indices if band.types[i] == "VARCHAR"]:
-        marks, cells = ", ".join(map(literal, MISSING)), ", ".join(f"c{i}" for i in texts)
+        is_blank = f"upper(trim(raw)) IN ({sql.literals(sql.MISSING)})"
         rows = band.rows(f"""
-            WITH cells AS (SELECT unnest({texts}) AS i, unnest([{cells}]) AS raw FROM {band.scan}),
+            WITH cells AS (
+                SELECT unnest({texts}) AS i, unnest([{sql.columns(texts)}]) AS raw
+                FROM {band.scan}),
             pointed AS (SELECT *, replace(raw, ',', '.') AS v FROM cells),
             parsed AS (
                 SELECT *, CASE WHEN NOT contains(v, '_') THEN try_cast(v AS DOUBLE) END AS n
                 FROM pointed)
-            SELECT i, min(n), max(n),
-                bool_and(CASE WHEN n IS NULL THEN upper(trim(raw)) IN ({marks}) END) IS NOT false,
-                bool_or(contains(raw, '.')), bool_or(contains(raw, ',')),
+            SELECT i, min(n) AS low, max(n) AS high,
+                bool_and(CASE WHEN n IS NULL THEN {is_blank} END) IS NOT false AS is_plain,
+                bool_or(contains(raw, '.')) AS has_point, bool_or(contains(raw, ',')) AS has_comma,
                 bool_or(CASE WHEN n IS NULL OR NOT contains(v, '.') THEN false
                     WHEN v NOT LIKE '%.___' AND NOT contains(v, ' ') THEN true
-                    ELSE NOT {numbers.is_number("trim(v)", "comma")} END),
-                bool_or(prefix(v, '0') AND n >= 1)
+                    ELSE NOT {numbers.is_number("trim(v)", "comma")} END) AS shows_mark,
+                bool_or(prefix(v, '0') AND n >= 1) AS is_padded
             FROM parsed GROUP BY i""")
         found |= {index: _Glance(*seen) for index, *seen in rows}
     return found
 
 
-def _classify(
-    source: Source, index: int, data: Data, glance: _Glance, named: bool, as_text: bool
-) -> Column | Omission:
-    name, sql_type, band = source.names[index], source.types[index], source.around(index)
-    if not named and (not name or re.fullmatch(_INDEX_NAME, name)):
-        return "unnamed"
-    if index in source.unsaved:
-        raise InputError(
-            f"{source.title}, column {name!r} has formulas with no saved values. Open the "
-            "workbook in a spreadsheet and save it, or leave the column out with --exclude."
+class _Candidate:
+    """One column, until it is judged. One that `--columns` names is never left out."""
+
+    def __init__(self, source: Source, index: int, data: Data) -> None:
+        self.source = source
+        self.band = source.around(index)
+        self.index = index
+        self.data = data
+        self.is_named = isinstance(data.columns, tuple)
+        codes = (float(code) for column, code in source.special if column in (index, None))
+        self.text = Column(
+            name=source.names[index] or f"column {index + 1}",
+            kind="text",
+            source=self.band,
+            expression=source.cell(index, is_level=True),
+            special=tuple(dict.fromkeys(codes)),
         )
-    codes = tuple(dict.fromkeys(map(float, source.declared(source.special, index))))
-    text = Column(name or f"column {index + 1}", "text", band, source.cell(index, False), codes)
-    if _is_number_type(sql_type) and not as_text:
-        # A 32-bit 0.1 is not the 64-bit 0.1 of the other side's cut point, unless it goes by text.
-        stored = f"c{index}::VARCHAR" if sql_type == "FLOAT" else f"c{index}"
-        return _as_numbers(text, index, f"{stored}::DOUBLE", glance, named)
-    if sql_type not in _TEXT_TYPES and not as_text:
-        if sql_type.startswith(("DATE", "TIME")):
-            return text if named else "date"
-        if named:
-            raise InputError(f"{source.title}, column {name!r} holds neither numbers nor text.")
-        return "unsupported"
-    # Past 15 digits, different IDs can be the same number. Leading zeros count as digits.
-    is_exact = not (1e15 <= (glance.high or 0) < math.inf or glance.is_padded)
-    is_exact &= "," not in "".join(source.declared(source.missing, index))  # spelt as in the file
-    if glance.is_plain and is_exact and not (as_text or (glance.has_point and glance.has_comma)):
+
+    def verdict(self, glance: _Glance, is_text: bool) -> Column | Omission:
+        name = self.source.names[self.index]
+        if not self.is_named and (not name or re.fullmatch(_INDEX_NAME, name)):
+            return "unnamed"
+        if self.index in self.source.unsaved:
+            raise InputError(
+                f"{self.source.title}, column {name!r} has formulas with no saved values. Open the "
+                "workbook in a spreadsheet and save it, or leave the column out with --exclude.",
+                flags=["--exclude"],
+            )
+        if not is_text and self.index not in self.source.categories:
+            return self._by_type(glance)
+        if not is_text:  # numbers among categories are codes, but dates are still left out
+            with suppress(InputError):
+                found = self._by_type(glance)
+                if not isinstance(found, Column) or found.kind == "text":
+                    return found
+        return self._by_spellings(is_text=True)
+
+    def _by_type(self, glance: _Glance) -> Column | Omission:
+        index = self.index
+        sql_type = self.source.types[index]
+        if _NUMBER_TYPE.fullmatch(sql_type):
+            # A 32-bit 0.1 is the 64-bit 0.1 of the other side's cut point only by way of text.
+            stored = f"c{index}::VARCHAR" if sql_type == "FLOAT" else f"c{index}"
+            return self._as_numbers(f"{stored}::DOUBLE", glance)
+        if sql_type in ("VARCHAR", "UUID"):
+            if self._can_be_cast(glance):
+                pointed = f"replace(c{index}, ',', '.')" if glance.has_comma else f"c{index}"
+                return self._as_numbers(f"try_cast({pointed} AS DOUBLE)", glance)
+            if not dates.are_dates(self.band.sample(self.source.cell(index))):
+                return self._by_spellings(is_text=False)
+        elif not sql_type.startswith(("DATE", "TIME")):
+            if self.is_named:
+                name = self.source.names[index]
+                raise InputError(
+                    f"{self.source.title}, column {name!r} holds neither numbers nor text."
+                )
+            return "unsupported"
+        return self.text if self.is_named else "date"
+
+    def _can_be_cast(self, glance: _Glance) -> bool:
+        """Whether every cell is a number as it stands, and its only mark is a decimal one."""
+        # Past 15 digits, different IDs can be the same number. Leading zeros count as digits.
+        if not glance.is_plain or glance.is_padded or 1e15 <= (glance.high or 0) < math.inf:
+            return False
+        if any("," in word for word in self.source.missing_words(self.index)):
+            return False  # such a word matches only as the file spells it
+        if glance.has_point == glance.has_comma:
+            return not glance.has_point
         mark: numbers.Mark = "comma" if glance.has_comma else "point"
-        shown = dict.fromkeys(numbers.MARKS, 0) | {mark: int(bool(glance.shows_mark))}
-        if (
-            not (glance.has_point or glance.has_comma)
-            or numbers.column_mark(source, index, data, shown) == mark
-        ):
-            pointed = f"replace(c{index}, ',', '.')" if glance.has_comma else f"c{index}"
-            return _as_numbers(text, index, f"try_cast({pointed} AS DOUBLE)", glance, named)
-    return _classify_spellings(source, text, index, data, named, as_text)
+        shown = dict.fromkeys(numbers.MARKS, 0) | {mark: int(glance.shows_mark)}
+        return numbers.column_mark(self.source, self.index, self.data, shown) == mark
 
+    def _by_spellings(self, is_text: bool) -> Column | Omission:
+        """From a count of the rows, and of the different spellings, that have each form."""
+        cell = self.source.cell(self.index, is_level=is_text)
+        counts = self.band.rows(f"""
+            WITH raw AS (SELECT c{self.index}, count(*) AS n FROM {self.band.scan} GROUP BY ALL),
+            spellings AS (SELECT {cell} AS v, sum(n) AS n FROM raw GROUP BY ALL),
+            judged AS (
+                SELECT n, lower(v) IN ('true', 'false') AS truth,
+                    {numbers.is_number("v", "point")} AS point,
+                    {numbers.is_number("v", "comma")} AS comma,
+                    regexp_full_match(v, '{_LONG_NUMBER}') AS long
+                FROM spellings WHERE v IS NOT NULL)
+            SELECT {{
+                filled: sum(n), different: count(*), commonest: max(n),
+                numbers: sum(n) FILTER (point OR comma),
+                different_numbers: count(*) FILTER (point OR comma),
+                point: count(*) FILTER (point AND NOT comma),
+                comma: count(*) FILTER (comma AND NOT point),
+                long: sum(n) FILTER (long), different_long: count(*) FILTER (long),
+                truths: sum(n) FILTER (truth)}}
+            FROM judged""")[0][0]
+        count = {name: value or 0 for name, value in counts.items()}
+        filled, different = count["filled"], count["different"]
+        is_long = count["long"] > filled / 2 and count["different_long"] > 0.9 * count["long"]
+        if is_long and not self.is_named:
+            return "identifier"
+        if not is_text:
+            if count["truths"] == filled:  # as a boolean column of any other format
+                is_true = f"(lower({cell}) = 'true')::DOUBLE"
+                return replace(self.text, kind="number", expression=is_true)
+            if count["numbers"] == filled:
+                shown = {mark: count[mark] for mark in numbers.MARKS}
+                mark = numbers.column_mark(self.source, self.index, self.data, shown)
+                return self._as_numbers(numbers.as_number(cell, mark), _Glance())
+            if count["numbers"] > filled / 2 or count["different_numbers"] > different / 2:
+                raise self._words_among_numbers(cell, count["numbers"], filled)
+        is_thin = different >= suspect_values.HUNDREDS and count["commonest"] < filled / 100
+        if (different > filled / 2 or is_thin) and not self.is_named:
+            return "identifier"
+        return replace(self.text, level_count=max(different, 2))
 
-def _as_numbers(
-    text: Column, index: int, number: str, glance: _Glance | None, named: bool
-) -> Column | Omission:
-    band = text.source
-    blanks = [n for n in map(as_number, band.declared(band.missing, index)) if not math.isnan(n)]
-    if cases := [
-        f"WHEN {double(stored)} THEN {'NULL' if code in blanks else double(code)}"
-        for code in (*blanks, *text.special)
-        for stored in _as_stored(code, band.types[index])
-        if code in blanks or stored != code
-    ]:
-        number = f"(CASE {number} {' '.join(cases)} ELSE {number} END)"
-    column = replace(text, kind="number", expression=number)
-    if glance and glance.low is not None and glance.high is not None:
-        low, high = glance.low, glance.high
-        is_no_id = high - low < identifiers.HUNDREDS - 1 or high % 1 or low % 1
-        if math.isfinite(high - low) and (named or (is_no_id and high < identifiers.FIRST_MONTH)):
+    def _words_among_numbers(self, cell: str, numeric: int, filled: int) -> InputError:
+        is_word = f"NOT ({numbers.is_number('v', 'point')} OR {numbers.is_number('v', 'comma')})"
+        row, first = self.band.first(cell, is_word) or (0, "")
+        words = self.band.distinct(
+            cell, most=11, condition=f"{is_word} AND v != {sql.literal(first)}"
+        )
+        more = f" (nor {quoted([word[:60] for word in words], most=10)})" if words else ""
+        message = (
+            f"{first[:60]!r} is not a number{more}, but {numeric:,} of the column's {filled:,} "
+            "values are. Declare such words with --missing, or read the column as text with --text."
+        )
+        return self.band.fault(self.index, row, message, "--missing", "--text")
+
+    def _as_numbers(self, number: str, glance: _Glance) -> Column | Omission:
+        """A number column, unless its values show it to hold dates or identifiers."""
+        band = self.band
+        column = replace(self.text, kind="number", expression=self._as_declared(number))
+        if glance.low is not None and glance.high is not None:
+            span = glance.high - glance.low
+            is_no_id = span < suspect_values.HUNDREDS - 1 or glance.high % 1 or glance.low % 1
+            is_quantity = is_no_id and glance.high < suspect_values.FIRST_MONTH
+            if math.isfinite(span) and (self.is_named or is_quantity):
+                return column
+        # Of a long file, a sample will do for dates. The rest is counted by queries.
+        stride = math.ceil(band.count / LONG_ROWS)
+        values = column.read(np.arange(0, band.count, stride) if stride > 1 else None)
+        finite = values.finite().present()
+        cells = f"(SELECT {column.expression} AS v FROM {band.scan})"
+        if stride > 1:
+            tallies = "count(*) FILTER (isfinite(v)), count(*) FILTER (isinf(v))"
+            rows, infinities = band.rows(f"SELECT {tallies} FROM {cells}")[0]
+        else:
+            rows, infinities = len(finite), len(values.present()) - len(finite)
+        column = replace(column, infinities=infinities)
+        if self.is_named:
             return column
-    stride = -(-band.count // LONG_ROWS)
-    values = column.read(np.arange(0, band.count, stride) if stride > 1 else None)
-    finite = values.finite().present()
-    rows, infinities = len(finite), len(values.present()) - len(finite)
-    cells = f"(SELECT {number} AS v FROM {band.scan})"
-    if stride > 1:  # those were only a sample, which will do for dates
-        tallies = "count(*) FILTER (isfinite(v)), count(*) FILTER (isinf(v))"
-        rows, infinities = band.rows(f"SELECT {tallies} FROM {cells}")[0]
-    if not named:
         days = (f"{value:.15g}" for value in finite[:: len(finite) // 50 + 1])
-        in_range = len(finite) and finite.min() >= 1900_01_01 and finite.max() < 2200_01_01
-        if identifiers.are_months(finite) or (in_range and dates.are_dates(days)):
+        may_be_days = len(finite) and finite.min() >= 1900_01_01 and finite.max() < 2200_01_01
+        if suspect_values.are_months(finite) or (may_be_days and dates.are_dates(days)):
             return "date"
         if stride > 1:
-            is_whole = "isfinite(v) AND v = floor(v)"
-            whole = band.arrays(
-                f"SELECT v, count(*) FROM {cells} WHERE {is_whole} GROUP BY v ORDER BY v"
+            whole_cells = f"{cells} WHERE isfinite(v) AND v = floor(v)"
+            whole, counts = band.arrays(
+                f"SELECT v, count(*) FROM {whole_cells} GROUP BY v ORDER BY v"
             )
         else:
-            whole = list(np.unique(finite[finite == np.floor(finite)], return_counts=True))
-        if identifiers.are_identifiers(whole[0], whole[1], rows):
-            return "identifier"
-    return replace(column, infinities=infinities)
+            whole, counts = np.unique(finite[finite == np.floor(finite)], return_counts=True)
+        return "identifier" if suspect_values.are_identifiers(whole, counts, rows) else column
+
+    def _as_declared(self, number: str) -> str:
+        """SQL that blanks the numbers of `--missing`, and restores codes that 32 bits changed."""
+        declared = map(as_number, self.source.missing_words(self.index))
+        blanks = [code for code in declared if not math.isnan(code)]
+        cases = [
+            f"WHEN {sql.double(stored)} THEN {'NULL' if code in blanks else sql.double(code)}"
+            for code in (*blanks, *self.text.special)
+            for stored in _as_stored(code, self.source.types[self.index])
+            if code in blanks or stored != code
+        ]
+        return f"(CASE {number} {' '.join(cases)} ELSE {number} END)" if cases else number
 
 
 def _as_stored(code: float, sql_type: str) -> set[float]:
-    """In 32 bits -9.9 is -9.899999618..., and 99999999 is 100000000."""
+    """In 32 bits, which end near 1e38, -9.9 is -9.899999618..., and 99999999 is 100000000."""
     if abs(code) > 1e38 or not (sql_type == "FLOAT" or code % 1):
         return {code}
     return {code, float(np.float32(code)), float(str(np.float32(code)))}
-
-
-def _classify_spellings(
-    source: Source, text: Column, index: int, data: Data, named: bool, as_text: bool
-) -> Column | Omission:
-    band, cell = text.source, text.expression if as_text else source.cell(index)
-    if not as_text and dates.are_dates(band.sample(cell)):
-        return text if named else "date"
-    counts = band.rows(f"""
-        WITH spellings AS (SELECT c{index}, count(*) AS n FROM {band.scan} GROUP BY ALL),
-        tallies AS (SELECT {cell} AS v, sum(n) AS n FROM spellings GROUP BY ALL),
-        judged AS (
-            SELECT n, lower(v) IN ('true', 'false') AS truth,
-                {numbers.is_number("v", "point")} AS point,
-                {numbers.is_number("v", "comma")} AS comma,
-                regexp_full_match(v, '{_LONG_NUMBER}') AS long
-            FROM tallies WHERE v IS NOT NULL)
-        SELECT sum(n), count(*), sum(n) FILTER (point OR comma), count(*) FILTER (point OR comma),
-            count(*) FILTER (point AND NOT comma), count(*) FILTER (comma AND NOT point),
-            sum(n) FILTER (long), count(*) FILTER (long), sum(n) FILTER (truth), max(n)
-        FROM judged""")[0]
-    filled, distinct, numeric, distinct_numeric, point, comma, long, distinct_long, truths, most = (
-        count or 0 for count in counts
-    )
-    if long > filled / 2 and distinct_long > 0.9 * long and not named:
-        return "identifier"
-    if truths == filled and not as_text:  # as a boolean column of any other format
-        return replace(text, kind="number", expression=f"(lower({cell}) = 'true')::DOUBLE")
-    if numeric == filled and not as_text:
-        mark = numbers.column_mark(source, index, data, {"point": point, "comma": comma})
-        return _as_numbers(text, index, numbers.as_number(cell, mark), None, named)
-    if (numeric > filled / 2 or distinct_numeric > distinct - distinct_numeric) and not as_text:
-        raise _words_among_numbers(text, cell, numeric, filled)
-    is_identifier = distinct > filled / 2 or (
-        distinct >= identifiers.HUNDREDS and most < filled / 100
-    )
-    return (
-        "identifier" if is_identifier and not named else replace(text, spellings=max(distinct, 2))
-    )
-
-
-def _words_among_numbers(text: Column, cell: str, numeric: int, filled: int) -> InputError:
-    band = text.source
-    is_word = f"NOT ({numbers.is_number('v', 'point')} OR {numbers.is_number('v', 'comma')})"
-    place, first = band.first(cell, is_word) or ("", "")
-    distinct = (
-        f"SELECT DISTINCT {cell} AS v FROM {band.scan} WHERE {is_word} AND v != {literal(first)}"
-    )
-    others = [
-        repr(word[:60]) for (word,) in band.rows(f"{distinct} ORDER BY v LIMIT {_MOST_WORDS}")
-    ]
-    more = f" (nor {', '.join(others)}{', ...' * (len(others) == _MOST_WORDS)})" if others else ""
-    return InputError(
-        f"{band.title}, column {text.name!r}, {place}: {first[:60]!r} is not a number{more}, but "
-        f"{numeric:,} of the column's {filled:,} values are. Declare such words with --missing, or "
-        "read the column as text with --text."
-    )

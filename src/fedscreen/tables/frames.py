@@ -1,14 +1,16 @@
-"""A pandas, polars or Arrow table as a Parquet file."""
+"""A pandas, polars or Arrow table, or a Feather file, as a Parquet file."""
 
 import json
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from fedscreen.errors import InputError
 from fedscreen.store.scratch import new_path
-from fedscreen.tables.source import database, literal, write_query
+from fedscreen.tables import sql
 
-_TITLE = "the table"
+TITLE = "the table"
 
 
 class _ArrowStream:
@@ -18,58 +20,72 @@ class _ArrowStream:
         self.__arrow_c_stream__ = frame.__arrow_c_stream__
 
 
+def read_feather(path: Path, title: str) -> Any:
+    arro3 = _arro3(f"{title} is a Feather file.")
+    try:
+        return arro3.io.read_ipc(path).read_all()
+    except Exception as error:  # the library raises no narrower kind
+        raise InputError(f"{title} is not a readable Feather file: {error}.") from None
+
+
 def write_frame(frame: Any, scratch: Path) -> Path:
-    """A column that DuckDB cannot read is written as one that no job takes."""
-    if hasattr(frame, "reset_index"):
-        frame = frame.reset_index([n for n in frame.index.names if n and n not in frame.columns])
-        names, types = list(frame.columns), [kind.name for kind in frame.dtypes]
-        frame = frame.set_axis([f"c{i}" for i in range(len(names))], axis=1)
-        partly_read = ("period", "interval", "category")
-        frame = frame.astype(
-            {f"c{i}": "string" for i, t in enumerate(types) if t.startswith(partly_read)}
-        )
-    elif hasattr(frame, "dtypes") and hasattr(frame, "__arrow_c_stream__"):
-        names, types = list(frame.columns), list(map(str, frame.dtypes))
-    elif hasattr(frame, "__arrow_c_stream__"):
-        from arro3.core import DataType, Table
+    """A column that DuckDB cannot read is written as a column of lists, which no job takes."""
+    names, types, select = _opened(frame)
+    # Names and categories are noted as pandas notes them, which `parquet` reads.
+    noted = [{"field_name": f"c{i}", "name": str(name)} for i, name in enumerate(names)]
+    for column, kind in zip(noted, types, strict=True):
+        if re.search(r"(?i)^categor|^enum|\bdictionary\b", str(kind)):
+            column["pandas_type"] = "categorical"
+    metadata = f", KV_METADATA {{pandas: {sql.literal(json.dumps({'columns': noted}))}}}"
 
-        frame = Table.from_arrow(frame)
-        names = frame.column_names
-        types = ["category" * DataType.is_dictionary(kind) for kind in frame.schema.types]
-    else:
-        raise InputError("Data must be a path, or a pandas, polars or Arrow table.")
-    noted = [
-        {"field_name": f"c{i}", "name": str(name)}
-        | ({"pandas_type": "categorical"} if kind.lower().startswith(("categor", "enum")) else {})
-        for i, (name, kind) in enumerate(zip(names, types, strict=True))
-    ]
-    options = f", KV_METADATA {{pandas: {literal(json.dumps({'columns': noted}))}}}"
-
-    def write(places: list[int], width: int) -> Path:
-        if hasattr(frame, "iloc"):
-            part = frame.iloc[:, places]
-        else:
-            part = _ArrowStream(
-                frame[:, places] if hasattr(frame, "dtypes") else frame.select(places)
-            )
-        is_read, target = set(places), new_path(scratch)
-        wanted = range(width) if width else places
-        selection = ", ".join(f"c{i}" if i in is_read else f"[NULL::INT] AS c{i}" for i in wanted)
-        query = f"SELECT {selection} FROM frame AS t({', '.join(f'c{i}' for i in places)})"
-        with database(scratch, _TITLE) as cursor:
-            cursor.register("frame", part)
-            cursor.execute(write_query(query, len(wanted), target, options))
+    def write(wanted: list[int], readable: list[int]) -> Path:
+        unread = set(wanted).difference(readable)
+        selection = ", ".join(f"[NULL::INT] AS c{i}" if i in unread else f"c{i}" for i in wanted)
+        query = f"SELECT {selection} FROM frame AS t({sql.columns(readable)})"
+        target = new_path(scratch)
+        with sql.database(scratch, TITLE) as cursor:
+            cursor.register("frame", select(readable))
+            cursor.execute(sql.write_query(query, len(wanted), target, metadata))
         return target
 
-    def is_readable(place: int) -> bool:
+    def is_readable(index: int) -> bool:
         try:
-            write([place], 0).unlink()
+            write([index], [index]).unlink()
         except InputError:
             return False
         return True
 
     everything = list(range(len(names)))
     try:
-        return write(everything, len(names))
+        return write(everything, everything)
     except InputError:
-        return write(list(filter(is_readable, everything)) or everything, len(names))
+        return write(everything, list(filter(is_readable, everything)) or everything)
+
+
+def _opened(frame: Any) -> tuple[Sequence[Any], Sequence[Any], Callable[[list[int]], Any]]:
+    """A table's names and types, and a function that gives DuckDB some of its columns."""
+    if hasattr(frame, "reset_index"):  # pandas
+        frame = frame.reset_index([n for n in frame.index.names if n and n not in frame.columns])
+        types = [kind.name for kind in frame.dtypes]
+        partly_read = ("period", "interval", "category")  # by DuckDB, which gets them as text
+        as_text = {f"c{i}": "string" for i, t in enumerate(types) if t.startswith(partly_read)}
+        plain = frame.set_axis([f"c{i}" for i in range(len(types))], axis=1).astype(as_text)
+        return list(frame.columns), types, lambda indices: plain.iloc[:, indices]
+    if not hasattr(frame, "__arrow_c_stream__"):
+        raise InputError("Data must be a path, or a pandas, polars or Arrow table.")
+    if hasattr(frame, "dtypes"):  # polars
+        return frame.columns, frame.dtypes, lambda indices: _ArrowStream(frame[:, indices])
+    if not hasattr(frame, "column_names"):
+        frame = _arro3("The data is an Arrow stream.").core.Table.from_arrow(frame)
+    return frame.column_names, frame.schema.types, lambda some: _ArrowStream(frame.select(some))
+
+
+def _arro3(reason: str) -> Any:
+    try:
+        import arro3.core
+        import arro3.io
+    except ImportError:
+        raise InputError(
+            f"{reason} To read it, install fedscreen with its [arrow] extra."
+        ) from None
+    return arro3

@@ -8,7 +8,7 @@ from datetime import date
 import numpy as np
 
 from fedscreen.arrays import Bools, Words
-from fedscreen.config.settings import HOLDOUT, Party
+from fedscreen.config.settings import HOLDOUT, Data, Party
 from fedscreen.errors import InputError
 from fedscreen.store.pool import Workers
 from fedscreen.tables import dates
@@ -16,11 +16,12 @@ from fedscreen.tables.dataset import Dataset
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
 from fedscreen.tables.label import meaning, meant
+from fedscreen.tables.source import Source
 
 
 @dataclass(frozen=True)
 class Split:
-    """With a value for each row of the file."""
+    """The arrays have an entry for each row of the file."""
 
     people: Words  # a digest of its person that is the same with every partner
     is_held: Bools
@@ -30,36 +31,41 @@ class Split:
 def split(data: Dataset, settings: Party, keys: Keys, workers: Workers) -> Split:
     people = np.zeros(data.summary.rows, np.uint64)
     people[keys.rows()] = keys.plain_words([keys.most_distinct(keys.person)], workers)
-    return Split(people, *_held_out(data, settings, people))
+    job = settings.job
+    if job.holdout_from is not None:
+        is_held = _from_period(data, settings.data, str(job.holdout_from))
+        return Split(people, is_held, f"--holdout-from {job.holdout_from}")
+    if job.holdout_where is not None:
+        is_held = _with_value(data.source, job.holdout_column, job.holdout_where.partition("=")[2])
+        return Split(people, is_held, f"--holdout-where {job.holdout_where}")
+    share = HOLDOUT if job.holdout is None else job.holdout
+    # By the low half of the digest, since a cover list goes by the top.
+    return Split(people, people % 2**32 < share * 2**32, f"--holdout {share:g}")
 
 
 def first_held_period(data: Dataset, found: Split, periods: Periods | None) -> int | None:
-    """The one after the last in which any row trains."""
+    """The period after the last in which any row trains."""
     if periods is None or data.label is None:
         return None
     training = periods.read()[~found.is_held & ~np.isnan(data.label.read().numbers)]
     return int(training[training < len(periods.names)].max(initial=-1)) + 1
 
 
-def _held_out(data: Dataset, settings: Party, people: Words) -> tuple[Bools, str]:
-    job = settings.job
-    if job.holdout_from is not None:
-        return _from_period(
-            data, settings, str(job.holdout_from)
-        ), f"--holdout-from {job.holdout_from}"
-    if job.holdout_where is not None:
-        index, value = (
-            data.source.find(job.holdout_column, "--holdout-where"),
-            job.holdout_where.partition("=")[2],
-        )
-        cells = data.source.around(index).texts(data.source.cell(index))
-        meanings = list(map(meaning, cells.levels or ()))
-        wanted = meant(data.source, index, value, meanings)
-        levels = [i for i, level in enumerate(meanings) if level == wanted]
-        return np.isin(cells.numbers, levels), f"--holdout-where {job.holdout_where}"
-    # The low half of the digest, since `cover` goes by the top.
-    share = HOLDOUT if job.holdout is None else job.holdout
-    return people % 2**32 < share * 2**32, f"--holdout {share:g}"
+def _with_value(source: Source, name: str, value: str) -> Bools:
+    index = source.find(name, "--holdout-where")
+    cells = source.around(index).texts(source.cell(index))
+    meanings = list(map(meaning, cells.levels or ()))
+    wanted = meant(source, index, value, meanings)
+    return np.isin(cells.numbers, [i for i, level in enumerate(meanings) if level == wanted])
+
+
+def _from_period(data: Dataset, settings: Data, period: str) -> Bools:
+    if data.time is None:
+        raise InputError("--holdout-from needs the date column. Name it with --time.")
+    first = _first_day(period, settings.date_order or "dmy")
+    days = dates.read_days(data.source, data.time, settings)
+    is_later = {spelling: day >= first for spelling, (day, _) in days.meanings.items()}
+    return days.source.coded(days.expression, is_later, blank=False).astype(bool)
 
 
 def _first_day(period: str, order: dates.Order) -> date:
@@ -71,18 +77,4 @@ def _first_day(period: str, order: dates.Order) -> date:
     raise InputError(
         "--holdout-from takes a period such as 2024-07, 2024-Q3, 2024-W27 or 2024-07-15, not "
         f"{period!r}."
-    )
-
-
-def _from_period(data: Dataset, settings: Party, period: str) -> Bools:
-    if data.time is None:
-        raise InputError("--holdout-from needs the date column. Name it with --time.")
-    first = _first_day(period, settings.data.date_order or "dmy")
-    source, days = (
-        data.source.around(data.time),
-        dates.read_days(data.source, data.time, settings.data)[0],
-    )
-    sides = {spelling: int(day >= first) for spelling, (day, _) in days.items()}
-    return np.asarray(
-        Periods(source, dates.day_text(source, data.time), ["before", "from"], sides).read() == 1
     )

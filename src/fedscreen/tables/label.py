@@ -12,14 +12,16 @@ from fedscreen.arrays import Ints
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
 from fedscreen.stats.bins import Values
+from fedscreen.tables import sql
 from fedscreen.tables.features import Column
-from fedscreen.tables.source import Source, literal
+from fedscreen.tables.source import Source, quoted
 
 _LABEL_LIKE = re.compile(
     r"(^|[\W_])(y|label|target|bad|good|default(ed)?|outcome|status|creditability|fraud)([\W_]|$)"
     r"|标签|违约|逾期|好坏",
     re.IGNORECASE,
 )
+_MOST_SPELLINGS = 1000
 
 
 @dataclass(frozen=True)
@@ -30,20 +32,19 @@ class Label:
 
     def read(self, rows: Ints | None = None) -> Values:
         """1 for bad, 0 for good, and NaN where it is blank."""
-        spellings = ", ".join(map(literal, self.bad_spellings))
+        spellings = sql.literals(self.bad_spellings)
         return self.source.numbers(f"({self.text} IN ({spellings}))::DOUBLE", rows)
 
 
 def read_label(source: Source, index: int, data: Data) -> Label:
-    text, column = source.cell(index), f"The label {source.names[index]!r}"
-    distinct = f"SELECT DISTINCT {text} AS v FROM {source.scan} WHERE v IS NOT NULL"
-    spellings = [row[0] for row in source.rows(f"{distinct} ORDER BY v LIMIT 1000")]
+    text = source.cell(index)
+    column = f"The label {source.names[index]!r}"
+    spellings = source.distinct(text, most=_MOST_SPELLINGS)
     classes = {meaning(spelling): spelling for spelling in spellings}
-    shown = ", ".join(map(repr, list(classes.values())[:5])) + (", ..." if len(classes) > 5 else "")
+    shown = quoted(list(classes.values()), most=5)
     if len(classes) != 2:
-        found = (
-            f"{len(classes) if len(spellings) < 1000 else 'many'} ({shown})" if classes else "none"
-        )
+        count = len(classes) if len(spellings) < _MOST_SPELLINGS else "many"
+        found = f"{count} ({shown})" if classes else "none"
         raise InputError(
             f"{column} needs exactly two values, but it has {found}. Keep one good and one bad "
             "class, and leave the label blank in rows that are neither."
@@ -57,7 +58,7 @@ def read_label(source: Source, index: int, data: Data) -> Label:
     label = Label(source, text, tuple(text for text in spellings if meaning(text) == bad))
     if data.bad is None:
         classed = label.read().present()
-        # Three deviations, so that a sample that was balanced at random passes.
+        # Three deviations of 0.5 / √n, so that a sample that was balanced at random passes.
         if classed.mean() > 0.5 + 1.5 / math.sqrt(len(classed)):
             raise InputError(
                 f"{column} has the values {shown}, and by default {classes[bad]!r} is bad, which "

@@ -1,4 +1,4 @@
-"""Parquet files as a `Source`, from a private copy, so that a job sees one version of them."""
+"""Parquet files as a `Source`, with the names and categories that pandas noted in them."""
 
 import json
 import shutil
@@ -11,9 +11,9 @@ from fedscreen.config.settings import Data, legible
 from fedscreen.errors import InputError
 from fedscreen.results.notes import Note, note
 from fedscreen.store.scratch import new_path
-from fedscreen.tables.source import Band, Source, checked_names, in_bands, path_literal, write_query
+from fedscreen.tables import sql
+from fedscreen.tables.source import Band, Source, checked_names, in_bands
 
-MAGIC = b"PAR1"
 _TABLE_FORMATS = {
     "_delta_log": "a Delta",
     ".hoodie": "a Hudi",
@@ -21,20 +21,22 @@ _TABLE_FORMATS = {
 }
 
 
-def files_of(folder: Path) -> list[Path]:
-    """All but the hidden ones, such as _SUCCESS."""
-    found = (file for file in sorted(folder.rglob("*")) if file.is_file())
-    return [f for f in found if not any(part[0] in "._" for part in f.relative_to(folder).parts)]
+def files_of(path: Path) -> list[Path]:
+    """A file itself, or all in a folder but the hidden ones, such as _SUCCESS."""
+    if not path.is_dir():
+        return [path]
+    found = (file for file in sorted(path.rglob("*")) if file.is_file())
+    return [f for f in found if not any(part[0] in "._" for part in f.relative_to(path).parts)]
 
 
 def is_parquet(file: Path) -> bool:
     with file.open("rb") as opened:
-        return opened.read(4) == MAGIC or file.suffix.lower() in (".parquet", ".parq", ".pq")
+        return opened.read(4) == b"PAR1" or file.suffix.lower() in (".parquet", ".parq", ".pq")
 
 
 def from_folder(folder: Path, data: Data, scratch: Path) -> tuple[Source, list[Note]]:
-    # The log of such a table may lie above a partition that was named directly.
-    roots = [folder.absolute()]
+    """All its Parquet files as one table, from a private copy."""
+    roots = [folder.absolute()]  # a table's log may lie above a partition that was named directly
     while "=" in roots[-1].name or roots[-1].name == "data":
         roots.append(roots[-1].parent)
     for pattern, kind in _TABLE_FORMATS.items():
@@ -56,17 +58,18 @@ def from_folder(folder: Path, data: Data, scratch: Path) -> tuple[Source, list[N
     for file, target in files.items():
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, target)
-    listed = ", ".join(map(path_literal, files.values()))
+    listed = ", ".join(map(sql.path_literal, files.values()))
     title = legible(folder.name)
-    partial = Source(title, (), (), (), scratch).rows(
+    partial = Source(title, scratch).rows(
         f"SELECT any_value(name) FROM parquet_schema([{listed}]) "
         "WHERE coalesce(num_children, 0) = 0 "
         f"GROUP BY lower(name) HAVING count(DISTINCT file_name) < {len(files)} ORDER BY 1 LIMIT 10"
     )
-    others = [legible(file.name) for file in is_data if not is_data[file]]
-    notes = [note("other-files", names=", ".join(others[:10]))] if others else []
+    notes = []
+    if others := [legible(file.name) for file in is_data if not is_data[file]]:
+        notes.append(note("other-files", names=", ".join(others[:10])))
     if partial:
-        notes.append(note("partial-columns", names=", ".join(n for (n,) in partial)))
+        notes.append(note("partial-columns", names=", ".join(name for (name,) in partial)))
     return from_own_files(title, list(files.values()), data, scratch, is_partitioned), notes
 
 
@@ -75,20 +78,20 @@ def from_own_files(
 ) -> Source:
     """The files lie in scratch, and may be removed."""
     whole = Band(tuple(map(str, paths)), (), is_partitioned)
-    source = Source(title, (whole,), (), (), scratch)
+    source = Source(title, scratch)
     described = source.rows(f"DESCRIBE FROM {whole.relation}")
     stored = _stored_names(source, paths[0])
     stored += [row[0] for row in described[len(stored) :]]
-    noted = _pandas_columns(source, paths[0])
-    names = checked_names(title, [str(noted.get(n, {}).get("name") or n) for n in stored])
+    by_name = _pandas_columns(source, paths[0])
+    noted = [by_name.get(name, {}) | {"stored": name} for name in stored]
+    names = checked_names(title, [str(column.get("name") or column["stored"]) for column in noted])
+    categories = (i for i, column in enumerate(noted) if column.get("pandas_type") == "categorical")
     source = replace(
         source,
         bands=(replace(whole, columns=tuple(range(len(names)))),),
         names=names,
         types=tuple(row[1] for row in described),
-        categories=frozenset(
-            i for i, n in enumerate(stored) if noted.get(n, {}).get("pandas_type") == "categorical"
-        ),
+        categories=frozenset(categories),
     )
     # Impala stores text as plain bytes.
     texts = {
@@ -103,7 +106,7 @@ def from_own_files(
     def write_band(columns: tuple[int, ...]) -> Band:
         selection = ", ".join(f"decode(c{i})" if i in texts else f"c{i}" for i in columns)
         target = new_path(scratch)
-        source.rows(write_query(f"SELECT {selection} FROM {source.scan}", len(columns), target))
+        source.rows(sql.write_query(f"SELECT {selection} FROM {source.scan}", len(columns), target))
         return Band((str(target),), columns)
 
     with ThreadPoolExecutor(2) as threads:  # DuckDB gives a short file only one
@@ -116,19 +119,22 @@ def from_own_files(
 
 def _stored_names(source: Source, path: Path) -> list[str]:
     """DuckDB itself would rename a column that differs from another only in case."""
-    names, nested = [], 0
-    schema = source.rows(f"SELECT name, num_children FROM parquet_schema({path_literal(path)})")
+    names = []
+    nested = 0  # entries still to come that lie inside the last column
+    schema = source.rows(f"SELECT name, num_children FROM parquet_schema({sql.path_literal(path)})")
     for name, children in schema[1:]:
-        names += [] if nested else [name]
-        nested += (children or 0) - bool(nested)
+        if nested:
+            nested -= 1
+        else:
+            names.append(name)
+        nested += children or 0
     return names
 
 
 def _pandas_columns(source: Source, path: Path) -> dict[str, Any]:
     """What pandas, or `frames`, noted of each column: its name, and whether it holds categories."""
-    notes = f"SELECT value FROM parquet_kv_metadata({path_literal(path)}) WHERE key = 'pandas'"
+    metadata = f"parquet_kv_metadata({sql.path_literal(path)})"
+    found = source.rows(f"SELECT value FROM {metadata} WHERE key = 'pandas'")
     return {
-        column.get("field_name"): column
-        for (text,) in source.rows(notes)
-        for column in json.loads(text)["columns"]
+        each.get("field_name"): each for (text,) in found for each in json.loads(text)["columns"]
     }

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedscreen.arrays import Bools, Ints, Words
 from fedscreen.privacy.guards import SUPPORT
-from fedscreen.stats.groups import are_first
+from fedscreen.stats.period_runs import are_first
 from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import fetch, store
 from fedscreen.tables.dates import Periods
@@ -17,17 +17,21 @@ from fedscreen.tables.label import Label
 
 _STANDING = np.dtype([("person", "<i8"), ("turn", "<i8")])
 _LEAST_AGREEMENT = 0.1  # the correlation of a row with the next of the same part
-_MANY = 1 << 18
+_DEVIATIONS = 6  # by which that correlation must also pass chance, which is √pairs
+_MANY = 1 << 18  # people, who are enough for `one_each`
 SET_ASIDE = -1  # the turn of a row whose person has an earlier one in the same period
 
 
 @dataclass(frozen=True)
 class People:
-    """A person's rows take turns, the labelled first and then by digest. Turn 0 is the chosen."""
+    """Whose each row is, and its turn: its rank among that person's rows.
+
+    Labelled rows come first, and then digests decide. Turn 0 stands for the person.
+    """
 
     parts: tuple[int, ...]  # of the key, that name a person
     count: int
-    standings: Path | None  # for each row of the file; None if nobody has two
+    standings: Path | None  # each row's person and turn; None if nobody has two
 
     def of(self, rows: Ints) -> tuple[Ints, Ints]:
         """Each row's person and turn."""
@@ -44,14 +48,16 @@ def find(
     periods: Periods | None,
     workers: Workers,
 ) -> People:
-    """It depends on no order of rows, and on a partner only through its spelling of IDs."""
+    """Rows that agree in these parts of the key are one person's. Their order does not matter."""
     if len(parts) == len(keys.shapes):
         return People(parts, keys.count, None)
-    rows, persons = keys.rows(), _words(keys, parts, workers)
+    rows = keys.rows()
+    persons = _words(keys, parts, workers)
     is_unlabelled = np.isnan(label.read(rows).numbers) if label else np.zeros(len(rows), bool)
     digests = keys.plain_words(range(len(keys.shapes)), workers)
     order = np.lexsort([digests, is_unlabelled, persons])
-    rows, is_chosen = rows[order], are_first(persons[order])
+    rows = rows[order]
+    is_chosen = are_first(persons[order])
     if is_chosen.all():
         return People(parts, keys.count, None)
     person = is_chosen.cumsum() - 1
@@ -65,20 +71,24 @@ def find(
 
 
 def parts_that_bind(keys: Keys, facts: Iterable[Bools], workers: Workers) -> tuple[int, ...]:
-    """The key's `person`; or just its most distinct part, if rows that share that agree in a fact.
+    """The parts that name a person: the key's `person`, or only its most distinct part.
 
-    No reader could tell another part that counts months from one that numbers branches.
+    Another part may count months, or number branches, and its spelling does not say which. But
+    if rows that share the most distinct part agree in one of the `facts`, they are one person's.
     """
     if len(keys.person) < 2:
         return keys.person
     part = keys.most_distinct(keys.person)
     firsts = np.unique(_words(keys, keys.person, workers), return_index=True)[1]
     words = _words(keys, (part,), workers)[firsts]
-    rows, are_paired = keys.rows()[firsts][np.argsort(words)], np.diff(np.sort(words)) == 0
-    least = max(_LEAST_AGREEMENT * len(rows), 6 * are_paired.sum() ** 0.5)
-    for fact in (fact[rows] for fact in (facts if are_paired.sum() > least else ())):
-        centred = fact - fact.mean()
-        is_varied = SUPPORT <= fact.sum() <= len(rows) - SUPPORT
+    rows = keys.rows()[firsts][np.argsort(words)]
+    are_paired = np.diff(np.sort(words)) == 0  # whether each row shares the part with the next
+    least = max(_LEAST_AGREEMENT * len(rows), _DEVIATIONS * are_paired.sum() ** 0.5)
+    if are_paired.sum() <= least:
+        return keys.person
+    for fact in facts:
+        centred = fact[rows] - fact[rows].mean()
+        is_varied = SUPPORT <= fact[rows].sum() <= len(rows) - SUPPORT
         if is_varied and (centred[1:] * centred[:-1])[are_paired].sum() > least * centred.var():
             return (part,)
     return keys.person
@@ -86,12 +96,14 @@ def parts_that_bind(keys: Keys, facts: Iterable[Bools], workers: Workers) -> tup
 
 def one_each(keys: Keys, parts: tuple[int, ...], workers: Workers) -> tuple[Ints, int]:
     """A row for each of many people, from all over the file; and the most rows that one has."""
-    rows, most = keys.rows(), 1
+    rows = keys.rows()
+    most = 1
     if len(parts) < len(keys.shapes):
         order = np.argsort(_words(keys, tuple(range(len(keys.shapes))), workers))
         persons = _words(keys, parts, workers)[order]
         _, firsts, counts = np.unique(persons, return_index=True, return_counts=True)
-        rows, most = rows[order[firsts]], int(counts.max())
+        rows = rows[order[firsts]]
+        most = int(counts.max())
     return np.sort(rows[:: 1 + len(rows) // _MANY]), most
 
 

@@ -1,4 +1,4 @@
-"""Any supported input as a `Source` in scratch."""
+"""Any supported input as a `Source` in scratch, so that a job sees one version of it."""
 
 import dataclasses
 import hashlib
@@ -12,10 +12,8 @@ from fedscreen.config.settings import Data, legible
 from fedscreen.errors import InputError
 from fedscreen.results.notes import Note, note
 from fedscreen.store.scratch import new_path
-from fedscreen.tables import delimited, formats, parquet, statistical
+from fedscreen.tables import delimited, formats, frames, parquet, statistical
 from fedscreen.tables.faults import Faults
-from fedscreen.tables.frames import write_frame
-from fedscreen.tables.header import detect_encoding
 from fedscreen.tables.source import Source
 
 Version = tuple[tuple[object, ...], ...]
@@ -23,22 +21,22 @@ Version = tuple[tuple[object, ...], ...]
 
 def version_of(path: str | None) -> Version:
     """Changes whenever the data is written or replaced."""
-    found = ((file, file.stat()) for file in (_files(Path(path)) if path else ()))
+    found = ((file, file.stat()) for file in (parquet.files_of(Path(path)) if path else ()))
     return tuple((file, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in found)
 
 
 def stage(data: Data, frame: Any, scratch: Path, faults: Faults) -> tuple[Source, str, list[Note]]:
     """The source, the SHA-256 of what it was made from, and notes on how that was read."""
     if frame is not None:
-        file = write_frame(frame, scratch)
+        file = frames.write_frame(frame, scratch)
         sha256 = _sha256([file])
-        return parquet.from_own_files("the table", [file], data, scratch), sha256, []
+        return parquet.from_own_files(frames.TITLE, [file], data, scratch), sha256, []
     if data.path is None:
         raise InputError("There is no data to read. Set path under [data].")
     path = Path(data.path)
     if path.is_dir():
         source, notes = parquet.from_folder(path, data, scratch)
-        return source, _sha256(list(filter(parquet.is_parquet, _files(path)))), notes
+        return source, _sha256(list(filter(parquet.is_parquet, parquet.files_of(path)))), notes
     source, notes = _from_file(path, legible(path.name), data, scratch, faults)
     return source, _sha256([path]), notes
 
@@ -49,21 +47,20 @@ def _from_file(
     own = new_path(scratch)
     kind = formats.format_of(path, title)
     if data.names and kind not in ("text", "workbook", "packed"):
-        raise InputError(f"{title} has column names of its own, so it takes no --names.")
+        message = f"{title} has column names of its own, so it takes no --names."
+        raise InputError(message, flags=["--names"])
     match kind:
         case "text":
-            encoding = data.encoding or detect_encoding(path, title)
-            source, notes = delimited.read(path, encoding, title, data, scratch, faults)
+            encoding = data.encoding or formats.encoding_of(path, title)
+            source, notes = delimited.Reader(title, data, scratch, faults).read(path, encoding)
             return source, [note("encoding", encoding=encoding), *notes]
         case "workbook":
             from fedscreen.tables import workbook
 
             notes, unsaved = workbook.to_text(path, title, data.sheet, own)
-            as_csv = replace(data, separator=",")
-            source, more = delimited.read(
-                own, "utf-8", title, as_csv, scratch, faults, is_grid=True
-            )
-            return dataclasses.replace(source, unsaved=unsaved), notes + more
+            reader = delimited.Reader(title, replace(data, separator=","), scratch, faults)
+            source, more_notes = reader.read(own, "utf-8", is_sheet=True)
+            return dataclasses.replace(source, unsaved=unsaved), notes + more_notes
         case "packed":
             if path.parent == scratch:
                 raise InputError(f"{title} is packed twice over. Unpack it first.")
@@ -74,14 +71,10 @@ def _from_file(
         case "parquet":
             shutil.copyfile(path, own)
         case "feather":
-            own = write_frame(formats.read_feather(path, title), scratch)
+            own = frames.write_frame(frames.read_feather(path, title), scratch)
         case _:
             return statistical.read(path, title, kind, data, scratch), []
     return parquet.from_own_files(title, [own], data, scratch), []
-
-
-def _files(path: Path) -> list[Path]:
-    return parquet.files_of(path) if path.is_dir() else [path]
 
 
 def _sha256(files: list[Path]) -> str:

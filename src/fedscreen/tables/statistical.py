@@ -22,30 +22,32 @@ _DATES = {
     r"%-?t[cC].*": ("ms", "1960-01"),
     r"(MOYR|QYR|WKYR)\d*": ("s", "1582-10-14"),
     r"(DT[A-Z]+|NLDATM[A-Z]*|[BE]8601D[TZ])[\d.]*": ("s", "1960-01"),
-    r"(MONYY|MMYY|YYMM|YYMON|YYQ|YEAR|JULIAN|WORDDAT|NLDATE|EURDF|WEEK[UVW])[A-Z]*[\d.]*": (
-        "D",
-        "1960-01",
-    ),
+    r"(MONYY|MMYY|YYMM|YYMON|YYQ|YEAR|JULIAN)[A-Z]*[\d.]*": ("D", "1960-01"),
+    r"(WORDDAT|NLDATE|EURDF|WEEK[UVW])[A-Z]*[\d.]*": ("D", "1960-01"),
 }
 
 
 def read(path: Path, title: str, kind: Format, data: Data, scratch: Path) -> Source:
     """A column whose every value has a label holds those labels."""
     frame, about = _opened(path, title, kind, data.encoding)
-    labelled = list[tuple[int, str, str]]()
-    for index, name in enumerate(frame.columns):
-        column, labels = frame[name], about.variable_value_labels.get(name)
-        is_special = column.isin(_special_codes(list(frame.columns), index, data))
+    names = list(frame.columns)
+    ids = {find_column(names, name) for name in data.id}
+    not_features = {*ids, find_column(names, data.label), find_column(names, data.time)}
+    labelled: list[tuple[int, str, str]] = []
+    for index, name in enumerate(names):
+        column = frame[name]
+        labels = about.variable_value_labels.get(name)
+        # SPSS's own codes for missing values are blanks, unless `--special` names them.
+        is_special = column.isin([] if index in not_features else _codes(names, index, data))
         for span in about.missing_ranges.get(name, ()):
             column = column.mask(column.between(span["lo"], span["hi"]) & ~is_special)
         form = about.original_variable_types[name] or ""
         counted = next((unit for forms, unit in _DATES.items() if re.fullmatch(forms, form)), None)
-        is_key = any(find_column(list(frame.columns), part) == index for part in data.id)
         if form.lstrip("%-").startswith("tw"):  # Stata's years have 52 weeks each
             column = column.map(_stata_week, na_action="ignore").astype("string")
         elif counted and column.dtype.kind in "fi":
             column = _as_dates(column, *counted)
-        elif labels and not is_key and column.dropna().isin(list(labels)).all():
+        elif labels and index not in ids and column.dropna().isin(list(labels)).all():
             labelled += [(index, str(code), text) for code, text in labels.items()]
             column = column.map(labels).astype("category")
         elif about.readstat_variable_types[name] == "float":
@@ -65,26 +67,21 @@ def _opened(path: Path, title: str, kind: Format, encoding: str | None) -> tuple
             f"{title} is a {package} file. To read it, install fedscreen with its [sas] extra."
         ) from None
     keeps_codes = {"user_missing": True} if kind == "sav" else {}
+    reader = getattr(pyreadstat, f"read_{kind}")
     try:
-        frame, about = getattr(pyreadstat, f"read_{kind}")(
-            str(path), encoding=encoding, **keeps_codes
-        )
+        frame, about = reader(str(path), encoding=encoding, **keeps_codes)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise InputError(
             f"{title} is not a readable {package} file: {error}. If its text is at fault, name "
-            "its encoding with --encoding."
+            "its encoding with --encoding.",
+            flags=["--encoding"],
         ) from None
     return frame, about
 
 
-def _special_codes(names: list[str], index: int, data: Data) -> list[float]:
-    """SPSS's own codes for missing values are blanks, unless `--special` names them."""
-    if any(find_column(names, name or "") == index for name in (*data.id, data.label, data.time)):
-        return []
+def _codes(names: list[str], index: int, data: Data) -> list[float]:
     entries = (str(entry).rpartition("=") for entry in data.special)
-    return [
-        float(code) for name, _, code in entries if not name or find_column(names, name) == index
-    ]
+    return [float(code) for of, _, code in entries if not of or find_column(names, of) == index]
 
 
 def _stata_week(count: float) -> str:

@@ -14,7 +14,9 @@ from fedscreen.results.notes import Note, note
 from fedscreen.tables.source import find_name
 
 _Cell = tuple[int, int]
-_NOTE_ROWS, _NOTE_CELLS = 50, 10
+# A column of side notes has at most so many cells, all within so many rows of the top.
+_NOTE_CELLS = 10
+_NOTE_ROWS = 50
 # A formula with no value. One that gave empty text has the type "str".
 _UNSAVED = re.compile(
     rb'<c r="([A-Z]+)(?![^>]*"str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
@@ -30,12 +32,13 @@ def to_text(
             names = book.sheet_names
             if sheet is None:
                 names = [name for name in names if book.get_sheet_by_name(name).start] or names
-            index = find_name(names, sheet) if sheet else 0 if len(names) == 1 else None
-            if index is None:
-                listed = ", ".join(map(repr, names))
-                raise InputError(f"{title} has the sheets {listed}. Choose one with --sheet.")
+            index = find_name(names, sheet) if sheet else 0
+            if index is None or (not sheet and len(names) != 1):
+                listed = f"{title} has the sheets {', '.join(map(repr, names))}"
+                raise InputError(f"{listed}. Choose one with --sheet.", flags=["--sheet"])
             found = book.get_sheet_by_name(names[index])
-            rows, merged = found.to_python(skip_empty_area=False), found.merged_cell_ranges
+            rows = found.to_python(skip_empty_area=False)
+            merged = found.merged_cell_ranges
     except CalamineError as error:
         raise InputError(f"{title} is not a readable workbook: {error}. Save it again.") from None
     if merged is None:
@@ -76,11 +79,12 @@ def _unmerge(rows: list[list[str]], merged: Iterable[tuple[_Cell, _Cell]]) -> li
 def _drop_side_notes(rows: list[list[str]]) -> list[Note]:
     """Cut off the few cells that stand apart, to the right of the top of a long table."""
     filled = [[n for n, cell in enumerate(column) if cell] for column in zip(*rows, strict=True)]
-    real = [
-        p for p, at in enumerate(filled) if len(at) > _NOTE_CELLS or (at and at[-1] > _NOTE_ROWS)
-    ]
-    gap = next((p for p in range(real[-1], len(filled)) if not filled[p]), None) if real else None
-    if gap is None:
+    table_width = 0
+    for index, lines in enumerate(filled, 1):
+        if len(lines) > _NOTE_CELLS or max(lines, default=0) > _NOTE_ROWS:
+            table_width = index
+    gap = next((i for i in range(table_width, len(filled)) if not filled[i]), None)
+    if gap is None or not table_width:
         return []
     for row in rows:
         del row[gap:]

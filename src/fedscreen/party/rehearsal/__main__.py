@@ -1,4 +1,4 @@
-"""The second process."""
+"""The second process: it serves one job on 127.0.0.1, and ends with its parent."""
 
 import _thread
 import os
@@ -28,6 +28,9 @@ class _Forwarding(Observer):
     def note(self, text: str) -> None:
         _tell(Event(note=text))
 
+    def recap(self, text: str) -> None:
+        """The same user has just read this from the initiator."""
+
 
 def _end_with_parent(seed: Future[bytes]) -> None:
     """All that the parent writes after its orders is the seed."""
@@ -37,9 +40,7 @@ def _end_with_parent(seed: Future[bytes]) -> None:
 
 
 def main() -> int:
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # it may have been inherited as ignored
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # it may be inherited as ignored
     orders = events.read(sys.stdin.buffer.readline(), Orders)
     link = Link("", "", "", listen="127.0.0.1:0", patience=0)
 
@@ -55,15 +56,15 @@ def main() -> int:
 
     seed = Future[bytes]()
     rehearsal = participant.Rehearsal(seed=seed.result)
-    if orders.spare:
-        mended = partial(options.mended, orders.spare)
+    if orders.initiators_data:
+        mended = partial(options.mended, orders.initiators_data)
         rehearsal = participant.Rehearsal(tell_lacking, mended, seed.result)
     try:
         threading.Thread(target=_end_with_parent, args=(seed,), daemon=True).start()
         participant.serve(orders.settings, None, reach, _Forwarding(), jobs=1, rehearsal=rehearsal)
     except (Exception, KeyboardInterrupt) as error:
         failure = explain(error)
-        _tell(Event(error=str(failure), exit_code=failure.exit_code))
+        _tell(Event(error=str(failure), exit_code=failure.exit_code, flags=failure.flags))
         return failure.exit_code
     return 0
 

@@ -10,17 +10,22 @@ from fedscreen.link.certificates import Credentials
 
 
 class Orders(msgspec.Struct):
+    """The initiator's one line. Only the bare seed of the peer's noise follows it."""
+
     settings: Party
     credentials: Credentials
-    spare: Data | None  # the initiator's reading options, for a file that needs them
+    initiators_data: Data | None  # whose reading options a bare data file may borrow
 
 
 class Event(msgspec.Struct):
+    """One of the peer's lines. It fills in a note, its address, what it lacks, or its failure."""
+
     note: str | None = None
     address: str | None = None
     lacking: set[str] | None = None  # columns that shared settings name, and the file has not
     error: str | None = None
     exit_code: int = 0
+    flags: frozenset[str] = frozenset()  # that the error offers
 
 
 Said = TypeVar("Said", Orders, Event)

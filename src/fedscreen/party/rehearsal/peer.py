@@ -21,39 +21,43 @@ from fedscreen.party.rehearsal import events, options
 from fedscreen.party.rehearsal.events import Event, Orders
 
 _EXIT_SECONDS = 3
-_SAID_HERE_TOO = ("Matched ", "With a ", "Answered ")
+_OWN_FAULTS = {kind.exit_code: kind for kind in (InputError, RefusedError)}
 
 
 class Peer:
+    """The initiator's view of the second process."""
+
     def __init__(
         self, lines: IO[bytes], orders: IO[bytes], credentials: Credentials, observer: Observer
     ) -> None:
         self.credentials = credentials
         self.was_called = False
-        self._observer, self._orders = observer, orders
+        self._observer = observer
+        self._orders = orders
         self._address: str | None = None
         self._lacking: set[str] | None = None
         self._failure: Event | None = None
-        self._held: list[str] | None = []  # notes wait until our own have been printed
-        self._lock, self._settled = threading.Lock(), threading.Event()
+        self._held_notes: list[str] | None = []  # they wait until our own have been printed
+        self._lock = threading.Lock()
+        self._has_read_file = threading.Event()  # or has ended
         self.listener = threading.Thread(target=self._listen, args=(lines,), daemon=True)
         self.listener.start()
 
     def lacked_by_both(self, names: set[str]) -> set[str]:
-        while names and not self._settled.wait(0.2):
-            pass
+        """Of the columns that our file lacks, those that the peer's lacks too."""
+        if names:
+            self._wait()
         return names if self._lacking is None else names & self._lacking
 
     def link(self) -> Link:
-        """Wait until the peer has read its file."""
-        while not self._settled.wait(0.2):
-            pass
+        """Where to connect, once the peer has read its file."""
+        self._wait()
         with self._lock:
-            for note in self._held or ():
+            for note in self._held_notes or ():
                 self._observer.note(note)
-            self._held = None
+            self._held_notes = None
         if self._address is None:
-            raise self._own_error()
+            raise self._why_it_ended()
         self.was_called = True
         return Link("", "", "", connect=self._address, wait=10, patience=0)
 
@@ -63,32 +67,38 @@ class Peer:
             self._orders.write(seed)
             self._orders.flush()
 
+    def _wait(self) -> None:
+        while not self._has_read_file.wait(0.2):  # in short spells, so that Ctrl-C is heard
+            pass
+
     def _listen(self, lines: IO[bytes]) -> None:
         for line in lines:
             with suppress(ValueError, msgspec.ValidationError), self._lock:
                 event = events.read(line, Event)
-                is_in_job = self._address is not None
-                if event.note and not (is_in_job and event.note.startswith(_SAID_HERE_TOO)):
-                    tell = self._observer.note if self._held is None else self._held.append
+                if event.note:
+                    held = self._held_notes
+                    tell = self._observer.note if held is None else held.append
                     tell(f"Peer: {event.note}")
-                self._failure = event if event.error else self._failure
-                self._lacking = self._lacking if event.lacking is None else event.lacking
-                if event.address:
+                elif event.error:
+                    self._failure = event
+                elif event.lacking is not None:
+                    self._lacking = event.lacking
+                elif event.address:
                     self._address = event.address
-                    self._settled.set()
-        self._settled.set()
+                    self._has_read_file.set()
+        self._has_read_file.set()
 
-    def _own_error(self) -> FedscreenError:
+    def _why_it_ended(self) -> FedscreenError:
         if self._failure is None:
             return LinkError("The local peer's process ended before it was ready.")
         text = f"The local peer could not start: {self._failure.error}"
-        if " --" in text:
+        if self._failure.flags:
             text += "\nTo give the peer options of its own, name a TOML as --local-peer."
-        return {2: InputError, 3: RefusedError}.get(self._failure.exit_code, LinkError)(text)
+        return _OWN_FAULTS.get(self._failure.exit_code, LinkError)(text)
 
     def last_words(self) -> None:
         """Both parties are the user's own here, so the peer's side of a failure can be shown."""
-        if self._address and self._failure and self._failure.exit_code in (2, 3):
+        if self._address and self._failure and self._failure.exit_code in _OWN_FAULTS:
             self._observer.note(f"Peer: {self._failure.error}")
 
 
@@ -96,15 +106,16 @@ class Peer:
 def start(
     file: Path, ours: Party, peer_id: tuple[str, ...], job: str, observer: Observer
 ) -> Iterator[Peer]:
-    """A TOML decides everything itself."""
+    """`file` is a participant's TOML, which decides everything itself, or just its data."""
+    key, certificate = certificates.generate("initiator")
+    peer_key, peer_certificate = certificates.generate("peer")
+    peer_credentials = Credentials(peer_key, peer_certificate, certificate)
     if file.suffix.lower() == ".toml":
-        theirs, spare = settings.load_participant(file, {"id": peer_id or None}), None
+        theirs = settings.load_participant(file, {"id": peer_id or None})
+        orders = Orders(theirs, peer_credentials, initiators_data=None)
     else:
-        theirs, spare = options.for_data_file(file, ours, peer_id, job), ours.data
-    (key, certificate), (peer_key, peer_certificate) = map(
-        certificates.generate, ("initiator", "peer")
-    )
-    orders = Orders(theirs, Credentials(peer_key, peer_certificate, certificate), spare)
+        theirs = options.for_data_file(file, ours, peer_id, job)
+        orders = Orders(theirs, peer_credentials, initiators_data=ours.data)
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", "fedscreen.party.rehearsal"],
         stdin=subprocess.PIPE,
@@ -114,9 +125,8 @@ def start(
     )
     if process.stdin is None or process.stdout is None:
         raise LinkError("The local peer's process could not be started.")
-    peer = Peer(
-        process.stdout, process.stdin, Credentials(key, certificate, peer_certificate), observer
-    )
+    credentials = Credentials(key, certificate, peer_certificate)
+    peer = Peer(process.stdout, process.stdin, credentials, observer)
     try:
         process.stdin.write(events.line(orders))
         process.stdin.flush()

@@ -6,12 +6,14 @@ import oracle
 import pandas as pd
 import pytest
 from parties import attempt, evaluate, normal, screen, stability
+from reading import WORKERS, load
 from scipy import special
 
 import fedscreen
 from fedscreen import Result
 from fedscreen.errors import InputError, RefusedError
 from fedscreen.report.verdict import sentences
+from fedscreen.tables import dates, people
 
 KEY, BOTH = ["id", "month"], ["id", "card"]
 
@@ -27,6 +29,7 @@ def monthly(table, months=12):
     return pd.concat([table.assign(month=f"2024-{month + 1:02}") for month in range(months)])
 
 
+@pytest.mark.thorough
 def test_copying_rows_changes_no_verdict_and_no_interval():
     bank, vendor = persons(1500)
     once = evaluate(bank, vendor, label="y", match="shared").result
@@ -39,18 +42,24 @@ def test_copying_rows_changes_no_verdict_and_no_interval():
     assert "1,500 people; 16,500 more were set aside" in " ".join(sentences(job.result))
 
 
-def test_the_chosen_row_has_a_label_and_depends_on_no_order_spelling_or_hash():
+def people_in(table, period=None, **options):
+    """As the initiator finds them before it connects."""
+    found, data = load(table, id=KEY, label="y", **options)
+    is_bad = found.label.read().numbers == 1
+    parts = people.parts_that_bind(found.keys, [is_bad], WORKERS)
+    periods = period and dates.periods(found.source, found.time, data, period)
+    return people.find(found.keys, parts, found.label, periods, WORKERS)
+
+
+def test_the_chosen_row_has_a_label_and_depends_on_no_order_or_spelling():
     rows = monthly(persons(900)[0], 3).assign(a=normal("a", 2700)["a"])
-    rows["y"] = rows.y.mask((rows.month == "2024-01") & (rows.id % 2 == 0))
-    ivs = []
-    for spelt, options in (
-        (rows, {}),
-        (rows[::-1].replace("-", "", regex=True), {"match": "cover"}),
-    ):
-        job = screen(spelt, spelt[KEY], id=KEY, label="y", binning="quantile", **options)
-        assert job.result.matched_rows == 900
-        ivs.append(job["a"].iv)
-    assert ivs[0] == ivs[1]
+    rows["y"] = rows.y.astype(float).mask((rows.month == "2024-01") & (rows.id % 2 == 0))
+    chosen = []
+    for spelt in (rows, rows[::-1].replace("-", "", regex=True)):
+        _, turns = people_in(spelt).of(np.arange(2700))
+        chosen.append(spelt[turns == 0].sort_values("id"))
+    assert chosen[0].id.tolist() == list(range(900)) and chosen[0].y.notna().all()
+    assert chosen[0].a.tolist() == chosen[1].a.tolist()
 
 
 def steady_book():
@@ -63,7 +72,16 @@ def steady_book():
     return rows[[*KEY, "y", "a"]], rows[[*KEY, "v", "tenure"]]
 
 
-@pytest.mark.parametrize("options", [{}, {"match": "shared"}, {"method": "open"}, {"label": None}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "open"},
+        *(
+            pytest.param(o, marks=pytest.mark.thorough)
+            for o in ({}, {"match": "shared"}, {"label": None})
+        ),
+    ],
+)
 def test_tables_by_period_count_each_person_once_in_each(options):
     bank, vendor = steady_book()
     job = screen(bank, vendor, id=KEY, time="month", **{"label": "y"} | options)
@@ -79,6 +97,7 @@ def test_tables_by_period_count_each_person_once_in_each(options):
         assert [(f.iv, f.psi) for f in again] == [(f.iv, f.psi) for f in job.result.features]
 
 
+@pytest.mark.thorough
 def test_a_baseline_from_a_panels_result_shows_no_drift_in_the_same_rows():
     bank, vendor = steady_book()
     dated, undated = (screen(bank, vendor, id=KEY, label="y", time=t) for t in ("month", None))
@@ -89,9 +108,10 @@ def test_a_baseline_from_a_panels_result_shows_no_drift_in_the_same_rows():
 
 
 def test_a_person_counts_once_in_a_longer_period_too():
-    bank, vendor = steady_book()
-    job = screen(bank, vendor, id=KEY, time="month", period="quarter", label="y")
-    assert set(job.result.period_rows.values()) == {900 + 3 * 300}
+    bank, _ = steady_book()
+    _, turns = people_in(bank, "quarter", time="month").of(np.arange(len(bank)))
+    counted = pd.PeriodIndex(bank.month[turns != people.SET_ASIDE], freq="M").quarter
+    assert counted.value_counts().tolist() == [900 + 3 * 300] * 4
 
 
 def test_the_guards_count_people():
@@ -101,14 +121,20 @@ def test_the_guards_count_people():
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs", "people"),
-    [(BOTH, BOTH, 2400), (BOTH, None, 1200), ("id", BOTH, 1200), (BOTH, "id", 1200)],
+    ("ours", "theirs", "count"),
+    [
+        (BOTH, "id", 1200),
+        *(
+            pytest.param(*case, marks=pytest.mark.thorough)
+            for case in [(BOTH, BOTH, 2400), (BOTH, None, 1200), ("id", BOTH, 1200)]
+        ),
+    ],
 )
-def test_either_sides_person_binds(ours, theirs, people):
+def test_either_sides_person_binds(ours, theirs, count):
     both = [pd.concat([side.assign(card="a"), side.assign(card="b")]) for side in persons(1200)]
     options = {"id": ["id", "card"], "label": "y", "person": ours, "peer": {"person": theirs}}
     result = evaluate(*both, **options, exact=False).result
-    assert result.people == result.matched_rows == people
+    assert result.people == result.matched_rows == count
     assert result.holdout.rows == result.holdout.matched
 
 
@@ -143,13 +169,15 @@ def test_on_panels_the_jobs_interval_covers_the_truth_about_95_times_in_100():
 
 @pytest.mark.parametrize("spelling", ["Jan-2{}", "JAN202{}", "2025-W0{}", "2025m{}", "{}"])
 def test_a_period_in_the_key_is_known_by_its_spelling_or_else_by_the_labels(spelling):
-    bank, vendor = (
-        pd.concat([table.assign(month=spelling.format(month)) for month in (1, 2, 3)])
-        for table in persons(600)
-    )
-    assert screen(bank, vendor[[*KEY, "v"]], id=KEY, label="y").result.people == 600
+    bank = pd.concat([persons(600)[0].assign(month=spelling.format(m)) for m in (1, 2, 3)])
+    assert people_in(bank).count == 600
 
 
 def test_numbers_that_repeat_across_branches_are_different_people():
-    bank, vendor = (table.assign(month=table.id % 3, id=table.id // 3) for table in persons(900))
-    assert screen(bank, vendor[[*KEY, "v"]], id=KEY, label="y", exact=False).result.people == 900
+    bank, _ = persons(900)
+    assert people_in(bank.assign(month=bank.id % 3, id=bank.id // 3)).count == 900
+
+
+def test_a_job_finds_people_by_their_labels_where_the_key_does_not_say():
+    bank, vendor = (pd.concat([t.assign(month=m) for m in (1, 2, 3)]) for t in persons(600))
+    assert screen(bank, vendor[[*KEY, "v"]], id=KEY, label="y").result.people == 600

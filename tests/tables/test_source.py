@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from parties import normal, screen
+from parties import normal
+from reading import digests_by_row, load
 
 from fedscreen.tables import features, keys, source
 
@@ -27,7 +28,6 @@ def test_reading_in_chunks_changes_nothing(layout, tmp_path, monkeypatch):
         serial=row + 1,
         customer=row // 20 + 1,
     )
-    ours = normal("a", 4000) | {"y": theirs["c"][:4000] + rng.standard_normal(4000) > 1}
     path, shuffled = tmp_path / "vendor", theirs.sample(frac=1, random_state=0)
     if layout == "file":
         shuffled.to_parquet(path, index=False)
@@ -35,10 +35,16 @@ def test_reading_in_chunks_changes_nothing(layout, tmp_path, monkeypatch):
         path.mkdir()
         for name, part in enumerate((slice(1234), slice(0), slice(1234, None))):
             shuffled[part].to_parquet(path / f"{name}.parquet", index=False)
-    options = {"label": "y", "match": "shared", "min_iv": 0}
-    short = screen(ours, path, **options)
+    short, _ = load(path, id="id")
+    some = rng.permutation(ROWS)[:4000]
+    expected = [column.read().take(some) for column in short.features]
     treat_as_long(monkeypatch)
-    long = screen(ours, path, **options)
-    assert long.result.matched_rows == 4000 and long.result.features == short.result.features
-    assert {column.name for column in long.result.left_out} == {"serial", "customer"}
-    assert any("peak (7)" in note for note in long.peer_notes)
+    long, _ = load(path, id="id")
+    for column, values in zip(long.features, expected, strict=True):
+        found = column.read(some)
+        np.testing.assert_array_equal(found.numbers, values.numbers)
+        assert found.levels == values.levels
+    assert len(long.keys.files) > len(short.keys.files)
+    assert digests_by_row(long.keys) == digests_by_row(short.keys)
+    assert long.left_out == [("serial", "identifier"), ("customer", "identifier")]
+    assert "peak (7)" in long.summary.notes[-1]

@@ -1,0 +1,107 @@
+"""DuckDB, which runs in this process and loads no extension, and the SQL that all readers share."""
+
+import glob
+import math
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+import duckdb
+
+from fedscreen.errors import InputError
+from fedscreen.stats.bins import as_number
+
+MISSING = ("", "NA", "N/A", "NULL", "#N/A", "\\N", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
+_SPACES = " \t\r\n\u00a0\u3000"
+_ROW_GROUP_CELLS = 4_000_000  # which bounds the memory that writing a wide table takes
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def literals(texts: Iterable[str]) -> str:
+    return ", ".join(map(literal, texts))
+
+
+def path_literal(path: str | Path) -> str:
+    return literal(glob.escape(str(path)))  # DuckDB reads every path as a pattern
+
+
+def double(number: float) -> str:
+    return f"'{number!r}'::DOUBLE"
+
+
+def columns(indices: Iterable[int]) -> str:
+    """Columns are known to SQL only as c0, c1 and so on, so a user's name is never code."""
+    return ", ".join(f"c{index}" for index in indices)
+
+
+def trimmed(expression: str, also: str = "") -> str:
+    """A cell as text, without padding. Trimming is slow, so cells with plain ends skip it."""
+    text = f"{expression}::VARCHAR"
+    # 35 to 126 is printable ASCII, past the space and the quotation mark.
+    is_bare = f"ascii({text}) BETWEEN 35 AND 126 AND ascii(right({text}, 1)) BETWEEN 35 AND 126"
+    # ="007" is how exports keep a spreadsheet from making a number of a cell.
+    bare = rf"""regexp_replace({text}, '^="(.*)"$', '\1')"""
+    bare = f"translate({bare}, '０１２３４５６７８９．', '0123456789.')"
+    return f"(CASE WHEN {is_bare} THEN {text} ELSE trim({bare}, {literal(_SPACES + also)}) END)"
+
+
+def cell(expression: str, missing: Iterable[str]) -> str:
+    """A cell as text, or NULL if it is one of `MISSING` or `missing`, as a word or as a number."""
+    text = trimmed(expression)
+    marks = [mark.strip().upper() for mark in (*MISSING, *missing)]
+    is_missing = f"upper({text}) IN ({literals(marks)})"
+    if numbers := [double(n) for n in map(as_number, marks) if not math.isnan(n)]:
+        is_missing += f" OR coalesce(try_cast({text} AS DOUBLE) IN ({', '.join(numbers)}), false)"
+    return f"(CASE WHEN NOT ({is_missing}) THEN {text} END)"
+
+
+def write_query(query: str, width: int, target: Path, more_options: str = "") -> str:
+    """The statement that writes a query's rows as Parquet, for speed and not for size."""
+    rows = min(max(_ROW_GROUP_CELLS // width, 2048), 122_880)  # DuckDB's least, and its default
+    quick = "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 500, WRITE_BLOOM_FILTER false"
+    options = f"FORMAT parquet, ROW_GROUP_SIZE {rows}, {quick}{more_options}"
+    return f"COPY ({query}) TO {literal(str(target))} ({options})"
+
+
+@contextmanager
+def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A cursor whose failures become ours, and blame the table of this title."""
+    try:
+        with _connect(scratch).cursor() as cursor:
+            cursor.execute("SET enable_progress_bar = false")
+            yield cursor
+    except RuntimeError as error:
+        if "Query interrupted" in str(error):  # how DuckDB passes on Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
+    except duckdb.OutOfMemoryException:
+        raise MemoryError from None
+    except duckdb.Error as error:
+        if isinstance(error, duckdb.FatalException | duckdb.InternalException):
+            _connect.cache_clear()  # it is of no more use
+        raise InputError(f"{title} could not be read: {str(error).splitlines()[0]}") from error
+
+
+@lru_cache(maxsize=2)
+def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+            # The first reorders rows, by making a join of a list; the second is slow on wide files.
+            "disabled_optimizers": "in_clause,common_subexpressions",
+            "pandas_analyze_sample": 2**40,  # or a later 0.6 among whole numbers is rounded
+            "temp_directory": str(scratch / f"spill-{secrets.token_hex(4)}"),
+            "memory_limit": "1GB",
+            "threads": 2,
+        }
+    )
+    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
+    return connection
