@@ -11,6 +11,7 @@ from importlib.resources import files
 from fedscreen.config.settings import Language
 from fedscreen.results.notes import NOTES, Note
 
+# The codes that a result stores for reasons and marks. Any other phrase is its own English.
 _ENGLISH = {
     "constant": "constant",
     "iv": "low IV",
@@ -55,8 +56,10 @@ class Notes(str):
 
 @dataclass(frozen=True)
 class Voice:
+    """The language of a report, and what it calls the participant."""
+
     lang: Language = "en"
-    peer: str | None = None  # the participant's name
+    peer: str | None = None
 
 
 PLAIN = Voice()
@@ -74,6 +77,7 @@ class Phrase(str):
 
 
 def say(text: str, voice: Voice = PLAIN, **values: object) -> str:
+    """One of our phrases, or a code for one, with `values` in its gaps."""
     english = _ENGLISH.get(text, text)
     phrase = _chinese()[english] if voice.lang == "zh" else english
     if voice.peer:
@@ -95,6 +99,7 @@ def joined(voice: Voice, *sentences: str) -> str:
 
 
 def localise(cell: object, voice: Voice) -> object:
+    """A table's cell in this voice. Users' text is only made printable, and numbers stay."""
     if isinstance(cell, bool):
         return say("yes" if cell else "no", voice)
     if isinstance(cell, Word):
