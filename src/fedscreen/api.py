@@ -4,138 +4,76 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedscreen.config import settings
-from fedscreen.config.settings import MatchKind, Method
+from fedscreen.config.keywords import with_settings
+from fedscreen.config.settings import Language, Link, Party
 from fedscreen.errors import InputError, explaining
 from fedscreen.link import certificates
 from fedscreen.observer import Observer
 from fedscreen.party.rehearsal import peer
-from fedscreen.report import comparison, files
+from fedscreen.report import files
+from fedscreen.report.compare import side_by_side
 from fedscreen.report.result import Result
 from fedscreen.results.audit import AuditLog
-from fedscreen.results.records import Answered, Comparison, Evaluation, JobName
+from fedscreen.results.records import Answered, Comparison, Evaluation, Finished, JobName
 
 if TYPE_CHECKING:
-    from fedscreen.jobs.baseline import Frozen
+    from fedscreen.features.reference import ReferenceSample
 
 PathLike = str | os.PathLike[str]
 Names = str | Sequence[str]
 
 
-@explaining()
+@with_settings
 def screen(
     data: Any,
     *,
-    id: Names | None = None,
     config: PathLike | None = None,
     local_peer: Any = None,
     peer_id: Names = (),
     out: PathLike | None = None,
     observer: Observer | None = None,
-    columns: Names | None = None,
-    exclude: Names | None = None,
-    special: float | str | Sequence[float | str] | None = None,
-    time: str | None = None,
-    period: settings.Period | None = None,
-    bins: int | None = None,
-    cuts: PathLike | settings.Cuts | None = None,
-    label: str | None = None,
-    bad: str | float | None = None,
-    match: MatchKind | None = None,
-    cover: int | None = None,
-    person: Names | None = None,
-    key_month: str | None = None,
-    binning: settings.Binning | None = None,
-    min_iv: float | None = None,
-    max_psi: float | None = None,
-    max_vif: float | None = None,
-    keep: Names | None = None,
-    good_weight: float | None = None,
-    tell_kept: bool | None = None,
-    exact: bool | None = None,
-    method: Method | None = None,
-    values: settings.ValueKind | None = None,
-    lang: settings.Language | None = None,
     **options: Any,
 ) -> Result:
     """Screen this side's features together with the other side's, for the people both know.
 
     `data` and `local_peer` are paths, or pandas, polars or Arrow tables. Give `config` for a real
     partner, or `local_peer` to rehearse. With `out`, the result and both reports are written there.
-    The settings are the command's flags, and `options` the rarer ones, as for reading a file.
     """
-    return _run("screen", **_given(locals()))
+    return _initiate("screen", **locals())
 
 
-@explaining()
+@with_settings
 def evaluate(
     data: Any,
     *,
-    id: Names | None = None,
     config: PathLike | None = None,
     local_peer: Any = None,
     peer_id: Names = (),
     out: PathLike | None = None,
     observer: Observer | None = None,
-    columns: Names | None = None,
-    exclude: Names | None = None,
-    special: float | str | Sequence[float | str] | None = None,
-    time: str | None = None,
-    period: settings.Period | None = None,
-    bins: int | None = None,
-    cuts: PathLike | settings.Cuts | None = None,
-    label: str | None = None,
-    bad: str | float | None = None,
-    match: MatchKind | None = None,
-    cover: int | None = None,
-    person: Names | None = None,
-    key_month: str | None = None,
-    binning: settings.Binning | None = None,
-    min_iv: float | None = None,
-    max_psi: float | None = None,
-    max_vif: float | None = None,
-    keep: Names | None = None,
-    good_weight: float | None = None,
-    tell_kept: bool | None = None,
-    exact: bool | None = None,
-    score: str | None = None,
-    holdout: float | None = None,
-    holdout_from: str | None = None,
-    holdout_where: str | None = None,
-    sizes: int | str | Sequence[int | str] | None = None,
-    lang: settings.Language | None = None,
     **options: Any,
 ) -> Result:
     """What the other side's features add to this side's own model, on held-out rows.
 
     It needs `label`. The arguments are as in `screen`.
     """
-    return _run("evaluate", **_given(locals()))
+    return _initiate("evaluate", **locals())
 
 
-@explaining()
+@with_settings
 def stability(
     data: Any,
     *,
     config: PathLike | None = None,
     local_peer: Any = None,
+    peer_id: Names = (),
     out: PathLike | None = None,
     observer: Observer | None = None,
-    columns: Names | None = None,
-    exclude: Names | None = None,
-    special: float | str | Sequence[float | str] | None = None,
-    time: str | None = None,
-    period: settings.Period | None = None,
-    bins: int | None = None,
-    cuts: PathLike | settings.Cuts | None = None,
-    baseline: settings.Baseline | None = None,
-    history: PathLike | None = None,
-    fail_on: settings.Alarm | None = None,
-    exact: bool | None = None,
-    lang: settings.Language | None = None,
     **options: Any,
 ) -> Result:
     """The PSI of each feature, from this side's sample to the other's. Arguments as in `screen`.
@@ -143,51 +81,37 @@ def stability(
     `data` may also be a frozen baseline, or its file. Under `fail_on`, see `.record.alarms`
     for the features, and `.record.feed_alarms` for the feed.
     """
-    return _run("stability", **_given(locals()))
+    return _initiate("stability", **locals())
 
 
-@explaining()
+@with_settings
 def baseline(
     data: Any,
     *,
     out: PathLike | None = None,
     config: PathLike | None = None,
     observer: Observer | None = None,
-    columns: Names | None = None,
-    exclude: Names | None = None,
-    special: float | str | Sequence[float | str] | None = None,
-    time: str | None = None,
-    period: settings.Period | None = None,
-    bins: int | None = None,
-    cuts: PathLike | settings.Cuts | None = None,
     **options: Any,
-) -> "Frozen":
-    """Freeze the bins and counts of a sample, or of a result, for `stability` to use in its place.
-
-    `options` are the flags for reading a file.
-    """
-    options = _given(locals())
-    for name in ("data", "out", "config", "observer"):
-        del options[name]
-
-    settings.require_of_job("baseline", options)
-
+) -> "ReferenceSample":
+    """Freeze the bins and counts of a sample, or of a result, for `stability` to take as data."""
+    from fedscreen.features import reference
     from fedscreen.jobs import baseline
     from fedscreen.party import monitoring
     from fedscreen.store import durable
     from fedscreen.tables.dataset import Needs
 
-    (path, frame), told = _split(data), observer or _default_observer()
+    observer = observer or _printing_observer()
+    path, frame = _path_or_frame(data)
     ours = settings.load(Path(config) if config else None, options | {"path": path})
-    if out is not None and not os.fspath(out).lower().endswith(".json"):
+    if out is not None and not _is_json(out):
         raise InputError("--out must name a .json file, by which `stability` knows a baseline.")
     if out is not None and Path(out).exists():
         try:
-            baseline.load(Path(out))
+            reference.load(Path(out))
         except InputError:
             raise InputError(f"{out} exists and is not a baseline. Choose another --out.") from None
-    if isinstance(frame, Result) or (path or "").lower().endswith(".json"):
-        record = (frame or Result.load(path or "")).record
+    if isinstance(frame, Result) or _is_json(path or ""):
+        record = _result(data).record
         if isinstance(record, Comparison):
             raise InputError("A comparison has no bins. Give one vendor's result.")
         if unused := [name for name in ("bins", "cuts", "special", "time") if options.get(name)]:
@@ -195,12 +119,53 @@ def baseline(
                 f"A result has its own bins and rows, so --{unused[0]} cannot apply. Merge its "
                 f"bins with `select` first, or freeze the data."
             )
-        frozen = baseline.of_result(record, ours.data, told)
+        frozen = baseline.of_result(record, ours.data, observer)
     else:
-        frozen = monitoring.freeze(ours, frame, told, Needs(keys=False))
+        frozen = monitoring.freeze(ours, frame, observer, Needs(keys=False))
     if out is not None:
         durable.write_json(Path(out), frozen)
     return frozen
+
+
+@with_settings
+def select(result: PathLike | Result, *, out: PathLike | None = None, **options: Any) -> Result:
+    """`Result.select` on a saved result. With `out`, the new one and its reports are written."""
+    selected = _result(result).select(**options)
+    if out is not None:
+        selected.save(out)
+    return selected
+
+
+@explaining()
+def compare(
+    results: Sequence[PathLike | Result] | Mapping[str, PathLike | Result],
+    *,
+    out: PathLike | None = None,
+    lang: Language | None = None,
+) -> Result:
+    """Several vendors' results of `evaluate`, side by side. A mapping gives their names."""
+    if isinstance(results, str | os.PathLike | Result) or len(results) < 2:
+        raise InputError("Give the results of `evaluate` for two or more vendors.")
+    pairs = results.items() if isinstance(results, Mapping) else [("", given) for given in results]
+    evaluations: dict[str, Evaluation] = {}
+    for number, (name, given) in enumerate(pairs, 1):
+        record = _result(given).record
+        path = None if isinstance(given, Result) else Path(given).resolve()
+        if not isinstance(record, Evaluation):
+            raise InputError(f"{path or f'Result {number}'} is not a result of `evaluate`.")
+        if path and path.name == "result.json":
+            path = path.parent
+        if out is not None and path == Path(out).resolve():
+            raise InputError(
+                f"{out} holds one of these results, which would be lost. Choose another --out."
+            )
+        name_of_file = path.name.removesuffix(".json") if path else str(number)
+        name = name or record.peer_name or name_of_file
+        evaluations[f"{name} ({number})" if name in evaluations else name] = record
+    result = Result(side_by_side(evaluations))
+    if out is not None:
+        result.save(out, lang)
+    return result
 
 
 @explaining()
@@ -215,61 +180,6 @@ def audit(log: PathLike) -> AuditLog:
 
 
 @explaining()
-def select(
-    result: PathLike | Result,
-    *,
-    out: PathLike | None = None,
-    min_iv: float | None = None,
-    max_psi: float | None = None,
-    max_vif: float | None = None,
-    keep: Names | None = None,
-    binning: settings.Binning | None = None,
-    bins: int | None = None,
-    cuts: PathLike | settings.Cuts | None = None,
-    good_weight: float | None = None,
-    lang: settings.Language | None = None,
-) -> Result:
-    """`Result.select` on a saved result. With `out`, the new one and its reports are written."""
-    options = {name: value for name, value in locals().items() if name not in ("result", "out")}
-    selected = (result if isinstance(result, Result) else Result.load(result)).select(**options)
-    if out is not None:
-        selected.save(out)
-    return selected
-
-
-@explaining()
-def compare(
-    results: Sequence[PathLike | Result] | Mapping[str, PathLike | Result],
-    *,
-    out: PathLike | None = None,
-    lang: settings.Language | None = None,
-) -> Result:
-    """Several vendors' results of `evaluate`, side by side. A mapping gives their names."""
-    if isinstance(results, str | os.PathLike | Result) or len(results) < 2:
-        raise InputError("Give the results of `evaluate` for two or more vendors.")
-    pairs = results.items() if isinstance(results, Mapping) else [("", given) for given in results]
-    found: dict[str, Evaluation] = {}
-    for number, (name, given) in enumerate(pairs, 1):
-        record = (given if isinstance(given, Result) else Result.load(given)).record
-        path = None if isinstance(given, Result) else Path(given).resolve()
-        if not isinstance(record, Evaluation):
-            raise InputError(f"{path or f'Result {number}'} is not a result of `evaluate`.")
-        path = path.parent if path and path.name == "result.json" else path
-        if out is not None and path == Path(out).resolve():
-            raise InputError(
-                f"{out} holds one of these results, which would be lost. Choose another --out."
-            )
-        name = (
-            name or record.peer_name or (path.name.removesuffix(".json") if path else str(number))
-        )
-        found[f"{name} ({number})" if name in found else name] = record
-    result = Result(comparison.compare(found))
-    if out is not None:
-        result.save(out, lang)
-    return result
-
-
-@explaining()
 def serve(
     config: PathLike,
     *,
@@ -278,101 +188,83 @@ def serve(
     observer: Observer | None = None,
     **options: Any,
 ) -> list[Answered]:
-    """Answer jobs as the participant. `data` replaces the path in the settings.
+    """Answer jobs as the participant: one, or under `expires` or `max_jobs` until it is stopped.
 
-    By default it answers one, or under `expires` or `max_jobs` goes on until it is stopped.
+    `data` replaces the path in the settings, and `options` any other key of [data] or [compute].
     """
     from fedscreen.party import participant, route
 
-    path, frame = _split(data)
+    observer = observer or _printing_observer()
+    path, frame = _path_or_frame(data)
     ours = settings.load_participant(Path(config), options | {"path": path})
-    link, told = _link(ours), observer or _default_observer()
+    link = _link(ours)
     credentials = certificates.load(link)
     if jobs is not None and jobs < 1:
         raise InputError("--jobs must be at least 1.")
-    told.note(
-        f"The policy allows: {', '.join(ours.policy.allow) or 'nothing, so every job is refused'}."
-    )
-    return participant.serve(
-        ours,
-        frame,
-        lambda: route.over_network(link, credentials, "participant", told),
-        told,
-        jobs or (math.inf if ours.policy.is_standing else 1),
-    )
+    allowed = ", ".join(ours.policy.allow) or "nothing, so every job is refused"
+    observer.note(f"The policy allows: {allowed}.")
+    connect = partial(route.over_network, link, credentials, "participant", observer)
+    most_jobs = jobs or (math.inf if ours.policy.is_standing else 1)
+    return participant.serve(ours, frame, connect, observer, most_jobs)
 
 
-def _given(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A function's arguments, with its `options` among the others."""
-    return {
-        name: value
-        for name, value in (arguments | arguments["options"]).items()
-        if name != "options"
-    }
-
-
-def _run(
+def _initiate(
     job: JobName,
-    /,
     data: Any,
     config: PathLike | None,
     local_peer: Any,
+    peer_id: Names,
     out: PathLike | None,
     observer: Observer | None,
-    peer_id: Names = (),
-    **options: Any,
+    options: dict[str, Any],
 ) -> Result:
+    """Check all that can be checked alone, run a job with the partner, and save its result."""
     if (config is None) == (local_peer is None):
         raise InputError("Give either --config, for a real partner, or --local-peer, to rehearse.")
-    settings.require_of_job(job, options)
-    path, frame = _split(data)
+    observer = observer or _printing_observer()
+    path, frame = _path_or_frame(data)
     if config is None and out is not None and not options.get("audit_log"):
         options["audit_log"] = Path(out, "audit.jsonl").absolute()
     ours = settings.load(Path(config) if config else None, options | {"path": path})
     if job != "stability" and not ours.data.id:
         raise InputError("Screening needs an ID column. Set --id, or id under [data].")
-    told = observer or _default_observer()
     if out is not None:
-        files.prepare(Path(out))
-        if ours.job.history and any(
-            Path(ours.job.history).resolve() == Path(out, name).resolve() for name in files.NAMES
-        ):
-            raise InputError(
-                "--history names one of the files that --out replaces. Choose another."
-            )
+        files.prepare(Path(out), ours.job.history)
     with ExitStack() as stack:
-        if local_peer is None:
-            credentials = certificates.load(_link(ours))
-        else:
+        second = None
+        if local_peer is not None:
             file = _peer_file(local_peer, ours, stack)
             ids = (peer_id,) if isinstance(peer_id, str) else tuple(peer_id)
-            second = stack.enter_context(peer.start(file, ours, ids, job, told))
-
-        from fedscreen.party import initiator, route
-
-        def reach() -> AbstractContextManager[route.Route]:
-            if local_peer is None:
-                return route.over_network(_link(ours), credentials, "initiator", told)
-            return route.over_network(second.link(), second.credentials, "initiator", Observer())
-
-        of_peer = () if local_peer is None else (second.lacked_by_both, second.seed)
-        result = Result(initiator.run(job, ours, frame, reach, told, *of_peer))
+            second = stack.enter_context(peer.start(file, ours, ids, job, observer))
+        result = Result(_run(job, ours, frame, observer, second))
         if out is not None:
             result.save(out)
     if fault := getattr(result.record, "history_fault", None):
         if out is not None:
             raise InputError(f"{fault} The result and its reports are in {out}.")
-        told.note(fault)
+        observer.note(fault)
     return result
 
 
-def _split(data: Any) -> tuple[str | None, Any]:
-    """A path, or else a table in memory."""
-    return (os.fspath(data), None) if isinstance(data, str | os.PathLike) else (None, data)
+def _run(
+    job: JobName, ours: Party, frame: Any, observer: Observer, second: peer.Peer | None
+) -> Finished:
+    from fedscreen.party import initiator, route
+
+    if second is None:
+        link = _link(ours)
+        connect = partial(route.over_network, link, certificates.load(link), "initiator", observer)
+        return initiator.run(job, ours, frame, connect, observer)
+
+    def call_peer() -> AbstractContextManager[route.Route]:
+        return route.over_network(second.link(), second.credentials, "initiator", Observer())
+
+    return initiator.run(job, ours, frame, call_peer, observer, second.lacked_by_both, second.seed)
 
 
-def _peer_file(local_peer: Any, ours: settings.Party, stack: ExitStack) -> Path:
-    path, frame = _split(local_peer)
+def _peer_file(local_peer: Any, ours: Party, stack: ExitStack) -> Path:
+    """The local peer's file. A table in memory is written to one that lasts as long as `stack`."""
+    path, frame = _path_or_frame(local_peer)
     if path is not None:
         return Path(path)
     from fedscreen.store.scratch import private_folder
@@ -382,13 +274,25 @@ def _peer_file(local_peer: Any, ours: settings.Party, stack: ExitStack) -> Path:
     return file.rename(file.with_name("local_peer"))
 
 
-def _link(party: settings.Party) -> settings.Link:
+def _path_or_frame(data: Any) -> tuple[str | None, Any]:
+    return (os.fspath(data), None) if isinstance(data, str | os.PathLike) else (None, data)
+
+
+def _is_json(path: PathLike) -> bool:
+    return os.fspath(path).lower().endswith(".json")
+
+
+def _result(given: PathLike | Result) -> Result:
+    return given if isinstance(given, Result) else Result.load(given)
+
+
+def _link(party: Party) -> Link:
     if party.link is None:
         raise InputError("The settings have no [link]. `fedscreen init` writes one to start from.")
     return party.link
 
 
-def _default_observer() -> Observer:
+def _printing_observer() -> Observer:
     from fedscreen.report.terminal import Notes
 
     return Notes()

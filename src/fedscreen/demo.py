@@ -12,32 +12,13 @@ from fedscreen.arrays import Array
 from fedscreen.report.result import Result
 
 _PEOPLE = 24_000
-_BANK = (
-    "id",
-    "applied",
-    "default",
-    "age",
-    "income",
-    "loan_amount",
-    "instalment",
-    "debt_ratio",
-    "housing",
-    "channel",
-)
+# Each file's header.
+_BANK = "id,applied,default,age,income,loan_amount,instalment,debt_ratio,housing,channel"
 _VENDOR = (
-    *("id", "bureau_score", "risk_index", "enquiries_3m", "card_utilisation", "months_since_late"),
-    *("estimated_income", "app_activity", "handset", "sim_age", "country", "phone"),
+    "id,bureau_score,risk_index,enquiries_3m,card_utilisation,months_since_late,estimated_income,"
+    "app_activity,handset,sim_age,country,phone"
 )
-_MONITORED = (
-    "applied",
-    "age",
-    "income",
-    "debt_ratio",
-    "housing",
-    "bureau_score",
-    "card_utilisation",
-    "app_activity",
-)
+_MONITORED = "applied,age,income,debt_ratio,housing,bureau_score,card_utilisation,app_activity"
 
 
 def jobs(out: Path) -> list[tuple[str, Callable[..., Result], dict[str, Any]]]:
@@ -45,7 +26,8 @@ def jobs(out: Path) -> list[tuple[str, Callable[..., Result], dict[str, Any]]]:
     data = out / "data"
     data.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(7)
-    people, others = _people(rng), _people(rng)
+    people = _people(rng)
+    others = _people(rng)  # the partner's applicants
     known = rng.random(_PEOPLE) < np.where(people["default"], 0.84, 0.91)
     bank = _write(data / "bank.csv", people, _BANK, np.arange(20_000))
     vendor = _write(data / "vendor.csv", people, _VENDOR, rng.permutation(np.flatnonzero(known)))
@@ -53,24 +35,19 @@ def jobs(out: Path) -> list[tuple[str, Callable[..., Result], dict[str, Any]]]:
     late = np.flatnonzero(others["applied"] >= np.datetime64("2025-04-01"))
     development = _write(data / "development.csv", people, _MONITORED, early)
     partner = _write(data / "partner.csv", others, _MONITORED, late)
-    screen = {"data": bank, "local_peer": vendor, "id": "id", "label": "default", "special": [-999]}
-    stability = {"data": development, "local_peer": partner}
+    screening = {
+        "data": bank,
+        "local_peer": vendor,
+        "id": "id",
+        "label": "default",
+        "time": "applied",
+        "special": [-999],
+    }
+    monitoring = {"data": development, "local_peer": partner, "time": "applied"}
     return [
-        (
-            "A bank measures what a vendor's data adds",
-            api.evaluate,
-            screen | {"time": "applied", "out": out / "evaluate"},
-        ),
-        (
-            "A bank screens a vendor's features",
-            api.screen,
-            screen | {"time": "applied", "out": out / "screen"},
-        ),
-        (
-            "A bank checks a partner's population",
-            api.stability,
-            stability | {"time": "applied", "out": out / "stability"},
-        ),
+        ("A bank measures what a vendor's data adds", api.evaluate, screening),
+        ("A bank screens a vendor's features", api.screen, screening),
+        ("A bank checks a partner's population", api.stability, monitoring),
     ]
 
 
@@ -81,7 +58,9 @@ def _people(rng: np.random.Generator) -> dict[str, Array]:
     def pick(levels: list[str], score: Array, cuts: list[float]) -> Array:
         return np.array(levels)[np.digitize(score, cuts)]
 
-    risk, wealth, strain, day = noise(), noise(), noise(), rng.integers(0, 365, _PEOPLE)
+    risk, wealth, strain = rng.normal(size=(3, _PEOPLE))  # the traits behind every column
+    day = rng.integers(0, 365, _PEOPLE)
+    meter_change = 12 * (day > 240)  # from September on
     income = np.exp(10.7 + 0.45 * wealth)
     loan = np.exp(9.2 + 0.2 * wealth + 0.3 * strain + noise(0.3))
     score = 680 - 42 * risk + noise(45) - 22 * day / 365
@@ -110,9 +89,7 @@ def _people(rng: np.random.Generator) -> dict[str, Array]:
         ),
         "months_since_late": np.where(risk + noise() < -0.3, -999, late),
         "estimated_income": (income * np.exp(noise(0.12))).round(-2).astype(int),
-        "app_activity": (50 + 5 * risk + noise(10) + 12 * (day > 240)).round(
-            1
-        ),  # its meter changed
+        "app_activity": (50 + 5 * risk + noise(10) + meter_change).round(1),
         "handset": pick(["basic", "mid-range", "premium"], wealth + noise(1.2), [-0.7, 0.9]),
         "sim_age": rng.integers(1, 120, _PEOPLE),
         "country": np.full(_PEOPLE, "XX"),
@@ -120,9 +97,10 @@ def _people(rng: np.random.Generator) -> dict[str, Array]:
     }
 
 
-def _write(path: Path, people: dict[str, Array], names: tuple[str, ...], rows: Array) -> Path:
+def _write(path: Path, people: dict[str, Array], header: str, rows: Array) -> Path:
+    names = header.split(",")
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(
-            [names, *zip(*(people[name][rows] for name in names), strict=True)]
-        )
+        writer = csv.writer(file)
+        writer.writerow(names)
+        writer.writerows(zip(*(people[name][rows] for name in names), strict=True))
     return path

@@ -1,4 +1,7 @@
-"""One party's settings. Flags, TOML and the Python API all end up here, validated once."""
+"""One party's settings. Flags, TOML and the Python API all end up here, validated once.
+
+To add a setting, add a field with an `Option` to its section; `declaration.py` makes the rest.
+"""
 
 import ipaddress
 import math
@@ -14,6 +17,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta
 
+from fedscreen.config.declaration import FilePath, Option, Setting
 from fedscreen.config.limits import (
     DEVIATION,
     MAX_BINS,
@@ -26,6 +30,19 @@ from fedscreen.config.limits import (
 from fedscreen.errors import InputError
 
 PATIENCE = 300.0  # seconds for which a job outlives a lost link
+COVER = 20  # the default of --cover
+HOLDOUT = 0.3  # the default of --holdout
+
+# Groups of commands, for a setting to say which of them take it.
+SCREEN = ("screen",)
+EVALUATE = ("evaluate",)
+STABILITY = ("stability",)
+MATCHED = SCREEN + EVALUATE  # those that match people by their IDs
+JOBS = MATCHED + STABILITY  # those that need a partner
+READERS = (*JOBS, "baseline")  # those that read a sample
+SELECTORS = (*MATCHED, "select")  # those that keep or drop features
+BINNERS = (*READERS, "select")  # those that put values in bins
+
 Role = Literal["initiator", "participant"]
 Method = Literal["sealed", "open", "regression"]
 MatchKind = Literal["hidden", "cover", "shared"]
@@ -50,15 +67,22 @@ Cuts = dict[str, list[float | list[str | float]]]
 Alarm = Literal["shifted", "watch"]
 Language = Literal["en", "zh"]
 BinCount = Annotated[int, Meta(ge=2, le=100)]
-COVER = 20
-HOLDOUT = 0.3
 Sizes = Annotated[
     tuple[Annotated[int, Meta(ge=1)] | Literal["all"], ...], Meta(max_length=MAX_MODELS)
 ]
 CoverRatio = Annotated[int, Meta(ge=2, le=1_000_000)]
-Ridge = Annotated[float, Meta(ge=0, le=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Ridge = Share
+VifLimit = Annotated[float, Meta(ge=1, lt=999_000)]
+DivergenceLimit = Annotated[float, Meta(ge=0, le=100)]
+CorrelationLimit = Annotated[float, Meta(gt=0, le=1)]
+Weight = Annotated[float, Meta(gt=0, le=1e6)]
+Threads = Annotated[int, Meta(ge=1, le=256)]
 Deviation = Annotated[float, Meta(ge=DEVIATION, le=MAX_NOISE)]
 Address = Annotated[str, Meta(pattern=r"^\S+:\d{1,5}$")]
+Separator = Annotated[str, Meta(pattern=r"^([ -!#-~\t]|tab)$")]  # ASCII, but not a quote
+Key = Annotated[tuple[str, ...], Meta(max_length=MAX_KEY_PARTS)]
+Names = tuple[str, ...]
 Line = Annotated[int, Meta(ge=1)]
 Hashing = Annotated[str, Meta(pattern=r"^(.+=)?(?i:md5|sha256|sm3)$")]  # of every part, or of one
 
@@ -68,9 +92,11 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Link(Section, frozen=True):
-    key: str
-    certificate: str
-    peer_certificate: str
+    """How to reach the other side. It is set only in a TOML."""
+
+    key: FilePath
+    certificate: FilePath
+    peer_certificate: FilePath
     listen: Address | None = None
     connect: Address | None = None
     proxy: Annotated[str, Meta(pattern=r"^http://\S+$")] | None = None
@@ -86,36 +112,77 @@ class Link(Section, frozen=True):
                 raise ValueError(f"{address} has a port above 65535")
 
 
+def _reading(meaning: str, metavar: str | None = None) -> Option:
+    return Option(READERS, meaning, metavar, is_for_reading=True)
+
+
 class Data(Section, frozen=True):
-    path: str | None = None
-    id: Annotated[tuple[str, ...], Meta(max_length=MAX_KEY_PARTS)] = ()
-    person: tuple[str, ...] = ()  # the parts of the key that name one; by default all but dates
-    columns: tuple[str, ...] | Literal["all"] | None = None
-    exclude: tuple[str, ...] = ()
-    special: tuple[float | str, ...] = ()  # a code for every column, or COLUMN=CODE
-    cuts: str | Cuts | None = None  # a file, or what it would hold
-    time: str | None = None
-    label: str | None = None
-    score: str | None = None
-    bad: str | int | float | bool | None = None  # 1, unless that makes most rows bad
-    id_hash: tuple[Hashing, ...] = ()
-    key_month: str | None = None  # COLUMN or COLUMN:LAG
-    duplicates: Literal["refuse", "first", "last"] = "refuse"
-    # The rest is needed only where the file does not settle it.
-    encoding: str | None = None
-    sheet: str | None = None
-    separator: Annotated[str, Meta(pattern=r"^([ -!#-~\t]|tab)$")] | None = None
-    header_line: Line | None = None
-    skip_lines: tuple[Line, ...] = ()
-    short_rows: Literal["refuse", "pad"] = "refuse"
-    empty_rows: Literal["skip", "keep"] | None = None
-    last_row: Literal["check", "data"] = "check"
-    decimal: Literal["point", "comma"] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
-    missing: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()
-    names: tuple[str, ...] = ()
-    day_numbers: Literal["excel", "sas"] | None = None
+    """A party's file, and what its columns are."""
+
+    path: FilePath | None = None
+    id: Annotated[Key, Option(MATCHED, "The ID column, or the columns of a key.")] = ()
+    person: Annotated[
+        Names, Option(MATCHED, "The parts of the key that name a person. Default: all but dates.")
+    ] = ()
+    columns: Annotated[
+        Names | Literal["all"] | None,
+        Option(READERS, "Own features. Default: all but the ID, label, time and identifiers."),
+    ] = None
+    exclude: Annotated[Names, Option(READERS, "Own columns to leave out.")] = ()
+    special: Annotated[
+        tuple[float | str, ...],
+        Option(READERS, "Codes that are not quantities, for one column or all.", "COL=98,-999"),
+    ] = ()
+    cuts: Annotated[
+        FilePath | Cuts | None, Option(BINNERS, "Cut points or level groups, or a result.", "FILE")
+    ] = None
+    time: Annotated[str | None, Option(READERS, "Date column to group by period.", "COL")] = None
+    label: Annotated[str | None, Option(MATCHED, "The outcome, which IV needs.", "COL")] = None
+    score: Annotated[
+        str | None, Option(EVALUATE, "The baseline is this score, and any --columns.", "COL")
+    ] = None
+    bad: Annotated[
+        str | int | float | bool | None, Option(MATCHED, "The bad label. Default: 1.", "VALUE")
+    ] = None
+    id_hash: Annotated[
+        tuple[Hashing, ...],
+        Option(MATCHED, "Hash own IDs, or one part, to match hashed ones.", "[COL=]md5|sha256|sm3"),
+    ] = ()
+    key_month: Annotated[
+        str | None,
+        Option(MATCHED, "Cut the key's date to its month, LAG months back.", "COL[:LAG]"),
+    ] = None
+    duplicates: Annotated[
+        Literal["refuse", "first", "last"], Option(MATCHED, "For a repeated key.")
+    ] = "refuse"
+    encoding: Annotated[str | None, _reading("The text's encoding, such as gbk.", "NAME")] = None
+    sheet: Annotated[str | None, _reading("Which sheet of a workbook.", "NAME")] = None
+    separator: Annotated[Separator | None, _reading("Between cells, or 'tab'.", "CHAR")] = None
+    header_line: Annotated[Line | None, _reading("The line that holds the column names.")] = None
+    skip_lines: Annotated[
+        tuple[Line, ...], _reading("Lines to leave out, such as a totals row.", "N,M")
+    ] = ()
+    short_rows: Annotated[Literal["refuse", "pad"], _reading("Rows with too few cells.")] = "refuse"
+    empty_rows: Annotated[Literal["skip", "keep"] | None, _reading("Wholly blank rows.")] = None
+    last_row: Annotated[
+        Literal["check", "data"],
+        _reading("Give data if the last row only looks like a totals row."),
+    ] = "check"
+    decimal: Annotated[Literal["point", "comma"] | None, _reading("The decimal mark.")] = None
+    date_order: Annotated[Literal["dmy", "mdy"] | None, _reading("For dates like 01/02/2024.")] = (
+        None
+    )
+    missing: Annotated[
+        Names,
+        _reading(
+            "Words for a missing value, in one column or all number columns.", "COL=WORD,WORD"
+        ),
+    ] = ()
+    text: Annotated[Names, _reading("Columns to read as text, whatever they hold.")] = ()
+    names: Annotated[Names, _reading("Column names for a file with no header.")] = ()
+    day_numbers: Annotated[
+        Literal["excel", "sas"] | None, _reading("The time column counts days.")
+    ] = None
 
     def __post_init__(self) -> None:
         codes = [float(str(entry).rpartition("=")[2]) for entry in self.special]
@@ -124,30 +191,73 @@ class Data(Section, frozen=True):
 
 
 class Job(Section, frozen=True):
-    method: Method = "sealed"
-    max_vif: Annotated[float, Meta(ge=1, lt=999_000)] = 5.0
-    keep: tuple[str, ...] = ()
-    min_iv: Annotated[float, Meta(ge=0, le=100)] = 0.02
-    max_psi: Annotated[float, Meta(ge=0, le=100)] = 0.25
-    max_correlation: Annotated[float, Meta(gt=0, le=1)] | None = None
-    ridge: Ridge = 0.0
-    bins: BinCount = 10
-    period: Period = "month"
-    baseline: Baseline = "fixed"
-    lang: Language = "en"
-    tell_kept: bool = False
-    exact: bool = False
-    match: MatchKind | None = None
-    cover: CoverRatio | None = None
-    binning: Binning | None = None  # optimal wherever there is a label
-    values: ValueKind | None = None
-    good_weight: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
-    holdout: Annotated[float, Meta(ge=0, le=1)] | None = None
-    holdout_from: str | int | None = None
-    holdout_where: str | None = None  # COLUMN=VALUE
-    sizes: Sizes = ()
-    history: str | None = None
-    fail_on: Alarm | None = None
+    """What the initiator asks for. These fields, in this order, seed a rehearsal's noise."""
+
+    method: Annotated[
+        Method, Option(SCREEN, "How VIFs are computed. All but sealed can give rows away.")
+    ] = "sealed"
+    max_vif: Annotated[VifLimit, Option(SELECTORS, "The highest VIF to keep.")] = 5.0
+    keep: Annotated[
+        Names, Option(SELECTORS, "Features that no test drops; participant:NAME where names clash.")
+    ] = ()
+    min_iv: Annotated[DivergenceLimit, Option(SELECTORS, "The lowest IV to keep.")] = 0.02
+    max_psi: Annotated[DivergenceLimit, Option(SELECTORS, "The highest PSI to keep.")] = 0.25
+    max_correlation: Annotated[
+        CorrelationLimit | None, Option(SCREEN, "Off by default; needs --method open.")
+    ] = None
+    ridge: Annotated[Ridge, Option(SCREEN, "Penalty of --method regression. It lowers VIFs.")] = 0.0
+    bins: Annotated[BinCount, Option(BINNERS, "The most bins of values.")] = 10
+    period: Annotated[Period, Option(READERS, "What --time is grouped by.")] = "month"
+    baseline: Annotated[Baseline, Option(STABILITY, "What each period is compared with.")] = "fixed"
+    lang: Annotated[Language, Option((*JOBS, "select", "compare"), "The reports' language.")] = "en"
+    tell_kept: Annotated[
+        bool, Option(MATCHED, "Tell the participant which of its features were kept.")
+    ] = False
+    exact: Annotated[bool, Option(JOBS, "Counts with no noise, if the participant allows.")] = False
+    match: Annotated[
+        MatchKind | None,
+        Option(
+            MATCHED,
+            "What the participant learns of who matched: nothing (the default), "
+            "a superset, or all.",
+        ),
+    ] = None
+    cover: Annotated[
+        CoverRatio | None,
+        Option(
+            MATCHED,
+            f"Under --match cover, how many of the participant's people hide each of "
+            f"yours. Default: {COVER}.",
+        ),
+    ] = None
+    binning: Annotated[Binning | None, Option(SELECTORS, "Default: optimal, with a label.")] = None
+    values: Annotated[
+        ValueKind | None, Option(SCREEN, "What VIF is on. Default: woe, with a label.")
+    ] = None
+    good_weight: Annotated[Weight, Option(SELECTORS, "Goods were sampled one in N.")] = 1.0
+    holdout: Annotated[
+        Share | None, Option(EVALUATE, f"The share of the IDs to hold out. Default: {HOLDOUT}.")
+    ] = None
+    holdout_from: Annotated[
+        str | int | None, Option(EVALUATE, "Or hold out by --time, from this period on.", "PERIOD")
+    ] = None
+    holdout_where: Annotated[
+        str | None, Option(EVALUATE, "Or hold out by a column.", "COL=VALUE")
+    ] = None
+    sizes: Annotated[
+        Sizes, Option(EVALUATE, "Feature counts to measure. Default: shortlist and all.", "1,3,all")
+    ] = ()
+    history: Annotated[
+        FilePath | None, Option(STABILITY, "Keep earlier runs' periods, and report all.", "FILE")
+    ] = None
+    fail_on: Annotated[
+        Alarm | None,
+        Option(
+            STABILITY,
+            "Exit 1 if the latest period has such a feature, one has vanished, "
+            "or the feed is broken.",
+        ),
+    ] = None
 
     @property
     def holdout_column(self) -> str:
@@ -159,7 +269,7 @@ class Job(Section, frozen=True):
 
     @property
     def counts_exactly(self) -> bool:
-        """In `screen` and `evaluate`."""
+        """Whether the counts of `screen` or `evaluate` go without noise."""
         return self.exact or self.method != "sealed"
 
     @property
@@ -171,10 +281,8 @@ class Job(Section, frozen=True):
             raise ValueError(f"--method {self.method} works only with --match shared")
         if self.method != "sealed" and self.values == "woe":
             raise ValueError(f"--method {self.method} works only with --values raw")
-        if (
-            sum(rule is not None for rule in (self.holdout, self.holdout_from, self.holdout_where))
-            > 1
-        ):
+        holdout_rules = (self.holdout, self.holdout_from, self.holdout_where)
+        if sum(rule is not None for rule in holdout_rules) > 1:
             raise ValueError("give only one of --holdout, --holdout-from and --holdout-where")
         if self.holdout_where is not None and not (
             self.holdout_column and "=" in self.holdout_where
@@ -189,6 +297,8 @@ class Job(Section, frozen=True):
 
 
 class Policy(Section, frozen=True):
+    """What this side consents to. It is set only in a TOML, so no flag can loosen it."""
+
     allow: tuple[Output, ...] = ()
     min_rows: Annotated[int, Meta(ge=10, le=MAX_ROWS)] = 100
     finest_period: Period = "month"
@@ -210,17 +320,23 @@ class Policy(Section, frozen=True):
 
 
 class Compute(Section, frozen=True):
-    threads: Annotated[int, Meta(ge=1, le=256)] | None = None
-    scratch: str | None = None
-    scheduler: str | None = None
-    scheduler_ca: str | None = None
-    scheduler_certificate: str | None = None
-    scheduler_key: str | None = None
+    """Where the work is done."""
+
+    threads: Threads | None = None
+    scratch: Annotated[
+        FilePath | None, Option((*READERS, "serve"), "For the private working folder.", "DIR")
+    ] = None
+    scheduler: Annotated[
+        str | None, Option((*MATCHED, "serve"), "This party's Dask cluster.", "ADDRESS")
+    ] = None
+    scheduler_ca: FilePath | None = None
+    scheduler_certificate: FilePath | None = None
+    scheduler_key: FilePath | None = None
 
 
 class Party(Section, frozen=True):
     format: Literal[1] = 1
-    audit_log: str | None = None
+    audit_log: FilePath | None = None
     link: Link | None = None
     data: Data = Data()
     job: Job = Job()
@@ -229,6 +345,7 @@ class Party(Section, frozen=True):
 
     @property
     def is_on_woe(self) -> bool:
+        """Whether VIFs are of the features' weights of evidence, and not of their raw values."""
         return bool(self.data.label) and self.job.method == "sealed" and self.job.values != "raw"
 
     @property
@@ -241,71 +358,52 @@ class Party(Section, frozen=True):
         }
 
 
-_OPTION_SECTIONS: dict[str, type[Section]] = {"data": Data, "job": Job, "compute": Compute}
-_LISTS = {
-    "id",
-    "id_hash",
-    "person",
-    "columns",
-    "exclude",
-    "special",
-    "skip_lines",
-    "missing",
-    "text",
-    "names",
-    "keep",
-    "sizes",
-    "allow",
-    "never",
+_SECTIONS: dict[str, type[Section]] = {
+    "link": Link,
+    "data": Data,
+    "job": Job,
+    "policy": Policy,
+    "compute": Compute,
 }
-_ONLY_OF = {
-    ("evaluate",): ("score", "holdout", "holdout_from", "holdout_where", "sizes"),
-    ("screen", "evaluate", "stability"): ("exact",),
-    ("stability",): ("baseline", "history", "fail_on"),
-    ("screen", "evaluate"): (
-        *("method", "values", "max_correlation", "ridge", "match", "cover", "binning", "keep"),
-        *("min_iv", "max_psi", "max_vif", "good_weight", "tell_kept", "id_hash", "key_month"),
-        "person",
-    ),
+_SETTINGS = {
+    field.name: Setting(section, field)
+    for section, kind in (_SECTIONS | {"": Party}).items()
+    for field in msgspec.structs.fields(kind)
+    if field.name not in (*_SECTIONS, "format")
 }
-_PATHS = {
-    *("audit_log", "key", "certificate", "peer_certificate", "path", "scratch", "cuts", "history"),
-    *("scheduler_ca", "scheduler_certificate", "scheduler_key"),
-}
+
+
+def of_command(command: str) -> list[Setting]:
+    """The settings that a command has flags for, with those for reading a file last."""
+    found = (setting for setting in _SETTINGS.values() if command in setting.option.commands)
+    return sorted(found, key=lambda setting: setting.option.is_for_reading)
+
+
+def named(name: str) -> Setting:
+    """The setting that a flag or a Python keyword overrides."""
+    if name not in _SETTINGS or _SETTINGS[name].section in ("link", "policy"):
+        raise InputError(f"There is no setting named {name!r}. Check its spelling.")
+    return _SETTINGS[name]
 
 
 def load(config: Path | None, options: Mapping[str, Any]) -> Party:
     """The settings in a TOML file, if any, overridden by the options that are not None."""
     tree = _read_toml(config) if config else {}
     for name, value in options.items():
-        merged_bin_of = [
-            key for key, kind in _OPTION_SECTIONS.items() if name in kind.__struct_fields__
-        ]
-        if not merged_bin_of and name != "audit_log":
-            raise InputError(f"There is no setting named {name!r}. Check its spelling.")
-        section = tree.setdefault(merged_bin_of[0], {}) if merged_bin_of else tree
-        if value is not None and isinstance(section, dict):
-            section[name] = value
+        section = named(name).section
+        table = tree.setdefault(section, {}) if section else tree
+        if value is not None and isinstance(table, dict):
+            table[name] = value
     try:
         return msgspec.convert(_normalise(tree), Party)
     except msgspec.ValidationError as error:
         source = f" (flags or {config})" if config else ""
-        problem, _, place = str(error).partition(" - at ")
+        problem, _, where = str(error).partition(" - at ")
         problem = re.sub(r"Expected `str` matching.*", "It is not in the right form", problem)
-        place = f" {place.strip('`$.')}" if place else ""
+        where = f" {where.strip('`$.')}" if where else ""
         raise InputError(
-            f"Bad setting{place}{source}: {problem}. See the reference page."
+            f"Bad setting{where}{source}: {problem}. See the reference page."
         ) from None
-
-
-def require_of_job(job: str, options: Mapping[str, Any]) -> None:
-    """One TOML can serve every job, but an argument that its job would ignore is a mistake."""
-    for jobs, names in _ONLY_OF.items():
-        for name in () if job in jobs else names:
-            if options.get(name) is not None:
-                raise InputError(
-                    f"`{job}` does not take {name}, which is for {' and '.join(jobs)}."
-                )
 
 
 def load_participant(config: Path, options: Mapping[str, Any]) -> Party:
@@ -346,9 +444,9 @@ def _read_toml(path: Path) -> dict[str, Any]:
     if isinstance(policy := tree.get("policy"), dict):
         policy.pop("allow_repeat", None)  # release 0.2 had a guard that this lifted
     for section in (tree, *(value for value in tree.values() if isinstance(value, dict))):
-        for name in _PATHS & section.keys():
-            if isinstance(section[name], str):
-                section[name] = str(path.absolute().parent / Path(section[name]).expanduser())
+        for name, value in section.items():
+            if name in _SETTINGS and _SETTINGS[name].is_path and isinstance(value, str):
+                section[name] = str(path.absolute().parent / Path(value).expanduser())
     return tree
 
 
@@ -362,6 +460,7 @@ def _normalise(value: Any, name: str = "") -> Any:
         return os.fspath(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
-    if name in _LISTS and isinstance(value, str | int | float):
-        return value if (name, value) == ("columns", "all") else [value]
+    setting = _SETTINGS.get(name)
+    if setting and setting.is_list and isinstance(value, str | int | float):
+        return value if value in setting.choices else [value]
     return value

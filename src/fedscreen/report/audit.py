@@ -1,5 +1,8 @@
 """An audit log as a table of jobs, and what its chain shows."""
 
+from collections.abc import Iterator
+
+from fedscreen.report.contents import Listing
 from fedscreen.report.table import Field, Table
 from fedscreen.results.audit import AuditLog
 
@@ -11,17 +14,35 @@ _LIMITS = (
 )
 
 
-def table(log: AuditLog) -> Table:
+def summary(log: AuditLog) -> Iterator[Listing | str]:
+    yield Listing(_jobs(log))
+    hashes = [line.hash for line in log.lines.values() if line.hash]
+    if log.faults:
+        yield "The log is not whole."
+        yield from log.faults
+    elif hashes:
+        yield f"The chain of {len(log.lines):,} lines is whole. Its last hash is {hashes[-1]}."
+    elif not log.lines:
+        yield "The log is empty: no job was asked for, or its lines were removed."
+    else:
+        yield "No line has a hash, as in a log of release 0.1, so nothing could be checked."
+    yield _LIMITS
+    if promises := {line.promise for line in log.lines.values() if line.promise}:
+        yield f"Of the jobs with noise, the weakest promise: {max(promises)}"
+
+
+def _jobs(log: AuditLog) -> Table:
     rows = []
     for job in log.jobs:
-        (first, start), (last, end) = job[0], job[-1]
+        first, start = job[0]
+        last, end = job[-1]
         outcome = end.outcome if end.outcome in ("done", "refused", "failed") else "unfinished"
         rows.append(
             (
                 f"{first}-{last}" if last > first else str(first),
                 start.when[:19].replace("T", " "),
                 end.job_id,
-                end.role + " (rehearsal)" * end.is_rehearsal,
+                f"{end.role} (rehearsal)" if end.is_rehearsal else end.role,
                 end.job,
                 f"{outcome} ({end.cause})" if end.cause else outcome,
                 ", ".join(end.disclosed),
@@ -29,18 +50,3 @@ def table(log: AuditLog) -> Table:
             )
         )
     return Table("Audit log", [Field(heading.lower(), heading) for heading in _HEADINGS], rows)
-
-
-def sentences(log: AuditLog) -> list[str]:
-    hashes = [line.hash for line in log.lines.values() if line.hash]
-    if log.faults:
-        lines = ["The log is not whole.", *log.faults]
-    elif hashes:
-        lines = [f"The chain of {len(log.lines):,} lines is whole. Its last hash is {hashes[-1]}."]
-    elif not log.lines:
-        lines = ["The log is empty: no job was asked for, or its lines were removed."]
-    else:
-        lines = ["No line has a hash, as in a log of release 0.1, so nothing could be checked."]
-    promises = {line.promise for line in log.lines.values() if line.promise}
-    weakest = [f"Of the jobs with noise, the weakest promise: {max(promises)}"] if promises else []
-    return [*lines, _LIMITS, *weakest]

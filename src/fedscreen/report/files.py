@@ -8,22 +8,23 @@ from pathlib import Path
 
 import msgspec
 
-from fedscreen.config.settings import Language
 from fedscreen.errors import InputError, explain
-from fedscreen.report.words import Voice
-from fedscreen.results.records import Finished
+from fedscreen.report.contents import Report
 from fedscreen.store import durable
 
-NAMES = ("result.json", "report.html", "report.xlsx")
+_NAMES = ("result.json", "report.html", "report.xlsx")
 
 
-def prepare(folder: Path) -> None:
+def prepare(folder: Path, history: str | None) -> None:
     """Find out before the job, not after it, that its result cannot be written."""
+    paths = [folder / name for name in _NAMES]
+    if history and Path(history).resolve() in map(Path.resolve, paths):
+        raise InputError("--history names one of the files that --out replaces. Choose another.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             probe.write(b"\0")
-        for path in filter(Path.exists, (folder / name for name in NAMES)):
+        for path in filter(Path.exists, paths):
             path.open("r+b").close()  # a report that is open in a spreadsheet cannot be replaced
     except OSError as error:
         raise InputError(
@@ -31,9 +32,9 @@ def prepare(folder: Path) -> None:
         ) from None
 
 
-def write(folder: Path, record: Finished, lang: Language) -> None:
-    result, html, xlsx = (folder / name for name in NAMES)
-    document = msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+def write(folder: Path, report: Report) -> None:
+    result, html, xlsx = [folder / name for name in _NAMES]
+    document = msgspec.json.format(msgspec.json.encode(report.record)) + b"\n"
     try:
         durable.write(result, document)
     except OSError as error:
@@ -45,9 +46,8 @@ def write(folder: Path, record: Finished, lang: Language) -> None:
             earlier.unlink(missing_ok=True)
         from fedscreen.report import page, workbook
 
-        voice = Voice(lang, record.peer_name)
-        durable.write(html, page.render(record, voice).encode())
-        durable.write(xlsx, workbook.render(record, voice))
+        durable.write(html, page.render(report).encode())
+        durable.write(xlsx, workbook.render(report))
     except Exception as error:
         failure = explain(error)
         raise type(failure)(f"{failure} A report is missing, but {result} is whole.") from error

@@ -2,16 +2,17 @@
 
 import html
 import os
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
 
-from fedscreen.config.settings import Binning, Cuts, Language, Role
-from fedscreen.errors import InputError, explaining
-from fedscreen.report import contents, files, verdict
+from fedscreen.config.keywords import with_settings
+from fedscreen.config.settings import Language, Role
+from fedscreen.errors import InputError
+from fedscreen.report import files
+from fedscreen.report.jobs import report_of, sentences
 from fedscreen.report.table import Table
 from fedscreen.results import stored
 from fedscreen.results.records import (
@@ -55,23 +56,9 @@ class Result:
         kept = [feature for feature in self._screening.features if feature.kept]
         return {role: [f.name for f in kept if f.party == role] for role in get_args(Role)}
 
-    @explaining()
-    def select(
-        self,
-        *,
-        min_iv: float | None = None,
-        max_psi: float | None = None,
-        max_vif: float | None = None,
-        keep: str | Sequence[str] | None = None,
-        binning: Binning | None = None,
-        bins: int | None = None,
-        cuts: str | os.PathLike[str] | Cuts | None = None,
-        good_weight: float | None = None,
-        lang: Language | None = None,
-    ) -> "Result":
+    @with_settings
+    def select(self, **options: Any) -> "Result":
         """A new result under other limits or bins, with no partner. The defaults are this one's."""
-        options = {name: value for name, value in locals().items() if name != "self"}
-
         from fedscreen.jobs.select import select
 
         return Result(select(self._screening, options))
@@ -79,15 +66,13 @@ class Result:
     @property
     def _screening(self) -> Screening:
         if not isinstance(self.record, Screening):
-            raise InputError(
-                f"This needs the result of a screening, not of "
-                f"`{self.record.__struct_config__.tag}`."
-            )
+            job = self.record.__struct_config__.tag
+            raise InputError(f"This needs the result of a screening, not of `{job}`.")
         return self.record
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        return contents.of(self.record)
+        return report_of(self.record).tables
 
     @property
     def features(self) -> Table:
@@ -99,14 +84,13 @@ class Result:
 
     def save(self, folder: str | os.PathLike[str], lang: Language | None = None) -> None:
         """Write result.json, report.html and report.xlsx."""
-        files.write(
-            Path(folder), self.record, lang or self.record.settings.get("job", {}).get("lang", "en")
-        )
+        lang = lang or self.record.settings.get("job", {}).get("lang", "en")
+        files.write(Path(folder), report_of(self.record, lang))
 
     def __repr__(self) -> str:
-        return f"<Result: {' '.join(verdict.sentences(self.record))}>"
+        return f"<Result: {' '.join(sentences(self.record))}>"
 
     def _repr_html_(self) -> str:
-        headline, *rest = map(html.escape, verdict.sentences(self.record))
+        headline, *rest = map(html.escape, sentences(self.record))
         table = self.features.select(*self.features.columns)
         return f"<p><b>{headline}</b> {' '.join(rest)}</p>{table._repr_html_()}"

@@ -2,13 +2,15 @@
 
 import html
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal
 
 from fedscreen.report.words import PLAIN, Voice, Word, localise
 
+Row = dict[str, Any]  # cells by their fields' keys
+# A digit is the number of decimals.
 Style = Literal["text", "count", "whole percent", "percent", "fine percent", "1", "2", "3", "4"]
 _FORMATS = {
     "text": "",
@@ -24,35 +26,42 @@ _FORMATS = {
 
 
 class Rounded(float):
-    """A number of at least 1 with only so many significant digits, or a lower bound."""
+    """A number to be shown with its own decimals, whatever its column's. It keeps its value."""
 
     decimals: int
     prefix: str
 
-    def __new__(cls, value: float, digits: int, is_lower_bound: bool) -> "Rounded":
+    def __new__(cls, value: float, decimals: int, prefix: str = "") -> "Rounded":
         number = super().__new__(cls, value)
-        number.decimals = 0 if is_lower_bound else max(digits - len(str(int(value))), 0)
-        number.prefix = "> " if is_lower_bound else ""
+        number.decimals = decimals
+        number.prefix = prefix
         return number
 
+    @classmethod
+    def to_digits(cls, value: float, digits: int) -> "Rounded":
+        """With so many significant digits, for a number of at least 1."""
+        return cls(value, decimals=max(digits - len(str(int(value))), 0))
 
-def noisy(value: Any, error: float | None, style: Style = "3") -> Any:
-    """To be shown down to the first digit that noise moves, if its style has more."""
+
+def noisy(value: float | None, error: float | None, style: Style = "3") -> float | None:
+    """To be shown down to the first digit that two deviations of noise move, and no further."""
     if value is None or not error or not style.isdigit():
         return value
-    number = Rounded(value, 0, False)
-    number.decimals = min(max(-math.floor(math.log10(2 * error)), 1), int(style))
-    return number
+    first_moved = -math.floor(math.log10(2 * error))
+    return Rounded(value, decimals=min(max(first_moved, 1), int(style)))
 
 
 @dataclass(frozen=True)
 class Field:
+    """A column of a table."""
+
     key: str
     heading: str  # a `Word` if it is to be translated
     style: Style = "text"
 
 
 def field(key: str, heading: str, style: Style = "text") -> Field:
+    """A column whose heading is one of our own words, and so is in zh.toml too."""
     return Field(key, Word(heading), style)
 
 
@@ -61,6 +70,16 @@ class Table:
     title: str
     fields: Sequence[Field]
     rows: Sequence[Sequence[Any]]
+
+    @classmethod
+    def of(cls, title: str, fields: Sequence[Field], rows: Iterable[Row]) -> "Table":
+        """A key that a row lacks is blank. Its KEY_error, if any, is the noise on that figure."""
+        keys = [(column.key, f"{column.key}_error", column.style) for column in fields]
+        cells = [
+            [noisy(row.get(key), row.get(error), style) for key, error, style in keys]
+            for row in rows
+        ]
+        return cls(title, fields, cells)
 
     @property
     def columns(self) -> list[str]:
@@ -80,12 +99,12 @@ class Table:
 
     def select(self, *keys: str) -> "Table":
         """These columns, less those that hold nothing."""
-        places = [self.columns.index(key) for key in keys]
-        places = [i for i in places if any(row[i] not in (None, "") for row in self.rows)]
+        positions = [self.columns.index(key) for key in keys]
+        positions = [i for i in positions if any(row[i] not in (None, "") for row in self.rows)]
         return Table(
             self.title,
-            [self.fields[i] for i in places],
-            [[row[i] for i in places] for row in self.rows],
+            [self.fields[i] for i in positions],
+            [[row[i] for i in positions] for row in self.rows],
         )
 
     def headings(self, voice: Voice = PLAIN) -> list[str]:
@@ -115,13 +134,16 @@ class Table:
 
 
 def _plain(cell: Any) -> Any:
-    return (
-        str(cell) if isinstance(cell, str) else float(cell) if isinstance(cell, Rounded) else cell
-    )
+    """Without our own subclass of its type, which a data frame would not know."""
+    if isinstance(cell, Rounded):
+        return float(cell)
+    return str(cell) if isinstance(cell, str) else cell
 
 
 def show(cell: object, style: Style, voice: Voice = PLAIN) -> str:
     cell = localise(cell, voice)
+    if cell is None:
+        return ""
     if isinstance(cell, Rounded):
         return f"{cell.prefix}{cell:z,.{cell.decimals}f}"
-    return "" if cell is None else cell if isinstance(cell, str) else format(cell, _FORMATS[style])
+    return cell if isinstance(cell, str) else format(cell, _FORMATS[style])

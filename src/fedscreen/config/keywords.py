@@ -1,0 +1,51 @@
+"""The settings as keywords of the Python API."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from fedscreen.config import settings
+from fedscreen.errors import InputError, explaining
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+# Any function that reads a sample takes these too, though its command may have no flag for them.
+_OF_ANY_SAMPLE = ("id", "label", "bad", "duplicates", "scheduler", "lang")
+
+
+def with_settings(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Make the `**options` of a function the settings of the command with the same name.
+
+    They appear in its signature and in `help`, and any other keyword is an `InputError`.
+    """
+    command = function.__name__
+    signature = inspect.signature(function)
+    *own, options = signature.parameters.values()
+    taken = settings.of_command(command)
+
+    @functools.wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+        for name, value in keywords.items():
+            if name not in signature.parameters:
+                _require_taken(command, name, value)
+        with explaining():
+            return function(*arguments, **keywords)
+
+    added = [inspect.Parameter(s.name, inspect.Parameter.KEYWORD_ONLY, default=None) for s in taken]
+    vars(checked)["__signature__"] = signature.replace(parameters=[*own, *added, options])
+    lines = [f"  {s.name}={s.metavar or True}: {s.help(command)}" for s in taken]
+    heading = "The settings are the flags of the command, with a list in place of A,B:"
+    checked.__doc__ = "\n".join([inspect.getdoc(function) or "", "", heading, *lines])
+    return checked
+
+
+def _require_taken(command: str, name: str, value: Any) -> None:
+    """One TOML can serve every job, but an argument that its job would ignore is a mistake."""
+    commands = settings.named(name).option.commands
+    if not commands or name in _OF_ANY_SAMPLE:
+        commands += tuple(reader for reader in settings.READERS if reader not in commands)
+    if value is not None and command not in commands:
+        raise InputError(
+            f"`{command}` does not take {name}, which is for {' and '.join(commands)}."
+        )
