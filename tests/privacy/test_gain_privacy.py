@@ -15,7 +15,7 @@ from fedscreen.crypto import rlwe
 from fedscreen.crypto.randomness import Stream, derive
 from fedscreen.crypto.ring import N
 from fedscreen.errors import RefusedError
-from fedscreen.jobs.steps import gain, newton
+from fedscreen.features import gain, newton
 from fedscreen.mpc import cell_product, product, weighted_sum
 from fedscreen.protocols.gain import forward
 from fedscreen.report.gains import leading

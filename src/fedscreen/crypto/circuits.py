@@ -22,21 +22,22 @@ def sum_is_negative(gates: Gates, a: Wires, b: Wires) -> Wires:
 
 
 def is_greater(gates: Gates, a: Wires, b: Wires) -> Wires:
-    """Of unsigned numbers."""
+    """Whether a > b, for unsigned numbers: a + (NOT b) then carries out."""
     return _last_carry(gates, a, np.broadcast_to(gates.not_(b), a.shape))
 
 
 def unsigned(gates: Gates, signed: Wires) -> Wires:
-    """Unsigned numbers in the same order."""
+    """Unsigned numbers in the same order as these signed ones: the top bit is flipped."""
     return np.concatenate([signed[:-1], gates.not_(signed[-1:])])
 
 
-def greatest(gates: Gates, numbers: Wires, riders: int = 0) -> Wires:
-    """The greatest along the second axis. The lowest `riders` bits go along, uncompared."""
+def greatest(gates: Gates, numbers: Wires, tag_bits: int = 0) -> Wires:
+    """The greatest along the second axis. The lowest `tag_bits` travel with it, uncompared."""
     while (count := numbers.shape[1]) > 1:
         half = count // 2
-        a, b = numbers[:, :half], numbers[:, half : 2 * half]
-        winners = b ^ gates.and_(a ^ b, is_greater(gates, a[riders:], b[riders:]))
+        a = numbers[:, :half]
+        b = numbers[:, half : 2 * half]
+        winners = b ^ gates.and_(a ^ b, is_greater(gates, a[tag_bits:], b[tag_bits:]))
         numbers = np.concatenate([winners, numbers[:, 2 * half :]], axis=1)
     return numbers[:, 0]
 
@@ -50,14 +51,16 @@ def _carries(gates: Gates, a: Wires, b: Wires) -> Wires:
 
 
 def _last_carry(gates: Gates, a: Wires, b: Wires) -> Wires:
-    """It equals both numbers' bit in the highest place where they agree."""
+    """The carry out of a + b. It is their common bit at the highest bit where they agree."""
     if a[0].size >= 2 * _MANY:
         last: Wires = _carries(gates, a, b)[-1]
         return last
     runs = np.stack([a ^ b, a])  # whether a run of bits differs throughout; else its carry
     while (count := runs.shape[1]) > 1:
         paired = count // 2 * 2
-        low, high = runs[:, 0:paired:2].copy(), runs[:, 1:paired:2]
+        low = runs[:, 0:paired:2].copy()
+        high = runs[:, 1:paired:2]
+        # Two neighbouring runs merge: if the high one differs throughout, the low one decides.
         low[1] ^= high[1]
         merged = gates.and_(low, high[0])
         merged[1] ^= high[1]

@@ -26,7 +26,8 @@ class Gates(ABC):
     """Both parties make the same calls, so that their tweaks agree and none is used twice."""
 
     def __init__(self, key: bytes) -> None:
-        self._permutation, self._tweaks_used = Permutation(key), 0
+        self._permutation = Permutation(key)
+        self._tweaks_used = 0
 
     @abstractmethod
     def and_(self, a: Wires, b: Wires) -> Wires:
@@ -41,7 +42,7 @@ class Gates(ABC):
         """Wires for the garbler's bits. They cost nothing, as the evaluator's labels are zero."""
 
     def _hash(self, labels: Wires) -> Words:
-        """Of each wire's labels, which lie along the first axis, under one fresh tweak a wire."""
+        """H of each wire's labels, which lie along the first axis. Each wire has a fresh tweak."""
         count = labels[0].size // 2
         tweaks = np.empty((len(labels), count), np.uint64)
         tweaks[:] = np.arange(self._tweaks_used, self._tweaks_used + count, dtype=np.uint64)
@@ -55,13 +56,15 @@ class Garbler(Gates):
 
     def __init__(self, key: bytes, delta: Words, emit: Callable[[Words], None]) -> None:
         super().__init__(key)
-        self._delta, self._emit = delta, emit
+        self._delta = delta
+        self._emit = emit
 
     def and_(self, a: Wires, b: Wires) -> Wires:
         """The outputs' labels for 0. The tables go to `emit`."""
         inputs = _pair(a, b)
         zeros, ones = self.pads(inputs)
-        colours, table = _colours(inputs), zeros ^ ones
+        colours = _colours(inputs)
+        table = zeros ^ ones  # becomes G and E
         table[0] ^= colours[1] & self._delta
         table[1] ^= inputs[0]
         self._emit(table)
@@ -112,7 +115,7 @@ class Evaluator(Gates):
 
 
 def _pair(a: Wires, b: Wires) -> Wires:
-    """`b` may be broadcast to the shape of `a`."""
+    """Both inputs along a new first axis. `b` may be broadcast to the shape of `a`."""
     inputs = np.empty((2, *a.shape), np.uint64)
     inputs[0], inputs[1] = a, b
     return inputs

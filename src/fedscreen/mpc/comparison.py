@@ -4,11 +4,16 @@ Each party cuts the same window of bits from its own share, so the two words add
 The participant garbles a circuit that adds and compares them (`crypto.garbling`), and the initiator
 evaluates it, with the labels of its own bits from oblivious transfers. That is one round trip,
 whatever the circuit. The participant receives only masked choices.
+
+The initiator learns what the methods named `open...` return, and the participant only what
+`tell_participant` returns. The caller declares the step under which a circuit travels.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -19,6 +24,7 @@ from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import PIECE_BYTES
 from fedscreen.link.steps import Step
 from fedscreen.mpc import transfers
+from fedscreen.mpc.private import Private, derived, held
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared, impossible
 
@@ -51,18 +57,28 @@ class InWords:
         return self._words >> np.uint64(self.bits - bits)
 
 
-Comparable = Shared | InWords
+class Comparable(Protocol):
+    """Our share of some numbers, from which a window can be cut."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def words(self, bits: int) -> Words:
+        """The share modulo 2^64, at a scale of 2^bits."""
 
 
 class Comparer:
-    """Both parties make the same calls. The participant's private inputs and answers are void."""
+    """Both parties make the same calls, inside `circuit` unless a method takes a step."""
 
-    def __init__(self, arithmetic: Arithmetic) -> None:
-        session = arithmetic.session
-        self._arithmetic, self._channel = arithmetic, session.channel
+    _step: Step | str  # of the circuit under way
+
+    def __init__(self, session: Session) -> None:
+        session.once(Arithmetic)  # its transfers are set up first, at a point that both know
+        self._channel = session.channel
+        self._initiating = session.initiating
         self._transfers = transfers.initiators(session, is_odd=True)
-        self._step: Step | str = ""
-        self._unsent, self._unread = bytearray(), np.empty(0, np.uint64)
+        self._unsent = bytearray()
+        self._unread = np.empty(0, np.uint64)
         key = session.next_seed("garbling")
         self._gates: Evaluator | Garbler = (
             Evaluator(key, self._take)
@@ -75,123 +91,168 @@ class Comparer:
         """The gates and outputs of one circuit travel as one stream, named for what it opens."""
         self._step = step
         yield
-        if self._unsent:
-            self._send(len(self._unsent))
+        self._flush()
         if len(self._unread):
-            raise ProtocolError(f"'{step}' is too long")
+            raise ProtocolError(f"'{getattr(step, 'name', step)}' is too long")
 
-    def highest(self, x: Shared, window: Window, margin: float, precedence: Ints) -> int | None:
-        """Of the positive numbers within `margin` of the greatest, the one of highest precedence.
-
-        `precedence` is the initiator's private order, a permutation of the positions.
-        """
-        gates, count = self._gates, x.shape[0]
-        rank_bits = _bits(precedence + 1, count.bit_length())
-        words = _bits(x.words(window.fraction), window.width)
-        ranks, ours = np.split(self.private(np.concatenate([rank_bits, words])), [len(rank_bits)])
-        signed = circuits.add(gates, ours, gates.garblers(words))
-        numbers = circuits.unsigned(gates, signed)
-        less_margin = _bits(np.array([-round(margin * 2**window.fraction)]), window.width)
-        greatest = circuits.greatest(gates, numbers)[:, None]
-        floor = circuits.add(gates, greatest, gates.garblers(less_margin))
-        is_tied = gates.and_(circuits.is_greater(gates, numbers, floor), gates.not_(signed[-1]))
-        winner = circuits.greatest(gates, gates.and_(ranks, is_tied))
-        rank = int(_number(self.reveal(winner)))
-        return int(np.argsort(precedence)[rank - 1]) if rank else None
-
-    def argmax(self, x: Comparable, window: Window) -> Ints:
-        """For each row, the place of its greatest number."""
-        gates, (rows, count) = self._gates, x.shape
-        words = _bits(x.words(window.fraction).T, window.width)
-        numbers = circuits.add(gates, self.private(words), gates.garblers(words))
-        places = _bits(np.arange(count)[:, None].repeat(rows, 1), count.bit_length())
-        both = np.concatenate([gates.garblers(places), circuits.unsigned(gates, numbers)])
-        return _number(self.reveal(circuits.greatest(gates, both, len(places))[: len(places)]))
-
-    def floors(self, x: Comparable, window: Window) -> Ints:
-        """Opens each number's whole part, and nothing finer."""
-        gates, words = self._gates, _bits(x.words(window.fraction), window.width)
-        whole = self.reveal(
-            circuits.add(gates, self.private(words), gates.garblers(words))[window.fraction :]
-        )
-        return np.asarray(_number(whole[:-1]) - whole[-1] * (1 << window.whole))
-
-    def private(self, bits: Bools) -> Wires:
+    def input(self, bits: Private[Bools], *shape: int) -> Wires:
         """Wires for the initiator's bits. After any gate, that takes another round trip."""
-        if self._unsent:
-            self._send(len(self._unsent))
-        ours = bits.reshape(-1).astype(np.int64) if self._arithmetic.session.initiating else None
-        return self._transfers.transfer(ours, bits.size).reshape(*bits.shape, 2)
+        self._flush()
+        choices = derived(bits, lambda bits: bits.reshape(-1).astype(np.int64))
+        return self._transfers.transfer(choices, math.prod(shape)).reshape(*shape, 2)
 
     def negative(self, x: Comparable, window: Window) -> Wires:
         """A wire for each number, set if it is below zero. Outside the window it is meaningless."""
-        words = _bits(x.words(window.fraction), window.width)
-        return circuits.sum_is_negative(
-            self._gates, self.private(words), self._gates.garblers(words)
-        )
+        return circuits.sum_is_negative(self._gates, *self._addends(_cut(x, window)))
 
     def and_(self, a: Wires, b: Wires) -> Wires:
-        """Of wires in the same circuit. Nothing opens."""
+        """The AND of wires in the same circuit."""
         return self._gates.and_(a, b)
 
     def not_(self, wires: Wires) -> Wires:
-        """Free, and nothing opens."""
+        """The NOT of wires, which costs nothing."""
         return self._gates.not_(wires)
 
-    def any(self, wires: Wires, asked: Bools, owners: Ints, count: int) -> Bools:
-        """Opens, for each owner, only whether any of its wires that the initiator asks is set."""
-        gates, order = self._gates, np.argsort(owners, kind="stable")
-        clear = gates.not_(gates.and_(wires, self.private(asked)))[order]
-        owners = owners[order]
-        while len(pairs := np.flatnonzero(_begin_pairs(owners))):
-            clear[pairs] = gates.and_(clear[pairs], clear[pairs + 1])
-            clear, owners = np.delete(clear, pairs + 1, 0), np.delete(owners, pairs + 1)
-        found = np.zeros((count, *asked.shape[1:]), bool)
-        found[owners] = self.reveal(gates.not_(clear))
-        return found
-
-    def tell_participant(self, step: Step | str, wire: Wires) -> bool:
-        """Open one wire of a finished circuit to the participant, by a pad of its label."""
-        if isinstance(self._gates, Evaluator):
-            self._channel.send_array(step, self._gates.pad(wire[None])[0])
-            return False
-        pad = self._channel.receive_array(step, (2,), np.uint64)
-        is_zero, is_one = (self._gates.pads(wire[None])[:, 0] == pad).all(axis=1)
-        if is_zero == is_one:
-            raise impossible()
-        return bool(is_one)
-
-    def reveal(self, wires: Wires) -> Bools:
-        """Open wires to the initiator. A damaged circuit gives an error, never a bit."""
+    def open(self, wires: Wires) -> Private[Bools]:
+        """The wires' bits. A damaged circuit gives an error, never a bit."""
         if isinstance(self._gates, Garbler):
             self._emit(self._gates.pads(wires)[..., 0])
-            return np.zeros(wires.shape[:-1], bool)
+            return None
         either = self._take(wires.size).reshape(2, *wires.shape[:-1])
         is_zero, is_one = either == self._gates.pad(wires)[..., 0]
         if np.any(is_zero == is_one):
             raise impossible()
         return np.asarray(is_one)
 
-    def open_where(self, wires: Wires, are_set: Bools, x: Shared, bits: int) -> Floats:
-        """Open a vector to the initiator at 2^-bits, but only where the wire is set; else NaN.
+    def open_negative(self, step: Step, x: Comparable, window: Window) -> Private[Bools]:
+        """Whether each number is below zero, in a circuit of its own."""
+        with self.circuit(step):
+            return self.open(self.negative(x, window))
+
+    def open_any(
+        self, wires: Wires, asked: Private[Bools], owners: Ints, count: int
+    ) -> Private[Bools]:
+        """For each of `count` owners, only whether any of its wires is both asked and set."""
+        gates = self._gates
+        order = np.argsort(owners, kind="stable")
+        clear = gates.not_(gates.and_(wires, self.input(asked, *wires.shape[:-1])))[order]
+        owners = owners[order]
+        while len(pairs := np.flatnonzero(_begins_pair(owners))):  # a tree for each owner
+            clear[pairs] = gates.and_(clear[pairs], clear[pairs + 1])
+            clear = np.delete(clear, pairs + 1, axis=0)
+            owners = np.delete(owners, pairs + 1)
+        if (opened := self.open(gates.not_(clear))) is None:
+            return None
+        found = np.zeros((count, *opened.shape[1:]), bool)
+        found[owners] = opened
+        return found
+
+    def open_floors(self, x: Comparable, window: Window) -> Private[Ints]:
+        """Each number's whole part, and nothing finer."""
+        total = circuits.add(self._gates, *self._addends(_cut(x, window)))
+        if (whole := self.open(total[window.fraction :])) is None:
+            return None
+        return np.asarray(_number(whole[:-1]) - whole[-1] * (1 << window.whole))
+
+    def open_argmax(self, x: Comparable, window: Window) -> Private[Ints]:
+        """For each row, the index of its greatest number."""
+        gates = self._gates
+        rows, count = x.shape
+        numbers = circuits.add(gates, *self._addends(_cut(x, window).swapaxes(1, 2)))
+        index_bits = count.bit_length()
+        indices = gates.garblers(_bits(np.arange(count)[:, None].repeat(rows, 1), index_bits))
+        tagged = np.concatenate([indices, circuits.unsigned(gates, numbers)])
+        winners = circuits.greatest(gates, tagged, tag_bits=index_bits)
+        return derived(self.open(winners[:index_bits]), _number)
+
+    def open_highest(
+        self, x: Shared, window: Window, margin: float, precedence: Private[Ints]
+    ) -> Private[int | None]:
+        """The index of the greatest positive number, or None if none is positive.
+
+        Those within `margin` of it tie, and the one of highest `precedence` wins. That is a
+        permutation of the indices.
+        """
+        gates = self._gates
+        count = x.shape[0]
+        rank_bits = count.bit_length()  # ranks count from 1, so that 0 can stand for no winner
+        cut = _cut(x, window)
+        ours = derived(precedence, lambda p: np.concatenate([_bits(p + 1, rank_bits), cut]))
+        inputs = self.input(ours, rank_bits + window.width, count)
+        signed = circuits.add(gates, inputs[rank_bits:], gates.garblers(cut))
+        numbers = circuits.unsigned(gates, signed)
+        less_margin = _bits(np.array([-round(margin * 2**window.fraction)]), window.width)
+        greatest = circuits.greatest(gates, numbers)[:, None]
+        floor = circuits.add(gates, greatest, gates.garblers(less_margin))
+        is_tied = gates.and_(circuits.is_greater(gates, numbers, floor), gates.not_(signed[-1]))
+        winner = self.open(circuits.greatest(gates, gates.and_(inputs[:rank_bits], is_tied)))
+        if winner is None or not winner.any():
+            return None
+        return int(np.argsort(held(precedence))[_number(winner) - 1])
+
+    def open_where(
+        self, wires: Wires, are_set: Private[Bools], x: Shared, bits: int
+    ) -> Private[Floats]:
+        """A vector, to 2^-bits, but only where the wire is set; elsewhere NaN.
 
         The participant's share travels under a pad that only the label of a 1 gives, and it
         cannot tell which were opened. `are_set` is what the initiator knows of the wires.
         """
-        opened = np.full(x.shape, np.nan)
         if isinstance(self._gates, Garbler):
             share = np.ascontiguousarray(x.rounded_share(bits).T).view(np.uint64)
             self._emit(share ^ self._gates.pads(wires)[1])
-            return opened
-        sealed = self._take(wires.size).reshape(wires.shape)
-        theirs = (sealed ^ self._gates.pad(wires)).view(np.uint8)
+            return None
+        padded = self._take(wires.size).reshape(wires.shape)
+        theirs = (padded ^ self._gates.pad(wires)).view(np.uint8)
+        are_set = held(are_set)
+        opened = np.full(x.shape, np.nan)
         opened[are_set] = x[are_set].opened_with(residues.reduce(theirs[are_set].T))
         return opened
+
+    def tell_participant(self, step: Step | str, wire: Wires) -> Private[bool]:
+        """One wire of a finished circuit, private to the participant, by a pad of its label."""
+        if isinstance(self._gates, Evaluator):
+            self._channel.send_array(step, self._gates.pad(wire[None])[0])
+            return None
+        pad = self._channel.receive_array(step, (2,), np.uint64)
+        is_zero, is_one = (self._gates.pads(wire[None])[:, 0] == pad).all(axis=1)
+        if is_zero == is_one:
+            raise impossible()
+        return bool(is_one)
+
+    def reveal(self, wires: Wires) -> Bools:  # OLD
+        """OLD."""
+        found = self.open(wires)
+        return np.zeros(wires.shape[:-1], bool) if found is None else found
+
+    def any(self, wires: Wires, asked: Bools, owners: Ints, count: int) -> Bools:  # OLD
+        """OLD."""
+        found = self.open_any(wires, asked if self._initiating else None, owners, count)
+        return np.zeros((count, *asked.shape[1:]), bool) if found is None else found
+
+    def argmax(self, x: Comparable, window: Window) -> Ints:  # OLD
+        """OLD."""
+        found = self.open_argmax(x, window)
+        return np.zeros(x.shape[0], np.int64) if found is None else found
+
+    def floors(self, x: Comparable, window: Window) -> Ints:  # OLD
+        """OLD."""
+        found = self.open_floors(x, window)
+        return np.zeros(x.shape, np.int64) if found is None else found
+
+    def _addends(self, bits: Bools) -> tuple[Wires, Wires]:
+        """Wires for the initiator's bits and for the participant's. Each passes its own."""
+        initiators = self.input(bits if self._initiating else None, *bits.shape)
+        return initiators, self._gates.garblers(bits)
 
     def _emit(self, table: Words) -> None:
         self._unsent += table.tobytes()
         while len(self._unsent) >= PIECE_BYTES:
             self._send(PIECE_BYTES)
+
+    def _flush(self) -> None:
+        if self._unsent:
+            self._send(len(self._unsent))
 
     def _send(self, size: int) -> None:
         self._channel.send_array(self._step, np.frombuffer(self._unsent[:size], np.uint64))
@@ -206,20 +267,22 @@ class Comparer:
 
 def comparer_of(session: Session) -> Comparer:
     """The job's one comparer. Both parties must first ask at the same point."""
-    return session.once(_new_comparer)
+    return session.once(Comparer)
 
 
-def _new_comparer(session: Session) -> Comparer:
-    return Comparer(session.once(Arithmetic))
-
-
-def _begin_pairs(owners: Ints) -> Bools:
-    """Every other place in a run of equal owners, unless it is the run's last."""
+def _begins_pair(owners: Ints) -> Bools:
+    """Every other index in a run of equal owners, unless it is the run's last."""
     within = np.arange(len(owners)) - np.searchsorted(owners, owners)
     return np.asarray((within % 2 == 0) & (owners == np.append(owners[1:], -1)))
 
 
+def _cut(x: Comparable, window: Window) -> Bools:
+    """The bits of our share that lie in the window."""
+    return _bits(x.words(window.fraction), window.width)
+
+
 def _bits(numbers: Array, width: int) -> Bools:
+    """Along a new first axis, lowest first."""
     shifts = np.arange(width, dtype=np.uint64).reshape(-1, *[1] * numbers.ndim)
     return (numbers.astype(np.uint64) >> shifts & np.uint64(1)).astype(bool)
 

@@ -10,8 +10,9 @@ The owner is the initiator, unless the function says otherwise. What opens to th
 comes back as `Private` too, so the type checker refuses code that reads it on both sides.
 
 For a private record, `ours and ours.field` is that field for the owner and None for the other.
-Arrays have no truth value, so they go through `derived`. No message, and no shape of one, may
-depend on a private value.
+The record's class is marked `@final`, which tells the type checker that it is never false. Arrays
+have no truth value, so they go through `derived`. No shape of a message may depend on a private
+value.
 """
 
 from collections.abc import Callable

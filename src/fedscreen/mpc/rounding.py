@@ -1,45 +1,51 @@
-"""Shared numbers opened to the initiator, rounded exactly: nothing finer can be averaged."""
+"""Shared numbers opened to the initiator, rounded exactly, so that nothing finer can be averaged.
+
+The initiator scales each number in private, and a circuit opens only the nearest whole number. A
+number that is not asked for has a scale of 0. The participant learns nothing.
+"""
 
 import numpy as np
 
 from fedscreen.arrays import Bools, Floats
 from fedscreen.link.steps import Step
 from fedscreen.mpc.comparison import Window, comparer_of
+from fedscreen.mpc.private import Private, derived, held
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 
-_FRACTION = 16
+_FRACTION = 16  # so a boundary is blurred by 2^-15 of a unit
 _MAGNITUDES = Window(34, _FRACTION)
-_DECADES = 7
+_DECADES = 7  # by which the unit of `two_digits` can exceed the finest
+_UNITS_BITS = 10  # 1,024 units either way hold two digits, and an AUC in thousandths
 
 
-def floors(
-    session: Session, step: Step | str, x: Shared, scales: Floats, offset: float, bits: int
-) -> Floats:
-    """⌊x·scale + offset⌋, within ±2^bits, for private scales. One of 0 opens nothing."""
-    arithmetic, comparer = session.once(Arithmetic), comparer_of(session)
-    scaled = arithmetic.truncate(arithmetic.scale(x, arithmetic.factor("initiator", scales)))
+def nearest(
+    session: Session, step: Step, x: Shared, scales: Private[Floats], bits: int = _UNITS_BITS
+) -> Private[Floats]:
+    """The whole number nearest to each x·scale, which must lie within ±2^bits."""
+    arithmetic = session.once(Arithmetic)
+    comparer = comparer_of(session)
+    shifted = arithmetic.times_private(x, scales) + arithmetic.constant([0.5])
     with comparer.circuit(step):
-        shifted = scaled + arithmetic.private(np.full(x.shape, offset))
-        return comparer.floors(shifted, Window(bits, _FRACTION)).astype(np.float64)
-
-
-def to_units(session: Session, step: Step | str, x: Shared, units: Floats, asked: Bools) -> Floats:
-    """To the nearest multiple, of which there are at most 1,000 either way."""
-    return np.round(floors(session, step, x, asked / units, 0.5, 10) * units, 12)
+        floors = comparer.open_floors(shifted, Window(bits, _FRACTION))
+    return derived(floors, lambda floors: floors.astype(np.float64))
 
 
 def two_digits(
-    session: Session, step: Step | str, x: Shared, finest: float, asked: Bools
-) -> Floats:
-    """Of a vector, but never in units finer than `finest`."""
-    arithmetic, comparer, count = session.once(Arithmetic), comparer_of(session), x.shape[0]
-    edges = 99.5 * finest * 10.0 ** np.arange(_DECADES)
-    known = arithmetic.scale(x, arithmetic.flags(asked)).reshape(count, 1)
-    both = Shared.concatenate([known] * _DECADES + [known * -1] * _DECADES)
+    session: Session, step: Step, x: Shared, finest: float, asked: Private[Bools]
+) -> Private[Floats]:
+    """A vector to two significant digits, but in units no finer than `finest`; 0 if not asked."""
+    arithmetic = session.once(Arithmetic)
+    comparer = comparer_of(session)
+
+    # Each number's decade opens first. It follows from the digits, so it tells nothing more.
+    edges = 99.5 * finest * 10.0 ** np.arange(_DECADES)  # from which on a third digit is needed
+    column = arithmetic.keep_rows(x, asked).reshape(-1, 1)
+    both_signs = Shared.concatenate([column] * _DECADES + [column * -1] * _DECADES)
     with comparer.circuit(step):
-        wires = comparer.negative(
-            both - arithmetic.private(np.tile(edges, (count, 2))), _MAGNITUDES
-        )
-        is_within = comparer.reveal(comparer.and_(wires[:, :_DECADES], wires[:, _DECADES:]))
-    return to_units(session, step, x, finest * 10.0 ** (~is_within).sum(axis=1), asked)
+        below = comparer.negative(both_signs - arithmetic.constant([[*edges, *edges]]), _MAGNITUDES)
+        is_within = comparer.open(comparer.and_(below[:, :_DECADES], below[:, _DECADES:]))
+
+    units = derived(is_within, lambda is_within: finest * 10.0 ** (~is_within).sum(axis=1))
+    counts = nearest(session, step, x, derived(units, lambda units: held(asked) / units))
+    return derived(counts, lambda counts: np.round(counts * held(units), 12))

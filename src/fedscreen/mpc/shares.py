@@ -1,7 +1,12 @@
 """Fixed-point arithmetic on additive shares modulo M ≈ 2^124. Each party holds only its own.
 
-Both parties run the same code, and every operation that talks is a method of `Arithmetic`.
-Here a value leaves the shares only under a mask that makes it uniform; `comparison` opens the rest.
+A real x is held as two numbers that add up to round(x·2^bits) modulo M, each as its residues modulo
+16 moduli of one byte (`crypto.residues`). Sums, and products with public numbers, are local
+(`Shared`). Every operation that needs messages is a method of `Arithmetic`, which both parties
+call alike. A product's scale is the sum of its factors', and `truncate` brings it back.
+
+Nobody learns anything here: a value leaves the shares only under a mask that makes it uniform.
+Everything that really opens does so in `comparison`.
 """
 
 import math
@@ -11,23 +16,30 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fedscreen.arrays import Array, Bools, Bytes, Floats, Ints, Words
 from fedscreen.config.settings import Role
 from fedscreen.crypto import residues
 from fedscreen.crypto.residues import MODULI, M
 from fedscreen.errors import LinkError
+from fedscreen.link.steps import Step
 from fedscreen.mpc import exact_product, transfers
 from fedscreen.mpc.oblivious import Committed, Multiplier
+from fedscreen.mpc.private import Private
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.transfers import Correlated
+from fedscreen.mpc.words import WordShares
 
+MASKED_VALUES = Step("masked values", "either", "shares less a uniform mask that is used once")
+
+# A product has twice these bits, which leaves 2^56 of M for its size and for `truncate` to succeed.
 FRACTION_BITS = 34
 MAX_OPENED = 2.0**46  # a corrupted value is uniform modulo M, so it lands far above this
-_BATCH_BYTES = 1 << 13  # for each transfer of a value, so a megabyte a batch
+LIFT_BYTES = 16 + len(MODULI)  # for each value: one transfer, and a correction for each modulus
+_BATCH_BYTES = 1 << 13  # for each of a value's 128 transfers, so a megabyte a batch
 _BATCHES_IN_FLIGHT = 32
-LIFT_BYTES = 16 + len(MODULI)  # for each value
-_Commit = Callable[[Ints | None, int], Committed]
+_Commit = Callable[[Private[Ints], int], Committed]
 
 
 @dataclass(frozen=True)
@@ -39,7 +51,7 @@ class Shared:
 
     @classmethod
     def of(cls, ours: Any, bits: int = FRACTION_BITS) -> "Shared":
-        """Shares of the sum of what both parties pass. To share a private value, one passes 0."""
+        """Shares of the sum of what both parties pass."""
         return cls(residues.encode(ours, bits), bits)
 
     @classmethod
@@ -73,6 +85,16 @@ class Shared:
     def __sub__(self, other: "Shared") -> "Shared":
         return Shared(residues.reduce(self._residues - self._same_scale(other)), self.bits)
 
+    def plus(self, values: Private[ArrayLike]) -> "Shared":
+        """With one party's private numbers added, which are broadcast to this shape."""
+        if values is None:
+            return self
+        return self + Shared.of(np.broadcast_to(values, self.shape), self.bits)
+
+    def minus(self, values: Private[ArrayLike]) -> "Shared":
+        """With one party's private numbers subtracted."""
+        return self if values is None else self.plus(-np.asarray(values, np.float64))
+
     def __mul__(self, public: Any) -> "Shared":
         """Times small public integers."""
         return Shared(residues.reduce(self._residues * public), self.bits)
@@ -81,6 +103,14 @@ class Shared:
         """A shared matrix times a public vector, or a shared vector times a public matrix."""
         pattern = "mis,ms->mi" if len(self.shape) == 2 else "ms,msi->mi"
         return Shared(residues.reduce(np.einsum(pattern, self._residues, public)), 2 * self.bits)
+
+    def copy(self) -> "Shared":
+        """The same shares, in memory of their own."""
+        return Shared(self._residues.copy(), self.bits)
+
+    def diagonal(self) -> "Shared":
+        """A copy of the diagonal of the last two axes."""
+        return Shared(self._residues.diagonal(axis1=-2, axis2=-1).copy(), self.bits)
 
     def reshape(self, *shape: int) -> "Shared":
         """The same numbers in another shape, as a view where numpy can give one."""
@@ -95,7 +125,7 @@ class Shared:
         return Shared(residues.reduce(self._residues.sum(axis=axis + 1)), self.bits)
 
     def sum_runs(self, starts: Sequence[int]) -> "Shared":
-        """Along the first axis, the sums of the runs that begin at these places."""
+        """Along the first axis, the sums of the runs that begin at these indices."""
         return Shared(residues.reduce(np.add.reduceat(self._residues, starts, 1)), self.bits)
 
     def finer(self, bits: int) -> "Shared":
@@ -140,7 +170,7 @@ class Factor:
 
     owner: Role
     committed: Committed
-    ours: Ints | None
+    ours: Private[Ints]  # their residues
     bits: int
 
 
@@ -164,30 +194,58 @@ class Arithmetic:
             return Shared(residues.shifted(x._residues, x.bits - bits), bits)
         return Shared(residues.shifted((x * -1)._residues, x.bits - bits), bits) * -1
 
-    def private(self, values: Any, bits: int = FRACTION_BITS) -> Shared:
-        """Shares of the initiator's values. The participant passes any of the same shape."""
+    def constant(self, values: ArrayLike) -> Shared:
+        """Shares of public numbers."""
+        return Shared.zeros(*np.shape(values)).plus(values if self.session.initiating else None)
+
+    def commit(
+        self, owner: Role, values: Private[ArrayLike], count: int, bits: int = FRACTION_BITS
+    ) -> Factor:
+        """Prepare `count` numbers that are private to `owner`, for `scale`."""
+        ours = self._encoded(owner, values, count, bits)
+        return Factor(owner, self._multipliers[owner].commit(ours, count), ours, bits)
+
+    def commit_flags(self, flags: Private[ArrayLike], count: int) -> Factor:
+        """As `commit`, for the initiator's zeros and ones, which take one transfer each."""
+        ours = self._encoded("initiator", flags, count, bits=0)
+        committed = self._multipliers["initiator"].commit_flags(ours, count)
+        return Factor("initiator", committed, ours, bits=0)
+
+    def private(self, values: Any, bits: int = FRACTION_BITS) -> Shared:  # OLD
+        """OLD."""
         return Shared.of(np.asarray(values, np.float64) * self.session.initiating, bits)
 
-    def factor(self, owner: Role, values: Any, bits: int = FRACTION_BITS) -> Factor:
-        """One number or a vector. Only the owner's values count, but both give the shape."""
-        flat = np.reshape(values, -1)
-        ours = residues.encode(flat, bits) if owner == self.session.role else None
-        return Factor(owner, self._multipliers[owner].commit(ours, len(flat)), ours, bits)
+    def factor(self, owner: Role, values: Any, bits: int = FRACTION_BITS) -> Factor:  # OLD
+        """OLD."""
+        return self.commit(
+            owner, values if owner == self.session.role else None, np.size(values), bits
+        )
 
-    def flags(self, values: Bools | bool) -> Factor:
-        """The initiator's private zeros and ones, which cost far less than other factors."""
-        flat = np.reshape(values, -1)
-        ours = residues.encode(flat, 0) if self.session.initiating else None
-        committed = self._multipliers["initiator"].commit_flags(ours, len(flat))
-        return Factor("initiator", committed, ours, 0)
+    def flags(self, values: Bools | bool) -> Factor:  # OLD
+        """OLD."""
+        return self.commit_flags(values if self.session.initiating else None, np.size(values))
 
     def scale(self, x: Shared, factor: Factor) -> Shared:
-        """Each row of x times its own private number, or all of x times the only one."""
+        """Each row of x times its own private number, or all of x times the only one. Exact."""
         own = x._residues.reshape(len(MODULI), factor.committed.count, -1)
         cross = self._multipliers[factor.owner].times(factor.committed, own, own.shape[2])
         if factor.ours is not None:
             cross += own * factor.ours[..., None]
         return Shared(residues.reduce(cross), x.bits + factor.bits).reshape(*x.shape)
+
+    def times_private(
+        self,
+        x: Shared,
+        values: Private[ArrayLike],
+        bits: int = FRACTION_BITS,
+        owner: Role = "initiator",
+    ) -> Shared:
+        """Each row of x times its own private number, which is taken to 2^-bits. Truncated."""
+        return self.truncate(self.scale(x, self.commit(owner, values, x.shape[0], bits)))
+
+    def keep_rows(self, x: Shared, flags: Private[Bools]) -> Shared:
+        """The rows whose private flag is set, and zeros in place of the others."""
+        return self.scale(x, self.commit_flags(flags, x.shape[0]))
 
     def times(self, x: Shared, numbers: Shared) -> Shared:
         """Each row of x times its own shared number, of which each party's share is a factor."""
@@ -198,12 +256,16 @@ class Arithmetic:
             parts.append(self.scale(x, Factor(owner, committed, ours, numbers.bits)))
         return self.truncate(parts[0] + parts[1])
 
+    def squares(self, x: Shared) -> Shared:
+        """The exact square of each number."""
+        return self.outer_squares([x.reshape(-1, 1)])[0].reshape(*x.shape)
+
     def transfers(self, holder: Role) -> Correlated:
         """The extension in which this party chooses, for protocols that make their own pads."""
         return self._multipliers[holder].transfers
 
     def outer_squares(self, groups: Sequence[Shared]) -> list[Shared]:
-        """For each array of n vectors v of one length, the n matrices v·vᵀ."""
+        """For each array of n vectors v of one length, the n exact matrices v·vᵀ."""
         own = [group._residues for group in groups]
         crosses = self._private_products(own, self._multipliers["initiator"].commit, _BATCH_BYTES)
         squares = []
@@ -215,59 +277,68 @@ class Arithmetic:
 
     def inner_products(self, x: Shared, y: Shared) -> Shared:
         """The exact matrix product x·yᵀ."""
-        a, b = x._residues, y._residues
         if x.shape[0] > y.shape[0]:  # the narrower side encrypts
             return self.inner_products(y, x).transpose()
-        total = (a.astype(np.float64) @ b.astype(np.float64).swapaxes(1, 2)).astype(np.int64)
-        for owner in ("initiator", "participant"):
+        total = _local_product(x._residues, y._residues)
+        for owner in ("initiator", "participant"):  # the owner's share of x by the other's of y
             if owner == self.session.role:
-                total += self._carried(*exact_product.encrypt(self.session, a, y.shape[0]))
+                cross = exact_product.encrypt(self.session, x._residues, y.shape[0])
             else:
-                total += self._carried(*exact_product.evaluate(self.session, b, x.shape[0]))
+                cross = exact_product.evaluate(self.session, y._residues, x.shape[0])
+            total += self._with_carries(*cross)
         return Shared(residues.reduce(total), x.bits + y.bits)
 
     def gram(self, x: Shared) -> Shared:
         """x·xᵀ, for half the cost of `inner_products`."""
-        a = x._residues
         multiply = exact_product.encrypt if self.session.initiating else exact_product.evaluate
-        cross = self._carried(*multiply(self.session, a, x.shape[0]))
-        own = (a.astype(np.float64) @ a.astype(np.float64).swapaxes(1, 2)).astype(np.int64)
+        cross = self._with_carries(*multiply(self.session, x._residues, x.shape[0]))
+        own = _local_product(x._residues, x._residues)
         return Shared(residues.reduce(own + cross + cross.swapaxes(1, 2)), 2 * x.bits)
 
-    def lift(self, words: Words, bits: int) -> Shared:
-        """From shares modulo 2^64 of values within ±2^62, at a scale of 2^bits."""
-        initiating = self.session.initiating
-        words = words + np.uint64(2**62 * initiating)
+    def lift(self, x: WordShares | Words, bits: int = 0) -> Shared:
+        """From shares modulo 2^64 whose sums lie within ±2^62."""
+        words, bits = (x.raw, x.bits) if isinstance(x, WordShares) else (x, bits)  # OLD
+        offset = 2**62 if self.session.initiating else 0
+        shifted = words.reshape(-1) + np.uint64(offset)
         # The sum now lies in [0, 2^63), so the shares wrapped if either has its top bit set.
-        top = residues.encode(words.reshape(-1) >> np.uint64(63), 0)
-        unwrapped = residues.of_words(words.reshape(-1)) - residues.split([initiating * 2**62])
-        unwrapped -= self._either(
-            top, self._multipliers["initiator"].commit_flags
-        ) * residues.split([2**64])
-        exact = Shared(residues.reduce(unwrapped), bits)
+        top = residues.encode(shifted >> np.uint64(63), 0)
+        wrapped = self._either(top, self._multipliers["initiator"].commit_flags)
+        total = residues.of_words(shifted) - residues.split([offset])
+        exact = Shared(residues.reduce(total - wrapped * residues.split([2**64])), bits)
         scaled = self.truncate(exact) if bits >= FRACTION_BITS else exact.finer(FRACTION_BITS)
         return scaled.reshape(*words.shape)
 
     def open_masked(self, x: Shared, mask: Shared) -> Ints:
         """Open the residues of x - mask to both, for a random mask that is used only here."""
-        channel, ours = self.session.channel, (x - mask)._residues
-        channel.send_array("masked values", ours.astype(np.uint8))
-        return residues.reduce(ours + channel.receive_array("masked values", ours.shape, np.uint8))
+        channel = self.session.channel
+        ours = (x - mask)._residues
+        channel.send_array(MASKED_VALUES, ours.astype(np.uint8))
+        return residues.reduce(ours + channel.receive_array(MASKED_VALUES, ours.shape, np.uint8))
 
-    def _carried(self, whole: Ints, halves: Ints) -> Ints:
+    def _encoded(
+        self, owner: Role, values: Private[ArrayLike], count: int, bits: int
+    ) -> Private[Ints]:
+        if (values is not None) != (owner == self.session.role):
+            raise ValueError(f"the {owner} must give these values, and nobody else")
+        return None if values is None else residues.encode(np.reshape(values, count), bits)
+
+    def _with_carries(self, whole: Ints, halves: Ints) -> Ints:
+        """Complete the shares of `exact_product`, whose two fractions may add up to a unit."""
         commit = partial(self._multipliers["initiator"].commit, depth=1)
         return whole + self._either(halves.reshape(len(MODULI), -1), commit).reshape(whole.shape)
 
     def _either(self, bits: Ints, commit: _Commit) -> Ints:
-        """Shares of our bits OR the other side's, with a row of bits for each modulus."""
-        return bits - self._private_products([bits[..., None]], commit, 8 * _BATCH_BYTES)[0][..., 0]
+        """Shares of a OR b = a + b - a·b, for each party's bits, with a row for each modulus."""
+        # These take one transfer for each residue, not eight, so a batch holds eight times more.
+        (both,) = self._private_products([bits[..., None]], commit, 8 * _BATCH_BYTES)
+        return bits - both[..., 0]
 
     def _private_products(self, groups: list[Ints], commit: _Commit, size: int) -> list[Ints]:
         """Shares of the initiator's residues times the participant's, many to a round trip.
 
         Each group is moduli × n × length, and every value of a row meets the whole row.
         """
-        multiplier, initiating = self._multipliers["initiator"], self.session.initiating
+        multiplier = self._multipliers["initiator"]
         batches = []
         for index, group in enumerate(groups):
             length = group.shape[2]
@@ -277,13 +348,18 @@ class Arithmetic:
         for start in range(0, len(batches), _BATCHES_IN_FLIGHT):
             window = batches[start : start + _BATCHES_IN_FLIGHT]
             commitments = [
-                commit(part if initiating else None, math.prod(part.shape[1:]))
+                commit(part if self.session.initiating else None, math.prod(part.shape[1:]))
                 for _, part in window
             ]
             for (index, part), committed in zip(window, commitments, strict=True):
                 rows = np.repeat(part, part.shape[2], axis=1)
                 results[index].append(multiplier.times(committed, rows, part.shape[2]))
         return [np.concatenate(parts, axis=1) for parts in results]
+
+
+def _local_product(a: Ints, b: Ints) -> Ints:
+    """a·bᵀ for each modulus. Residues are bytes, so the sums are exact in floating point."""
+    return (a.astype(np.float64) @ b.astype(np.float64).swapaxes(1, 2)).astype(np.int64)
 
 
 def _centred(integers: Array) -> Array:

@@ -1,155 +1,221 @@
-"""Forward selection on a matrix that stays in shares.
+"""Forward selection of the participant's features, on a matrix that stays in shares.
 
-The matrix is that of the participant's columns once the initiator's are swept out, with the slope
-of the likelihood as one more column. A column's t is its slope over the root of its pivot, and t²
-is the χ² that it would add. In each round the t furthest above its own bar enters, by the delayed
-sweep of `sweep`, after which its entry in the slope is its coefficient. A round in which nothing
-enters looks the same, and the participant learns only the number of rounds, a power of two.
+With X the initiator's orthonormal columns and Z the participant's, the matrix is
+
+    S = ZᵀZ - (ZᵀX)(ZᵀX)ᵀ
+
+and g is the slope of the log-likelihood along each column of Z. Column j has the pivot S[j, j], and
+t = g[j] / √pivot, whose square is the χ² that it would add to the model. In each round:
+
+    1. of the columns within the VIF limit, a circuit finds the t that is furthest above its bar;
+    2. that column is picked in private and swept in, by the delayed sweep of `vif.sweep`:
+       with v = (column - e_j) / √pivot, each pivot falls by v², and g by v·t.
+
+After that, the entries of g for the columns that are in are the model's coefficients.
+
+The initiator learns the order of entry, which columns are too collinear or too rare, the pivots
+under a blind, and each χ² and coefficient to two digits. The participant learns only the number of
+rounds, which is 8, 16, 32 ... or one for each column: a round in which nothing enters looks alike.
 """
 
 from dataclasses import dataclass
+from typing import final
 
 import numpy as np
 
 from fedscreen.arrays import Bools, Floats, Ints
+from fedscreen.link.steps import Step
 from fedscreen.mpc import exact_product, rounding, triple
 from fedscreen.mpc.comparison import Window, comparer_of
 from fedscreen.mpc.oblivious import TRANSFERS
 from fedscreen.mpc.picking import Choice
+from fedscreen.mpc.private import Private, derived, held
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
-from fedscreen.protocols.vif import elimination
-from fedscreen.protocols.vif.pivots import Roots
+from fedscreen.protocols.vif.elimination import ends_after
+from fedscreen.protocols.vif.pivots import BLINDED_PIVOTS, Roots
 
-FINEST = 0.01
-_TIE = 1e-3
-_WIDE, _PIECE = 128, 64
-_PIVOTS, _STATISTICS = Window(3, 26), Window(14, 14)
+VIF_LIMIT = Step("VIF limit", "participant", "which are too collinear or rare to enter", ("gain",))
+BEST_FEATURE = Step("best feature", "participant", "which feature enters next", ("gain",))
+STATISTICS = Step("rounded statistics", "participant", "each χ², to two digits", ("gain",))
+COEFFICIENTS = Step(
+    "rounded coefficients", "participant", "a model's coefficients, to two digits", ("gain",)
+)
+
+FINEST_COEFFICIENT = 0.01
+_FINEST_CHI2 = 0.1
+_TIE = 1e-3  # of t: ten times its error, so that the error decides nothing
+_PIVOTS = Window(3, 26)  # a pivot is at most 1
+_T_VALUES = Window(14, 14)  # t is at most the root of the row count
+_WIDE = 128  # columns, past which a Beaver triple pays for itself
+_TRIPLE_ROUNDS = 64  # that each piece of it serves
 
 
-@dataclass(frozen=True)
-class Entry:
-    """The initiator's private rules, with a place for each slot."""
+@final
+@dataclass(frozen=True, kw_only=True)
+class EntryRules:
+    """The initiator's rules. Arrays have an entry for each of the participant's columns."""
 
     wanted: Bools
     bars: Floats  # the χ² that each must add
     precedence: Ints  # in a tie, the higher enters
     max_vif: float
     least_variance: float
-    noise: Floats  # the variance of that on each slope, which counts with its pivot against the bar
+    noise_variances: Floats  # of each slope; it is added to the pivot, so that noise passes no bar
+
+
+@final
+class Selection:
+    """What the initiator learns as the rounds go."""
+
+    added: Floats  # the χ² of each in `order`, to two digits
+
+    def __init__(self, wanted: Bools, is_varied: Bools) -> None:
+        self.order: list[int] = []
+        self.is_too_rare = wanted & ~is_varied
+        self.is_collinear = np.zeros(len(wanted), bool)
+        self.is_free = is_varied  # to enter in the next round
+
+    def narrow(self, is_within_limit: Bools) -> None:
+        """A column that is once over the VIF limit stays over it."""
+        self.is_collinear |= self.is_free & ~is_within_limit
+        self.is_free = is_within_limit
+
+    def enter(self, best: int | None) -> Bools:
+        """Returns e_j. If nothing enters that is all zeros, and nothing more can."""
+        is_best = np.arange(len(self.is_free)) == best
+        self.is_free = self.is_free & ~is_best & is_best.any()
+        if best is not None:
+            self.order.append(best)
+        return np.asarray(is_best)
 
 
 class Forward:
-    """Both parties make the same calls. The participant's private inputs and results are void."""
+    """Both parties `select`, and then open the coefficients of each model."""
 
     def __init__(self, session: Session, corner: Shared, cross: Shared, slope: Shared) -> None:
-        """`cross` is against the initiator's orthonormal columns, the constant first."""
-        self._session, self._arithmetic = session, session.once(Arithmetic)
-        arithmetic, each = self._arithmetic, np.arange(corner.shape[0])
-        self._cross, self._slopes = cross, [slope]
-        self._variances = corner[each, each] - self._squares(cross[:, 0])
+        """`corner` is ZᵀZ and `cross` is ZᵀX, where the first column of X is the constant."""
+        self._session = session
+        self._arithmetic = arithmetic = session.once(Arithmetic)
+        self._count = count = corner.shape[0]
+        self._cross = cross
+        self._slopes = [slope]  # g, before the first round and after each
+        self._variances = corner.diagonal() - self._squares(cross[:, 0])
         self._matrix = corner - arithmetic.truncate(arithmetic.gram(cross))
-        is_wide = len(each) > _WIDE
-        self._triple = triple.GrowingMatrix(arithmetic, len(each), _PIECE) if is_wide else None
-        self.order: list[int] = []
-        self.is_collinear = np.zeros(len(each), bool)
-        self.is_too_rare = np.zeros(len(each), bool)  # on the curvature rows
+        self._history = Shared.zeros(count, 0)  # a column v for each round
+        is_wide = count > _WIDE
+        self._triple = triple.GrowingMatrix(arithmetic, count, _TRIPLE_ROUNDS) if is_wide else None
 
-    def select(self, rules: Entry) -> Floats:
-        """Fills `order`, and returns the χ² that each adds, to two digits."""
-        session, arithmetic, comparer = self._session, self._arithmetic, comparer_of(self._session)
-        each = np.arange(len(rules.wanted))
-        pivots, history, statistics = self._matrix[each, each], Shared.zeros(len(each), 0), []
-        is_free = rules.wanted & self._exceeds(self._variances, rules.least_variance, rules.wanted)
-        self.is_too_rare = rules.wanted & ~is_free
-        least = arithmetic.scale(self._variances, arithmetic.factor("initiator", 1 / rules.max_vif))
-        least = arithmetic.truncate(least)
-        for number in range(len(each)):
-            # 1. Of those whose VIF would be within the limit, find the t furthest above its bar.
-            is_within = self._exceeds(pivots - least, 0, is_free)
-            self.is_collinear |= is_free & ~is_within
-            spreads = pivots + arithmetic.private(rules.noise)
-            t = Roots(session, "blinded pivots", spreads, is_within).divide(self._slopes[-1])
-            with comparer.circuit("best feature"):
-                excess = t - arithmetic.private(np.sqrt(rules.bars))
-                best = comparer.highest(excess, _STATISTICS, _TIE, rules.precedence)
-            if elimination.may_end_after(number) and not elimination.agree(
-                session, best is not None
-            ):
+    def select(self, rules: Private[EntryRules]) -> Private[Selection]:
+        """Let columns enter one by one, until none passes its bar."""
+        session = self._session
+        arithmetic = self._arithmetic
+        comparer = comparer_of(session)
+        spare_variances = self._variances.minus(rules and rules.least_variance)
+        is_varied = self._open_positive(spare_variances, rules and rules.wanted)
+        found = rules and Selection(rules.wanted, held(is_varied))
+
+        # A column's VIF is its variance over its pivot, so the limit sets a least pivot.
+        over_limit = arithmetic.commit("initiator", rules and 1 / rules.max_vif, count=1)
+        least_pivots = arithmetic.truncate(arithmetic.scale(self._variances, over_limit))
+        pivots = self._matrix.diagonal()
+        entering_ts = []
+        for number in range(self._count):
+            # 1. Find the best.
+            is_within = self._open_positive(pivots - least_pivots, found and found.is_free)
+            if found:
+                found.narrow(held(is_within))
+            spreads = pivots.plus(rules and rules.noise_variances)
+            ts = Roots(session, BLINDED_PIVOTS, spreads, is_within).divide(self._slopes[-1])
+            excesses = ts.minus(rules and np.sqrt(rules.bars))
+            with comparer.circuit(BEST_FEATURE):
+                best = comparer.open_highest(excesses, _T_VALUES, _TIE, rules and rules.precedence)
+            if ends_after(session, number, found and best is not None):
                 break
-            self.order += [] if best is None else [best]
-            is_free = is_within & (each != best) & (best is not None)
 
-            # 2. Rebuild its column, and sweep it in. With none, v is zero.
-            choice = Choice(arithmetic, best or 0, len(each))
-            ends = pivots.reshape(-1, 1), self._slopes[-1].reshape(-1, 1)
-            row = choice.pick(Shared.concatenate([self._matrix, history, *ends]))
-            column = row[: len(each)] - arithmetic.private(each == best)
-            if number:
-                column -= self._swept(history, row[len(each) : -2])
-            root = Roots(session, "blinded pivots", row[-2:-1], np.array([best is not None]))
-            both = root.divide(Shared.concatenate([column, row[-1:]]).reshape(1, -1))
-            v, entering = both[:, :-1], both[:, -1]
-            self._slopes.append(self._slopes[-1] - arithmetic.times(v, entering)[0])
-            pivots, history = (
-                pivots - self._squares(v[0]),
-                Shared.concatenate([history, v.transpose()]),
-            )
-            statistics.append(entering)
+            # 2. Sweep it in.
+            v, t = self._sweep_in(found and found.enter(best), pivots)
+            pivots -= self._squares(v)
+            entering_ts.append(t)
             session.observer.progress("Selecting in shares", number + 1, None)
-        entered = np.arange(len(statistics)) < len(self.order)
-        squares = self._squares(Shared.concatenate(statistics))
-        return rounding.two_digits(session, "rounded statistics", squares, 0.1, entered)[entered]
 
-    def coefficients(self, size: int, scales: Floats) -> Floats:
-        """With the first so many in. Each opens times its scale, to two digits or to `FINEST`."""
-        steps, is_in = len(self._slopes), np.isin(np.arange(len(scales)), self.order[:size])
-        table = Shared.concatenate(self._slopes).reshape(steps, -1)
-        return self._rounded(Choice(self._arithmetic, size, steps).pick(table), scales, is_in)
+        has_entered = found and np.arange(len(entering_ts)) < len(found.order)
+        chi2s = self._squares(Shared.concatenate(entering_ts))
+        added = rounding.two_digits(session, STATISTICS, chi2s, _FINEST_CHI2, has_entered)
+        if found:
+            found.added = held(added)[: len(found.order)]
+        return found
 
-    def changes(self, coefficients: Floats, scales: Floats) -> Floats:
-        """What those change in the initiator's own, opened in the same way."""
-        arithmetic, is_asked = self._arithmetic, (scales > 0) & coefficients.any()
-        changes = arithmetic.scale(self._cross, arithmetic.factor("initiator", -coefficients))
-        return self._rounded(arithmetic.truncate(changes.sum(0)), scales, is_asked)
+    def coefficients(self, size: Private[int], scales: Private[Floats]) -> Private[Floats]:
+        """The coefficients of Z in the model of the first `size` columns that entered."""
+        table = Shared.concatenate(self._slopes).reshape(len(self._slopes), -1)
+        return self._open_rounded(
+            Choice(self._arithmetic, size, table.shape[0]).pick(table), scales
+        )
 
-    def _swept(self, history: Shared, entries: Shared) -> Shared:
-        """Σ v·entry over the steps so far. A triple pays for itself only in a wide matrix."""
+    def own_changes(
+        self, coefficients: Private[Floats], scales: Private[Floats]
+    ) -> Private[Floats]:
+        """The changes that those make in the coefficients of X, which are -XᵀZ·coefficients."""
+        arithmetic = self._arithmetic
+        negated = arithmetic.commit("initiator", derived(coefficients, np.negative), self._count)
+        changes = arithmetic.truncate(arithmetic.scale(self._cross, negated).sum(0))
+        return self._open_rounded(changes, scales)
+
+    def _sweep_in(self, is_best: Private[Bools], pivots: Shared) -> tuple[Shared, Shared]:
+        """Returns v, and the t of the flagged column. If none is flagged, both are zero."""
+        arithmetic = self._arithmetic
+        slope = self._slopes[-1]
+        choice = Choice(
+            arithmetic, derived(is_best, lambda flags: int(flags.argmax())), self._count
+        )
+        table = [self._matrix, self._history, pivots.reshape(-1, 1), slope.reshape(-1, 1)]
+        row = choice.pick(Shared.concatenate(table))
+        column = row[: self._count].minus(is_best)
+        if self._history.shape[1]:
+            column -= self._swept(row[self._count : -2])
+        is_real = derived(is_best, lambda flags: np.array([flags.any()]))
+        root = Roots(self._session, BLINDED_PIVOTS, row[-2:-1], is_real)
+        divided = root.divide(Shared.concatenate([column, row[-1:]]).reshape(1, -1))
+        v = divided[:, :-1]
+        t = divided[:, -1]
+        self._slopes.append(slope - arithmetic.times(v, t)[0])
+        self._history = Shared.concatenate([self._history, v.transpose()])
+        return v[0], t
+
+    def _swept(self, entries: Shared) -> Shared:
+        """What the rounds so far took from a column: Σ v·entry, over its entry in each v."""
         if self._triple is None:
-            return self._arithmetic.times(history.transpose(), entries).sum(0)
-        self._triple.append(history[:, -1])
+            return self._arithmetic.times(self._history.transpose(), entries).sum(0)
+        self._triple.append(self._history[:, -1])
         return self._arithmetic.truncate(self._triple.times(entries))
 
-    def _rounded(self, x: Shared, scales: Floats, asked: Bools) -> Floats:
-        arithmetic = self._arithmetic
-        scaled = arithmetic.truncate(
-            arithmetic.scale(x, arithmetic.factor("initiator", scales * asked))
-        )
-        found = rounding.two_digits(self._session, "rounded coefficients", scaled, FINEST, asked)
-        return found / np.where(asked, scales, 1)
+    def _open_rounded(self, x: Shared, scales: Private[Floats]) -> Private[Floats]:
+        """Each x·scale opens to two digits, or `FINEST_COEFFICIENT`. A scale of 0 opens nothing."""
+        asked = derived(scales, lambda scales: scales > 0)
+        scaled = self._arithmetic.times_private(x, scales)
+        opened = rounding.two_digits(self._session, COEFFICIENTS, scaled, FINEST_COEFFICIENT, asked)
+        return derived(opened, lambda opened: opened / np.where(held(asked), held(scales), 1))
 
-    def _exceeds(self, x: Shared, least: float, asked: Bools) -> Bools:
-        arithmetic, comparer = self._arithmetic, comparer_of(self._session)
-        shifted = arithmetic.scale(x, arithmetic.flags(asked)) - arithmetic.private(
-            np.where(asked, least, 1)
-        )
-        with comparer.circuit("VIF limit"):
-            return ~comparer.reveal(comparer.negative(shifted, _PIVOTS)) & asked
+    def _open_positive(self, x: Shared, asked: Private[Bools]) -> Private[Bools]:
+        """One that is not asked is replaced by -1."""
+        masked = self._arithmetic.keep_rows(x, asked).minus(derived(asked, np.logical_not))
+        is_negative = comparer_of(self._session).open_negative(VIF_LIMIT, masked, _PIVOTS)
+        return derived(is_negative, lambda is_negative: ~is_negative & held(asked))
 
     def _squares(self, x: Shared) -> Shared:
-        return self._arithmetic.truncate(
-            self._arithmetic.outer_squares([x.reshape(-1, 1)])[0]
-        ).reshape(-1)
+        return self._arithmetic.truncate(self._arithmetic.squares(x))
 
 
-def traffic(slots: int, own: int, models: int, rounds: int) -> int:
-    """The bytes of selection and of opening the models, about, with this many rounds."""
-    rounds = min(rounds, slots)
-    each = slots * (15_000 + 16 * (slots + rounds))
-    swept = rounds * rounds // 2 * TRANSFERS * (2 * slots + 32)
-    return (
-        exact_product.traffic(slots, slots, own)
-        + rounds * each
-        + (triple.traffic(slots, _PIECE, rounds) if slots > _WIDE else swept)
-        + (rounds + models * (slots + own)) * 66_000
-    )
+def traffic(columns: int, own_columns: int, models: int, rounds: int) -> int:
+    """About the bytes of selection and of opening the models, with this many rounds."""
+    rounds = min(rounds, columns)
+    # A column's circuits and products take about 15 kB a round, and a rounded number 66 kB.
+    each_round = columns * (15_000 + 16 * (columns + rounds))
+    rounded = (rounds + models * (columns + own_columns)) * 66_000
+    if columns > _WIDE:
+        swept = triple.traffic(columns, _TRIPLE_ROUNDS, rounds)
+    else:
+        swept = rounds * rounds // 2 * TRANSFERS * (2 * columns + 32)
+    matrix = exact_product.traffic(columns, columns, own_columns)
+    return matrix + rounds * each_round + swept + rounded

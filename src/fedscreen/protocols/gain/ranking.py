@@ -1,87 +1,104 @@
-"""AUC and ROC of a score that exists only as shares.
+"""The AUC and ROC of a score that exists only as shares.
 
-The top seven bits of each side's share add up, modulo 128, to the score's cell, give or take the
-carry, which rounds it at random. The participant encrypts a 0/1 column for each value of its part.
-The initiator sums those by its own part and by class, and the anti-diagonals are shared histograms.
-It adds the rows that did not match, whose scores it knows. Everything else follows from the
-histograms:
+Scores are cut into 128 bands. The top seven bits of each side's share, its part, add up modulo 128
+to the row's band (`scores`). The participant encrypts a 0/1 column for each value of its part. The
+initiator sums those by its own part and by class, and the sums along the anti-diagonals are shares
+of a histogram of the goods and one of the bads. It adds the rows that did not match, whose scores
+it knows. Everything else follows from the histograms:
 
-    place of a bad = the share of goods below it, and half of those level with it
-    AUC = the mean place
-    DeLong variance = Σ over classes of var(place - its place under a reference) / rows
+    placement of a bad = the fraction of goods below it, and half of those level with it
+    AUC = the mean placement
+    DeLong's variance of a gain = Σ over classes of var(placement - r) / rows
 
-There are two references: the baseline, and the baseline with the match. With noise, only the AUC
-and the counts in some bands of cells open. One person moves a variance by too much of it for any
-noise to leave it useful, so that needs exact counts, as does the AUC of the matched rows.
+Here r is a row's placement under a reference, which the initiator knows. There are two references:
+its own model, and that model refitted with the match. The histograms weighted by r give E[r·p].
+
+With the participant's noise, the initiator learns the gain in AUC to three decimals and, for one
+model, the goods and bads in ten wide bands. One person moves a variance by too much of it for any
+noise to leave it useful. So only with exact counts does it learn the variances, the AUC of the
+matched rows, and the counts in all 128 bands. The participant learns nothing.
 """
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import final
 
 import numpy as np
 
-from fedscreen.arrays import Floats, Ints, Words
+from fedscreen.arrays import Floats, Ints
 from fedscreen.crypto.ring import N
+from fedscreen.link.steps import Step
 from fedscreen.mpc import cell_product, rounding
 from fedscreen.mpc.cell_product import MOST_WEIGHT, Codes
+from fedscreen.mpc.private import Private, derived, held
 from fedscreen.mpc.product import FixedPoint
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.mpc.words import WordShares
 from fedscreen.privacy.noise import Noise
-from fedscreen.protocols.matrix.stored import Indicators
+from fedscreen.protocols.matrix import stored
 
-CELL_BITS = 7
-CELLS = 1 << CELL_BITS
-WEIGHT = 2 * MOST_WEIGHT  # a baseline's place less a half, times this, is a weight
-REFERENCES = 2
-_NOISY_BANDS = 10
+ROUNDED_AUC = Step(
+    "rounded AUC", "participant", "a model's AUC; with exact counts, its variances too", ("gain",)
+)
+ROC_BANDS = Step("ROC bands", "participant", "the goods and bads in bands of score", ("gain",))
+
+BAND_BITS = 7
+CELL_BITS = BAND_BITS  # OLD
+BANDS = 1 << BAND_BITS
+WEIGHT_SCALE = 2 * MOST_WEIGHT  # r - ½, times this and rounded, is a row's weight
+_REFERENCES = 2
+_NOISY_WIDE_BANDS = 10
+_COUNT_BITS = 28  # no band holds more rows
+_RECIPROCAL_BITS = 54  # so that one over such a count keeps 26 bits
 _STAGE = "Ranking in shares"
 
 
 @dataclass(frozen=True)
-class Terms:
+class RankingSizes:
     """What both sides know of one model's ranking."""
 
     positions: int
-    most_rows: int
-    auc_noise: float  # times the rows of the smaller class; 0 if the counts are exact
+    most_rows: int  # that can have matched
+    auc_noise: float  # its deviation times the rows of the smaller class; 0 with exact counts
     is_headline: bool
 
     @property
-    def tables(self) -> int:
+    def histograms(self) -> int:
         """Of goods and of bads: plain, and with exact counts weighted by each reference."""
-        return 2 if self.auc_noise else 2 * (1 + REFERENCES)
+        return 2 if self.auc_noise else 2 * (1 + _REFERENCES)
 
     @property
-    def bands(self) -> int:
-        return _NOISY_BANDS * self.is_headline if self.auc_noise else CELLS
+    def wide_bands(self) -> int:
+        """The runs of bands whose counts open."""
+        if not self.auc_noise:
+            return BANDS
+        return _NOISY_WIDE_BANDS if self.is_headline else 0
 
     @property
-    def fixed(self) -> FixedPoint:
+    def fixed_point(self) -> FixedPoint:
         """The bytes left out add an error, which stays under a ten-thousandth of an AUC."""
         word_bytes = 4 if self.most_rows < 2**17 else 5 if self.most_rows < 2**22 else 6
-        most = self.most_rows * (1 if self.auc_noise else MOST_WEIGHT)
-        return FixedPoint(62 - most.bit_length(), 0, 0, np.inf, 0, word_bytes)
+        largest_sum = self.most_rows * (1 if self.auc_noise else MOST_WEIGHT)
+        return FixedPoint(x_bits=62 - largest_sum.bit_length(), y_bits=0, word_bytes=word_bytes)
 
 
-@dataclass(frozen=True)
-class Known:
-    """The initiator's private part. Arrays have a row for the goods and one for the bads."""
+Terms = RankingSizes  # OLD
 
-    files: list[Codes]  # its part of each matched row's cell: goods, bads, and then weighted
-    unmatched: Floats  # counts by cell, and then the same weighted
-    matched_rows: Floats
-    baseline_auc: float
-    variances: Floats  # references × classes: of the weights as places, less their rounding's
-    means: Floats  # of the same
-    bands: Ints  # each cell's
-    is_asked: bool
 
-    @classmethod
-    def void(cls) -> "Known":
-        """What the participant passes."""
-        tables, moments = np.zeros((2 * (1 + REFERENCES), CELLS)), np.zeros((REFERENCES, 2))
-        return cls([], tables, np.zeros(2), 0, moments, moments, np.zeros(CELLS, np.int64), False)
+@final
+@dataclass(frozen=True, kw_only=True)
+class HeldOutRows:
+    """What the initiator knows of the rows to rank. The classes are the goods, then the bads."""
+
+    parts: list[Codes]  # its part of each matched row's band, for each histogram
+    unmatched: Floats  # histograms × bands
+    matched_rows: Floats  # in each class
+    own_auc: float
+    weight_means: Floats  # references × classes: of r - ½
+    weight_variances: Floats  # the same, less the variance of its rounding
+    wide_band_of: Ints  # each band
+    is_asked: bool  # if not, the model is only padding, and nothing opens
 
     @property
     def rows(self) -> Floats:
@@ -90,100 +107,145 @@ class Known:
 
 @dataclass(frozen=True)
 class Ranked:
-    """What opens of one model, to the initiator."""
+    """What opens of one model."""
 
-    gain: float  # to three decimals, as is the next
-    auc_matched: float | None
-    variances: Floats | None  # of the gain over each reference, to two digits
-    counts: Floats  # of the matched goods and bads in each band
+    gain: float  # over the own model, to three decimals
+    counts: Floats  # classes × wide bands, of the matched rows
+    auc_matched: float | None = None
+    variances: Floats | None = None  # of the gain over each reference, to two digits
 
 
 def measure(
-    session: Session, terms: Terms, cells: Path | None, known: Known, noise: Noise
-) -> Ranked:
-    """The participant passes its part of each row's cell."""
+    session: Session,
+    sizes: RankingSizes,
+    ours: Private[HeldOutRows],
+    participants_parts: Private[Path],
+    participants_noise: Private[Noise],
+) -> Private[Ranked]:
+    """Rank one model. The participant passes a file of its part at each position, and its noise."""
     arithmetic = session.once(Arithmetic)
-    matched = arithmetic.lift(_histograms(session, terms, cells, known), terms.fixed.x_bits)
-    divisors = np.append(known.rows, [known.rows * WEIGHT] * REFERENCES)[: terms.tables]
-    everyone = matched + arithmetic.private(known.unmatched[: terms.tables])
-    whole = _scaled(arithmetic, everyone, 1 / divisors)
-    weighted = _times(arithmetic, whole[:2], _places_twice(whole[:2]))
-    drawn = Shared.of(noise.of("AUC").normal(1) * terms.auc_noise)
-    auc_twice = weighted[1].sum(0).reshape(1) + _scaled(arithmetic, drawn, 2 / known.rows.min())
-    gain = _thousandths(session, auc_twice - arithmetic.private([2 * known.baseline_auc]), known)
-    counts = _by_band(session, terms.bands, matched[:2], known, noise.of("ROC"))
-    if terms.auc_noise:
-        return Ranked(gain, None, None, counts)
-    alone = _scaled(arithmetic, matched[:2], 1 / np.maximum(known.matched_rows, 1))
-    matched_twice = _times(arithmetic, alone[1], _places_twice(alone)[1]).sum(0).reshape(1)
-    variances = _variances(session, whole, weighted, known)
-    return Ranked(gain, _thousandths(session, matched_twice, known), variances, counts)
+
+    # 1. The histograms, as fractions of each class.
+    matched = arithmetic.lift(_histograms(session, sizes, ours, participants_parts))
+    everyone = matched.plus(ours and ours.unmatched[: sizes.histograms])
+    totals = ours and np.append(ours.rows, [ours.rows * WEIGHT_SCALE] * _REFERENCES)
+    fractions = _over(arithmetic, everyone, derived(totals, lambda t: t[: sizes.histograms]))
+
+    # 2. The AUC and the counts, with noise. Placements are doubled, which keeps the halves whole.
+    placed = _each_times(arithmetic, fractions[:2], _doubled_placements(fractions[:2]))
+    doubled_auc = placed[1].sum(0).reshape(1)
+    drawn = Shared.zeros(1)
+    if participants_noise:
+        drawn = drawn.plus(participants_noise.of("AUC").normal(1) * sizes.auc_noise)
+    noisy_auc = doubled_auc + _over(arithmetic, drawn, ours and ours.rows.min() / 2)
+    gain = _open_thousandths(session, noisy_auc.minus(ours and 2 * ours.own_auc), ours)
+    counts = _open_counts(session, sizes.wide_bands, matched[:2], ours, participants_noise)
+    if sizes.auc_noise:
+        return ours and Ranked(held(gain), held(counts))
+
+    # 3. With exact counts, the variances and the AUC of the matched rows alone.
+    alone = _over(arithmetic, matched[:2], ours and np.maximum(ours.matched_rows, 1))
+    doubled_alone = _each_times(arithmetic, alone[1], _doubled_placements(alone)[1]).sum(0)
+    variances = _open_variances(session, fractions, placed, ours)
+    auc_matched = _open_thousandths(session, doubled_alone.reshape(1), ours)
+    return ours and Ranked(held(gain), held(counts), auc_matched, variances)
 
 
-def traffic(terms: Terms) -> int:
-    """The bytes of one `measure`."""
-    sums = cell_product.traffic(CELLS, terms.tables * CELLS, terms.positions, terms.fixed)
-    on_shares = 1_500_000 if terms.auc_noise else 6_500_000
-    return sums + terms.tables * CELLS * terms.fixed.reply_bytes * N + on_shares
+def traffic(sizes: RankingSizes) -> int:
+    """About the bytes of one `measure`."""
+    sums = sizes.histograms * BANDS
+    product = cell_product.traffic(BANDS, sums, sizes.positions, sizes.fixed_point)
+    on_shares = 1_500_000 if sizes.auc_noise else 6_500_000  # whatever the rows
+    return product + sums * sizes.fixed_point.reply_bytes * N + on_shares
 
 
-def _by_band(session: Session, bands: int, matched: Shared, known: Known, noise: Noise) -> Floats:
-    if not bands:
-        return np.empty((2, 0))
-    arithmetic, is_in = session.once(Arithmetic), known.bands == np.arange(bands)[:, None]
-    repeated = matched.transpose()[np.tile(np.arange(CELLS), bands)]
-    counts = arithmetic.scale(repeated, arithmetic.flags(is_in)).reshape(bands, CELLS, 2).sum(1)
-    counts += Shared.of(np.rint(noise.normal(bands, 2) * noise.deviation))
-    asked = np.full(2 * bands, float(known.is_asked))
-    return (
-        rounding.floors(session, "ROC bands", counts.reshape(-1), asked, 0.5, 28).reshape(-1, 2).T
+def _histograms(
+    session: Session,
+    sizes: RankingSizes,
+    ours: Private[HeldOutRows],
+    participants_parts: Private[Path],
+) -> WordShares:
+    """Histograms × bands, of the matched rows."""
+    fixed = sizes.fixed_point
+    if ours:
+        parts = ours.parts[: sizes.histograms]
+        summer = cell_product.Evaluator(session, parts, sizes.positions, fixed.reply_bytes, _STAGE)
+        by_parts = summer.share(BANDS, fixed)
+    else:
+        values = [(held(participants_parts), part) for part in range(BANDS)]
+        encryptor = cell_product.Encryptor(session, [BANDS] * sizes.histograms, fixed.reply_bytes)
+        by_parts = encryptor.share(stored.indicators(values, sizes.positions), fixed, _STAGE)
+    first = np.arange(BANDS)[:, None]
+    second = (np.arange(BANDS) - first) % BANDS  # the part that makes up each band with the first
+    return WordShares(
+        by_parts.reshape(-1, BANDS, BANDS)[:, first, second].sum(axis=1), fixed.x_bits
     )
 
 
-def _variances(session: Session, whole: Shared, weighted: Shared, known: Known) -> Floats:
-    arithmetic, each = session.once(Arithmetic), np.tile([0, 1], REFERENCES)
-    places_twice, auc_twice = _places_twice(whole[:2])[each], weighted[1].sum(0).reshape(1)
-    spreads = _times(arithmetic, weighted[each] - whole[2:] * 4, places_twice).sum(1)
-    spreads -= _times(arithmetic, auc_twice, auc_twice)[each * 0]
-    spreads += _scaled(arithmetic, auc_twice[each * 0], 4 * known.means.reshape(-1))
-    spreads += arithmetic.private(4 * known.variances.reshape(-1))
-    in_millionths = 2.5e5 / np.maximum(known.rows - 1, 1)
-    variances = _scaled(arithmetic, spreads, in_millionths[each]).reshape(REFERENCES, 2).sum(1)
-    asked = np.full(REFERENCES, known.is_asked)
-    return np.maximum(rounding.two_digits(session, "rounded AUC", variances, 0.01, asked), 0) / 1e6
+def _doubled_placements(fractions: Shared) -> Shared:
+    """Classes × bands: twice the fraction of bads above a good, and of goods below a bad."""
+    below = np.tri(BANDS, dtype=np.int64) + np.tri(BANDS, k=-1, dtype=np.int64)
+    return (fractions[::-1, None] * np.stack([below.T, below])).sum(2)
 
 
-def _thousandths(session: Session, twice: Shared, known: Known) -> float:
-    units, asked = np.array([0.002]), np.array([known.is_asked])
-    return float(rounding.to_units(session, "rounded AUC", twice, units, asked)[0] / 2)
+def _open_thousandths(
+    session: Session, doubled: Shared, ours: Private[HeldOutRows]
+) -> Private[float]:
+    """Half of one number, to three decimals."""
+    opened = rounding.nearest(session, ROUNDED_AUC, doubled, ours and np.array(500 * ours.is_asked))
+    return derived(opened, lambda opened: float(opened[0] / 1000))
 
 
-def _scaled(arithmetic: Arithmetic, x: Shared, factors: Floats) -> Shared:
-    return arithmetic.truncate(arithmetic.scale(x, arithmetic.factor("initiator", factors, 54)))
+def _open_counts(
+    session: Session,
+    wide_bands: int,
+    matched: Shared,
+    ours: Private[HeldOutRows],
+    participants_noise: Private[Noise],
+) -> Private[Floats]:
+    """Classes × wide bands. The participant cannot tell which bands each of those holds."""
+    if not wide_bands:
+        return ours and np.empty((2, 0))
+    is_in = ours and ours.wide_band_of == np.arange(wide_bands)[:, None]
+    repeated = matched.transpose()[np.tile(np.arange(BANDS), wide_bands)]
+    kept = session.once(Arithmetic).keep_rows(repeated, is_in)
+    counts = kept.reshape(wide_bands, BANDS, 2).sum(1)
+    if participants_noise:
+        noise = participants_noise.of("ROC")
+        counts = counts.plus(np.rint(noise.normal(wide_bands, 2) * noise.deviation))
+    asked = ours and np.full(2 * wide_bands, float(ours.is_asked))
+    opened = rounding.nearest(session, ROC_BANDS, counts.reshape(-1), asked, _COUNT_BITS)
+    return derived(opened, lambda opened: opened.reshape(-1, 2).T)
 
 
-def _times(arithmetic: Arithmetic, x: Shared, y: Shared) -> Shared:
+def _open_variances(
+    session: Session, fractions: Shared, placed: Shared, ours: Private[HeldOutRows]
+) -> Private[Floats]:
+    """DeLong's variance of the gain over each reference. With p the placement and w = r - ½,
+
+    4·var(p - r) = E[(2p - 4w)·2p] - (2·AUC)² + 4·E[w]·(2·AUC) + 4·var(w)
+    """
+    arithmetic = session.once(Arithmetic)
+    classes = np.tile([0, 1], _REFERENCES)  # of each weighted histogram
+    each = np.zeros_like(classes)  # repeats one number for them all
+    doubled_auc = placed[1].sum(0).reshape(1)
+    placements = _doubled_placements(fractions[:2])[classes]
+    spreads = _each_times(arithmetic, placed[classes] - fractions[2:] * 4, placements).sum(1)
+    spreads -= _each_times(arithmetic, doubled_auc, doubled_auc)[each]
+    means = ours and 4 * ours.weight_means
+    spreads += arithmetic.times_private(doubled_auc[each], means, _RECIPROCAL_BITS)
+    spreads = spreads.plus(ours and 4 * ours.weight_variances.reshape(-1))
+    divisors = ours and 4e-6 * np.maximum(ours.rows - 1, 1)[classes]
+    millionths = _over(arithmetic, spreads, divisors).reshape(_REFERENCES, 2).sum(1)
+    asked = ours and np.full(_REFERENCES, ours.is_asked)
+    opened = rounding.two_digits(session, ROUNDED_AUC, millionths, 0.01, asked)
+    return derived(opened, lambda opened: np.maximum(opened, 0) / 1e6)
+
+
+def _over(arithmetic: Arithmetic, x: Shared, divisors: Private[Floats]) -> Shared:
+    """Each row over its own private number."""
+    return arithmetic.times_private(x, derived(divisors, lambda d: 1 / d), _RECIPROCAL_BITS)
+
+
+def _each_times(arithmetic: Arithmetic, x: Shared, y: Shared) -> Shared:
     return arithmetic.times(x.reshape(-1, 1), y.reshape(-1)).reshape(*x.shape)
-
-
-def _histograms(session: Session, terms: Terms, cells: Path | None, known: Known) -> Words:
-    fixed, size = terms.fixed, terms.fixed.reply_bytes
-    if cells is None:
-        files = known.files[: terms.tables]
-        pairs = cell_product.Evaluator(session, files, terms.positions, size, _STAGE).share(
-            CELLS, fixed
-        )
-    else:
-        columns = Indicators([(cells, cell) for cell in range(CELLS)], terms.positions)
-        pairs = cell_product.Encryptor(session, [CELLS] * terms.tables, size).share(
-            columns, fixed, _STAGE
-        )
-    ours = np.arange(CELLS)[:, None]
-    sums: Words = pairs.reshape(-1, CELLS, CELLS)[:, ours, (ours.T - ours) % CELLS].sum(axis=1)
-    return sums
-
-
-def _places_twice(shares: Shared) -> Shared:
-    """For a good in each cell, twice the bads' share above it; for a bad, the goods' below it."""
-    below = np.tri(CELLS, dtype=np.int64) + np.tri(CELLS, k=-1, dtype=np.int64)
-    return (shares[::-1, None] * np.stack([below.T, below])).sum(2)

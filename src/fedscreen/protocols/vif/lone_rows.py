@@ -21,20 +21,26 @@ from fedscreen.arrays import Bools, Floats
 from fedscreen.stats.vif import DEPENDENT, PlainSweep
 
 ROWS_PER_COLUMN = 32  # leverages sum to the column count, so no other row has over 1/32
-_FEW_PEOPLE, _LARGE_SHARE = 4, 1 / 25
+_LARGE_SHARE = 1 / 25  # of a column's residual, from which on it singles that person out
+_FEW_PEOPLE = 4  # once more are singled out, the bar rises by a quarter of each one's share
 
 
-def reach(leverage: float) -> int:
-    """A leverage, rounded up to a power of two, as minus its exponent."""
+def leverage_bits(leverage: float) -> int:
+    """The greatest b, up to 40, for which a leverage is at most 2^-b."""
     return math.floor(-math.log2(min(max(leverage, 2.0**-40), 1)))
+
+
+reach = leverage_bits  # OLD
 
 
 @dataclass(frozen=True)
 class LoneRows:
-    gram: Floats  # of the initiator's columns
-    blocks: Mapping[int, Sequence[int]]  # in sweep order
+    """The initiator's guard. It works in the clear, and `elimination` applies its bounds."""
+
+    gram: Floats  # the correlations of the initiator's columns
+    blocks: Mapping[int, Sequence[int]]  # each of its features' columns, in sweep order
     heavy_rows: Floats  # columns × the rows of highest leverage
-    their_reach: int  # of its 30th highest leverage, above the mean
+    their_leverage_bits: int  # of the participant's 30th highest leverage, above the mean
     their_columns: int
     rows: int
     dependent: float = DEPENDENT
@@ -44,21 +50,30 @@ class LoneRows:
         """For each feature that rests on a row: its own log GVIF, and what one person can add."""
         inverse = np.zeros_like(self.gram)
         inverse[np.ix_(live, live)] = np.linalg.inv(self.gram[np.ix_(live, live)])
-        residuals, found = inverse @ self.heavy_rows, []
+        residuals = inverse @ self.heavy_rows
+        found = []
         for feature, block in self.blocks.items():
-            if columns := [k for k in block if live[k]]:
-                own, theirs = inverse[np.ix_(columns, columns)], residuals[columns]
-                shares = np.einsum("ij,ij->j", theirs, np.linalg.inv(own) @ theirs)
-                share = float(shares.max())
-                # By chance alone the participant explains a χ² over the rows.
-                person, chance = share * 2.0**-self.their_reach, len(columns) * self.their_columns
-                if person > math.sqrt(2 * chance) / self.rows:
-                    found.append((feature, own, share, 2 * (person + chance / self.rows)))
-                    self.singled_out.update([int(shares.argmax())] * (share > _LARGE_SHARE))
+            if not (columns := [k for k in block if live[k]]):
+                continue
+            own = inverse[np.ix_(columns, columns)]
+            # Each heavy row's share of what the other own columns leave of this feature.
+            shares = np.einsum(
+                "ij,ij->j", residuals[columns], np.linalg.inv(own) @ residuals[columns]
+            )
+            share = float(shares.max())
+            by_person = share * 2.0**-self.their_leverage_bits
+            # By chance alone the participant explains a χ² over the rows. A person counts only if
+            # they stand out from its deviation.
+            freedom = len(columns) * self.their_columns
+            if by_person > math.sqrt(2 * freedom) / self.rows:
+                allowance = 2 * (by_person + freedom / self.rows)
+                found.append((feature, np.linalg.slogdet(own)[1], share, allowance))
+                if share > _LARGE_SHARE:
+                    self.singled_out.add(int(shares.argmax()))
         is_many = len(self.singled_out) > _FEW_PEOPLE
         return {
-            feature: (np.linalg.slogdet(own)[1], allowance + is_many * share / _FEW_PEOPLE)
-            for feature, own, share, allowance in found
+            feature: (log_gvif, allowance + (share / _FEW_PEOPLE if is_many else 0))
+            for feature, log_gvif, share, allowance in found
         }
 
     def nearly_dependent(self) -> list[int]:

@@ -1,12 +1,16 @@
 """Square roots and logarithms of shared pivots, through a blind.
 
-The participant draws a fresh ρ, and ρ²·p opens to the initiator. Then
+A pivot p is the diagonal entry by which a step of a sweep divides. The participant draws a fresh ρ,
+and ρ²·p opens to the initiator. Then
 
     column / √|p| = (ρ·column) · 1/√|ρ²·p|              log p = log(ρ²·p) - log ρ²
 
-so each party holds one factor of the root, and one term of the logarithm. An exact pivot would be a
-subset sum over rows. ρ² is the product of two blinds, each log-uniform over a factor of 256. One
-alone has sharp ends, by which r openings would place p to 1/r of its span; with two it takes r².
+so each party holds one factor of the root, and one term of the logarithm. The initiator learns p
+only to within the blind, and the participant learns nothing, not even which pivots opened.
+
+An exact pivot would be a subset sum over rows. ρ² is the product of two blinds, each log-uniform
+over a factor of 256. One alone has sharp ends, by which r openings would locate p to 1/r of its
+span; with two it takes r².
 """
 
 import numpy as np
@@ -15,62 +19,80 @@ from fedscreen.arrays import Bools, Floats
 from fedscreen.crypto.garbling import Wires
 from fedscreen.crypto.randomness import Stream
 from fedscreen.link.steps import Step
-from fedscreen.mpc.comparison import Comparer, comparer_of
+from fedscreen.mpc.comparison import comparer_of
+from fedscreen.mpc.private import Private, derived, held
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import FRACTION_BITS, Arithmetic, Factor, Shared, impossible
 
+BLINDED_PIVOTS = Step("blinded pivots", "participant", "pivots under a blind", ("vif", "gain"))
+BLINDED_VARIANCES = Step(
+    "blinded variances", "participant", "columns' variances under a blind", ("vif",)
+)
+
 BLIND_BITS = 8  # ρ lies in [1, 2^8)
-_OPENED_BITS = 30
-_SCALE_BITS = FRACTION_BITS + 12
+_OPENED_BITS = 30  # the lowest four of a share's 34 hold the errors of truncation, and stay shut
+_SCALE_BITS = FRACTION_BITS + 12  # 1/√(ρ²·p) can be 2^-8 or less, and must keep its digits
 
 
 class Blinded:
-    """Columns, each followed by its pivot. Both parties make the same calls."""
+    """Some rows, each ending in its pivot. Both parties `load`, open, and then use the roots."""
 
-    def __init__(self, arithmetic: Arithmetic, count: int) -> None:
-        """Commits to the blinds, which can travel before the columns are ready."""
-        self._arithmetic, self._blinds = arithmetic, fresh_blinds(count)
-        self._factor = arithmetic.factor("participant", self._blinds)
+    _opened: Private[Floats]  # |ρ²·p|, or NaN where it did not open
 
-    def load(self, columns_and_pivots: Shared) -> None:
-        """Take a row for each blind, ending in its pivot.
+    def __init__(self, session: Session, count: int) -> None:
+        """Commits to the blinds, which can travel before the rows are ready."""
+        self._session = session
+        self._arithmetic = session.once(Arithmetic)
+        self._count = count
+        self._blinds = None if session.initiating else fresh_blinds(count)
+        self._by_blinds = self._arithmetic.commit("participant", self._blinds, count)
 
-        Once only, as a blind serves one pivot.
-        """
-        once = self._times(columns_and_pivots, [self._factor])
-        self._columns, self._pivots = once[:, :-1], self._times(once[:, -1], [self._factor])
+    def load(self, rows: Shared) -> None:
+        """Multiply each row by ρ, and its pivot by ρ². Once only, as a blind serves one pivot."""
+        blinded = self._times(rows, [self._by_blinds])
+        self._rows = blinded[:, :-1]
+        self._pivots = self._times(blinded[:, -1], [self._by_blinds])
 
-    def open(self, comparer: Comparer, wanted: Wires, are_wanted: Bools, sign: int = 1) -> Floats:
-        """The magnitudes of the wanted blinded pivots, which must have this sign; else NaN."""
+    def open(self, wanted: Wires, are_wanted: Private[Bools], sign: int = 1) -> Private[Floats]:
+        """In a circuit: |ρ²·p| where the wire is set, else NaN. Each p must have this sign."""
+        comparer = comparer_of(self._session)
         opened = comparer.open_where(wanted, are_wanted, self._pivots, _OPENED_BITS)
-        self._opened = sign * opened
-        if np.any(self._opened <= 0):
+        self._opened = derived(opened, lambda opened: sign * opened)
+        if self._opened is not None and np.any(self._opened <= 0):
             raise impossible()
         return self._opened
 
-    def open_of_inverse(self, comparer: Comparer, are_wanted: Bools, sign: int) -> None:
-        """Where the initiator alone says which are wanted. Such a pivot is at least 1."""
-        with comparer.circuit("blinded pivots"):
-            opened = self.open(comparer, comparer.private(are_wanted), are_wanted, sign)
-        if np.any(opened < 0.9):
+    def open_chosen(
+        self, step: Step | str, are_wanted: Private[Bools], sign: int = 1, least: float = 0
+    ) -> None:
+        """Open those that the initiator chooses. One under `least` shows a damaged share."""
+        comparer = comparer_of(self._session)
+        with comparer.circuit(step):
+            opened = self.open(comparer.input(are_wanted, self._count), are_wanted, sign)
+        if opened is not None and np.any(opened < least):
             raise impossible()
 
     def logarithms(self) -> Shared:
-        """Of the pivots that opened. The others are meaningless, and within ±12."""
-        if self._arithmetic.session.initiating:
-            return Shared.of(np.nan_to_num(np.log(self._opened)))
-        return Shared.of(-2 * np.log(self._blinds))
+        """log |p| where the pivot opened. Elsewhere it is -log ρ², within ±12."""
+        if self._blinds is not None:
+            return Shared.of(-2 * np.log(self._blinds))
+        return Shared.of(np.nan_to_num(np.log(held(self._opened))))
 
-    def unit_columns(self, are_large: bool) -> Shared:
-        """column / √|p| where the pivot opened, and zero elsewhere."""
-        return self._times(self._columns, self._scales(are_large))
+    def over_roots(self, are_large: bool) -> Shared:
+        """Each row, without its pivot, over √|p| where that opened, and zero elsewhere."""
+        return self._times(self._rows, self._inverse_roots(are_large))
 
-    def _scales(self, are_large: bool) -> list[Factor]:
-        """A pivot of the inverse can be huge; a second factor gives the digits that one lacks."""
-        scales = np.nan_to_num(self._opened**-0.5)
-        first = np.rint(scales * 2**_SCALE_BITS) / 2**_SCALE_BITS
-        parts = [first, scales / np.where(first > 0, first, 1)] if are_large else [first]
-        return [self._arithmetic.factor("initiator", part, _SCALE_BITS) for part in parts]
+    def _inverse_roots(self, are_large: bool) -> list[Factor]:
+        """Factors of 1/√|ρ²·p|. For a huge pivot, a second gives the digits that one lacks."""
+        first = rest = None
+        if self._opened is not None:
+            exact = np.nan_to_num(self._opened**-0.5)
+            first = np.rint(exact * 2**_SCALE_BITS) / 2**_SCALE_BITS
+            rest = exact / np.where(first > 0, first, 1)
+        return [
+            self._arithmetic.commit("initiator", part, self._count, _SCALE_BITS)
+            for part in ([first, rest] if are_large else [first])
+        ]
 
     def _times(self, x: Shared, factors: list[Factor]) -> Shared:
         for factor in factors:
@@ -82,14 +104,12 @@ class Roots(Blinded):
     """Divides rows by the square roots of positive numbers, or makes them zero if not wanted."""
 
     def __init__(
-        self, session: Session, step: Step | str, numbers: Shared, are_wanted: Bools
+        self, session: Session, step: Step | str, numbers: Shared, are_wanted: Private[Bools]
     ) -> None:
-        super().__init__(session.once(Arithmetic), numbers.shape[0])
+        super().__init__(session, numbers.shape[0])
         self.load(numbers.reshape(-1, 1))
-        comparer = comparer_of(session)
-        with comparer.circuit(step):
-            self.open(comparer, comparer.private(are_wanted), are_wanted)
-        self._factors = [self._factor, *self._scales(are_large=False)]
+        self.open_chosen(step, are_wanted if session.initiating else None)  # OLD
+        self._factors = [self._by_blinds, *self._inverse_roots(are_large=False)]
 
     def divide(self, rows: Shared) -> Shared:
         """One row for each number. It may be called again, and opens nothing more."""
@@ -97,20 +117,20 @@ class Roots(Blinded):
 
 
 def to_unit_length(
-    session: Session, cross: Shared, gram: Shared, are_wanted: Bools
+    session: Session, cross: Shared, gram: Shared, are_wanted: Private[Bools]
 ) -> tuple[Shared, Shared]:
     """Some columns' products with others and with each other, once each has length 1 or is zero."""
-    split, each = cross.shape[1], np.arange(len(are_wanted))
-    lengths = Roots(session, "blinded variances", gram[each, each], are_wanted)
+    count, others = cross.shape
+    lengths = Roots(session, BLINDED_VARIANCES, gram.diagonal(), are_wanted)
     both = lengths.divide(Shared.concatenate([cross, gram]))
-    gram = lengths.divide(both[:, split:].transpose())
-    upper = np.triu_indices(len(each), 1)
-    gram[upper[::-1]] = gram[upper]
-    return both[:, :split], gram
+    gram = lengths.divide(both[:, others:].transpose())
+    upper = np.triu_indices(count, 1)
+    gram[upper[::-1]] = gram[upper]  # exactly symmetric, whatever the truncations did
+    return both[:, :others], gram
 
 
 def fresh_blinds(count: int) -> Floats:
-    """Secret values of ρ, each exact in fixed point."""
+    """The participant's secret values of ρ, each exact in fixed point."""
     exponent = (Stream.fresh().words(2, count) / 2.0**64).mean(axis=0)
     units: Floats = np.floor(2.0 ** (BLIND_BITS * exponent + FRACTION_BITS))
     return units / 2.0**FRACTION_BITS
