@@ -424,8 +424,8 @@ class _Leader:
         """For the first VIFs, the final ones, and the one that was picked in each round."""
         first = self.digits_where(self.is_sound)
         at_drop = np.zeros(rounds, np.int64)
-        for final in self._drops:
-            for drop in filter(None, (final, final.instead_of)):
+        for made in self._drops:
+            for drop in filter(None, (made, made.instead_of)):
                 if not drop.is_collinear:
                     at_drop[drop.first_round] = self.rules.digits.get(self.features[drop.index], 1)
         return np.concatenate([first, np.where(self._is_live(), first, 0), at_drop])
@@ -433,7 +433,7 @@ class _Leader:
     def result(self, opened: Floats) -> Elimination:
         """From the VIFs that opened to `digits_at_end`."""
         features = self.features.tolist()
-        first, final, at_drop = np.split(opened, [len(features), 2 * len(features)])
+        first, last, at_drop = np.split(opened, [len(features), 2 * len(features)])
         steps = []
         for drop in self._drops:
             vif = MAX_VIF if drop.is_collinear else float(at_drop[drop.first_round])
@@ -445,7 +445,7 @@ class _Leader:
         return Elimination(
             self.by_feature(first, self.is_sound, self.is_wanted),
             steps,
-            self.by_feature(final, is_final, is_final | self.is_wanted & self._is_kept),
+            self.by_feature(last, is_final, is_final | self.is_wanted & self._is_kept),
             dict(zip(features, self.df.tolist(), strict=True)),
         )
 
