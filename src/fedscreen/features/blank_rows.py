@@ -23,8 +23,9 @@ _TOGETHER = 0.95  # of one feature's blanks
 
 
 def telling_feature(columns: Sequence[Column], rows: Ints) -> int | None:
-    """One that is blank almost only where all the others are too, in these rows."""
-    are_all_blank, blanks = np.ones(len(rows), bool), []
+    """A feature that is blank almost only where all the others are too, in these rows."""
+    are_all_blank = np.ones(len(rows), bool)
+    blanks = []
     for column in columns:
         is_blank = np.isnan(column.read(rows).numbers)
         are_all_blank &= is_blank

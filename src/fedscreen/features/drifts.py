@@ -6,59 +6,55 @@ import numpy as np
 
 from fedscreen.arrays import Bytes
 from fedscreen.features.reference import ReferenceFeature
-from fedscreen.results.records import Drift, Stability
+from fedscreen.results.records import Drift, Mark, Stability
 from fedscreen.stats import bins, divergence, drift
 
 OVERALL = ""  # in place of a period's name
 
 
-def unanswered(expected: ReferenceFeature) -> Drift:
-    definition = expected.bins
-    described = bins.described(definition.kinds(), definition.extents(), expected.counts)
-    found = Drift(expected.name, kind=expected.kind, bins=list(described))
-    if definition.is_coarse(np.array(expected.counts)):
-        found.marks.append("coarse")
-    return found
+def unanswered(feature: ReferenceFeature) -> Drift:
+    """Its record before any PSI is known."""
+    described = bins.described(feature.bins.kinds(), feature.bins.extents(), feature.counts)
+    marks: list[Mark] = ["coarse"] if feature.bins.is_coarse(np.array(feature.counts)) else []
+    return Drift(feature.name, kind=feature.kind, bins=described, marks=marks)
 
 
 def measure(found: Drift, psis: Mapping[str, tuple[float, float]], small: Collection[str]) -> None:
-    """Each comes with the deviation that noise gives it."""
-    bands = {name: divergence.band(psi, name in small) for name, (psi, _) in psis.items()}
-    errors = {name: float(f"{error:.2g}") for name, (_, error) in psis.items()}
-    found.psi, found.band, found.psi_error = (
-        psis[OVERALL][0],
-        bands.pop(OVERALL),
-        errors.pop(OVERALL),
-    )
-    found.periods, found.period_bands = {name: psis[name][0] for name in bands}, bands
-    found.period_errors = errors
+    """Store each period's PSI, with its band and the deviation that noise gives it."""
+    found.periods = {name: psi for name, (psi, _) in psis.items()}
+    found.period_bands = {n: divergence.band(psi, n in small) for n, psi in found.periods.items()}
+    found.period_errors = {name: float(f"{error:.2g}") for name, (_, error) in psis.items()}
+    found.psi = found.periods.pop(OVERALL)
+    found.band = found.period_bands.pop(OVERALL)
+    found.psi_error = found.period_errors.pop(OVERALL)
 
 
 def add_shares(found: Drift, percents: Mapping[str, Bytes]) -> None:
-    for place, cell in enumerate(found.bins):
+    """Store the participant's percent of rows in each bin, by period."""
+    for i, each in enumerate(found.bins):
         shares = {
-            name: None if row[place] == drift.POOLED else int(row[place]) / 100
+            name: None if row[i] == drift.POOLED else int(row[i]) / 100
             for name, row in percents.items()
         }
-        cell.actual, cell.actual_by_period = shares.pop(OVERALL, None), shares or None
+        each.actual = shares.pop(OVERALL, None)
+        each.actual_by_period = shares or None
 
 
 def explain(
-    record: Stability, expected: Mapping[str, ReferenceFeature], is_same_period: bool
+    record: Stability, reference: Mapping[str, ReferenceFeature], is_same_period: bool
 ) -> None:
-    """Each bin's part of the latest PSI, and its cause."""
+    """Store each bin's part of the latest PSI, and its likely cause."""
     for found in record.features:
-        shares, psi = found.shares(record.latest_period), record.latest_psi(found)
-        if shares is None or psi is None or record.latest_band(found) is None:
+        shares = found.shares(record.latest_period)
+        psi = record.latest_psi(found)
+        band = record.latest_band(found)
+        if shares is None or psi is None or band is None:
             continue
-        feature = expected[found.name]
+        feature = reference[found.name]
         counts = feature.by_period.get(record.latest_period or "") if is_same_period else None
-        cells = bins.described(
-            feature.bins.kinds(), feature.bins.extents(), counts or feature.counts
-        )
-        for cell, part, base in zip(
-            found.bins, drift.psi_parts(cells, shares, psi), cells, strict=True
-        ):
-            cell.psi_part, cell.expected = part, round(base.rows / sum(c.rows for c in cells), 4)
-        if record.latest_band(found) != "stable":
-            found.cause = drift.cause(cells, shares, found.kind == "number")
+        rows = np.array(counts or feature.counts)
+        for i, part in enumerate(drift.psi_parts(rows, shares, psi)):
+            found.bins[i].psi_part = part
+            found.bins[i].expected = round(float(rows[i] / rows.sum()), 4)
+        if band != "stable":
+            found.cause = drift.cause(found.bins, rows, shares, is_ordered=found.kind == "number")

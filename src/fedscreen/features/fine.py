@@ -57,54 +57,58 @@ def of(
     sample: Sample, shape: BinShape, table: Ints, deviation: float = 0, periods_each: int = 1
 ) -> Counted:
     """`table` is groups × bins. By period, the noise's variance is `periods_each` times more."""
-    deviations = deviation, deviation * periods_each**0.5
-    size, sizes = len(shape.kinds), sample.sizes
-    totals, periods = np.split(
-        _adding_up(table, sizes, max(deviations)), [sample.totals.sizes.size]
-    )
-    periods = periods.reshape(*sample.periods.sizes.shape, size)[: len(sample.runs)]
-    rows, by_period = totals.sum(axis=0), periods.sum(axis=1)
+    period_deviation = deviation * periods_each**0.5
+    table = _adding_up(table, sample.sizes, max(deviation, period_deviation))
+    totals, periods = np.split(table, [sample.totals.sizes.size])
+    periods = periods.reshape(*sample.periods.sizes.shape, len(shape.kinds))[: len(sample.runs)]
+    rows = totals.sum(axis=0)
 
     # A bin stands if the totals, or any one period, or all of them, surely have rows in it.
-    cells = [len(totals), *[periods.shape[1]] * len(periods), periods[..., 0].size]
-    spreads = [promise.spread(deviations[i > 0], count) for i, count in enumerate(cells)]
-    least = np.maximum(SMALL_CELL, promise.SURE * np.array(spreads))
-    spans, merged_bin_of = _pooled(
-        shape, np.array([rows, *by_period, by_period.sum(axis=0)]) / least[:, None]
-    )
-    others = rows.sum() - (rows * shape.singles).max()
-    is_constant = len(spans) == 1 and others <= promise.margin(deviation, rows.sum(), cells[0])
-
-    # Change inside a bin is invisible, so one that holds nearly every value is a blind spot.
+    least = _surely_rows(deviation, len(totals))
+    in_each = periods.sum(axis=1) / _surely_rows(period_deviation, periods.shape[1])
+    in_all = periods.sum(axis=(0, 1)) / _surely_rows(period_deviation, periods[..., 0].size)
+    spans, fine_bin_of = _pooled(shape, np.array([rows / least, *in_each, in_all]))
     kinds = tuple(shape.kinds[span.start] for span in spans)
-    pooled = merged(rows, merged_bin_of).clip(0)
+    pooled = merged(rows, fine_bin_of).clip(0)
+
+    of_one_value = rows * shape.singles
+    others = rows.sum() - of_one_value.max()
+    is_constant = len(spans) == 1 and others <= promise.margin(deviation, rows.sum(), len(totals))
+
+    # It is coarse if a bin of many values holds nearly all, or if no bin of values stood.
     values = pooled * np.isin(kinds, ("value", "other"))
-    of_one = np.array([max(rows[span] * np.array(shape.singles)[span]) for span in spans])
-    wide = values * (of_one < bins.COARSE_SHARE * values)
+    commonest = np.array([of_one_value[span].max() for span in spans])
+    wide = values * (commonest < bins.COARSE_SHARE * values)
+    is_lost = not values.any() and rows @ np.equal(shape.kinds, "value") >= least
 
-    is_lost = not values.any() and rows @ np.equal(shape.kinds, "value") >= least[0]
-
-    strangers = promise.STRANGERS * pooled / max(pooled.sum(), 1)
-    variances = (np.bincount(merged_bin_of) * deviation**2 + strangers) * bool(deviation)
-    totals = merged(totals, merged_bin_of).reshape(*sample.totals.sizes.shape, -1)
-    fine = FineCounts(
-        shape.rule,
-        kinds,
-        tuple(fine_bins.joined(shape.extents[span.start : span.stop]) for span in spans),
-        totals[0],
-        merged(periods, merged_bin_of),
-        sample.period_names,
-        sample.training_runs,
-        bool(wide.max() > bins.COARSE_SHARE * values.sum() or is_lost),
-        np.outer([1, periods_each], variances).round(1),
-        totals[1] if len(totals) > 1 else None,
+    variances = np.bincount(fine_bin_of) * deviation**2
+    if deviation:
+        variances = variances + promise.STRANGERS * pooled / max(pooled.sum(), 1)
+    totals = merged(totals, fine_bin_of).reshape(*sample.totals.sizes.shape, -1)
+    counts = FineCounts(
+        rule=shape.rule,
+        kinds=kinds,
+        extents=tuple(fine_bins.joined(shape.extents[span.start : span.stop]) for span in spans),
+        totals=totals[0],
+        by_period=merged(periods, fine_bin_of),
+        periods=sample.period_names,
+        training_periods=sample.training_runs,
+        is_coarse=bool(wide.max() > bins.COARSE_SHARE * values.sum() or is_lost),
+        variances=np.outer([1, periods_each], variances).round(1),
+        held=totals[1] if len(totals) > 1 else None,
     )
-    return Counted(fine, merged_bin_of, bool(is_constant))
+    return Counted(counts, fine_bin_of, bool(is_constant))
+
+
+def _surely_rows(deviation: float, counts: int) -> float:
+    """The least sum of so many noisy counts that is taken for real rows."""
+    return max(SMALL_CELL, promise.SURE * promise.spread(deviation, counts))
 
 
 def _adding_up(table: Ints, sizes: Ints, deviation: float) -> Ints:
     """Each group's size is known, so the mean of its noise can be taken off, in whole rows."""
-    errors, count = table.sum(axis=1) - sizes, table.shape[1]
+    errors = table.sum(axis=1) - sizes
+    count = table.shape[1]
     most = 2 * promise.surely_some(0, deviation, count)
     if np.any(abs(errors) > most) or np.any(table < -most):
         raise ProtocolError("the bin counts are impossible")
@@ -114,25 +118,27 @@ def _adding_up(table: Ints, sizes: Ints, deviation: float) -> Ints:
 
 def _pooled(shape: BinShape, weights: Floats) -> tuple[list[range], Ints]:
     """The bins that each fine bin is named for, and each bin's fine one. A weight of 1 stands."""
-    merged_bin_of, spans = np.full(len(shape.kinds), -1), list[range]()
+    size = len(shape.kinds)
     ordered = shape.kinds.count("value") if shape.rule in ("cuts", "values") else 0
+    spans: list[range] = []
     for stop in range(1, ordered + 1):
         start = spans[-1].stop if spans else 0
         if weights[:, start:stop].sum(axis=1).max() >= 1:
             spans.append(range(start, stop))
-    spans[-1:] = [range(span.start, ordered) for span in spans[-1:]]
+    if spans:  # a short last run joins the one before
+        spans[-1] = range(spans[-1].start, ordered)
 
-    rare = np.zeros(len(merged_bin_of), bool)
+    is_rare = np.zeros(size, bool)
     if shape.rule == "levels" and "other" in shape.kinds:
-        rare, weights = (weights.max(axis=0) < 1) & np.equal(shape.kinds, "value"), weights.copy()
-        weights[:, shape.kinds.index("other")] += weights[:, rare].sum(axis=1)
-    spans += [
-        range(i, i + 1) for i in range(ordered, len(merged_bin_of)) if weights[:, i].max() >= 1
-    ]
-    spans = spans or [range(len(merged_bin_of))]
-    for home, span in enumerate(spans):
-        merged_bin_of[span] = home
-    if rare.any():
-        merged_bin_of[rare] = merged_bin_of[shape.kinds.index("other")]
+        is_rare = (weights.max(axis=0) < 1) & np.equal(shape.kinds, "value")
+        weights[:, shape.kinds.index("other")] += weights[:, is_rare].sum(axis=1)
+    spans += [range(i, i + 1) for i in range(ordered, size) if weights[:, i].max() >= 1]
+    spans = spans or [range(size)]
+
     ranks = [(shape.kinds[s.start] in ("value", "other"), weights[0, s].sum()) for s in spans]
-    return spans, np.where(merged_bin_of < 0, ranks.index(max(ranks)), merged_bin_of)
+    fine_bin_of = np.full(size, ranks.index(max(ranks)))
+    for number, span in enumerate(spans):
+        fine_bin_of[span] = number
+    if is_rare.any():
+        fine_bin_of[is_rare] = fine_bin_of[shape.kinds.index("other")]
+    return spans, fine_bin_of

@@ -22,7 +22,7 @@ from fedscreen.tables.dataset import Dataset
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.features import Column
 
-_MANY_VALUES = 100
+_MANY_VALUES = 100  # distinct ones, from which a narrow bin can single out a person
 _NARROW = 0.03  # of the interquartile range; a tenth of a normal column spans 0.19
 
 
@@ -44,11 +44,9 @@ def _histograms(
 
 
 def learn(
-    column: Column,
-    bin_count: int,
-    groups: Path | None,
-    group_count: int,
+    column: Column, bin_count: int, groups: Path | None, group_count: int
 ) -> tuple[Bins, Ints, list[float]]:
+    """The initiator's bins of a column, its periods × bins, and any likely special codes."""
     values = column.read()
     definition = column.cuts or bins.learn(values, bin_count, column.special, SMALL_CELL)
     finite = values.as_missing(column.special).finite().present()
@@ -58,13 +56,13 @@ def learn(
 
 @dataclass(frozen=True)
 class Tables:
-    """The participant's histograms of each column: of all its rows, and then of some periods."""
+    """The histograms that the participant makes of each column: of all rows, then of periods."""
 
-    groups: Path | None
-    sizes: Ints  # of every group
-    periods: list[int]
-    noises: list[Noise]
-    strangers: Ints
+    groups: Path | None  # each row's period
+    sizes: Ints  # of every period
+    periods: list[int]  # those that are answered
+    noises: list[Noise]  # for each histogram
+    strangers: Ints  # for each, the rows that are added or taken away
 
     @classmethod
     def of(cls, side: Any, *rest: Any) -> "Tables":
@@ -104,6 +102,7 @@ class Tables:
 
 
 def count(column: Column, definition: Bins, tables: Tables) -> list[Side] | Unanswered:
+    """The participant's histograms of a column in the initiator's bins, each with its noise."""
     values = column.read().as_missing(tuple(set(column.special) - set(definition.special)))
     if (column.kind == "text") != (definition.rule == "levels") and len(values.present()):
         return "other-type"
@@ -114,7 +113,8 @@ def count(column: Column, definition: Bins, tables: Tables) -> list[Side] | Unan
         aimed = np.intersect1d(few, _pinpoints(definition, values, column.special))
         counts[:, counts[0].argmax()] += counts[:, aimed].sum(axis=1)
         counts[:, aimed] = 0
-    found, asked = [], (column.name.casefold().encode(), msgspec.json.encode(definition))
+    asked = column.name.casefold().encode(), msgspec.json.encode(definition)
+    found = []
     for exact, rows, noise, strangers in zip(
         counts, tables.rows, tables.noises, tables.strangers, strict=True
     ):

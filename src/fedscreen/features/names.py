@@ -12,13 +12,14 @@ def find_features(features: Sequence[tuple[str, Role]], names: Sequence[str]) ->
 
 
 def find_feature(features: Sequence[tuple[str, Role]], name: str, setting: str) -> int:
+    """Its position. A bare name that both sides use is the initiator's."""
     party, colon, bare = name.partition(":")
     is_qualified = bool(colon) and party in ("initiator", "participant")
-    places: dict[str, int] = {}  # a bare name that both sides use is the initiator's
-    for place, (known, owner) in enumerate(features):
+    positions: dict[str, int] = {}
+    for position, (known, owner) in enumerate(features):
         if owner == party or not is_qualified:
-            places.setdefault(known, place)
+            positions.setdefault(known, position)
     name = bare if is_qualified else name
-    if (index := find_name(list(places), name)) is None:
+    if (index := find_name(list(positions), name)) is None:
         raise InputError(f"{setting} names {name!r}, which is not among the features. Check it.")
-    return list(places.values())[index]
+    return list(positions.values())[index]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Struct, UnsetType
 
 from fedscreen.config.limits import MAX_LEVEL
 from fedscreen.config.settings import Baseline, Cuts, MatchKind, Output, Role
@@ -13,6 +13,7 @@ from fedscreen.results.notes import Input
 
 FORMAT = 1
 SHORTLIST = 0.9  # of the final χ²
+Level = Annotated[str, msgspec.Meta(max_length=MAX_LEVEL)]
 JobName = Literal["screen", "evaluate", "stability"]
 Kind = Literal["number", "text"]
 Reason = Literal[
@@ -29,7 +30,7 @@ Reason = Literal[
     "no-gain",
 ]
 BinKind = Literal["value", "other", "special", "missing"]
-BinRule = Literal["final", "cuts", "values", "levels"]  # all but the first are for merging
+BinRule = Literal["final", "cuts", "values", "levels"]  # "final" bins are never merged
 Band = Literal["stable", "watch", "shifted", "small-sample"]
 Mark = Literal["keep", "exactly-collinear", "possible-leak", "coarse", "vif-over", "needs-new-job"]
 Figure = Literal["vif", "vif_local", "vif_final"]
@@ -81,29 +82,25 @@ SHIFTS: dict[ShiftCode, str] = {
 }
 
 
-class Record(msgspec.Struct):
-    pass
-
-
-class Traffic(Record):
+class Traffic(Struct):
     sent: int = 0
     received: int = 0
 
 
-class LeftOut(Record):
+class LeftOut(Struct):
     name: str
     party: Role
     reason: Omission
 
 
-class Extent(Record):
+class Extent(Struct):
     """What a bin holds: the numbers in (low, high], one number or code, or some levels."""
 
     low: float | None = None
     high: float | None = None
     value: float | None = None
-    level: Annotated[str, msgspec.Meta(max_length=MAX_LEVEL)] | None = None
-    levels: list[Annotated[str, msgspec.Meta(max_length=MAX_LEVEL)]] | None = None
+    level: Level | None = None
+    levels: list[Level] | None = None
 
     @property
     def named_levels(self) -> list[str]:
@@ -118,7 +115,7 @@ class Extent(Record):
         return lowest, math.inf if self.high is None else self.high
 
 
-class Bin(Record):
+class Bin(Struct):
     label: str
     kind: BinKind
     rows: int
@@ -130,7 +127,7 @@ class Bin(Record):
     lift: float | None = None
     definition: Extent | None = None
     rows_by_period: list[int] | None = None  # in the order of `period_rows`
-    fine: list[int] | None = None  # its parts, by their places among the feature's fine bins
+    fine: list[int] | None = None  # its parts, by their positions among the feature's fine bins
     bads_holdout: int | None = None
     goods_holdout: int | None = None
     # Under `drift-bins`. A share is null where the bin has only a few rows.
@@ -140,7 +137,7 @@ class Bin(Record):
     psi_part: float | None = None
 
 
-class Noisy(Record):
+class Noisy(Struct):
     """A fine bin's counts before any was raised to zero. `select` works from these."""
 
     totals: list[int]
@@ -148,7 +145,7 @@ class Noisy(Record):
     variances: tuple[float, float]  # of the noise on each of the former, and of the latter
 
 
-class FineBin(Record):
+class FineBin(Struct):
     label: str
     kind: BinKind
     definition: Extent | None
@@ -162,7 +159,7 @@ class FineBin(Record):
         return self.totals or [sum(rows) for rows in zip(*self.counts, strict=True)][:2]
 
 
-class Entered(Record):
+class Entered(Struct):
     """How one of the participant's features entered the model."""
 
     rank: int
@@ -171,7 +168,7 @@ class Entered(Record):
     coefficient: float | UnsetType | None = UNSET  # only release 0.2 wrote it
 
 
-class ChanceTests(Record):
+class ChanceTests(Struct):
     """What selection needs of a feature, and `select` works out again from its fine bins."""
 
     psi: float = 0  # the highest that is beyond chance and noise
@@ -179,52 +176,65 @@ class ChanceTests(Record):
     freedom: float = 1  # the χ² that its bins would give a random column, on average
 
 
-class Feature(Record):
+class Feature(Struct):
+    """The one record of a feature. Fitting and the VIF step fill it in, and selection judges it."""
+
     name: str
     party: Role
+    kind: Kind = "number"
+
+    # The verdict.
     kept: bool = True
     reason: Reason | None = None
-    value: float | None = None  # what it was dropped for, and the limit that it broke
-    limit: float | None = None
+    value: float | None = None  # what it was dropped for
+    limit: float | None = None  # and the limit that this broke
+    correlated_with: str | None = None
+    collinear_with: str | None = None
+    not_assessed: str | None = None  # why it was kept with no VIF
+    not_assessed_code: Unassessed | None = None
+    marks: list[Mark] = []
+
+    # Beside the other features.
     vif: float | None = None
     vif_local: float | None = None
     vif_final: float | None = None
-    not_assessed: str | None = None
-    iv: float | None = None
-    psi: float | None = None
-    kind: Kind = "number"
+    vif_digits: int | None = None
     df: int | None = None
+    own_vif_stood_in: bool = False
+    entry: Entered | None = None
+
+    # Alone. An error is the deviation that noise gives the figure.
+    is_constant: bool = False
     coverage: float | None = None
-    marks: list[Mark] = []
-    correlated_with: str | None = None
-    iv_noise: float | None = None
+    iv: float | None = None
+    iv_error: float | None = None
+    iv_noise: float | None = None  # the IV that a random column would show
+    noise_p: float | None = None
     ks: float | None = None
     auc: float | None = None
     lift: float | None = None
-    bins: list[Bin] | None = None
-    periods: dict[str, float] | None = None
-    coverage_by_period: dict[str, float] | None = None
-    vif_digits: int | None = None
-    own_vif_stood_in: bool = False
-    collinear_with: str | None = None
-    not_assessed_code: Unassessed | None = None
-    noise_p: float | None = None
+
+    # Over time, and on the held-out rows.
+    psi: float | None = None  # the worst
+    psi_error: float | None = None
+    periods: dict[str, float] | None = None  # the PSI of each, against the first
     iv_by_period: dict[str, float] | None = None
-    filled_by_period: dict[str, float] | None = None
-    coverage_fall: float | None = None
-    is_constant: bool = False
-    fine_rule: BinRule | None = None
-    fine_bins: list[FineBin] | None = None
+    coverage_by_period: dict[str, float] | None = None  # among the matched rows
+    filled_by_period: dict[str, float] | None = None  # among all the initiator's rows
+    coverage_fall: float | None = None  # the lowest of those over the first, if surely by half
     iv_holdout: float | None = None
     psi_holdout: float | None = None
     coverage_holdout: float | None = None
-    entry: Entered | None = None
-    iv_error: float | None = None  # the deviation that noise gives it, as for the next
-    psi_error: float | None = None
+
+    bins: list[Bin] | None = None
+    fine_rule: BinRule | None = None
+    fine_bins: list[FineBin] | None = None
     chance_tests: ChanceTests | UnsetType = UNSET  # only from fitting until selection
 
 
-class VifDrop(Record):
+class VifDrop(Struct):
+    """One round of the VIF step: the feature that went."""
+
     name: str
     party: Role
     vif: float
@@ -232,13 +242,13 @@ class VifDrop(Record):
     worst_vif: float | None = None  # that one's
 
 
-class MatchRate(Record):
+class MatchRate(Struct):
     rows: int
     matched: int
     rate: float
 
 
-class Cover(Record):
+class Cover(Struct):
     """In people. The participant learnt that the matched ones are among the covered ones."""
 
     participant: int
@@ -248,7 +258,7 @@ class Cover(Record):
     ratio: float  # covered, for each of the initiator's
 
 
-class Match(Record):
+class Match(Struct):
     overall: MatchRate
     participant_rows: int
     by_period: dict[str, MatchRate] | None = None
@@ -260,27 +270,29 @@ class Match(Record):
     rate_fall: float | None = None  # the lowest later period's over the first's, if surely by half
 
 
-class Correlations(Record):
+class Correlations(Struct):
     names: list[str]
     parties: list[Role]
     matrix: list[list[float]]
 
 
-class Uplift(Record):
+class Uplift(Struct):
     """Adjusted R² of the label on the initiator's kept features, then on all kept features."""
 
     initiator: float
     joint: float
 
 
-class Leverage(Record):
+class Leverage(Struct):
     """Rows, or values, that release 0.1 counted as missing. No job does that now."""
 
     initiator: int = 0
     participant: int = 0
 
 
-class Run(Record, kw_only=True):
+class Run(Struct, kw_only=True):
+    """What every result says of how it came about."""
+
     format: int = FORMAT
     version: str = ""
     finished: str = ""
@@ -317,7 +329,7 @@ class Screening(Run, tag_field="job", tag="screen", kw_only=True):
     adjusted_r2: Uplift | UnsetType | None = UNSET
 
 
-class Reselection(Record):
+class Reselection(Struct):
     """Of a result that `select` made."""
 
     holds: list[Figure]  # the job's VIFs that are still those of this selection
@@ -325,7 +337,7 @@ class Reselection(Record):
     cuts: Cuts | None = None
 
 
-class Performance(Record):
+class Performance(Struct):
     """On the held-out rows."""
 
     auc: float
@@ -335,7 +347,7 @@ class Performance(Record):
     bad_rates: list[float]  # among those approved, at 5%, 10% ... 100% approval
 
 
-class Rise(Record):
+class Rise(Struct):
     """In held-out AUC, with its 95% bounds."""
 
     gain: float
@@ -349,7 +361,7 @@ class Rise(Record):
 
 class Model(Performance):
     features: list[str]  # the participant's, in order of entry
-    gain: float  # over the baseline, as are its bounds
+    gain: float  # over the own model, as are its bounds
     low: float
     high: float
     beyond_match: Rise | None = None
@@ -359,17 +371,17 @@ class Model(Performance):
         return Rise(self.gain, self.low, self.high).is_shown
 
 
-class Gain(Record):
-    baseline: Performance
+class Gain(Struct):
+    baseline: Performance  # the initiator's own model
     models: list[Model]
-    match: Model | None = None  # the baseline refitted with who matched; not in release 0.2
-    training_auc: float | None = None  # the baseline's
+    match: Model | None = None  # the own model, refitted with who matched; not in release 0.2
+    training_auc: float | None = None  # the own model's
     is_overfitted: bool = False  # whether that is far above its held-out AUC
     auc_error: float = 0  # the deviation that noise gives the headline's AUC
     has_blank_rows: bool = False  # whether the models have a term for rows with no value at all
 
 
-class Holdout(Record):
+class Holdout(Struct):
     rule: str
     rows: int
     bads: int
@@ -384,7 +396,7 @@ class Evaluation(Screening, tag="evaluate", kw_only=True):
     holdout: Holdout
 
 
-class Shift(Record):
+class Shift(Struct):
     """The likely cause of a PSI, and the bin whose share says most of it."""
 
     code: ShiftCode
@@ -394,7 +406,9 @@ class Shift(Record):
     after: float
 
 
-class Drift(Record):
+class Drift(Struct):
+    """What `stability` found of one feature of the reference sample."""
+
     name: str
     psi: float | None = None
     periods: dict[str, float] | None = None
@@ -403,7 +417,7 @@ class Drift(Record):
     band: Band | None = None
     period_bands: dict[str, Band] | None = None
     marks: list[Mark] = []
-    bins: list[Bin] = []  # of the expected sample
+    bins: list[Bin] = []  # of the reference sample
     reason_code: Unanswered | None = None
     cause: Shift | None = None  # in the latest period
     psi_error: float | None = None  # the deviation that noise gives it, as for the next
@@ -411,13 +425,11 @@ class Drift(Record):
 
     @property
     def is_explained(self) -> bool:
-        return any(cell.psi_part is not None for cell in self.bins)
+        return any(each.psi_part is not None for each in self.bins)
 
     def shares(self, period: str | None) -> list[float | None] | None:
-        found = [
-            (cell.actual_by_period or {}).get(period) if period else cell.actual
-            for cell in self.bins
-        ]
+        """The participant's share of rows in each bin, if it gave them."""
+        found = [(b.actual_by_period or {}).get(period) if period else b.actual for b in self.bins]
         return found if any(found) else None
 
 
@@ -436,7 +448,7 @@ class Stability(Run, tag_field="job", tag="stability", kw_only=True):
     future_periods: list[str] = []
 
     def latest_with_a_verdict(self) -> str | None:
-        """Or else the last. Rows from the future never lead."""
+        """The last period with enough rows, or else the last. One in the future never leads."""
         begun = [period for period in self.periods if period not in self.future_periods]
         judged = [period for period in begun if period not in self.small_periods]
         return max(judged or begun, default=None)
@@ -451,7 +463,7 @@ class Stability(Run, tag_field="job", tag="stability", kw_only=True):
         return (drift.period_bands or {}).get(self.latest_period)
 
 
-class Vendor(Record):
+class Vendor(Struct):
     name: str
     offered: int
     leading: Model | None  # the one in its report's headline
@@ -467,7 +479,7 @@ class Comparison(Run, tag_field="job", tag="compare", kw_only=True):
 Finished = Screening | Evaluation | Stability | Comparison
 
 
-class Answered(Record):
+class Answered(Struct):
     """The participant's view of a job."""
 
     job: JobName
@@ -476,7 +488,10 @@ class Answered(Record):
 
 
 def headline_size(added: Sequence[float], sizes: Sequence[int]) -> int:
-    """The smallest with nearly all the χ². The held-out rows have no say, or it would flatter."""
+    """The smallest of these model sizes with nearly all the χ² that the features added.
+
+    The held-out rows have no say, since a model chosen on them would be flattered.
+    """
     enough = (size for size in sizes if sum(added[:size]) >= SHORTLIST * sum(added) - 1e-9)
     return min(enough, default=max(sizes))
 

@@ -13,6 +13,7 @@ class _Stored(msgspec.Struct):
 
 
 def load(path: Path, kind: Any, newest: int, what: str) -> Any:
+    """The file as this type. `newest` is the latest format known, and `what` names the type."""
     with explaining():
         document = path.read_bytes()
     try:

@@ -30,16 +30,16 @@ def are_many_undated(sizes: Ints, least: int) -> bool:
 
 
 def are_noticed(sizes: Ints) -> Bools:
-    """Periods of 10 rows, and the last that has so many with those after it."""
-    tails = sizes[::-1].cumsum()[::-1]
-    is_last = (tails >= SMALL_CELL) & (tails - sizes < SMALL_CELL)
+    """The periods that may be named: those of 10 rows, and the last with 10 from it onwards."""
+    from_here = sizes[::-1].cumsum()[::-1]
+    is_last = (from_here >= SMALL_CELL) & (from_here - sizes < SMALL_CELL)
     return np.asarray(is_last | (sizes >= SMALL_CELL))
 
 
 def of_feed(
     run: Stability, calendar: Calendar, known: Sequence[str], has_stopped: bool
 ) -> list[FeedAlarm]:
-    """From this run's own periods, and those `known` to the history.
+    """The feed's faults, from this run's own periods and those `known` to the history.
 
     The last period that has ended is due. A feed `has_stopped` if its last period got no more rows.
     """
@@ -64,18 +64,19 @@ def of_feed(
 def raised(
     record: Stability, level: Alarm, run: Collection[str], judged: Collection[str]
 ) -> list[str]:
-    """The features. This `run` brought some periods, and the `judged` count as the latest does."""
-    latest, bands = record.latest_period or "", ("shifted", level)
+    """The features that alarm. This `run` brought some periods; the `judged` count as latest."""
+    latest = record.latest_period or ""
     judged = {*judged, *(period for period in run if period >= latest)}
 
     def is_over(drift: Drift, psi: float, band: str | None) -> bool:
         beyond_chance = PSI_FROM[level] + _CHANCE_A_BIN * len(drift.bins)
-        return band in bands or (band == "small-sample" and psi > beyond_chance)
+        return band in ("shifted", level) or (band == "small-sample" and psi > beyond_chance)
 
     def is_alarming(drift: Drift) -> bool:
         if record.latest_band(drift) is None:
             return True
-        psis, verdicts = drift.periods or {}, drift.period_bands or {}
+        psis = drift.periods or {}
+        verdicts = drift.period_bands or {}
         over = {period for period, psi in psis.items() if is_over(drift, psi, verdicts[period])}
         # A whole sample that is worse than all its periods has its fault in the undated rows.
         is_elsewhere = is_over(drift, drift.psi or 0, drift.band) and over.isdisjoint(run)

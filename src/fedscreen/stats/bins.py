@@ -1,4 +1,4 @@
-"""Bins, learnt without labels."""
+"""A column's values, and definitions of bins: learning them with no label, and applying them."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from fedscreen.privacy.guards import SMALL_CELL
 from fedscreen.results.records import Bin, BinKind, Extent
 
 MAX_LEVELS = 50
-COARSE_SHARE = 0.9
+COARSE_SHARE = 0.9  # change inside a bin is invisible, so one with this share is a blind spot
 _INFINITY = 1e300  # stands for it, so that it is binned and sent like any number
 _NEAR = 0.05  # of the gap to the nearest other value
 
@@ -64,6 +64,7 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def rest(self) -> int:
+        """The bin above the last cut, or of all other values or levels."""
         return max(self.groups) + 1 if self.groups else len(self.numbers) + len(self.levels)
 
     @property
@@ -75,7 +76,7 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.rest + (self.rule == "cuts")
 
     @property
-    def _places(self) -> dict[str, int]:
+    def _bin_of_level(self) -> dict[str, int]:
         return dict(zip(self.levels, self.groups or range(len(self.levels)), strict=True))
 
     def is_sound(self) -> bool:
@@ -90,11 +91,10 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
 
     def kinds(self) -> list[BinKind]:
-        kinds: list[BinKind] = ["value"] * self.size
-        kinds[self.rest] = "value" if self.rule == "cuts" else "other"
-        kinds[self.rest + 1 : -1] = ["special" for _ in self.special]
-        kinds[-1] = "missing"
-        return kinds
+        rest: BinKind = "value" if self.rule == "cuts" else "other"
+        values: list[BinKind] = ["value"] * self.rest
+        codes: list[BinKind] = ["special"] * len(self.special)
+        return [*values, rest, *codes, "missing"]
 
     def extents(self) -> list[Extent | None]:
         regular: list[Extent | None]
@@ -103,17 +103,18 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         else:
             regular = [Extent(value=number) for number in self.numbers]
             members: list[list[str]] = [[] for _ in range(self.rest - len(self.numbers))]
-            for level, place in self._places.items():
-                members[place].append(level)
+            for level, index in self._bin_of_level.items():
+                members[index].append(level)
             regular += [*map(of_levels, members), None]
         return [*regular, *(Extent(value=code) for code in self.special), None]
 
     def assign(self, column: Values, is_tolerant: bool = False) -> Bytes:
         """Each row's bin. Be tolerant where the column and the bins come from different files."""
-        values, missing = column.numbers, self.size - 1
+        values = column.numbers
+        missing = self.size - 1
         codes = {code: self.rest + 1 + i for i, code in enumerate(self.special)}
         if column.levels is not None:
-            named = self._places
+            named = self._bin_of_level
             table = [
                 named.get(level, codes.get(as_number(level), self.rest) if codes else self.rest)
                 for level in column.levels
@@ -121,15 +122,7 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             indices = np.nan_to_num(values, nan=len(table)).astype(np.intp)
             return np.array([*table, missing], np.uint8)[indices]
         values = values.clip(-_INFINITY, _INFINITY) if np.isinf(values).any() else values
-        spans = [_spellings(n) if is_tolerant else (n, n) for n in self.numbers]
-        if is_tolerant and self.rule == "values":
-            gaps = np.diff(self.numbers, prepend=-np.inf, append=np.inf)
-            for index, gap in enumerate(np.minimum(gaps[:-1], gaps[1:])):
-                if gap < _INFINITY / 2:
-                    spans[index] = (
-                        self.numbers[index] - _NEAR * gap,
-                        self.numbers[index] + _NEAR * gap,
-                    )
+        spans = self._tolerant_spans() if is_tolerant else [(n, n) for n in self.numbers]
         if self.rule == "cuts":
             bins = np.zeros(len(values), np.uint8)
             for _, cut in spans:
@@ -143,8 +136,18 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         bins[np.isnan(values)] = missing
         return bins
 
+    def _tolerant_spans(self) -> list[tuple[float, float]]:
+        """For each cut or value, the range that counts as equal to it."""
+        if self.rule != "values":
+            return [_spellings(number) for number in self.numbers]
+        gaps = np.diff(self.numbers, prepend=-np.inf, append=np.inf)
+        return [
+            (n - _NEAR * gap, n + _NEAR * gap) if gap < _INFINITY / 2 else _spellings(n)
+            for n, gap in zip(self.numbers, np.minimum(gaps[:-1], gaps[1:]), strict=True)
+        ]
+
     def is_coarse(self, counts: Ints) -> bool:
-        """Change inside a bin is invisible, so one that holds nearly everything is a blind spot."""
+        """Whether nearly all rows lie in one bin that can hold many values."""
         wide = counts[: self.rest + 1] if self.rule == "cuts" else counts[self.rest : self.rest + 1]
         return bool(wide.max() > COARSE_SHARE * counts.sum())
 
@@ -153,23 +156,27 @@ def learn(
     column: Values,
     count: int,
     special: tuple[float, ...],
-    cells_a_bin: int = 0,
+    rows_a_cut: int = 0,
     least: int = SMALL_CELL,
 ) -> Bins:
-    """`cells_a_bin` limits the cuts, each of which is a real value, in a column with few values."""
+    """A bin for each level or value with `least` rows, or for many values `count` quantile bins.
+
+    Each cut is a real value, so `rows_a_cut` allows only one for so many rows.
+    """
     column = column.as_missing(special)
     if column.levels is not None:
         names = column.levels
         common = frequent(column.level_counts(), least)
         levels = tuple(names[i] for i in common if len(names[i]) <= MAX_LEVEL)
         return Bins("levels", levels=levels, special=special)
-    ordered, starts = in_order(column), [0]
+    ordered = in_order(column)
+    starts = [0]  # of the first few distinct values
     while starts[-1] < len(ordered) and len(starts) <= count:
         starts.append(int(np.searchsorted(ordered, ordered[starts[-1]], "right")))
     if starts[-1] == len(ordered):
         values = (ordered[starts[i]] for i in sorted(frequent(np.diff(starts), least)))
         return Bins("values", tuple(map(float, values)), special=special)
-    count = min(count, len(ordered) // cells_a_bin) if cells_a_bin else count
+    count = min(count, len(ordered) // rows_a_cut) if rows_a_cut else count
     ranks = [-(-i * len(ordered) // count) - 1 for i in range(1, count)]
     second_largest = ordered[np.searchsorted(ordered, ordered[-1]) - 1]
     cuts = np.unique(np.minimum(ordered[ranks], second_largest))
@@ -177,6 +184,7 @@ def learn(
 
 
 def in_order(column: Values) -> Floats:
+    """Its values that are not blank, sorted."""
     ordered = np.sort(column.present())
     return ordered.clip(-_INFINITY, _INFINITY, out=ordered)
 
@@ -224,9 +232,9 @@ def frequent(counts: Ints, least: int) -> list[int]:
 
 
 def cross_count(bins: Bytes, size: int, groups: Ints, group_count: int) -> Ints:
-    """Rows per group and bin."""
-    cells = groups.astype(np.intp) * size + bins
-    return np.bincount(cells, minlength=group_count * size).reshape(group_count, size)
+    """Groups × bins: the rows in each."""
+    pairs = groups.astype(np.intp) * size + bins
+    return np.bincount(pairs, minlength=group_count * size).reshape(group_count, size)
 
 
 def _spelt(number: float) -> str:

@@ -20,25 +20,21 @@ class Histogram:
     rows: Array
     total: float
     added: Floats  # the variance of each bin's noise as it was added
-    left: Floats  # and now
+    left: Floats  # and with the mean taken off
 
     @classmethod
     def of(cls, rows: Array, added: Array | float = 0) -> "Histogram":
         variances = np.broadcast_to(added, rows.shape).astype(np.float64)
-        return cls(
-            rows, rows.sum(), variances, variances * (1 - variances / (variances.sum() or 1))
-        )
+        left = variances * (1 - variances / (variances.sum() or 1))
+        return cls(rows, rows.sum(), variances, left)
 
     def runs(self, order: Ints) -> "Histogram":
-        """[start, stop]: each run of these bins as one bin."""
-        rows, added = (
-            ends - ends[:, None]
-            for ends in (np.cumsum([0, *x[order]]) for x in (self.rows, self.added))
-        )
-        added = added.clip(0)
-        return Histogram(
-            rows, self.total, added, added * (1 - added / (self.added.sum() or 1)).clip(0)
-        )
+        """For each [start, stop], that run of the bins in this order, as one bin."""
+        rows = np.cumsum([0, *self.rows[order]])
+        added = np.cumsum([0, *self.added[order]])
+        added = (added - added[:, None]).clip(0)
+        left = added * (1 - added / (self.added.sum() or 1)).clip(0)
+        return Histogram(rows - rows[:, None], self.total, added, left)
 
     @property
     def shares(self) -> Floats:
@@ -51,7 +47,7 @@ class Histogram:
         return np.asarray(self.rows <= 3 * np.sqrt(self.left))
 
     def excess(self, other: Floats | None = None) -> Floats:
-        """What noise adds to each bin's term on average, against `other` shares or like ones."""
+        """What noise adds to each bin's part on average, against `other` shares or like ones."""
         rows = np.maximum(self.total * self.shares, 2 * np.sqrt(self.left))
         ratio = 1 if other is None else other * self.total / rows
         return np.asarray(self.left / rows / self.total * (1 + ratio) / 2)
@@ -74,13 +70,14 @@ def excess(first: Histogram, second: Histogram) -> Floats:
 
 def total(first: Histogram, second: Histogram) -> tuple[float, float]:
     """The divergence, and the deviation that noise gives it."""
-    counts, variance = ~(first.is_rare & second.is_rare), 0.0
+    is_counted = ~(first.is_rare & second.is_rare)
+    variance = 0.0
     for own, other in ((first, second), (second, first)):
-        slopes = counts * (log_ratios(own, other) + 1 - other.shares / own.shares) / own.total
+        slopes = is_counted * (log_ratios(own, other) + 1 - other.shares / own.shares) / own.total
         slopes -= slopes @ own.added / (own.added.sum() or 1)
         variance += float(slopes**2 @ own.added)
     # Slopes at the noisy counts hold the second-order part twice.
-    squares = 2 * np.sum(excess(first, second)[counts] ** 2)
+    squares = 2 * np.sum(excess(first, second)[is_counted] ** 2)
     return max(float(parts(first, second).sum()), 0), float(max(variance - squares, squares) ** 0.5)
 
 
@@ -92,13 +89,9 @@ def least_for_a_verdict(deviation: float) -> int:
 def band(psi: float, small_sample: bool) -> Band:
     if small_sample:
         return "small-sample"
-    return (
-        "stable"
-        if psi < PSI_FROM["watch"]
-        else "watch"
-        if psi <= PSI_FROM["shifted"]
-        else "shifted"
-    )
+    if psi < PSI_FROM["watch"]:
+        return "stable"
+    return "watch" if psi <= PSI_FROM["shifted"] else "shifted"
 
 
 def ks_and_auc(bads: Ints, goods: Ints) -> tuple[float, float]:

@@ -12,7 +12,7 @@ _EXACT = 1e-10  # a direction with less variance than this is a dependency
 
 
 def commonest(present: Floats) -> float:
-    """Exact wherever fewer values differ from it than any guard asks for."""
+    """The commonest value. It is exact wherever fewer differ from it than any guard asks for."""
     # A value that fills all but T rows is the commonest among any 2T + 1 of them.
     values, counts = np.unique(present[: 6 * MAX_COLUMNS + 1], return_counts=True)
     return float(values[counts.argmax()]) if len(values) else np.nan
@@ -41,7 +41,7 @@ def effective_support(unit_column: Floats) -> float:
 
 
 def inverse(gram: Floats) -> Floats:
-    """Row k combines the columns into what the others leave of column k."""
+    """The pseudo-inverse. Row k combines the columns into what the others leave of column k."""
     return np.linalg.pinv(gram, rtol=_EXACT / max(len(gram), 1), hermitian=True).astype(np.float64)
 
 

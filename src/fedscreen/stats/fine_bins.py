@@ -16,10 +16,11 @@ from fedscreen.results.records import Extent
 from fedscreen.stats import bins
 from fedscreen.stats.bins import Bins, Values
 
-STEPS, _FEW_VALUES = 20, 30
+STEPS = 20  # a cut at every 5% of the rows
+_FEW_VALUES = 30  # up to so many, each has a bin
 MOST_OFFSET = 30  # ranks by which a cut can move
 _SLACK = 15  # the fewest ranks, either way, within which it is rounded
-_TAILS = 0.05 / 2 ** np.arange(1, 6)
+_TAILS = 0.05 / 2 ** np.arange(1, 6)  # further cuts at 2.5%, 1.25% ... 0.16% from each end
 
 
 def learn(
@@ -39,7 +40,8 @@ def learn(
         ranks = np.ceil((shares * len(ordered)).round(6))
         ranks = ranks if offsets is None else np.sort(ranks + offsets[: len(ranks)])
         ends = ends[np.minimum(np.searchsorted(ends, ranks), len(ends) - 1)]
-    edges, least = [0], SMALL_CELL if offsets is None else 2 * _SLACK + extra_rows(offsets)
+    least = SMALL_CELL if offsets is None else 2 * _SLACK + extra_rows(offsets)
+    edges = [0]
     for end in ends.tolist():
         if min(end - edges[-1], len(ordered) - end) >= least:
             edges.append(end)
@@ -52,17 +54,15 @@ def learn(
         windows = zip(ordered[inner - slacks], ordered[inner + slacks - 1], strict=True)
         cuts = sorted({_shortest(float(low), float(high)) for low, high in windows})
         edges = [0, *np.searchsorted(ordered, cuts, "right").tolist(), len(ordered)]
-    only = [
-        float(ordered[start])
-        if stop - start >= SMALL_CELL and ordered[start] == ordered[stop - 1]
-        else None
-        for start, stop in pairwise(edges)
-    ]
+    only: list[float | None] = []
+    for start, stop in pairwise(edges):
+        is_single = stop - start >= SMALL_CELL and ordered[start] == ordered[stop - 1]
+        only.append(float(ordered[start]) if is_single else None)
     return Bins("cuts", tuple(cuts), special=special), only, has_few
 
 
 def extra_rows(offsets: Ints | None) -> int:
-    """That a bin or level needs, in secret, so that nobody knows whether one person tipped it."""
+    """The secret further rows that a bin needs, so that nobody knows if one person tipped it."""
     return 0 if offsets is None else int(offsets[-1] % 10)
 
 
@@ -83,7 +83,8 @@ def quantile_starts(rows: Ints, count: int, are_values: bool) -> list[int]:
     """
     if len(rows) <= count:
         return list(range(len(rows)))
-    ends, ranks = rows.cumsum()[:-1], np.arange(1, count) * rows.sum() / count
+    ends = rows.cumsum()[:-1]
+    ranks = np.arange(1, count) * rows.sum() / count
     cuts = np.searchsorted(ends, ranks) if are_values else abs(ends - ranks[:, None]).argmin(axis=1)
     return [0, *(np.unique(np.minimum(cuts, len(ends) - 1)) + 1).tolist()]
 
@@ -92,23 +93,20 @@ def thinned(definition: Bins, column: Values, most: int) -> Bins:
     """With at most so many bins of values: even runs of cuts, or else the first."""
     numbers = definition.numbers[:most]
     if definition.rule == "cuts":
-        rows = np.bincount(definition.assign(column), minlength=definition.size)[
-            : definition.value_bins
-        ]
-        numbers = tuple(
-            definition.numbers[start - 1] for start in quantile_starts(rows, most, False)[1:]
-        )
+        rows = np.bincount(definition.assign(column), minlength=definition.size)
+        starts = quantile_starts(rows[: definition.value_bins], most, are_values=False)
+        numbers = tuple(definition.numbers[start - 1] for start in starts[1:])
     return Bins(definition.rule, numbers, definition.levels[:most], definition.special)
 
 
 def joined(extents: Sequence[Extent | None]) -> Extent | None:
-    """Of neighbours in value, or of any levels."""
+    """The extent of neighbours in value, or of any levels, as one bin."""
     first, last = extents[0], extents[-1]
     if len(extents) == 1 or first is None or last is None:
         return first
-    if first.level is None and first.levels is None:
+    if not first.named_levels:
         return Extent(first.low, last.high)
-    return bins.of_levels([level for e in extents if e for level in e.levels or [e.level or ""]])
+    return bins.of_levels([level for e in extents if e for level in e.named_levels])
 
 
 def named(extents: Sequence[Extent | None]) -> Extent | None:

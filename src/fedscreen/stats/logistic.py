@@ -1,11 +1,11 @@
-"""The pieces of a logistic fit, and of one Newton step from it on a subsample."""
+"""The pieces of the own model: a score as columns, a logistic fit, and one Newton step from it."""
 
 import numpy as np
 
 from fedscreen.arrays import Bools, Floats, Words
 from fedscreen.privacy.guards import SMALL_CELL, SUPPORT
 
-_LEAST_PIVOT = 0.01
+_LEAST_PIVOT = 0.01  # the share of a column's variance that earlier ones must leave
 _LOGISTIC_DEVIATION = np.pi / np.sqrt(3)
 _BENDS = (-1, 0, 1)  # in deviations
 _BEND_SCALE = 0.25  # small, so that the penalty keeps the line straight unless the rows insist
@@ -29,7 +29,10 @@ def newton_sums(x: Floats, is_bad: Bools, coefficients: Floats) -> tuple[Floats,
 
 
 def curvature_rows(odds: Floats, tie_breaks: Words) -> tuple[Bools, float]:
-    """Rows taken in order of odds, as often as their weight p(1 - p); and all the weight."""
+    """A subsample that stands in for the weights p(1 - p), and the sum of those weights.
+
+    In order of odds, it has every row of the highest weight, every second of half that, and so on.
+    """
     order = np.lexsort([tie_breaks, odds.round(9)])
     p = probability(odds[order])
     weights = np.maximum(p * (1 - p), 1e-12)
@@ -46,17 +49,18 @@ def orthonormal(gram: Floats, most: int) -> Floats:
     weights = np.zeros((len(gram), most))
     for k in range(min(len(gram), most)):
         candidate = np.eye(1, len(gram), k)[0] - weights @ (weights.T @ gram[k])
-        left, centred = candidate @ gram @ candidate, gram[k, k] - gram[0, k] ** 2 / gram[0, 0]
+        left = candidate @ gram @ candidate
+        centred = gram[k, k] - gram[0, k] ** 2 / gram[0, 0]
         if not k or left > _LEAST_PIVOT * centred > 1e-9 * gram[k, k]:
             weights[:, k] = candidate / np.sqrt(left)
     return weights
 
 
 def score_columns(values: Floats, codes: tuple[float, ...], is_training: Bools) -> list[Floats]:
-    """A line in the log-odds of its rank, with three bends; and a flag for each possible code.
+    """An existing score as columns of a regression, which depend on its order and not its scale.
 
-    Those are the blanks, the declared codes, and the common values at either end. There are no
-    terms at all if nearly all training rows have one value.
+    They are a line in the log-odds of its rank, three bends, and flags for the blanks, the declared
+    codes and the values at either end. There are none if nearly all training rows have one value.
     """
     is_blank = np.isnan(values)
     distinct, counts = np.unique(values[~is_blank & ~np.isin(values, codes)], return_counts=True)
@@ -77,8 +81,8 @@ def score_columns(values: Floats, codes: tuple[float, ...], is_training: Bools) 
 
 def _line(values: Floats, is_ranked: Bools, is_training: Bools) -> Floats | None:
     """Zero in the other rows, and clipped so that nobody stands out."""
-    _, place, counts = np.unique(values[is_ranked], return_inverse=True, return_counts=True)
-    shares = ((counts.cumsum() - counts / 2) / counts.sum())[place]
+    _, index, counts = np.unique(values[is_ranked], return_inverse=True, return_counts=True)
+    shares = ((counts.cumsum() - counts / 2) / counts.sum())[index]
     ranked = np.log(shares / (1 - shares)) / _LOGISTIC_DEVIATION
     ordered = np.sort(ranked[is_training[is_ranked]])
     if len(ordered) < 2 * SUPPORT or ordered[SUPPORT - 1] == ordered[-SUPPORT]:

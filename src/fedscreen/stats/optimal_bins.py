@@ -14,10 +14,12 @@ from fedscreen.stats import divergence
 from fedscreen.stats.divergence import Histogram
 
 LEAST_ROWS = 30
-_LEAST_SHARE, _LEAST_BADS = 0.05, 30  # either will do, so that a risky tail keeps its own bin
+_LEAST_SHARE = 0.05
+_LEAST_BADS = 30  # these will do instead of the share, so that a risky tail keeps its own bin
 _TURN_COST = 16
 _PER_LOG_OF_BINS = 1.4
-# Each step leads from a phase to a phase: rising, falling, and each of those after a turn.
+# The phases 0 to 3 are rising, falling, and each of those after a turn. A step is its phase before,
+# its phase after, and the sign of its change in the bad rate.
 _STEPS = ((0, 0, 1), (1, 1, -1), (1, 2, 1), (0, 3, -1), (2, 2, 1), (3, 3, -1))
 
 
@@ -25,7 +27,8 @@ def merged_bin_of(
     goods: Histogram, bads: Histogram, values: int, are_ordered: bool, most: int
 ) -> Ints:
     """Each fine bin's merged one. The first `values` form runs, and the others stand alone."""
-    rows, order = goods.rows + bads.rows, np.arange(values)
+    rows = goods.rows + bads.rows
+    order = np.arange(values)
     if not are_ordered:  # a level that is mostly noise sorts as the mean does
         prior = bads.added * rows.sum() / bads.total
         rates = (bads.rows + bads.added) / np.maximum(rows + prior, 1)
@@ -51,9 +54,16 @@ def freedom(ordered: int, alone: int) -> float:
 
 
 def best_edges(goods: Histogram, bads: Histogram, most: int) -> list[int]:
-    """Of at most so many runs, by dynamic programming over a path's last run and phase."""
-    count, rows = len(goods.rows) - 1, goods.rows + bads.rows
-    chance, rates = 1 / goods.total + 1 / bads.total, bads.rows / np.maximum(rows, 1)
+    """The edges of the best merge into at most so many runs, from the counts of every run.
+
+    Layer k of the dynamic programme holds the best score of k + 1 runs, for each phase and each
+    [start, stop] of the last run. The edges are then read back from the best that reaches the end.
+    """
+    count = len(goods.rows) - 1
+    rows = goods.rows + bads.rows
+    rates = bads.rows / np.maximum(rows, 1)
+    chance = 1 / goods.total + 1 / bads.total
+    steps = [(a, b, move, _TURN_COST * chance if a != b else 0) for a, b, move in _STEPS]
     is_large = (rows >= _LEAST_SHARE * (goods.total + bads.total)) | (bads.rows >= _LEAST_BADS)
     is_run = is_large & (rows >= LEAST_ROWS) & ~np.tri(count + 1, dtype=bool)
     worths = np.where(is_run, divergence.parts(bads, goods) - chance, -np.inf)
@@ -62,16 +72,18 @@ def best_edges(goods: Histogram, bads: Histogram, most: int) -> list[int]:
     # With each middle's earlier runs in order of rate, those that allow a move come first.
     orders = {move: np.argsort(move * rates, axis=0) for move in (1, -1)}
     allowed = {move: np.count_nonzero(moves == move, axis=0) for move in (1, -1)}
-    middles, running = np.arange(count + 1), np.full((count + 2, count + 1), -np.inf)
+    middles = np.arange(count + 1)
+    running = np.full((count + 2, count + 1), -np.inf)
     scores = np.full((4, count + 1, count + 1), -np.inf)
     scores[:2, 0] = worths[0]
     layers = [scores]
     while len(layers) < most and np.isfinite(scores[..., :-1]).any():
-        before, scores = scores, np.full_like(scores, -np.inf)
-        for phase, after, move in _STEPS:
+        before = scores
+        scores = np.full_like(before, -np.inf)
+        for phase, after, move, cost in steps:
             np.maximum.accumulate(before[phase][orders[move], middles], out=running[1:])
             best = running[allowed[move], middles[:, None]]
-            scores[after] = np.maximum(scores[after], best + worths - _cost(phase, after, chance))
+            scores[after] = np.maximum(scores[after], best + worths - cost)
         layers.append(scores)
     ends = np.array([layer[..., -1] for layer in layers])
     if not np.isfinite(ends).any():
@@ -80,16 +92,10 @@ def best_edges(goods: Histogram, bads: Histogram, most: int) -> list[int]:
     edges = [start, count]
     for before in reversed(layers[:layer]):
         options = np.full((4, count + 1), -np.inf)
-        for earlier, after, move in _STEPS:
+        for earlier, after, move, cost in steps:
             if after == phase:
                 fits = moves[:, edges[0], edges[1]] == move
-                options[earlier, fits] = before[earlier, fits, edges[0]] - _cost(
-                    earlier, after, chance
-                )
+                options[earlier, fits] = before[earlier, fits, edges[0]] - cost
         phase, start = map(int, np.unravel_index(options.argmax(), options.shape))
         edges.insert(0, start)
     return edges
-
-
-def _cost(phase: int, after: int, chance: float) -> float:
-    return _TURN_COST * chance * (phase != after)

@@ -20,7 +20,7 @@ def are_first(values: Array) -> Bools:
 
 
 def most_runs(periods: int, rows: int) -> int:
-    """Room for the most runs of periods that these rows could make."""
+    """The most runs of periods that these rows could make."""
     return min(periods, rows // SMALL_SAMPLE)
 
 
@@ -40,7 +40,8 @@ def pool(period: Ints, person: Ints, min_rows: int) -> tuple[list[Run], Ints]:
         found = np.sort(found)
         return found[are_first(person[found])]
 
-    least, run = max(SMALL_SAMPLE, min_rows), np.full(len(period), -1)
+    least = max(SMALL_SAMPLE, min_rows)
+    run = np.full(len(period), -1)
     runs = _pooled(np.diff(starts), lambda first, last: len(members(first, last)) >= least)
     for number, span in enumerate(runs):
         run[members(*span)] = number

@@ -10,9 +10,9 @@ from fedscreen.results.records import Rise
 from fedscreen.stats import logistic
 
 APPROVAL_RATES = np.arange(1, 21) / 20
-_POINTS = 50
-_DRAWN_ROWS = 30_000
-_Z = 1.96
+_POINTS = 50  # on a curve
+_DRAWN_ROWS = 30_000  # in all the draws of likely scores together
+_Z = 1.96  # deviations in a 95% interval
 _ROUNDING_VARIANCE = 2 * 0.001**2 / 12  # a gain beyond the match is rounded twice
 
 
@@ -21,10 +21,9 @@ def placements(scores: Floats, is_bad: Bools) -> Floats:
     found = np.empty(len(scores))
     for own, sign in ((is_bad, 1), (~is_bad, -1)):
         others = np.sort(sign * scores[~own])
-        ranks = np.searchsorted(others, sign * scores[own]) + np.searchsorted(
-            others, sign * scores[own], "right"
-        )
-        found[own] = ranks / 2 / max(len(others), 1)
+        below = np.searchsorted(others, sign * scores[own])
+        up_to = np.searchsorted(others, sign * scores[own], "right")
+        found[own] = (below + up_to) / 2 / max(len(others), 1)
     return found
 
 
@@ -33,13 +32,14 @@ def auc(placements: Floats, is_bad: Bools) -> float:
 
 
 def variance(placements: Floats, is_bad: Bools) -> float:
-    """DeLong's, of an AUC. From the differences of two scores' places, it is that of their gain."""
+    """DeLong's variance of an AUC, or, from two scores' differences in placement, of a gain."""
     return float(sum(placements[own].var(ddof=1) / own.sum() for own in (is_bad, ~is_bad)))
 
 
 def rise(gain: float, variance: float) -> Rise:
     """The interval allows for the gain's rounding to three decimals, so it never has no width."""
-    gain, half = round(gain, 3) + 0, _Z * math.sqrt(variance + _ROUNDING_VARIANCE)
+    gain = round(gain, 3) + 0  # never -0.0
+    half = _Z * math.sqrt(variance + _ROUNDING_VARIANCE)
     return Rise(gain, round(gain - half, 4), round(gain + half, 4))
 
 
@@ -50,6 +50,7 @@ def running(scores: Floats, is_bad: Bools) -> Floats:
 
 
 def ks(counts: Floats) -> float:
+    """The widest gap between the goods' and the bads' shares, from their `running` counts."""
     return float(np.max(counts[0] / counts[0, -1] - counts[1] / counts[1, -1], initial=0))
 
 
@@ -57,14 +58,13 @@ def curve(counts: Floats) -> list[tuple[float, float]]:
     """Some points of the ROC: the shares of goods and of bads that a cut-off would refuse."""
     shares = 1 - np.pad(counts / counts[:, -1:], ((0, 0), (1, 0)))[:, ::-1]
     along = shares.sum(axis=0) / 2
-    chosen = np.unique(
-        np.searchsorted(along, np.linspace(0, 1, _POINTS + 1)).clip(max=len(along) - 1)
-    )
+    steps = np.searchsorted(along, np.linspace(0, 1, _POINTS + 1))
+    chosen = np.unique(steps.clip(max=len(along) - 1))
     return [(round(x, 4), round(y, 4)) for x, y in shares[:, chosen].T.tolist()]
 
 
 def bad_rates(counts: Floats, good_weight: float) -> list[float]:
-    """Among those approved, at each approval rate."""
+    """The bad rate among those approved, at each approval rate."""
     goods, bads = np.pad(counts, ((0, 0), (1, 0)))
     approved = good_weight * goods + bads
     wanted = APPROVAL_RATES * approved[-1]
@@ -72,16 +72,16 @@ def bad_rates(counts: Floats, good_weight: float) -> list[float]:
 
 
 def likely_scores(
-    odds: Floats, is_bad: Bools, terms: Sequence[tuple[Floats, Ints]], variance: float
+    odds: Floats, is_bad: Bools, columns: Sequence[tuple[Floats, Ints]], variance: float
 ) -> Floats:
     """Draws × rows: what a model might make of these log-odds, from what is known in the clear.
 
-    Each term is drawn from its values, by the goods or the bads that have each. Their sum is then
+    Each column is drawn from its values, by the goods or the bads that have each. Their sum is then
     scaled to the `variance` that the model adds, with rows weighted as in its fit.
     """
     generator = np.random.default_rng(0)  # it hides nothing, and must repeat
     added = np.zeros((math.ceil(_DRAWN_ROWS / len(odds)), len(odds)))
-    for values, classes in terms:
+    for values, classes in columns:
         for own, rows in zip((~is_bad, is_bad), classes, strict=True):
             chances = (rows + 0.5) / (rows + 0.5).sum()
             added[:, own] += generator.choice(values, added[:, own].shape, p=chances)
@@ -92,7 +92,10 @@ def likely_scores(
 
 
 def bands(likely: Floats, count: int) -> Ints:
-    """Each cell's, among so many that are of about equal length along the ROC."""
+    """For each narrow range of scores, its band among so many of equal length along the ROC.
+
+    `likely` is the goods and the bads that are expected in each range.
+    """
     if count == likely.shape[1]:
         return np.arange(count)
     lengths = (likely / np.maximum(likely.sum(axis=1, keepdims=True), 1)).mean(axis=0)
@@ -101,8 +104,12 @@ def bands(likely: Floats, count: int) -> Ints:
 
 
 def from_bands(counts: Floats, bands: Ints, likely: Floats, rows: float) -> Floats:
-    """One class's running count by cell. A band's rows, less the mean noise, lie as is likely."""
+    """One class's running count by range of scores, from its noisy `counts` by band.
+
+    The mean noise is taken off, and each band's rows are spread over its ranges as is `likely`.
+    """
     counts = counts[: bands.max() + 1]
     running = (counts - (counts.sum() - rows) / len(counts)).cumsum().clip(0, rows)
-    counts, likely = np.diff(np.maximum.accumulate(running), prepend=0), likely + 1e-9
+    counts = np.diff(np.maximum.accumulate(running), prepend=0)
+    likely = likely + 1e-9
     return np.asarray((likely * (counts / np.bincount(bands, likely))[bands]).cumsum())

@@ -17,13 +17,13 @@ _GAP = 30  # times as far from the median as any other value
 
 
 def are_months(finite: Floats) -> bool:
-    """Such as 202401."""
+    """Whether all are like 202401."""
     in_range = (finite >= FIRST_MONTH) & (finite <= 2199_12)
     return bool(len(finite) and np.all(in_range) and np.all(np.isin(finite % 100, range(1, 13))))
 
 
 def are_identifiers(values: Floats, counts: Ints, rows: int) -> bool:
-    """From the distinct whole numbers in order, their counts, and the rows with any finite one."""
+    """`values` are a column's distinct whole numbers in order; `rows` have any finite number."""
     # A few blanks written as 0 or -999 do not make a phone number a quantity.
     long = counts[values >= _NINE_DIGITS]
     if long.sum() > rows / 2 and len(long) > 0.9 * long.sum():
@@ -42,36 +42,44 @@ def are_identifiers(values: Floats, counts: Ints, rows: int) -> bool:
 def likely_codes(finite: Floats) -> list[float]:
     """Repeated values at either end that stand apart from the rest, such as -9, 98 or 365243."""
     codes: list[float] = []
-    ends_of = ((1, finite.max()), (-1, finite.min())) if len(finite) else ()
-    for sign in (sign for sign, end in ends_of if end and not end % 1):
-        rest, ends = sign * finite, list[float]()
-        while len(ends) < _MOST_CODES and np.count_nonzero(rest == rest.max()) >= 3:
-            ends.append(float(rest.max()) * sign)
-            top, rows = rest.max(), len(rest)
-            if not len(rest := rest[rest < top]) or ends[-1] % 1 or not ends[-1]:
-                break
-            is_spike = rows - len(rest) >= max(SMALL_CELL, 0.005 * len(finite))
-            gap = top - rest.max()
-            is_far = gap / 2 > np.ptp(rest) > 1
-            is_only_negative = sign < 0 and top > 0 >= rest.max() and gap > 1
-            if (
-                is_far
-                or is_only_negative
-                or (is_spike and _CODE_LIKE.fullmatch(f"{ends[-1]:.15g}"))
-            ):
-                codes += ends
-                break
+    if len(finite):
+        codes += _codes_at_the_top(finite, sign=1)
+        codes += _codes_at_the_top(-finite, sign=-1)
     return sorted(codes)
 
 
+def _codes_at_the_top(values: Floats, sign: int) -> list[float]:
+    """Peel off repeated whole numbers until one stands apart. The column is `sign` times these."""
+    rest = values
+    peeled: list[float] = []
+    while len(peeled) < _MOST_CODES:
+        top = float(rest.max())
+        if not top or top % 1 or (rows := np.count_nonzero(rest == top)) < 3 or rows == len(rest):
+            break
+        peeled.append(sign * top)
+        rest = rest[rest < top]
+        gap = top - rest.max()
+        is_far = gap / 2 > np.ptp(rest) > 1
+        is_only_negative = sign < 0 and top > 0 >= rest.max() and gap > 1
+        is_spike = rows >= max(SMALL_CELL, 0.005 * len(values))
+        if is_far or is_only_negative or (is_spike and _CODE_LIKE.fullmatch(f"{sign * top:.15g}")):
+            return peeled
+    return []
+
+
 def fence(ordered: Floats, least_share: float) -> tuple[float, float] | None:
-    """The range of the rest, if values beyond a gap leave it under this share of the squares."""
+    """The range of a column's usual values, if others lie far beyond a gap.
+
+    Those count only if they leave the usual ones under this share of the sum of squares, and so
+    with too few digits in fixed point.
+    """
     if not len(ordered) or ordered[0] == ordered[-1]:
         return None
     median = ordered[len(ordered) // 2]
     scale = max(ordered[-1] / 2 - median / 2, median / 2 - ordered[0] / 2)
-    ends = [median - 2.001 * (scale / _GAP), median, median + 2.001 * (scale / _GAP)]
-    (low, equal, _), (_, above, high) = (ordered.searchsorted(ends, s) for s in ("left", "right"))
+    near = 2.001 * (scale / _GAP)  # distances are halved, so that none overflows
+    low, equal = ordered.searchsorted([median - near, median], "left")
+    above, high = ordered.searchsorted([median, median + near], "right")
     if 2 * (high - low) <= len(ordered) + above - equal:  # most others are far from the median
         return None
     distances = np.abs(ordered / 2 - median / 2)
@@ -84,5 +92,5 @@ def fence(ordered: Floats, least_share: float) -> tuple[float, float] | None:
     )
     if not is_end.any():
         return None
-    reach = scale * (4 * distances[middle + is_end.argmax()])
-    return float(median - reach), float(median + reach)
+    radius = scale * (4 * distances[middle + is_end.argmax()])
+    return float(median - radius), float(median + radius)

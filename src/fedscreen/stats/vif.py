@@ -18,10 +18,11 @@ COMPANION_STEP = 2.0**-17  # the handicap of each later feature, so that noise s
 class PlainSweep:
     def __init__(self, matrix: Floats, tolerance: float = DEPENDENT) -> None:
         self._tolerance = tolerance
-        self.matrix, self._is_swept = matrix.copy(), np.zeros(len(matrix), bool)
+        self.matrix = matrix.copy()
+        self._is_swept = np.zeros(len(matrix), bool)
 
     def squared_weights(self, k: int) -> Floats:
-        """Of column k's regression on those swept."""
+        """The squared weights of column k's regression on those swept."""
         return np.where(self._is_swept, self.matrix[k] ** 2, 0)
 
     def add(self, k: int) -> bool:
@@ -32,6 +33,7 @@ class PlainSweep:
         return True
 
     def toggle(self, k: int) -> None:
+        """Sweep a column in, or back out."""
         column = self.matrix[k].copy()
         pivot = column[k]
         self.matrix -= np.outer(column, column / pivot)
@@ -50,10 +52,12 @@ class PlainVifs:
         self.collinear: dict[int, int | None] = {}
         self.df: dict[int, int] = {}
         for feature, block in blocks.items():
-            weights, added = np.zeros(len(matrix)), []
+            weights = np.zeros(len(matrix))
+            added = []
             for k in block:
                 weights += self._sweep.squared_weights(k)
-                added += [k] * self._sweep.add(k)
+                if self._sweep.add(k):
+                    added.append(k)
             self.df[feature] = len(added)
             if is_collinear(len(added), len(block)):
                 earlier = {f: b for f, b in self._live.items() if f not in self.collinear}
@@ -81,7 +85,10 @@ class PlainVifs:
 
 
 def is_collinear(independent: int, columns: int) -> bool:
-    """Most, not all: pooling rare levels leaves a function of another text a column or two."""
+    """Whether most of a feature's columns are dependent.
+
+    Not all need be: pooling rare levels leaves a column or two to a text that another determines.
+    """
     return 2 * independent < columns
 
 
