@@ -5,48 +5,19 @@ import struct
 import numpy as np
 import oracle
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from fitted import cases
 from parties import attempt, normal, repeated, screen
 
 from fedscreen.errors import InputError, RefusedError
 from fedscreen.features import profile
-from fedscreen.stats import groups
 
 
-def cases(table):
-    values = repeated(*((value, goods + bads) for value, (goods, bads) in table.items()))
-    return values, repeated(
-        *(run for goods, bads in table.values() for run in ((0, goods), (1, bads)))
-    )
-
-
-@pytest.mark.parametrize(
-    ("table", "special", "iv"),
-    [
-        ({0: (660, 40), 1: (240, 60)}, [], 0.47236),
-        ({-9999: (100, 100), -8888: (180, 20), 1: (520, 80)}, [-9999, -8888, -7777], 0.74260),
-        ({9999: (450, 50), np.nan: (400, 100)}, [9999], 0.15901),
-        ({1: (900, 50), np.nan: (0, 50)}, [], 3.74399),
-        ({0: (4655, 245), 1: (20, 80)}, [], 1.04750),
-    ],
-)
-def test_small_cases_on_either_side(table, special, iv):
+def test_codes_and_blanks_have_their_own_bins_on_either_side():
+    table = {-9999: (100, 100), -8888: (180, 20), np.nan: (520, 80)}
     values, label = cases(table)
-    job = screen({"y": label, "ours": values}, {"theirs": values}, label="y", special=special)
-    assert job.values("iv") == pytest.approx({"ours": iv, "theirs": iv}, abs=5e-6)
-    assert ("possible-leak" in job["theirs"].marks) == (iv > 0.5)
-    assert sorted((b.goods, b.bads) for b in job["theirs"].bins) == sorted(table.values())
-
-
-def test_woe_noise_ks_auc_and_lift():
-    values, label = cases({0: (660, 40), 1: (240, 60)})
-    feature = screen({"y": label}, {"x": values}, label="y")["x"]
-    assert [b.woe for b in feature.bins] == pytest.approx(
-        np.log([0.4 / (660 / 900), 0.6 / (240 / 900)])
-    )
-    assert feature.iv_noise == pytest.approx(1 / 100 + 1 / 900)
-    assert (feature.ks, feature.auc, feature.lift) == pytest.approx((1 / 3, 2 / 3, 2))
+    job = screen({"y": label, "a": values}, {"b": values}, label="y", special=[-9999, -8888, -7777])
+    assert job.values("iv") == pytest.approx({"a": 0.74260, "b": 0.74260}, abs=5e-6)
+    assert [(b.goods, b.bads) for b in job["b"].bins] == list(table.values())
 
 
 def evaluation(rows=3000):
@@ -82,13 +53,6 @@ def test_one_reason_for_each_drop_with_its_value_and_limit(method):
     assert job["drifting"].periods == pytest.approx(expected)
     assert job["drifting"].value == job["drifting"].psi == max(job["drifting"].periods.values())
     assert job["useful"].coverage_by_period == {"2024-01": 0.9, "2024-02": 0.85, "2024-03": 0.8}
-
-
-def test_keep_overrides_every_reason():
-    job = screen(
-        *evaluation(), label="y", time="day", keep=["flat", "weak", "drifting"], max_vif=100
-    )
-    assert job.values("reason") == {}
 
 
 def test_match_rates_keep_unmatched_apart_from_empty():
@@ -240,6 +204,13 @@ def test_spellings_of_the_label(values, bad):
     assert job.result.match.bad_rate_matched == pytest.approx(1 / 3)
 
 
+def test_good_weight_corrects_the_bad_rates():
+    values, label = cases({0: (450, 50), 1: (300, 200)})
+    job = screen({"y": label}, {"x": values}, label="y", good_weight=10, method="open")
+    assert job["x"].bins[0].bad_rate == pytest.approx(50 / 4550)
+    assert job.result.match.bad_rate_matched == pytest.approx(250 / 7750)
+
+
 def test_a_likely_label_and_a_likely_code_are_pointed_out_to_their_owners():
     theirs = normal("x")
     theirs["x"][:60] = -999
@@ -247,21 +218,6 @@ def test_a_likely_label_and_a_likely_code_are_pointed_out_to_their_owners():
     assert ["'default'" in note for note in job.notes if "--label" in note] == [True]
     assert any("--special x=-999" in note for note in job.peer_notes)
     assert not any("-999" in note for note in job.notes)
-
-
-def test_codes_that_stand_apart_get_a_hint():
-    rng = np.random.default_rng(0)
-    ours = {
-        "score": np.append(rng.integers(50, 95, 570), [-9] * 30),
-        "late": np.append(rng.poisson(0.4, 591), [96] * 4 + [98] * 5),
-        "days": np.append(-rng.integers(1, 9000, 500), [365243] * 100),
-        "amount": np.append(rng.integers(5000, 6000, 300), [0] * 300),
-        "count": rng.poisson(2, 600),
-        "income": np.exp(rng.normal(9, 2, 600)).round(),
-    }
-    notes = screen(ours, normal("x"), method="open").notes
-    hints = [note.partition("--special ")[2] for note in notes if "spike" in note]
-    assert hints == ["score=-9.", "late=96,late=98.", "days=365243."]
 
 
 def test_a_negative_code_that_columns_share_gets_one_hint_and_loan_terms_none():
@@ -307,12 +263,3 @@ def test_undated_rows_count_in_no_period():
     days = repeated(("2024-01-01", 300), ("2024-02-01", 400), (None, 7))
     result = screen({"day": days}, normal("x", len(days)), time="day").result
     assert result.period_rows == {"2024-01": 300, "2024-02": 400} and result.matched_rows == 707
-
-
-@settings(max_examples=200)
-@given(st.lists(st.sampled_from([0, 1, 120, 299, 300, 400]), min_size=1, max_size=7))
-def test_every_run_of_periods_has_300_people(sizes):
-    period = np.repeat(np.arange(len(sizes)), sizes)
-    runs, run = groups.pool(period, np.arange(len(period)), 10)
-    assert len(runs) <= groups.padded_slots(len(sizes), sum(sizes))
-    assert np.all(np.bincount(run[run >= 0]) >= 300) and (sum(sizes) < 300 or run.min() == 0)

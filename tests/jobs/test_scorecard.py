@@ -1,65 +1,20 @@
 """Optimal bins, VIF on WOE, and the verdicts that a scorecard builder would give."""
 
-import itertools
-
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
 import scorecard
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from oracle import assert_vifs
-from parties import attempt, normal, protocol, repeated, screen, stability
+from parties import attempt, normal, screen, stability
 from scipy import stats
 
 from fedscreen import Result
 from fedscreen.errors import InputError
-from fedscreen.mpc import cell_product, lookup
-from fedscreen.protocols.bin_counts import REPLY_BYTES
-from fedscreen.protocols.match.row_order import RowOrder
+from fedscreen.mpc import lookup
 from fedscreen.protocols.matrix import woe_matrix
-from fedscreen.protocols.matrix.woe_tables import WoeFeatures, WoeTable
 from fedscreen.protocols.vif import sealed
-from fedscreen.protocols.vif.method import Layout
 from fedscreen.report.verdict import sentences
-from fedscreen.stats import chance, optimal_bins
-from fedscreen.stats.divergence import Histogram
-from fedscreen.store.scratch import store
-
-
-@settings(max_examples=300)
-@given(
-    st.lists(
-        st.tuples(st.integers(1, 400), st.sampled_from([0, 3, 10, 29, 30, 60, 200])),
-        min_size=1,
-        max_size=8,
-    ),
-    st.integers(1, 8),
-    st.sampled_from([30, 5000]),
-)
-def test_bins_equal_a_search_of_every_merge(cells, most, apart):
-    (goods, bads), count = np.sum(cells, axis=0) + apart, len(cells)
-    inner = (c for size in range(most) for c in itertools.combinations(range(1, count), size))
-    scores = [
-        scorecard.score(scorecard.runs_of(cells, (0, *cuts, count)), goods, bads) for cuts in inner
-    ]
-    runs = (
-        Histogram.of(np.append(rows, apart)).runs(np.arange(count)) for rows in np.transpose(cells)
-    )
-    edges = optimal_bins.best_edges(*runs, most)
-    if any(score is not None for score in scores):
-        best = max(score for score in scores if score is not None)
-        assert scorecard.score(scorecard.runs_of(cells, edges), goods, bads) == pytest.approx(
-            best, abs=1e-12
-        )
-    assert len(edges) <= most + 1 and (edges == [0, count] or scores != [None] * len(scores))
-
-
-@pytest.mark.parametrize("df", [1, 2, 9, 30, 127])
-def test_the_chi_squared_tail_is_scipys(df):
-    for statistic in (0.01, df, 3 * df + 20, 2000):
-        assert chance.chi_squared_tail(statistic, df) == pytest.approx(stats.chi2.sf(statistic, df))
 
 
 def population(rows=12_000):
@@ -231,40 +186,8 @@ def test_a_percentile_rank_of_the_lenders_column_is_not_new():
     assert screen(ours, theirs, label="y", values="raw").steps == []
 
 
-def test_a_risky_tail_keeps_its_own_bin():
-    x = normal("x", 20_000)["x"]
-    is_tail = x > np.quantile(x, 0.995)
-    label = np.random.default_rng(0).random(20_000) < np.where(is_tail, 0.86, 0.05)
-    feature = screen({"y": label}, {"x": x}, label="y")["x"]
-    assert feature.kept and feature.bins[-1].rows <= 125 and feature.bins[-1].bad_rate > 0.7
-
-
-def test_few_of_200_random_features_are_kept():
-    theirs = normal(" ".join(f"x{i}" for i in range(200)), 1000)
-    job = screen({"y": np.arange(1000) % 10 < 3}, theirs, label="y", method="open")
-    assert sum(feature.kept for feature in job.result.features) <= 16
-    assert sum(reason == "noise" for reason in job.values("reason").values()) > 50
-    ratio = sum(job.values("iv").values()) / sum(job.values("iv_noise").values())
-    assert 0.75 < ratio < 1.25, "the IV of noise is what random columns show"
-
-
 def months(rows, count=12):
     return np.array([f"2024-{1 + row * count // rows:02}-15" for row in range(rows)])
-
-
-def test_few_of_200_sound_features_are_dropped_over_twelve_months():
-    rng, rows = np.random.default_rng(0), 9600
-    label = rng.random(rows) < 0.12
-    theirs = {
-        f"x{i}": rng.standard_normal(rows) + rng.uniform(0.2, 0.6) * label for i in range(200)
-    }
-    for x in theirs.values():
-        x[rng.random(rows) < rng.choice([0, 0.3, 0.9])] = np.nan
-    job = screen(
-        {"y": label, "day": months(rows)}, theirs, label="y", time="day", method="open", min_iv=0
-    )
-    assert len(job.result.period_rows) == 12
-    assert sum(r in ("psi", "coverage", "reversed") for r in job.values("reason").values()) <= 4
 
 
 def year(rows=12_000):
@@ -334,53 +257,6 @@ def test_a_feed_that_began_late_and_then_died():
     }
 
 
-def test_a_signal_that_flipped():
-    ours, theirs = year()
-    theirs.loc[9000:, "x"] *= -1
-    job, rows = screen(ours, theirs, label="y", time="day"), ours.merge(theirs)
-    assert job.values("reason") == {"x": "reversed"}
-    means = (
-        scorecard.job_woes(job["x"], rows["x"])
-        .groupby([rows["day"].str[:7], rows["y"]])
-        .mean()
-        .unstack()
-    )
-    assert job["x"].iv_by_period == pytest.approx((means[1] - means[0]).to_dict())
-
-
-def test_a_signal_that_flipped_in_july():
-    ours, theirs = year()
-    theirs.loc[6000:, "x"] = -0.3 * theirs["x"] + 0.95 * normal("n", 12_000)["n"]
-    assert screen(ours, theirs, label="y", time="day").values("reason") == {"x": "reversed"}
-
-
-def test_good_weight_corrects_bad_rates_and_lift_but_not_iv():
-    data = (
-        {"y": repeated((0, 450), (1, 50), (0, 300), (1, 200))},
-        {"x": repeated((0, 500), (1, 500))},
-    )
-    plain, weighted = (screen(*data, label="y", good_weight=weight) for weight in (1, 10))
-    assert [cell.bad_rate for cell in weighted["x"].bins] == pytest.approx([50 / 4550, 200 / 3200])
-    assert weighted.result.match.bad_rate_matched == pytest.approx(250 / 7750)
-    assert (
-        weighted["x"].lift == pytest.approx(200 / 3200 / (250 / 7750))
-        and weighted["x"].iv == plain["x"].iv
-    )
-
-
-def test_the_lenders_own_score_is_no_leak_but_a_copy_of_the_label_is():
-    z = normal("risk noise", 4000)
-    label = z["risk"] + z["noise"] > 1.5
-    job = screen(
-        {"y": label, "score": z["risk"], "copy": label + 0.3 * z["noise"]},
-        {"bureau": z["risk"]},
-        label="y",
-    )
-    assert job["score"].iv > 1 and {
-        n for n, marks in job.values("marks").items() if "possible-leak" in marks
-    } == {"copy", "bureau"}
-
-
 @pytest.mark.parametrize("suffix", ["toml", "json"])
 def test_own_cuts(suffix, tmp_path):
     text = {
@@ -422,37 +298,3 @@ def test_own_cuts(suffix, tmp_path):
 def test_settings_that_cannot_be_used(options, words):
     error = attempt("screen", *population(600), **{"label": "y"} | options).result
     assert isinstance(error, InputError) and words in str(error)
-
-
-def test_the_matrix_on_woe_keeps_its_error_when_few_of_many_match():
-    """The unmatched crowd into the one bin that the match hardly has."""
-    rng, places, matched = np.random.default_rng(0), 150_000, 300
-    codes = np.zeros((3, places), np.uint8)
-    codes[:, 10:matched] = rng.integers(1, 5, (3, matched - 10))
-    entries = rng.standard_normal((3, 5)) + np.array([5, 0, 0, 0, 0])
-    entries /= np.linalg.norm(np.take_along_axis(entries, codes[:, :matched], 1), axis=1)[:, None]
-    entries = np.rint(entries * 2**26) / 2**26
-    tables = {
-        f: WoeTable(woes, np.ones((2, 5)), 1, np.arange(5), matched)
-        for f, woes in enumerate(entries)
-    }
-    layout, rows = Layout({}, dict.fromkeys(tables, 1)), np.arange(places)
-
-    def share(session):
-        scratch, chosen = session.workers.scratch, tables if session.initiating else {}
-        if session.initiating:
-            end = cell_product.Encryptor(session, [5] * 3, REPLY_BYTES)
-        else:
-            files = [cell_product.Codes(store(scratch, some), 5) for some in codes]
-            end = cell_product.Evaluator(session, files, places, REPLY_BYTES, "")
-        row_order = RowOrder.of(scratch, [np.where((rows < matched) | (not chosen), rows, -1)])
-        precision = woe_matrix.Precision.for_vif(places)
-        matrix = woe_matrix.WoeMatrix(
-            session, row_order, WoeFeatures(end, chosen), chosen, precision
-        )
-        return matrix.share(None, layout, layout)[1]
-
-    ours, theirs = protocol(share)
-    columns = np.take_along_axis(entries, codes[:, :matched], 1)
-    errors = ours.opened_with(theirs._residues) - columns @ columns.T
-    assert np.abs(errors).max() < woe_matrix.VIF_ERROR

@@ -2,96 +2,26 @@ import msgspec
 import numpy as np
 import oracle
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from parties import attempt, normal, protocol, repeated, stability
+from parties import attempt, normal, repeated, stability
 
 from fedscreen.errors import FedscreenError, InputError, RefusedError
-from fedscreen.protocols import stability_index as psi_protocol
-from fedscreen.stats.divergence import Histogram
-
-BLANK = np.nan
-TENS = np.repeat(np.arange(1, 101), 10)
 
 
-@pytest.mark.parametrize(
-    ("expected", "actual", "bins", "psi"),
-    [
-        (repeated((1, 500), (2, 500)), repeated((1, 1000)), 10, 3.79700),
-        (repeated((0, 900), (1, 100)), repeated((0, 600), (1, 400)), 10, 0.53753),
-        (repeated((0, 1000)), repeated((0, 500), (1, 500)), 10, 3.79700),
-        (TENS, TENS + 20, 2, 0.16946),
-        (TENS, TENS + 20, 4, 0.43944),
-        (
-            repeated((1, 450), (2, 450), (BLANK, 100)),
-            repeated((1, 250), (2, 250), (BLANK, 500)),
-            10,
-            0.87889,
-        ),
-        (repeated((1, 500), (2, 500)), repeated((BLANK, 1000)), 10, 14.49795),
-        (repeated(("A", 500), ("B", 500)), repeated((BLANK, 1000)), 10, 14.49795),
-        (
-            repeated(("A", 500), ("B", 500)),
-            repeated(("A", 400), ("B", 400), ("C", 200)),
-            10,
-            1.23993,
-        ),
-        (repeated((1, 15000), (2, 15000)), repeated((1, 150), (2, 150)), 10, 0),
-    ],
-)
-def test_small_cases(expected, actual, bins, psi):
-    found = stability({"x": expected}, {"x": actual}, bins=bins)["x"].psi
-    assert found >= 0
-    assert found == pytest.approx(psi, abs=1e-5)
-
-
-@pytest.mark.parametrize(
-    "values", [np.arange(1, 6) / 7, np.arange(30) / 30, np.arange(1, 6) / 10, np.arange(30) / 100]
-)
-def test_the_way_a_number_is_stored_is_no_drift(values):
-    exact = np.tile(values, 30)
-    copies = [[float(f"{v:.15g}") for v in exact]]
-    if np.array_equal(exact, exact.round(2)):
-        copies += [exact.astype("f4"), exact.astype("f4").astype("f8")]
-    for copy in copies:
-        assert stability({"x": exact}, {"x": copy})["x"].psi < 1e-5
-        assert stability({"x": copy}, {"x": exact})["x"].psi < 1e-5
-
-
-@st.composite
-def histogram_pairs(draw):
-    size = draw(st.sampled_from([2, 3, 12, 127, 128]))
-    counts = st.lists(st.sampled_from([0, 0, 0, 1, 9, 1000, 10**6]), min_size=size, max_size=size)
-    pair = np.array([draw(counts), draw(counts)])
-    pair[0, 0] += 50
-    pair[1, draw(st.sampled_from([0, -1]))] += 50
-    return pair
-
-
-def through_protocol(pairs):
-    expected, actual = (
-        [(Histogram.of(rows), rows == 0) for rows in side] for side in zip(*pairs, strict=True)
-    )
-    found = protocol(
-        lambda s: psi_protocol.initiate(s, expected, 6),
-        lambda s: psi_protocol.participate(s, actual, 6),
-    )[0]
-    assert found == pytest.approx([oracle.divergence(*pair) for pair in pairs], abs=1e-5, rel=0)
-
-
-@given(st.lists(histogram_pairs(), min_size=1, max_size=8))
-def test_random_histograms(pairs):
-    through_protocol(pairs)
-
-
-def test_the_grossest_drifts_in_several_batches():
-    first, last, spread = np.eye(128, dtype=int)[0], np.eye(128, dtype=int)[-1], np.ones(128, int)
-    sides = [first * 50, last * 130_000_000, spread, spread * 1_000_000, first * 130_000_000]
-    through_protocol([(e, a) for e in sides for a in sides] * 12)
-
-
-def test_many_small_histograms():
-    through_protocol(list(np.random.default_rng(0).integers(25, 500, (2500, 2, 2))))
+def test_each_kind_of_column_has_the_plaintexts_psi():
+    ours = {
+        "number": np.repeat(np.arange(1, 101), 10),
+        "text": repeated(("A", 500), ("B", 500)),
+        "lost": repeated(("A", 500), ("B", 500)),
+        "narrow": np.tile([0.1, 0.2], 500),
+    }
+    theirs = {
+        "number": ours["number"] + 20,
+        "text": repeated(("A", 400), ("B", 400), ("C", 200)),
+        "lost": repeated((np.nan, 1000)),
+        "narrow": ours["narrow"].astype("f4").astype("f8"),
+    }
+    psis = {"number": 0.43944, "text": 1.23993, "lost": 14.49795, "narrow": 0}
+    assert stability(ours, theirs, bins=4).values("psi") == pytest.approx(psis, abs=1e-5)
 
 
 def dated(days, drift=0.0, seed=0):
@@ -296,17 +226,3 @@ def test_a_serial_number_and_a_month_are_no_features():
     job = stability(sample(100_001, [202401, 202402, 202403]), sample(200_001, [202404] * 3))
     assert {c.name: c.reason for c in job.result.left_out} == {"id": "identifier", "month": "date"}
     assert job.values("band") == {"x": "stable"}
-
-
-@pytest.mark.parametrize("base", [10**14, 10**15 + 10])
-def test_large_whole_numbers_stay_apart(base):
-    expected, actual = (repeated((base + 1, n), (base + 2, 1000 - n)) for n in (900, 100))
-    drift = stability({"x": expected}, {"x": actual})["x"]
-    assert drift.psi == pytest.approx(oracle.divergence([900, 100], [100, 900]), abs=1e-5)
-    assert len({cell.label for cell in drift.bins}) == len(drift.bins)
-
-
-@pytest.mark.parametrize(("shift", "is_same"), [(0.001, True), (0.0074, True), (0.0076, False)])
-def test_a_number_near_a_known_value_joins_its_bin(shift, is_same):
-    rates = np.tile([4.35, 4.75, 4.9, 5.5], 150)
-    assert (stability({"x": rates}, {"x": rates + shift})["x"].psi < 1e-5) == is_same

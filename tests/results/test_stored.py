@@ -9,6 +9,8 @@ from parties import normal, screen
 
 from fedscreen import Result
 from fedscreen.config import settings
+from fedscreen.features import reference
+from fedscreen.results.notes import Note
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -65,3 +67,10 @@ def test_a_result_from_before_noise_says_that_its_counts_were_exact():
     assert (
         result.record.noise == 0 and "counts-0.2" in result.tables["disclosure"].to_dict()["output"]
     )
+
+
+def test_notes_that_were_stored_in_english_get_their_codes():
+    result = Result.load(STORED / "1" / "screen.json").record
+    sample = reference.load(STORED / "1" / "baseline.json")
+    notes = [Note("encoding", {"encoding": "utf-8"})]
+    assert result.input.coded_notes == sample.input.coded_notes == notes
