@@ -58,7 +58,7 @@ def test_with_nothing_new_it_is_the_same_result():
     assert [step.name for step in job().record.steps] == ["score", "income"]
 
 
-@pytest.mark.parametrize("limit", [12, 100])
+@pytest.mark.parametrize("limit", [12, pytest.param(100, marks=pytest.mark.thorough)])
 def test_a_looser_vif_limit_undoes_the_last_drops(limit):
     found, fresh = job().select(max_vif=limit), job(max_vif=limit)
     assert_alike(found, fresh, "kept", "vif", "vif_local")
@@ -91,7 +91,12 @@ def test_when_a_feature_goes_the_figures_that_it_bore_on_go_too():
 
 
 @pytest.mark.parametrize(
-    "options", [{"bins": 6}, {"binning": "quantile", "bins": 5}, {"good_weight": 5}]
+    "options",
+    [
+        {"bins": 6},
+        pytest.param({"binning": "quantile", "bins": 5}, marks=pytest.mark.thorough),
+        {"good_weight": 5},
+    ],
 )
 def test_other_merges_are_a_new_jobs(options):
     found = job().select(**options)
@@ -99,6 +104,7 @@ def test_other_merges_are_a_new_jobs(options):
     assert ("worth" in marked(found)) == ("bins" in options)
 
 
+@pytest.mark.thorough
 def test_on_raw_values_other_bins_leave_the_vifs():
     found = job(values="raw").select(bins=4)
     assert_alike(found, job(values="raw", bins=4), "vif", "vif_local")

@@ -5,9 +5,11 @@ import json
 import oracle
 import pandas as pd
 import pytest
+import scorecard
 from oracle import assert_vifs
 from parties import evaluate, screen, stability
 
+pytestmark = pytest.mark.thorough
 QUANTILES = {"match": "shared", "binning": "quantile", "values": "raw"}
 
 
@@ -26,7 +28,6 @@ def assert_screening(job, answers):
 @pytest.mark.parametrize(
     ("method", "output"), [("sealed", "vif"), ("open", "correlation"), ("regression", "regression")]
 )
-@pytest.mark.thorough_after(1)
 def test_taiwan(real_data, method, output):
     folder = real_data / "taiwan"
     job = screen(
@@ -64,7 +65,6 @@ def test_german(real_data):
     assert job.values("iv") == pytest.approx(expected(folder)["iv"], abs=1e-12)
 
 
-@pytest.mark.thorough
 def test_lending_club_screening(real_data):
     folder = real_data / "lendingclub"
     job = screen(
@@ -84,7 +84,6 @@ def test_lending_club_stability(real_data):
         assert job[name].periods == pytest.approx(answer["periods"], abs=1e-5, rel=0)
 
 
-@pytest.mark.thorough
 def test_twenty_sealed_runs_give_the_same_numbers(real_data, real_secrets):
     files = real_data / "taiwan" / "bank.csv", real_data / "taiwan" / "vendor.csv"
     first, *others = (screen(*files, exclude="default").result for _ in range(20))
@@ -114,3 +113,22 @@ def test_the_gain_is_near_that_of_the_plaintext_study(real_data, name, options, 
         abs(model.auc_matched - found.baseline.auc_matched - (after - before))
         < (model.high - model.low) / 2
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("taiwan", {"label": "default"}),
+        ("lendingclub", {"label": "loan_status", "exclude": ["emp_length"]}),
+    ],
+)
+def test_woe_vifs(real_data, name, options):
+    bank = pd.read_csv(real_data / name / "bank.csv")
+    vendor = pd.read_csv(real_data / name / "vendor.csv")
+    job = screen(bank, vendor, max_vif=2.5, **options)
+    rows = bank.merge(vendor)
+    woes = {n: scorecard.job_woes(job[n], rows[n]) for n in job.values("vif")}
+    steps, final = oracle.stepwise(woes, 2.5, ivs=job.values("iv"))
+    assert job.steps == steps and steps
+    assert_vifs(job, "vif", oracle.vifs(woes))
+    assert_vifs(job, "vif_final", final)

@@ -1,4 +1,4 @@
-"""Optimal bins, VIF on WOE, and the verdicts that a scorecard builder would give."""
+"""`screen` on WOE, through both parties, against a scorecard builder's answers on pooled data."""
 
 import numpy as np
 import oracle
@@ -14,7 +14,7 @@ from fedscreen.errors import InputError
 from fedscreen.mpc import lookup
 from fedscreen.protocols.matrix import woe_matrix
 from fedscreen.protocols.vif import sealed
-from fedscreen.report.verdict import sentences
+from fedscreen.report.jobs import sentences
 
 
 def population(rows=12_000):
@@ -35,7 +35,14 @@ def population(rows=12_000):
     return (pd.DataFrame(side | {"id": np.arange(rows)}) for side in (bank, vendor))
 
 
-@pytest.mark.parametrize("match", ["hidden", "cover", "shared"])
+@pytest.mark.parametrize(
+    "match",
+    [
+        "hidden",
+        pytest.param("cover", marks=pytest.mark.thorough),
+        pytest.param("shared", marks=pytest.mark.thorough),
+    ],
+)
 def test_woe_iv_verdicts_and_vifs_equal_the_plaintexts(match):
     bank, vendor = population()
     job, rows = (
@@ -71,26 +78,6 @@ def test_woe_iv_verdicts_and_vifs_equal_the_plaintexts(match):
     assert rates[0] == sorted(rates[0]) and 0 < np.argmin(rates[1]) < len(rates[1]) - 1
 
 
-@pytest.mark.parametrize("name", ["taiwan", "lendingclub"])
-def test_woe_vifs_on_public_data(name, real_data):
-    bank, vendor = (pd.read_csv(real_data / name / f"{side}.csv") for side in ("bank", "vendor"))
-    job, rows = (
-        screen(
-            bank,
-            vendor,
-            label=bank.columns[1 + (name != "taiwan")],
-            exclude=["emp_length"] * (name != "taiwan"),
-            max_vif=2.5,
-        ),
-        bank.merge(vendor),
-    )
-    woes = {n: scorecard.job_woes(job[n], rows[n]) for n in job.values("vif")}
-    steps, final = oracle.stepwise(woes, 2.5, ivs=job.values("iv"))
-    assert job.steps == steps and steps
-    assert_vifs(job, "vif", oracle.vifs(woes))
-    assert_vifs(job, "vif_final", final)
-
-
 def test_a_long_offer_in_several_batches_and_chunks(monkeypatch):
     monkeypatch.setattr(sealed, "MAX_SEALED_COLUMNS", 8)
     monkeypatch.setattr(woe_matrix, "_BINS_PER_PRODUCT", 100)
@@ -112,10 +99,10 @@ def test_a_long_offer_in_several_batches_and_chunks(monkeypatch):
 @pytest.mark.parametrize(
     "options",
     [
-        {"values": "raw"},
+        pytest.param({"values": "raw"}, marks=pytest.mark.thorough),
         {"values": "raw", "match": "shared"},
         {"method": "open"},
-        {"method": "regression"},
+        pytest.param({"method": "regression"}, marks=pytest.mark.thorough),
     ],
     ids=["hidden", "shared", "open", "regression"],
 )
@@ -151,6 +138,7 @@ def test_the_strongest_stays_though_its_vif_is_far_the_highest(options):
     assert "a" not in stricter.selected and "a" in looser.selected
 
 
+@pytest.mark.thorough
 def test_a_wide_text_feature_is_put_back_when_its_companion_goes():
     z = normal("risk a b c noise", 6000)
     levels = {
@@ -166,6 +154,7 @@ def test_a_wide_text_feature_is_put_back_when_its_companion_goes():
     assert_vifs(jobs[0], "vif_final", jobs[1].values("vif_final"))
 
 
+@pytest.mark.thorough
 def test_two_counts_that_share_rare_codes_are_both_kept():
     rng, z = np.random.default_rng(0), normal("risk noise", 20_000)
     late = {
@@ -178,6 +167,7 @@ def test_two_counts_that_share_rare_codes_are_both_kept():
     assert screen(ours, {"late90": late["late90"]}, label="y", values="raw").steps
 
 
+@pytest.mark.thorough
 def test_a_percentile_rank_of_the_lenders_column_is_not_new():
     z = normal("risk noise", 5000)
     ours = {"y": z["risk"] + z["noise"] > 1.5, "amount": np.exp(4 * z["risk"])}
@@ -202,7 +192,14 @@ def year(rows=12_000):
     return ours.assign(own=z["other"]), pd.DataFrame({"id": range(rows), "x": z["risk"]})
 
 
-@pytest.mark.parametrize("options", [{}, {"values": "raw"}, {"match": "shared"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        pytest.param({"values": "raw"}, marks=pytest.mark.thorough),
+        pytest.param({"match": "shared"}, marks=pytest.mark.thorough),
+    ],
+)
 def test_a_break_in_months_too_young_for_labels(options):
     ours, theirs = year()
     ours.loc[9000:, "y"] = np.nan
@@ -227,6 +224,7 @@ def test_a_break_in_months_too_young_for_labels(options):
     assert_vifs(job, "vif", oracle.vifs(columns))
 
 
+@pytest.mark.thorough
 def test_an_unlabelled_row_gives_way_to_a_labelled_one_with_its_id():
     ours, theirs = year(1200)
     again = pd.concat([ours[:50].assign(y=np.nan), ours, ours[:9].assign(y=np.nan)])
@@ -249,6 +247,7 @@ def test_a_feed_that_died_in_october(left):
     assert ("2024-10, 2024-11" in " ".join(sentences(job.result))) != bool(left)
 
 
+@pytest.mark.thorough
 def test_a_feed_that_began_late_and_then_died():
     ours, theirs = year()
     assert screen(ours, theirs[2000:], label="y", time="day").values("reason") == {}
@@ -257,7 +256,7 @@ def test_a_feed_that_began_late_and_then_died():
     }
 
 
-@pytest.mark.parametrize("suffix", ["toml", "json"])
+@pytest.mark.parametrize("suffix", ["toml", pytest.param("json", marks=pytest.mark.thorough)])
 def test_own_cuts(suffix, tmp_path):
     text = {
         "toml": 'Own = [-1, 0.5, 99]\nplan = [["P0", "P-1"], ["P1"]]',
