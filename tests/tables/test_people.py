@@ -12,7 +12,7 @@ from scipy import special
 import fedscreen
 from fedscreen import Result
 from fedscreen.errors import InputError, RefusedError
-from fedscreen.report.verdict import sentences
+from fedscreen.report.jobs import sentences
 from fedscreen.tables import dates, people
 
 KEY, BOTH = ["id", "month"], ["id", "card"]

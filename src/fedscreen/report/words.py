@@ -47,13 +47,6 @@ class Words(str):
     SEPARATOR = "; "
 
 
-class Notes(str):
-    """Notes on how a file was read, one a line, as a result stores them: in English."""
-
-    __slots__ = ()
-    SEPARATOR = "\n"
-
-
 @dataclass(frozen=True)
 class Voice:
     """The language of a report, and what it calls the participant."""
@@ -110,16 +103,7 @@ def localise(cell: object, voice: Voice) -> object:
         return Words.SEPARATOR.join(
             say(word, voice) for word in cell.split(Words.SEPARATOR) if word
         )
-    if isinstance(cell, Notes):
-        return " ".join(printable(_note(note, voice)) for note in cell.split(Notes.SEPARATOR))
     return printable(cell) if isinstance(cell, str) else cell
-
-
-def _note(note: str, voice: Voice) -> str:
-    for form in NOTES.values():
-        if found := re.fullmatch(re.sub(r"\\{(\w+)\\}", r"(?P<\1>.*)", re.escape(form)), note):
-            return say(form, voice, **found.groupdict())
-    return note
 
 
 def printable(text: str) -> str:

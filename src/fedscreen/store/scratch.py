@@ -1,5 +1,6 @@
 """The private folder for a party's intermediate data, and arrays stored in it."""
 
+import os
 import secrets
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import FileIO
 from pathlib import Path
 
 import numpy as np
@@ -49,15 +51,24 @@ def store(folder: Path, array: Array) -> Path:
 
 def fetch(path: Path, dtype: DTypeLike, start: int = 0, count: int = -1) -> Array:
     """Up to `count` values from `start`, or all of them."""
-    left = max(path.stat().st_size // np.dtype(dtype).itemsize - start, 0)
-    out = np.empty(left if count < 0 else min(left, count), dtype)
-    fetch_into(path, start, out)
+    size = np.dtype(dtype).itemsize
+    with path.open("rb", buffering=0) as file:
+        left = max(file.seek(0, os.SEEK_END) // size - start, 0)
+        out = np.empty(left if count < 0 else min(left, count), dtype)
+        _read(file, start * size, out)
     return out
 
 
 def fetch_into(path: Path, start: int, out: Array) -> None:
-    """Fill `out` with the items from `start`, each the size of one along its first axis."""
-    with path.open("rb") as file:
-        file.seek(start * out[:1].nbytes)
-        if file.readinto(out.view(np.uint8).data) < out.nbytes:
-            raise OSError(f"the scratch file {path} is cut short")
+    """Fill a flat array with the values from `start`."""
+    with path.open("rb", buffering=0) as file:
+        _read(file, start * out.itemsize, out)
+
+
+def _read(file: FileIO, offset: int, out: Array) -> None:
+    file.seek(offset)
+    room = out.view(np.uint8).data
+    while room:
+        if not (size := file.readinto(room)):
+            raise OSError(f"the scratch file {file.name} is cut short")
+        room = room[size:]
