@@ -66,6 +66,12 @@ def test_a_possible_leak(party, iv, error, is_marked):
     assert ("possible-leak" in found.marks) == is_marked
 
 
+def test_marks_come_in_one_order():
+    feature = Feature("x", "participant", iv=1, marks=["vif-over", "exactly-collinear", "coarse"])
+    marks = ["keep", "coarse", "possible-leak", "exactly-collinear", "vif-over"]
+    assert judged(feature, keep={0})[0].marks == marks
+
+
 def test_few_of_200_random_features_are_kept():
     label = np.arange(1000) % 10 < 3
     columns = normal(" ".join(f"x{i}" for i in range(200)), 1000)
