@@ -13,17 +13,17 @@ from parties import Notes, normal
 import fedscreen
 
 FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
+LIBRARIES = ["pandas", *(pytest.param(n, marks=pytest.mark.thorough) for n in ("polars", "arrow"))]
 
 
 def columns():
-    ours, theirs, ids = normal("a b"), normal("a c"), {"id": [f"k{n}" for n in range(600)]}
-    return ours | ids, theirs | ids | {
-        "c": ours["b"] + 0.1 * theirs["c"],
-        "t": ["x", "y", None] * 200,
-    }
+    ours = normal("a b") | {"id": [f"k{n}" for n in range(600)]}
+    theirs = normal("a c") | {"id": ours["id"], "t": ["x", "y", None] * 200}
+    theirs["c"] = ours["b"] + 0.1 * theirs["c"]
+    return ours, theirs
 
 
-@pytest.mark.parametrize("library", FRAMES)
+@pytest.mark.parametrize("library", LIBRARIES)
 def test_tables_in_and_out(library, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ours, theirs = map(FRAMES[library], columns())
@@ -74,6 +74,7 @@ def test_serve_with_a_table(pair):
     assert (result.selected, answered.result()[0].kept) == (["a", "b", "c"], ["c"])
 
 
+@pytest.mark.thorough
 def test_a_script_needs_no_main_guard(pair):
     script = pair.bank.folder / "script.py"
     script.write_text(
@@ -87,16 +88,12 @@ def test_a_script_needs_no_main_guard(pair):
     assert pair.bank.result["matched_rows"] == 700
 
 
-@pytest.mark.parametrize(
-    ("data", "options", "words"),
-    [({"id": [1]}, {}, "pandas, polars or Arrow"), ("a.csv", {"max_viff": 3}, "'max_viff'")],
-)
-def test_misuse_is_named(data, options, words):
-    with pytest.raises(fedscreen.InputError, match=words):
-        fedscreen.screen(data, id="id", local_peer="b.csv", **options)
+def test_data_that_is_no_table_is_named():
+    with pytest.raises(fedscreen.InputError, match="pandas, polars or Arrow"):
+        fedscreen.screen({"id": [1]}, id="id", local_peer="b.csv")
 
 
-@pytest.mark.parametrize("library", FRAMES)
+@pytest.mark.parametrize("library", LIBRARIES)
 def test_categories_case_and_odd_columns(library):
     codes = [1, 2, 30] * 200
     plain = normal("x X")
@@ -133,26 +130,16 @@ def test_missing_files_and_later_results_are_our_errors(tmp_path):
         fedscreen.Result.load(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["score", "holdout", "fail_on", "history"])
-def test_an_argument_of_another_job_is_refused(name):
-    with pytest.raises(fedscreen.InputError, match=f"`screen` does not take {name}"):
-        fedscreen.screen("a.csv", id="id", local_peer="b.csv", **{name: "x"})
-
-
 def test_a_result_of_0_1_is_named_as_having_no_bins_to_take():
-    result, table = (
-        Path(__file__).parents[1] / "stored" / "1/screen.json",
-        pd.DataFrame(normal("a")),
-    )
+    result = Path(__file__).parents[1] / "stored" / "1/screen.json"
+    table = pd.DataFrame(normal("a"))
     for data, options in ((result, {}), (table, {"cuts": result})):
         with pytest.raises(fedscreen.InputError, match=r"Release 0\.1 stored only the labels"):
             fedscreen.baseline(data, **options)
 
 
 def test_a_baseline_says_which_periods_it_keeps_no_counts_for():
-    table, notes = (
-        pd.DataFrame(normal("a", 150) | {"day": ["2024-01", "2024-02"] * 75}),
-        Notes([""]),
-    )
+    table = pd.DataFrame(normal("a", 150) | {"day": ["2024-01", "2024-02"] * 75})
+    notes = Notes([""])
     fedscreen.baseline(table, time="day", observer=notes)
     assert "cannot use them: 2024-01, 2024-02." in notes[-1]

@@ -1,4 +1,4 @@
-"""Whole commands, as a user runs them."""
+"""Whole commands, as a user runs them. The bank is a process only where that is the point."""
 
 import hashlib
 import json
@@ -11,9 +11,26 @@ import pandas as pd
 import pytest
 from processes import wait_until
 
+from fedscreen import api, cli
 from fedscreen.link import certificates
 
 LOCAL = ("--local-peer", "../vendor/data.csv")
+SCREEN = ("screen", "data.csv", "--id", "id", "--out", "out")
+
+
+@pytest.fixture
+def run(pair, monkeypatch, capsys):
+    """Run a command in this process, in the bank's folder, for its exit code and its output."""
+    monkeypatch.chdir(pair.bank.folder)
+
+    def run(*arguments):
+        try:
+            cli.run(arguments)
+        except SystemExit as stop:
+            return stop.code, "".join(capsys.readouterr())
+        return 0, "".join(capsys.readouterr())
+
+    return run
 
 
 def no_result(organisation):
@@ -22,19 +39,18 @@ def no_result(organisation):
     }
 
 
-def test_init_writes_three_files_and_overwrites_nothing(pair):
-    bank = pair.bank
-    assert bank.start("init", "acme").finish() == 0
-    assert certificates.fingerprint((bank.folder / "acme.crt").read_bytes()) in bank.output
-    assert (
-        sys.platform == "win32" or stat.S_IMODE((bank.folder / "acme.key").stat().st_mode) == 0o600
-    )
-    (bank.folder / "acme.key").unlink()
-    assert bank.start("init", "acme").finish() == 2
-    assert "overwrites nothing" in bank.output and not (bank.folder / "acme.key").exists()
+def test_init_writes_three_files_and_overwrites_nothing(run, pair):
+    key = pair.bank.folder / "acme.key"
+    code, output = run("init", "acme")
+    assert code == 0 and certificates.fingerprint(key.with_suffix(".crt").read_bytes()) in output
+    assert sys.platform == "win32" or stat.S_IMODE(key.stat().st_mode) == 0o600
+    key.unlink()
+    code, output = run("init", "acme")
+    assert code == 2 and "overwrites nothing" in output and not key.exists()
 
 
 @pytest.mark.parametrize("how", ["local", "two folders"])
+@pytest.mark.thorough
 def test_taiwan(how, pair, real_data):
     folder = real_data.resolve() / "taiwan"
     link = ("--local-peer", folder / "vendor.csv") if how == "local" else ("--config", "bank.toml")
@@ -78,6 +94,7 @@ def test_a_job_between_two_folders(pair):
         organisation.assert_nothing_is_left()
 
 
+@pytest.mark.thorough
 def test_serve_outlives_a_refusal_before_alignment_but_not_one_after(pair):
     pair.configure(allow='["vif"]', more="min_rows = 650")
     pair.serve()
@@ -93,21 +110,28 @@ def test_serve_outlives_a_refusal_before_alignment_but_not_one_after(pair):
     assert no_result(pair.bank)
 
 
-@pytest.mark.parametrize("side", ["bank", "vendor"])
+SPOILT = [
+    (lambda d: d.rename(columns={"id": "key"}), 2, "no column 'id'"),
+    (lambda d: pd.concat([d, d[:2]]), 2, "repeated ID in 2 row(s), such as 'k0' on line 702"),
+    (lambda d: d.assign(id="other-" + d["id"]), 3, "No ID matched"),
+    (lambda d: d[:99], 3, "has 99, and min_rows asks for 100"),
+    (lambda d: d[:250], 3, "size guard"),
+]
+DEFAULT = [("vendor", SPOILT[0]), ("bank", SPOILT[2])]
+
+
 @pytest.mark.parametrize(
-    ("spoil", "code", "words"),
+    ("side", "spoil", "code", "words"),
     [
-        (lambda d: d.rename(columns={"id": "key"}), 2, "no column 'id'"),
-        (lambda d: pd.concat([d, d[:2]]), 2, "repeated ID in 2 row(s), such as 'k0' on line 702"),
-        (lambda d: d.assign(id="other-" + d["id"]), 3, "No ID matched"),
-        (lambda d: d[:99], 3, "has 99, and min_rows asks for 100"),
-        (lambda d: d[:250], 3, "size guard"),
+        pytest.param(side, *case, marks=() if (side, case) in DEFAULT else pytest.mark.thorough)
+        for side in ("bank", "vendor")
+        for case in SPOILT
     ],
 )
-def test_bad_input_on_either_side_of_a_rehearsal(spoil, code, words, side, pair):
+def test_bad_input_on_either_side_of_a_rehearsal(side, spoil, code, words, pair):
     path = getattr(pair, side).folder / "data.csv"
     spoil(pd.read_csv(path)).to_csv(path, index=False)
-    assert pair.bank.start(*pair.SCREEN, *LOCAL).finish() == code
+    assert pair.bank.start(*SCREEN, *LOCAL).finish() == code
     assert words in pair.bank.output and no_result(pair.bank)
     pair.bank.assert_nothing_is_left()
 
@@ -116,8 +140,13 @@ def test_bad_input_on_either_side_of_a_rehearsal(spoil, code, words, side, pair)
     ("flags", "words"),
     [
         ((), "either --config"),
+        ((*LOCAL, "--local-peer", "other.csv"), "one partner"),
         ((*LOCAL, "--bins", "1"), "job.bins"),
+        ((*LOCAL, "--bins", "1.5"), "not a valid integer"),
         ((*LOCAL, "--max-vif", "nan"), "job.max_vif"),
+        ((*LOCAL, "--max-viff", "3"), "--max-vif"),
+        ((*LOCAL, "--holdout", "0.2"), "No such option"),
+        ((*LOCAL, "--match", "none"), "'hidden', 'cover', 'shared'"),
         ((*LOCAL, "--max-correlation", "0.8"), "--method open"),
         ((*LOCAL, "--special=x"), "takes numbers"),
         ((*LOCAL, "--exclude", "nope"), "no column 'nope'"),
@@ -125,45 +154,66 @@ def test_bad_input_on_either_side_of_a_rehearsal(spoil, code, words, side, pair)
         (("--config", "data.csv"), "not valid TOML"),
     ],
 )
-def test_bad_settings(flags, words, pair):
-    assert pair.bank.start(*pair.SCREEN, *flags).finish() == 2
-    assert words in pair.bank.output
+def test_bad_settings(flags, words, run):
+    code, output = run(*SCREEN, *flags)
+    assert code == 2 and words in output
 
 
-def test_flags_win_over_toml_and_unknown_keys_are_errors(pair):
-    link = f'connect = "127.0.0.1:{pair.port}"'
-    pair.bank.configure(link, '[job]\nmethod = "open"\nmax_vif = 2\n[data]\nexclude = "y"')
-    pair.serve()
-    assert pair.screen("--max-vif", "100") == 0
-    job = pair.bank.result["settings"]["job"]
-    assert (job["method"], job["max_vif"], len(pair.bank.result["features"])) == ("open", 100, 4)
-    pair.bank.configure(link, "[policy]\nmin_row = 5")
-    assert pair.screen() == 2 and "`min_row`" in pair.bank.output
+def test_an_id_with_no_name_goes_by_its_position(run):
+    code, output = run("screen", "data.csv", "--id", "", "--out", "out", *LOCAL)
+    assert code == 2 and "--id '#1'" in output
 
 
-def test_the_settings_that_init_writes_forbid_regression(pair):
-    assert pair.bank.start("init", "acme").finish() == 0
+@pytest.mark.parametrize(
+    ("flags", "name", "value"),
+    [
+        (("--keep", 'a, "b,c"', "--keep", "d"), "keep", ["a", "b,c", "d"]),
+        (("--columns", "all"), "columns", "all"),
+        (("--special=-999,late=98",), "special", [-999, "late=98"]),
+        (("--sizes", "1,ALL"), "sizes", [1, "all"]),
+        (("--period", "Week"), "period", "week"),
+        (("--bad", "01"), "bad", "01"),
+        (("--exact",), "exact", True),
+        ((), "exact", None),
+        ((), "max_vif", None),
+    ],
+)
+def test_what_a_flag_hands_to_python(flags, name, value):
+    context = cli.evaluate.make_context("evaluate", ["data.csv", "--out", "out", *flags])
+    assert context.params[name] == value
+
+
+def test_an_interruption_exits_with_130(run, monkeypatch):
+    def interrupt(log):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(api, "audit", interrupt)
+    code, output = run("audit", "log.jsonl")
+    assert code == 130 and "Interrupted" in output
+
+
+def test_the_settings_that_init_writes_forbid_regression(run, pair):
+    assert run("init", "acme")[0] == 0
     settings = (pair.bank.folder / "acme.toml").read_text()
     assert "lawfully pool their rows" in settings
     (pair.bank.folder / "acme.toml").write_text(settings.replace("# connect", "connect"))
-    flags = ("--config", "acme.toml", "--method", "regression")
-    assert pair.bank.start(*pair.SCREEN, *flags).finish() == 3
-    assert "'regression' under never" in pair.bank.output and "Connecting" not in pair.bank.output
+    code, output = run(*SCREEN, "--config", "acme.toml", "--method", "regression")
+    assert code == 3 and "'regression' under never" in output and "Connecting" not in output
 
 
-def test_a_participant_must_list_its_columns(pair):
+def test_a_participant_must_list_its_columns(run, pair):
     pair.vendor.configure(f'listen = "127.0.0.1:{pair.port}"', '[data]\npath = "data.csv"')
-    assert pair.vendor.start("serve", "vendor.toml").finish() == 2
-    assert "Set columns" in pair.vendor.output
+    code, output = run("serve", "../vendor/vendor.toml")
+    assert code == 2 and "Set columns" in output
 
 
-def test_a_local_peer_may_be_a_toml_without_a_link(pair):
+def test_a_local_peer_may_be_a_toml_without_a_link(run, pair):
     (pair.vendor.folder / "vendor.toml").write_text(
         '[data]\npath = "data.csv"\nid = "id"\ncolumns = ["c"]\n[policy]\nallow = ["vif"]'
     )
-    command = (*pair.SCREEN, "--local-peer", "../vendor/vendor.toml")
-    assert pair.bank.start(*command, "--method", "open").finish() == 3
-    assert pair.bank.start(*command).finish() == 0
+    command = (*SCREEN, "--local-peer", "../vendor/vendor.toml")
+    assert run(*command, "--method", "open")[0] == 3
+    assert run(*command)[0] == 0
     assert [f["name"] for f in pair.bank.result["features"]] == ["a", "b", "y", "c"]
     assert [entry["outcome"] for entry in pair.vendor.audit] == [
         "refused",
@@ -174,29 +224,25 @@ def test_a_local_peer_may_be_a_toml_without_a_link(pair):
     ]
 
 
-def test_a_local_peer_leaves_out_the_label_and_time(pair):
+def test_a_local_peer_leaves_out_the_label_and_time(run, pair):
     data = pd.read_csv(pair.bank.folder / "data.csv").rename(columns={"id": "key"})
     data.to_csv(pair.vendor.folder / "data.csv", index=False)
-    assert (
-        pair.bank.start(
-            *pair.SCREEN, *LOCAL, "--peer-id", "key", "--label", "y", "--time", "day"
-        ).finish()
-        == 0
-    )
+    assert run(*SCREEN, *LOCAL, "--peer-id", "key", "--label", "y", "--time", "day")[0] == 0
     assert [f["name"] for f in pair.bank.result["features"]] == ["a", "b", "a", "b"]
 
 
-def test_an_unwritable_out_is_found_before_connecting(pair):
+def test_an_unwritable_out_is_found_before_connecting(run, pair):
     (pair.bank.folder / "out").write_text("a file")
-    assert pair.screen() == 2
-    assert "Cannot write" in pair.bank.output and "Connecting" not in pair.bank.output
+    code, output = run(*SCREEN, "--config", "bank.toml")
+    assert code == 2 and "Cannot write" in output and "Connecting" not in output
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs setrlimit")
+@pytest.mark.thorough
 def test_a_full_scratch_disk_is_named(pair):
     capped = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (9000, 9000))\n"
     capped += "from fedscreen import cli; cli.main()"
-    assert pair.bank.start(*pair.SCREEN, *LOCAL, program=("-c", capped)).finish() == 2
+    assert pair.bank.start(*SCREEN, *LOCAL, program=("-c", capped)).finish() == 2
     assert "disk space" in pair.bank.output
     pair.bank.assert_nothing_is_left()
 
@@ -208,7 +254,7 @@ def test_progress_bars_and_the_table_on_a_terminal(pair):
     )
     assert (
         pair.bank.start(
-            *pair.SCREEN, *LOCAL, program=("-c", spawn), TERM="xterm", COLUMNS="100"
+            *SCREEN, *LOCAL, program=("-c", spawn), TERM="xterm", COLUMNS="100"
         ).finish()
         == 0
     )
@@ -217,7 +263,7 @@ def test_progress_bars_and_the_table_on_a_terminal(pair):
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
-@pytest.mark.thorough_after(1)
+@pytest.mark.thorough
 def test_each_job_sees_the_current_data_and_logs_its_hash(kind, pair):
     folder, data = pair.vendor.folder, pd.read_csv(pair.vendor.folder / "data.csv")[["id", "c"]]
 
@@ -240,24 +286,29 @@ def test_each_job_sees_the_current_data_and_logs_its_hash(kind, pair):
     assert [e["input_sha256"] for e in pair.vendor.audit if e["outcome"] == "done"] == hashes
 
 
+@pytest.mark.thorough
 def test_a_local_peer_takes_the_reading_options_that_it_needs(pair):
     for side in (pair.bank, pair.vendor):
         lines = (side.folder / "data.csv").read_text().replace(",", " ").splitlines()
-        lines[5:5] = ["a remark"] * (side is pair.bank)
+        if side is pair.bank:
+            lines.insert(5, "a remark")
         (side.folder / "data.csv").write_text("\n".join(lines))
-    flags = (*pair.SCREEN, *LOCAL, "--separator", " ", "--skip-lines", "6")
+    flags = (*SCREEN, *LOCAL, "--separator", " ", "--skip-lines", "6")
     assert pair.bank.start(*flags, "--special", "c=0.5,b=0.5").finish() == 0
     assert pair.bank.result["matched_rows"] == 700
     assert pair.bank.start(*flags, "--special", "nobody=1").finish() == 2
     assert "no column 'nobody'" in pair.bank.output
 
 
-@pytest.mark.parametrize("output", ["ascii", "cp1252", "closed"])
+@pytest.mark.parametrize(
+    "output",
+    ["ascii", *(pytest.param(n, marks=pytest.mark.thorough) for n in ("cp1252", "closed"))],
+)
 def test_the_output_never_ends_the_job(output, pair):
     path = pair.bank.folder / "data.csv"
     path.write_text(path.read_text().replace(",b,", ",月收入,", 1), "utf-8")
     with subprocess.Popen(
-        [sys.executable, "-m", "fedscreen", *pair.SCREEN, *LOCAL],
+        [sys.executable, "-m", "fedscreen", *SCREEN, *LOCAL],
         cwd=pair.bank.folder,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -270,6 +321,7 @@ def test_the_output_never_ends_the_job(output, pair):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.thorough
 def test_file_names_that_are_not_utf_8_or_begin_like_a_note(pair):
     bank, name = pair.bank, os.fsdecode("客户".encode("gbk"))
     (bank.folder / "data.csv").rename(bank.folder / f"{name}.csv")
@@ -277,9 +329,3 @@ def test_file_names_that_are_not_utf_8_or_begin_like_a_note(pair):
     flags = ("--id", "id", "--local-peer", peer.name, "--out", name)
     assert bank.start("screen", f"{name}.csv", *flags).finish() == 0, bank.output
     assert "Peer: Matched \\xbf" in bank.output and (bank.folder / name / "report.html").exists()
-
-
-def test_two_partners_are_refused(pair):
-    flags = ("--id", "id", *LOCAL, "--local-peer", "other.csv", "--out", "out")
-    assert pair.bank.start("screen", "data.csv", *flags).finish() == 2
-    assert "one partner" in pair.bank.output

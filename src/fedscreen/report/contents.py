@@ -97,6 +97,17 @@ class Report(ABC):
     def sheet_name(self, title: str) -> str:
         return say(title, Voice(self.voice.lang))
 
+    def series(self, table: Table, first: int, last: int, x: str, y: str) -> dict[str, Any]:
+        """For a chart: column `y` of a table against column `x`, over these rows of its sheet."""
+        sheet = self.sheet_name(table.title)
+        across = table.columns.index(x)
+        up = table.columns.index(y)
+        return {
+            "name": [sheet, 0, up],
+            "categories": [sheet, first, across, last, across],
+            "values": [sheet, first, up, last, up],
+        }
+
     @cached_property
     def sentences(self) -> list[str]:
         return [joined(self.voice, *self.headline()), *self.details(), *self._caveats()]
@@ -141,7 +152,7 @@ def bin_row(bin_: Bin) -> Row:
 
 
 def by_period(
-    title: str, leading: Sequence[Field], rows: Sequence[Row], key: str, style: Style
+    leading: Sequence[Field], rows: Sequence[Row], title: str, key: str, style: Style
 ) -> Table:
     """A column for each period, from the rows that hold a figure for each period under `key`."""
     rows = [row for row in rows if row[key]]

@@ -49,6 +49,7 @@ MODEL_FIELDS = [
     field("beyond_high", "95% to", "3"),
 ]
 RULE = field("rule", "Chosen by")
+_VIF_KEYS = ("vif", "vif_local", "vif_final", "vif_digits", "not_assessed")
 _SIZE = field("size", "Participant's features", "count")
 _IVS = [field("iv", "Training IV", "3"), field("iv_holdout", "Held-out IV", "3")]
 
@@ -80,10 +81,7 @@ def model_row(model: Model) -> Row:
 class EvaluationReport(ScreeningReport):
     record: Evaluation
     idle_settings = ("baseline",)
-    idle_fields = (
-        *("vif", "vif_local", "vif_final", "vif_digits", "not_assessed"),
-        *("collinear_with", "correlated_with"),
-    )
+    idle_fields = (*_VIF_KEYS, "collinear_with", "correlated_with")
 
     @cached_property
     def model(self) -> Model | None:
@@ -280,24 +278,17 @@ class EvaluationReport(ScreeningReport):
         """The ROC, and the bad rate by approval rate, each without and with the participant."""
         if not self.model or not self.model.features:
             return
-        roc = self.sheet_name(self.tables["roc"].title)
-        approval = self.sheet_name(self.tables["approval"].title)
-
-        def curve(sheet: str, rows: list[int], x: int, y: int, side: int) -> dict[str, object]:
-            return {
-                "name": [approval, 0, side],  # the heading "Without ..." or "With ..."
-                "categories": [sheet, rows[0], x, rows[-1], x],
-                "values": [sheet, rows[0], y, rows[-1], y],
-            }
-
-        def chart(sheet: str, x: int, curves: list[dict[str, object]]) -> Chart:
-            kind = {"type": "scatter", "subtype": "straight"}
-            return Chart(kind, sheet, curves, x_axis={"name": [sheet, 0, x], "max": 1})
-
-        rocs = []
-        for side, size in enumerate((0, len(self.model.features)), 1):
-            rows = [n for n, row in enumerate(self.tables["roc"].rows, 1) if row[0] == size]
-            rocs.append(curve(roc, rows, x=1, y=2, side=side))
-        yield chart(roc, 1, rocs)
-        rows = [1, len(self.tables["approval"])]
-        yield chart(approval, 0, [curve(approval, rows, x=0, y=s, side=s) for s in (1, 2)])
+        roc = self.tables["roc"]
+        approval = self.tables["approval"]
+        rates = [
+            self.series(approval, 1, len(approval), "approval", y) for y in ("without", "with")
+        ]
+        curves = []
+        for size, rate in zip((0, len(self.model.features)), rates, strict=True):
+            rows = [number for number, row in enumerate(roc.rows, 1) if row[0] == size]
+            curve = self.series(roc, rows[0], rows[-1], x="goods", y="bads")
+            curves.append(curve | {"name": rate["name"]})
+        for table, x, series in ((roc, "goods", curves), (approval, "approval", rates)):
+            sheet = self.sheet_name(table.title)
+            axis = {"name": [sheet, 0, table.columns.index(x)], "max": 1}
+            yield Chart({"type": "scatter", "subtype": "straight"}, sheet, series, x_axis=axis)

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, combinations
 from typing import ClassVar
 
@@ -202,26 +202,21 @@ class ScreeningReport(Report):
 
     def job_tables(self) -> dict[str, Table]:
         record = self.record
-        rows = self.feature_rows
-        owner = [NAME, PARTY]
+        by_period = partial(contents.by_period, [NAME, PARTY], self.feature_rows)
         bins = (
             _bin_row(feature, bin_) | {"name": feature.name, "party": Word(feature.party)}
             for feature in record.features
             for bin_ in feature.bins or ()
         )
         return {
-            "features": Table.of("Selection", self._used(FEATURE_FIELDS), rows),
+            "features": Table.of("Selection", self._used(FEATURE_FIELDS), self.feature_rows),
             "steps": self._steps(),
             "match": _match_rates(record.match),
-            "bins": Table.of("Bins", [*owner, *self._used(BIN_FIELDS)], bins),
-            "psi_by_period": contents.by_period("PSI by period", owner, rows, "periods", "3"),
-            "iv_by_period": contents.by_period("IV by period", owner, rows, "iv_by_period", "3"),
-            "filled_by_period": contents.by_period(
-                "Own rows with a value", owner, rows, "filled_by_period", "percent"
-            ),
-            "coverage_by_period": contents.by_period(
-                "Coverage by period", owner, rows, "coverage_by_period", "percent"
-            ),
+            "bins": Table.of("Bins", [NAME, PARTY, *self._used(BIN_FIELDS)], bins),
+            "psi_by_period": by_period("PSI by period", "periods", "3"),
+            "iv_by_period": by_period("IV by period", "iv_by_period", "3"),
+            "filled_by_period": by_period("Own rows with a value", "filled_by_period", "percent"),
+            "coverage_by_period": by_period("Coverage by period", "coverage_by_period", "percent"),
             "loss": _losses(record.loss_history or []),
             "correlations": _correlations(record.correlations or Correlations([], [], [])),
         }
@@ -275,28 +270,18 @@ class ScreeningReport(Report):
         features = self.record.features
         if all(feature.iv is None for feature in features):
             return
-        sheet = self.sheet_name("Bins")
-        columns = self.tables["bins"].columns
-
-        def series(key: str, first: int, last: int) -> dict[str, object]:
-            labels = columns.index("label")
-            values = columns.index(key)
-            return {
-                "name": [sheet, 0, values],
-                "categories": [sheet, first, labels, last, labels],
-                "values": [sheet, first, values, last, values],
-            }
-
+        bins = self.tables["bins"]
         first_rows = list(accumulate((len(f.bins or ()) for f in features), initial=1))
         binned = [index for index, feature in enumerate(features) if feature.bins]
         for index in sorted(binned, key=lambda i: (not features[i].kept, -(features[i].iv or 0))):
             first = first_rows[index]
             last = first_rows[index + 1] - 1
-            rates = series("bad_rate", first, last)
+            woes = self.series(bins, first, last, x="label", y="woe")
+            rates = self.series(bins, first, last, x="label", y="bad_rate")
             yield Chart(
                 kind={"type": "column"},
-                title=[sheet, first, 0],
-                series=[series("woe", first, last) | {"fill": {"color": "#7A9CC6"}}],
+                title=[self.sheet_name(bins.title), first, 0],
+                series=[woes | {"fill": {"color": "#7A9CC6"}}],
                 x_axis={"label_position": "low"},
                 line=rates | {"line": {"color": "#B23A2E"}, "y2_axis": True},
             )

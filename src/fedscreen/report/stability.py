@@ -158,7 +158,7 @@ class StabilityReport(Report):
             "causes": Table("Causes", [NAME, _PSI, field("cause", "Likely cause")], causes),
             "drift_bins": Table("Both sides by bin", [NAME, *_BOTH_SIDES], both),
             "features": Table.of("Stability", FEATURE_FIELDS, rows),
-            "psi_by_period": contents.by_period("PSI by period", [NAME], rows, "periods", "3"),
+            "psi_by_period": contents.by_period([NAME], rows, "PSI by period", "periods", "3"),
             "periods": Table("Periods", period_fields, periods),
             "bins": Table("Bins", [NAME, BIN, ROWS], bins),
         }

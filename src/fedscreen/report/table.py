@@ -10,7 +10,7 @@ from typing import Any, Literal
 from fedscreen.report.words import PLAIN, Voice, Word, localise
 
 Row = dict[str, Any]  # cells by their fields' keys
-# A digit is the number of decimals.
+# How a column's numbers are shown. A digit is the number of decimals.
 Style = Literal["text", "count", "whole percent", "percent", "fine percent", "1", "2", "3", "4"]
 _FORMATS = {
     "text": "",
@@ -18,10 +18,7 @@ _FORMATS = {
     "whole percent": ".0%",
     "percent": ".1%",
     "fine percent": ".2%",
-    "1": "z,.1f",
-    "2": "z,.2f",
-    "3": "z,.3f",
-    "4": "z,.4f",
+    **{str(decimals): f"z,.{decimals}f" for decimals in range(1, 5)},
 }
 
 
@@ -101,11 +98,8 @@ class Table:
         """These columns, less those that hold nothing."""
         positions = [self.columns.index(key) for key in keys]
         positions = [i for i in positions if any(row[i] not in (None, "") for row in self.rows)]
-        return Table(
-            self.title,
-            [self.fields[i] for i in positions],
-            [[row[i] for i in positions] for row in self.rows],
-        )
+        rows = [[row[i] for i in positions] for row in self.rows]
+        return Table(self.title, [self.fields[i] for i in positions], rows)
 
     def headings(self, voice: Voice = PLAIN) -> list[str]:
         return [str(localise(column.heading, voice)) for column in self.fields]

@@ -19,10 +19,7 @@ _NUMBER_FORMATS = {
     "fine percent": "0.00%",
     "> ": '"> "#,##0',
     "0": "#,##0",
-    "1": "0.0",
-    "2": "0.00",
-    "3": "0.000",
-    "4": "0.0000",
+    **{str(decimals): f"{0:.{decimals}f}" for decimals in range(1, 5)},
 }
 _SHEET_ROWS = 2**20 - 1  # Excel's limit, less the headings
 _MOST_CHARTS = 60

@@ -1,0 +1,146 @@
+"""What each job's report says."""
+
+import ast
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+from reports import frozen, page_of, stored, workbook_of
+
+import fedscreen
+from fedscreen import Result
+from fedscreen.errors import POOLING_ONLY
+from fedscreen.privacy.disclosure import LEARNT
+from fedscreen.report import screen, stability
+from fedscreen.report.jobs import sentences
+from fedscreen.report.table import Table, field
+from fedscreen.results.notes import NOTES, note
+from fedscreen.results.records import UNASSESSED, Bin, Drift, Feature
+
+REPORT = Path(fedscreen.__file__).with_name("report")
+
+
+@pytest.mark.parametrize(
+    ("fields", "record"),
+    [(screen.FEATURE_FIELDS, Feature), (screen.BIN_FIELDS, Bin), (stability.FEATURE_FIELDS, Drift)],
+)
+def test_every_column_is_an_attribute_of_its_record(fields, record):
+    assert {column.key for column in fields} <= set(record.__struct_fields__)
+
+
+@pytest.mark.parametrize(
+    ("error", "shown"), [(None, "0.123"), (0.0001, "0.123"), (0.02, "0.12"), (3, "0.1")]
+)
+def test_a_noisy_figure_is_shown_down_to_the_digit_that_noise_moves(error, shown):
+    table = Table.of("Bins", [field("iv", "IV", "3")], [{"iv": 0.12345, "iv_error": error}])
+    assert (table.texts(), table.to_dict()) == ([[shown]], {"iv": [0.12345]})
+
+
+def test_a_rounded_vif_is_shown_with_its_own_digits():
+    record = frozen("screen-raw")
+    record.vif_ceiling = 30
+    over = {"vif_local": 1.0, "vif": 30.0, "vif_digits": 2, "marks": ["vif-over"]}
+    record.features[0] = replace(record.features[0], **over)
+    table = Result(record).features.select("vif_local", "vif")
+    assert table.texts()[0] == ["1.0", "> 30"] and table.to_dict()["vif"][0] == 30
+    sheet = workbook_of(record)["Selection"]
+    assert [cell.number_format for cell in sheet[2] if cell.value == 30] == ['"> "#,##0']
+    assert "> 30" in page_of(record).texts
+
+
+@pytest.mark.parametrize(
+    ("name", "warns"), [("screen-open", True), ("screen-regression", True), ("screen-woe", False)]
+)
+def test_the_verdict_says_when_a_method_gives_rows_away(name, warns):
+    assert (POOLING_ONLY in sentences(frozen(name))) == warns
+
+
+@pytest.mark.parametrize(
+    ("change", "start"),
+    [
+        ({}, "With 1 of the participant's 1 features, held-out AUC rises from 0.630 to 0.675"),
+        ({"low": 0.0004}, "No gain was shown: with 1 of the participant's 1 features"),
+        ({"features": []}, "Knowing only who matched raises held-out AUC from 0.630 to 0.675"),
+        ({"features": [], "low": -0.01}, "No gain was shown: none of the participant's 1"),
+        (None, "The gain was not measured"),
+    ],
+)
+def test_the_headline_of_an_evaluation(change, start):
+    record = stored("evaluate")
+    record.gain.models = [] if change is None else [replace(record.gain.models[0], **change)]
+    assert sentences(record)[0].startswith(start)
+
+
+def test_vendors_are_ranked_only_if_they_were_measured_alike():
+    first = stored("evaluate")
+    second = stored("evaluate")
+    second.gain.models[0].gain += 0.01
+
+    def verdict():
+        return sentences(fedscreen.compare({"a": Result(first), "b": Result(second)}).record)
+
+    assert verdict()[0].startswith("b shows the highest gain in held-out AUC (+0.055")
+    assert verdict()[1] == "Its interval overlaps that of: a."
+    second.gain.baseline.roc.pop()
+    assert verdict()[1] == "The baseline differs between b and: a."
+    second.holdout.fingerprint = "other"
+    assert verdict()[0].startswith("Warning") and "held-out rows or labels differ" in verdict()[1]
+
+
+def test_the_headline_of_stability_puts_a_broken_feed_first():
+    record = stored("stability")
+    assert sentences(record)[0] == "2025: None of 2 features shifted."
+    record.features[0].period_bands = {"2025": "shifted"}
+    record.features[1].period_bands = {}
+    record.feed_alarms = ["undated"]
+    assert sentences(record)[0] == (
+        "Alarm: many rows are undated. 2025: 1 of 2 features shifted: income. "
+        "Vanished, or not comparable: housing."
+    )
+
+
+def test_the_settings_that_a_job_ignored_are_not_listed():
+    record = stored("sealed")
+    record.settings = {"job": {"max_vif": 5.0, "min_iv": 0.02, "period": "month", "lang": "en"}}
+    listed = dict(Result(record).tables["settings"].rows)
+    assert listed.keys() & record.settings["job"].keys() == {"max_vif"}
+    assert listed["Input SHA-256"] == record.input.sha256
+
+
+def test_the_partners_name_the_rehearsal_mark_and_the_notes_in_chinese():
+    record = replace(frozen("screen-woe"), peer_name="Acme", is_rehearsal=True)
+    notes = [note("empty-rows-skipped", count=2)]
+    record.input = replace(stored("sealed").input, coded_notes=notes)
+    assert "Empty rows skipped: 2." in page_of(record).texts
+    texts = " ".join(page_of(record, "zh").texts)
+    assert "Acme" in texts and "演练" in texts
+    assert "参与方" not in texts and "Empty rows" not in texts
+    assert "of Acme's" in repr(Result(record))
+
+
+def phrases_in(source):
+    """The constants that are said, that name a table or a column, or that are called `text`."""
+    positions = {"say": 0, "sheet_name": 0, "Word": 0, "Table": 0, "of": 0, "field": 1}
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Call):
+            function = ast.unparse(node.func).rpartition(".")[2]
+            if function in positions and node.args:
+                yield node.args[positions[function]]
+        elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "text":
+            yield node.value
+
+
+def test_every_phrase_has_its_chinese():
+    chinese = tomllib.loads((REPORT / "zh.toml").read_text("utf-8"))
+    phrases = {*UNASSESSED.values(), *NOTES.values()}
+    phrases |= {text for told in LEARNT.values() for text in (told.initiator, told.participant)}
+    for path in REPORT.glob("templates/*"):
+        phrases |= set(re.findall(r'\bt\("(.*?)"', path.read_text("utf-8")))
+    for name in ("contents", "screen", "evaluate", "stability", "compare", "workbook"):
+        nodes = phrases_in((REPORT / f"{name}.py").read_text("utf-8"))
+        phrases |= {node.value for node in nodes if isinstance(node, ast.Constant)}
+    assert len(phrases) > 200 and phrases - chinese.keys() == set()
+    for english, translated in chinese.items():
+        assert sorted(re.findall("{.*?}", english)) == sorted(re.findall("{.*?}", translated))
