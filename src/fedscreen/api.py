@@ -25,66 +25,77 @@ if TYPE_CHECKING:
     from fedscreen.features.reference import ReferenceSample
 
 PathLike = str | os.PathLike[str]
-Names = str | Sequence[str]
 
 
-@with_settings
-def screen(
+def _initiate(
+    job: JobName,
     data: Any,
     *,
     config: PathLike | None = None,
     local_peer: Any = None,
-    peer_id: Names = (),
+    peer_id: str | Sequence[str] = (),
     out: PathLike | None = None,
     observer: Observer | None = None,
     **options: Any,
 ) -> Result:
+    """Check all that can be checked alone, run a job with the partner, and save its result."""
+    if (config is None) == (local_peer is None):
+        raise InputError("Give either --config, for a real partner, or --local-peer, to rehearse.")
+    observer = observer or _printing_observer()
+    path, frame = _path_or_frame(data)
+    if config is None and out is not None and not options.get("audit_log"):
+        options["audit_log"] = Path(out, "audit.jsonl").absolute()
+    ours = settings.load(Path(config) if config else None, options | {"path": path})
+    if job != "stability" and not ours.data.id:
+        raise InputError("Screening needs an ID column. Set --id, or id under [data].")
+    if out is not None:
+        files.prepare(Path(out), ours.job.history)
+    with ExitStack() as stack:
+        second = None
+        if local_peer is not None:
+            file = _peer_file(local_peer, ours, stack)
+            ids = (peer_id,) if isinstance(peer_id, str) else tuple(peer_id)
+            second = stack.enter_context(peer.start(file, ours, ids, job, observer))
+        result = Result(_run(job, ours, frame, observer, second))
+        if out is not None:
+            result.save(out)
+    if fault := getattr(result.record, "history_fault", None):
+        if out is not None:
+            raise InputError(f"{fault} The result and its reports are in {out}.")
+        observer.note(fault)
+    return result
+
+
+@with_settings(passed_to=_initiate)
+def screen(data: Any, **options: Any) -> Result:
     """Screen this side's features together with the other side's, for the people both know.
 
     `data` and `local_peer` are paths, or pandas, polars or Arrow tables. Give `config` for a real
     partner, or `local_peer` to rehearse. With `out`, the result and both reports are written there.
     """
-    return _initiate("screen", **locals())
+    return _initiate("screen", data, **options)
 
 
-@with_settings
-def evaluate(
-    data: Any,
-    *,
-    config: PathLike | None = None,
-    local_peer: Any = None,
-    peer_id: Names = (),
-    out: PathLike | None = None,
-    observer: Observer | None = None,
-    **options: Any,
-) -> Result:
+@with_settings(passed_to=_initiate)
+def evaluate(data: Any, **options: Any) -> Result:
     """What the other side's features add to this side's own model, on held-out rows.
 
     It needs `label`. The arguments are as in `screen`.
     """
-    return _initiate("evaluate", **locals())
+    return _initiate("evaluate", data, **options)
 
 
-@with_settings
-def stability(
-    data: Any,
-    *,
-    config: PathLike | None = None,
-    local_peer: Any = None,
-    peer_id: Names = (),
-    out: PathLike | None = None,
-    observer: Observer | None = None,
-    **options: Any,
-) -> Result:
+@with_settings(passed_to=_initiate)
+def stability(data: Any, **options: Any) -> Result:
     """The PSI of each feature, from this side's sample to the other's. Arguments as in `screen`.
 
     `data` may also be a frozen baseline, or its file. Under `fail_on`, see `.record.alarms`
     for the features, and `.record.feed_alarms` for the feed.
     """
-    return _initiate("stability", **locals())
+    return _initiate("stability", data, **options)
 
 
-@with_settings
+@with_settings()
 def baseline(
     data: Any,
     *,
@@ -127,7 +138,7 @@ def baseline(
     return frozen
 
 
-@with_settings
+@with_settings()
 def select(result: PathLike | Result, *, out: PathLike | None = None, **options: Any) -> Result:
     """`Result.select` on a saved result. With `out`, the new one and its reports are written."""
     selected = _result(result).select(**options)
@@ -206,44 +217,6 @@ def serve(
     connect = partial(route.over_network, link, credentials, "participant", observer)
     most_jobs = jobs or (math.inf if ours.policy.is_standing else 1)
     return participant.serve(ours, frame, connect, observer, most_jobs)
-
-
-def _initiate(
-    job: JobName,
-    data: Any,
-    config: PathLike | None,
-    local_peer: Any,
-    peer_id: Names,
-    out: PathLike | None,
-    observer: Observer | None,
-    options: dict[str, Any],
-) -> Result:
-    """Check all that can be checked alone, run a job with the partner, and save its result."""
-    if (config is None) == (local_peer is None):
-        raise InputError("Give either --config, for a real partner, or --local-peer, to rehearse.")
-    observer = observer or _printing_observer()
-    path, frame = _path_or_frame(data)
-    if config is None and out is not None and not options.get("audit_log"):
-        options["audit_log"] = Path(out, "audit.jsonl").absolute()
-    ours = settings.load(Path(config) if config else None, options | {"path": path})
-    if job != "stability" and not ours.data.id:
-        raise InputError("Screening needs an ID column. Set --id, or id under [data].")
-    if out is not None:
-        files.prepare(Path(out), ours.job.history)
-    with ExitStack() as stack:
-        second = None
-        if local_peer is not None:
-            file = _peer_file(local_peer, ours, stack)
-            ids = (peer_id,) if isinstance(peer_id, str) else tuple(peer_id)
-            second = stack.enter_context(peer.start(file, ours, ids, job, observer))
-        result = Result(_run(job, ours, frame, observer, second))
-        if out is not None:
-            result.save(out)
-    if fault := getattr(result.record, "history_fault", None):
-        if out is not None:
-            raise InputError(f"{fault} The result and its reports are in {out}.")
-        observer.note(fault)
-    return result
 
 
 def _run(

@@ -3,41 +3,49 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from inspect import Parameter
+from typing import Any, TypeVar, cast
 
 from fedscreen.config import settings
 from fedscreen.errors import InputError, explaining
 
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
+Function = TypeVar("Function", bound=Callable[..., Any])
 # Any function that reads a sample takes these too, though its command may have no flag for them.
 _OF_ANY_SAMPLE = ("id", "label", "bad", "duplicates", "scheduler", "lang")
 
 
-def with_settings(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def with_settings(passed_to: Callable[..., Any] | None = None) -> Callable[[Function], Function]:
     """Make the `**options` of a function the settings of the command with the same name.
 
-    They appear in its signature and in `help`, and any other keyword is an `InputError`.
+    They appear in its signature and in `help`, as do the keywords of any function that they are
+    `passed_to`. Any other keyword is an `InputError`.
     """
-    command = function.__name__
-    signature = inspect.signature(function)
-    *own, options = signature.parameters.values()
-    taken = settings.of_command(command)
 
-    @functools.wraps(function)
-    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
-        for name, value in keywords.items():
-            if name not in signature.parameters:
-                _require_taken(command, name, value)
-        with explaining():
-            return function(*arguments, **keywords)
+    def decorate(function: Function) -> Function:
+        command = function.__name__
+        signature = inspect.signature(function)
+        *own, options = signature.parameters.values()
+        if passed_to:
+            theirs = inspect.signature(passed_to).parameters.values()
+            own += [parameter for parameter in theirs if parameter.kind is Parameter.KEYWORD_ONLY]
+        taken = settings.of_command(command)
 
-    added = [inspect.Parameter(s.name, inspect.Parameter.KEYWORD_ONLY, default=None) for s in taken]
-    vars(checked)["__signature__"] = signature.replace(parameters=[*own, *added, options])
-    lines = [f"  {s.name}={s.metavar or True}: {s.help(command)}" for s in taken]
-    heading = "The settings are the flags of the command, with a list in place of A,B:"
-    checked.__doc__ = "\n".join([inspect.getdoc(function) or "", "", heading, *lines])
-    return checked
+        @functools.wraps(function)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            for name, value in keywords.items():
+                if all(name != parameter.name for parameter in own):
+                    _require_taken(command, name, value)
+            with explaining():
+                return function(*arguments, **keywords)
+
+        added = [Parameter(s.name, Parameter.KEYWORD_ONLY, default=None) for s in taken]
+        vars(checked)["__signature__"] = signature.replace(parameters=[*own, *added, options])
+        lines = [f"  {s.name}={s.metavar or True}: {s.help(command)}" for s in taken]
+        heading = "The settings are the flags of the command, with a list in place of A,B:"
+        checked.__doc__ = "\n".join([inspect.getdoc(function) or "", "", heading, *lines])
+        return cast(Function, checked)
+
+    return decorate
 
 
 def _require_taken(command: str, name: str, value: Any) -> None:

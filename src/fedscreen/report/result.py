@@ -56,7 +56,7 @@ class Result:
         kept = [feature for feature in self._screening.features if feature.kept]
         return {role: [f.name for f in kept if f.party == role] for role in get_args(Role)}
 
-    @with_settings
+    @with_settings()
     def select(self, **options: Any) -> "Result":
         """A new result under other limits or bins, with no partner. The defaults are this one's."""
         from fedscreen.jobs.select import select
