@@ -11,12 +11,12 @@ from fedscreen.link.channel import Channel
 from fedscreen.mpc import session
 
 fault, step = sys.argv.pop(1), sys.argv.pop(1)
-send = Channel.send
+send = Channel._put
 
 
 def failing(channel, message):
     if getattr(message, "step", type(message).__name__) == step:
-        Channel.send = send
+        Channel._put = send
         if step in ("Hello", "base offer"):
             time.sleep(1)  # so that the other side surely knows of the link, or of the start
         print("FAULT", flush=True)
@@ -35,6 +35,6 @@ def failing(channel, message):
     send(channel, message)
 
 
-Channel.send = failing
+Channel._put = failing
 session.VERSION += fault == "version"
 cli.main()

@@ -22,10 +22,11 @@ class _Covers(msgspec.Struct):
 
 
 def hold_to(link: Link | None, partner: str, spelling: str) -> None:
-    """A rehearsal has no link, and a new partner every time."""
-    if link is None:
+    """Record this partner's spelling, or refuse it if it has had a list in another."""
+    if link is None:  # a rehearsal, which has a new partner every time
         return
-    path, covers = Path(link.key).with_suffix(".covers.json"), _Covers(FORMAT, {})
+    path = Path(link.key).with_suffix(".covers.json")
+    covers = _Covers(FORMAT, spellings={})
     if path.exists():
         covers = stored.load(path, _Covers, FORMAT, "a record of cover lists")
     if (earlier := covers.spellings.setdefault(partner, spelling)) != spelling:

@@ -1,10 +1,10 @@
-"""`--history`: the periods of earlier runs of `stability`, against one baseline and one partner."""
+"""`--history`: the periods that earlier runs of `stability` measured, kept in one JSON file."""
 
 import math
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import msgspec
 import portalocker
@@ -17,25 +17,40 @@ from fedscreen.store import durable
 from fedscreen.tables.dates import period_name
 
 FORMAT = 1
+_BEYOND_NOISE = 5  # deviations, which noise alone passes less than once in a million
+_SAME_PSI = 2e-5  # two readings of the same rows are each within 1e-5 of the true PSI
 
 
-class Terms(msgspec.Struct, frozen=True):
-    baseline: str  # its fingerprint
-    partner: str  # its certificate's, or "rehearsal"
+class Scope(msgspec.Struct, frozen=True):
+    """What all the runs in one history have in common."""
+
+    reference: str = msgspec.field(name="baseline")  # the reference sample's fingerprint
+    partner: str  # its certificate's fingerprint, or "rehearsal"
     period: Period
-    comparison: str
+    comparison: str  # the value of --baseline
+
+
+_OTHER_SCOPE = {
+    "reference": "another baseline, with other features, bins or counts",
+    "partner": "another partner, or another certificate",
+    "period": "another --period",
+    "comparison": "another --baseline setting",
+}
 
 
 class _Reading(msgspec.Struct, omit_defaults=True):
+    """One feature in one period."""
+
     psi: float
     band: Band
-    shares: list[float | None] | None = None
-    error: float = 0  # that noise gives the PSI
+    shares: list[float | None] | None = None  # by bin
+    error: float = 0  # the deviation that noise gives the PSI
 
     def is_news(self, earlier: "_Reading") -> bool:
-        """Another verdict, for a change that is beyond the noise on both."""
+        """Whether the verdict has changed, and not by noise alone."""
         is_judged_anew = "small-sample" in (self.band, earlier.band)
-        has_moved = abs(self.psi - earlier.psi) >= 5 * math.hypot(self.error, earlier.error)
+        noise = math.hypot(self.error, earlier.error)
+        has_moved = abs(self.psi - earlier.psi) >= _BEYOND_NOISE * noise
         return self.band != earlier.band and (has_moved or is_judged_anew)
 
 
@@ -45,125 +60,123 @@ class _Period(msgspec.Struct):
     is_small: bool
     features: dict[str, _Reading]
 
-    def is_news(self, earlier: "_Period | None") -> bool:
-        if earlier is None or earlier.features.keys() != self.features.keys():
-            return True
-        return any(r.is_news(earlier.features[name]) for name, r in self.features.items())
+    def is_news(self, earlier: "_Period") -> bool:
+        """Whether it has other features, or another verdict on any."""
+        return self.features.keys() != earlier.features.keys() or any(
+            reading.is_news(earlier.features[name]) for name, reading in self.features.items()
+        )
 
-    def is_like(self, other: "_Period | None") -> bool:
-        """Whether both were read from the same rows, as far as a PSI's precision shows."""
-        return (
-            other is not None
-            and self.features.keys() == other.features.keys()
-            and all(abs(r.psi - other.features[n].psi) < 2e-5 for n, r in self.features.items())
+    def has_same_rows(self, earlier: "_Period") -> bool:
+        """As far as the PSIs show."""
+        return self.features.keys() == earlier.features.keys() and all(
+            abs(reading.psi - earlier.features[name].psi) < _SAME_PSI
+            for name, reading in self.features.items()
         )
 
 
-class _Kept(msgspec.Struct, kw_only=True):
+class _File(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     kind: Literal["history"]
-    terms: Terms
+    scope: Scope = msgspec.field(name="terms")
     periods: dict[str, _Period]
-
-
-_OTHER = {
-    "baseline": "another baseline, with other features, bins or counts",
-    "partner": "another partner, or another certificate",
-    "period": "another --period",
-    "comparison": "another --baseline setting",
-}
 
 
 @dataclass(frozen=True)
 class History:
     path: Path
-    terms: Terms
+    scope: Scope
 
     def check(self) -> None:
-        """Before the job, so that no approval is spent on a run that could not be kept."""
-        with self._lock().open("ab"):
+        """Call it before the job, so that no approval is spent on a run that cannot be kept."""
+        with self._open_lock():
             self._read()
 
     def periods(self) -> list[str]:
-        return list(self._read().periods)
+        return list(self._read())
 
-    def ends_as_it_began(self, record: Stability) -> bool:
-        """Whether its last period is just as it was when a run read it before its end."""
+    def has_feed_stopped(self, record: Stability) -> bool:
+        """Whether the last period has gained no row since a run that came before its end."""
         last = max(record.periods, default="")
-        if not (earlier := self._read().periods.get(last)):
+        earlier = self._read().get(last)
+        if earlier is None:
             return False
-        read_in = period_name(date.fromisoformat(earlier.finished[:10]), self.terms.period)
-        return read_in <= last and earlier.is_like(_periods(record)[last])
+        read_in = period_name(date.fromisoformat(earlier.finished[:10]), self.scope.period)
+        return read_in <= last and _period(record, last).has_same_rows(earlier)
 
-    def add(self, record: Stability, news: set[str]) -> None:
-        """Its periods replace any of their names, and the record then holds them all.
+    def add(self, record: Stability) -> set[str]:
+        """Store this run's periods over any of the same names, and give the record all the rest.
 
-        After a first run, `news` gains those that are new or have other verdicts.
+        Returns those that are new or have other verdicts; after a first run, none. A failure to
+        write is put in the record, so that the job's result survives it.
         """
-        with self._lock().open("ab") as lock:
-            portalocker.lock(lock, portalocker.LOCK_EX)
-            kept = self._read()
-            brought, known = _periods(record), kept.periods
-            news.update(name for name, p in brought.items() if known and p.is_news(known.get(name)))
-            for name, period in brought.items():
-                if period.is_like(kept.periods.get(name)):
-                    period.finished = kept.periods[name].finished
-            every = dict(sorted((kept.periods | brought).items()))
-            _fill(record, every)
-            kept.periods = {
-                name: every[name] for name in every if name not in record.future_periods
-            }
-            durable.write_json(self.path, kept)
+        news = set()
+        try:
+            with self._open_lock() as lock:
+                portalocker.lock(lock, portalocker.LOCK_EX)
+                known = self._read()
+                brought = {name: _period(record, name) for name in record.periods}
+                for name, period in brought.items():
+                    earlier = known.get(name)
+                    if known and (earlier is None or period.is_news(earlier)):
+                        news.add(name)
+                    if earlier and period.has_same_rows(earlier):
+                        period.finished = earlier.finished
+                every = dict(sorted((known | brought).items()))
+                _put_in(record, every)
+                begun = {name: every[name] for name in every if name not in record.future_periods}
+                content = _File(kind="history", scope=self.scope, periods=begun)
+                durable.write_json(self.path, content)
+        except OSError as error:
+            record.history_fault = (
+                f"{self.path} could not be written, and is as it was: {error.strerror}."
+            )
+        return news
 
-    def _lock(self) -> Path:
+    def _open_lock(self) -> IO[bytes]:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        return self.path.with_name(f".{self.path.name}.lock")
+        return self.path.with_name(f".{self.path.name}.lock").open("ab")
 
-    def _read(self) -> _Kept:
+    def _read(self) -> dict[str, _Period]:
         if not self.path.exists():
-            return _Kept(kind="history", terms=self.terms, periods={})
-        kept: _Kept = stored.load(self.path, _Kept, FORMAT, "a history")
-        for key, other in _OTHER.items():
-            if getattr(kept.terms, key) != getattr(self.terms, key):
+            return {}
+        content: _File = stored.load(self.path, _File, FORMAT, "a history")
+        for key, other in _OTHER_SCOPE.items():
+            if getattr(content.scope, key) != getattr(self.scope, key):
                 raise InputError(
                     f"{self.path} is the history of {other}. Give --history a new file."
                 )
-        return kept
+        return content.periods
 
 
-def _periods(record: Stability) -> dict[str, _Period]:
-    def readings(period: str) -> dict[str, _Reading]:
-        return {
-            drift.name: _Reading(
-                drift.periods[period],
-                drift.period_bands[period],
-                drift.shares(period),
-                drift.period_errors[period],
-            )
-            for drift in record.features
-            if drift.periods and drift.period_bands and drift.period_errors
-        }
-
-    return {
-        period: _Period(
-            record.finished, record.job_id, period in record.small_periods, readings(period)
+def _period(record: Stability, name: str) -> _Period:
+    readings = {
+        drift.name: _Reading(
+            psi=drift.periods[name],
+            band=drift.period_bands[name],
+            shares=drift.shares(name),
+            error=drift.period_errors[name],
         )
-        for period in record.periods
+        for drift in record.features
+        if drift.periods and drift.period_bands and drift.period_errors
     }
+    is_small = name in record.small_periods
+    return _Period(record.finished, record.job_id, is_small, readings)
 
 
-def _fill(record: Stability, periods: dict[str, _Period]) -> None:
+def _put_in(record: Stability, periods: dict[str, _Period]) -> None:
+    """Make these the record's periods."""
     record.periods = list(periods)
     record.small_periods = [name for name, period in periods.items() if period.is_small]
     for drift in record.features:
         readings = {
-            name: p.features[drift.name] for name, p in periods.items() if drift.name in p.features
+            name: period.features[drift.name]
+            for name, period in periods.items()
+            if drift.name in period.features
         }
         if readings:
             drift.periods = {name: reading.psi for name, reading in readings.items()}
             drift.period_errors = {name: reading.error for name, reading in readings.items()}
             drift.period_bands = {name: reading.band for name, reading in readings.items()}
-        for place, cell in enumerate(drift.bins):
-            cell.actual_by_period = {
-                name: r.shares[place] for name, r in readings.items() if r.shares
-            } or None
+        shares = {name: reading.shares for name, reading in readings.items() if reading.shares}
+        for position, one_bin in enumerate(drift.bins):
+            one_bin.actual_by_period = {name: shares[name][position] for name in shares} or None

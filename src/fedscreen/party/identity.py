@@ -59,15 +59,11 @@ never = ["regression", "shared"]
 
 
 def create(stem: Path) -> tuple[list[Path], str]:
-    """The three files written, and the certificate's fingerprint."""
+    """Write STEM.key, STEM.crt and STEM.toml. Returns them, and the certificate's fingerprint."""
     if not re.fullmatch(r"\w[\w .-]*", stem.name):
         raise InputError(f"{stem.name!r} cannot name files. Use letters, digits, '-' and '_'.")
     key, certificate = certificates.generate(stem.name)
-    contents = {
-        ".key": key,
-        ".crt": certificate,
-        ".toml": _settings(stem.name).encode(),
-    }
+    contents = {".key": key, ".crt": certificate, ".toml": _settings(stem.name).encode()}
     paths = [stem.with_name(stem.name + suffix) for suffix in contents]
     for path in filter(os.path.lexists, paths):
         raise InputError(
@@ -80,26 +76,22 @@ def create(stem: Path) -> tuple[list[Path], str]:
 
 
 def _settings(name: str) -> str:
+    outputs = {output: _entry(output, LEARNT[output].initiator) for output in get_args(Output)}
+    safe = [entry for output, entry in outputs.items() if output not in GIVES_ROWS_AWAY]
+    unsafe = [entry for output, entry in outputs.items() if output in GIVES_ROWS_AWAY]
+    matches = [_entry(kind, LEARNT[output].participant) for kind, output in MATCH_OUTPUT.items()]
     weakest = Promise(DEVIATION, tables=2, models=2).text
-    promise = _comment(f"This side adds noise to every count. {weakest}", "# ")
-    return _TEMPLATE.format(name=name, outputs=_outputs(), matches=_matches(), promise=promise)
-
-
-def _outputs() -> str:
-    def listed(gives_rows_away: bool) -> list[str]:
-        names = (name for name in get_args(Output) if (name in GIVES_ROWS_AWAY) == gives_rows_away)
-        return [_entry(name, LEARNT[name].initiator) for name in names]
-
-    return "\n".join([*listed(False), _comment(POOLING_ONLY, "# "), *listed(True)])
-
-
-def _matches() -> str:
-    return "\n".join(_entry(kind, LEARNT[name].participant) for kind, name in MATCH_OUTPUT.items())
+    return _TEMPLATE.format(
+        name=name,
+        outputs="\n".join([*safe, _comment(POOLING_ONLY), *unsafe]),
+        promise=_comment(f"This side adds noise to every count. {weakest}"),
+        matches="\n".join(matches),
+    )
 
 
 def _entry(name: str, text: str) -> str:
-    return _comment(text, f'#   "{name}"'.ljust(19))
+    return _comment(text, start=f'#   "{name}"'.ljust(19))  # room for the longest name
 
 
-def _comment(text: str, start: str) -> str:
+def _comment(text: str, start: str = "# ") -> str:
     return textwrap.fill(text, 96, initial_indent=start, subsequent_indent="#".ljust(len(start)))

@@ -9,7 +9,7 @@ from fedscreen.config.settings import Role
 
 
 class Line(msgspec.Struct):
-    """Release 0.1 wrote none of the keys that have a default."""
+    """One event of one job. Release 0.1 wrote none of the keys that have a default."""
 
     format: int
     when: str
@@ -30,7 +30,7 @@ class Line(msgspec.Struct):
 @dataclass(frozen=True)
 class AuditLog:
     lines: dict[int, Line]  # by number, from 1
-    faults: list[str]
+    faults: list[str]  # a sentence for each break in the chain
 
     @property
     def is_whole(self) -> bool:
@@ -38,11 +38,12 @@ class AuditLog:
 
     @property
     def jobs(self) -> list[list[tuple[int, Line]]]:
-        """Each side's lines of each job. With no ID, an ending goes with the start before it."""
+        """Each side's lines of each job, with their numbers."""
         jobs: dict[tuple[str | int, Role], list[tuple[int, Line]]] = {}
         unfinished: dict[Role, int] = {}
         for number, line in self.lines.items():
             key: str | int = line.job_id or number
+            # Release 0.1 wrote no IDs, so there an ending goes with the start before it.
             if not line.job_id and line.outcome == "started":
                 unfinished[line.role] = number
             elif not line.job_id and line.disclosed:
