@@ -1,22 +1,35 @@
-"""The command line, with a fault just before a message is sent: faulty.py FAULT MESSAGE ..."""
+"""The command line, with a fault just before a message is sent: faulty.py FAULT MESSAGE ...
+
+Its secrets are the same in every run, so that even a result with noise can be compared.
+"""
 
 import ctypes
+import hashlib
+import itertools
 import os
 import signal
 import sys
 import time
 
 from fedscreen import cli
+from fedscreen.crypto import randomness
 from fedscreen.link.channel import Channel
 from fedscreen.mpc import session
 
-fault, step = sys.argv.pop(1), sys.argv.pop(1)
-send = Channel._put
+SIGNALS = {"killed": signal.SIGKILL, "frozen": signal.SIGSTOP, "interrupted": signal.SIGINT}
+fault = sys.argv.pop(1)
+step = sys.argv.pop(1)
+put = Channel._put
+draws = itertools.count()
+
+
+def urandom(size):
+    return hashlib.shake_256(f"{sys.argv[1]} {next(draws)}".encode()).digest(size)
 
 
 def failing(channel, message):
     if getattr(message, "step", type(message).__name__) == step:
-        Channel._put = send
+        Channel._put = put
         if step in ("Hello", "base offer"):
             time.sleep(1)  # so that the other side surely knows of the link, or of the start
         print("FAULT", flush=True)
@@ -24,17 +37,14 @@ def failing(channel, message):
             time.sleep(1)  # for the test to cut the link
         elif fault.startswith("busy"):
             ctypes.PyDLL(None).sleep(int(fault.split()[1]))  # holding the interpreter's lock
-        elif fault != "version":
-            number = {
-                "killed": signal.SIGKILL,
-                "frozen": signal.SIGSTOP,
-                "interrupted": signal.SIGINT,
-            }
-            os.kill(os.getpid(), number[fault])
+        elif fault in SIGNALS:
+            os.kill(os.getpid(), SIGNALS[fault])
             time.sleep(5)
-    send(channel, message)
+    put(channel, message)
 
 
 Channel._put = failing
-session.VERSION += fault == "version"
+randomness.urandom = urandom
+if fault == "version":
+    session.VERSION += 1
 cli.main()

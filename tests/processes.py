@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import get_args
 
 import pandas as pd
@@ -21,6 +22,7 @@ from fedscreen.config.settings import Output
 from fedscreen.party import identity
 
 EVERYTHING = json.dumps(get_args(Output))
+FAULTY = Path(__file__).with_name("faulty.py")
 
 
 def free_port():

@@ -1,4 +1,4 @@
-"""Frozen baselines, histories, causes and exit codes."""
+"""Frozen baselines, histories, causes and exit codes, through whole jobs."""
 
 import json
 import shutil
@@ -23,7 +23,8 @@ PSI_ONLY = {"allow": ["stability"]}
 
 
 def sample(months, rows=1000, seed=0):
-    z, count = normal("a b c d", rows * len(months), seed), rows * len(months)
+    count = rows * len(months)
+    z = normal("a b c d", count, seed)
     return pd.DataFrame(
         {
             "day": np.repeat([f"2024-{month:02}-05" for month in months], rows),
@@ -65,6 +66,7 @@ def test_a_frozen_baseline_gives_what_the_sample_does_and_holds_no_row(tmp_path)
 @pytest.mark.parametrize(
     "source", ["cuts", "the bins of a result", "a result alone", "a stability result"]
 )
+@pytest.mark.thorough_after(1)
 def test_other_sources_of_bins(source, tmp_path):
     labelled = DEVELOPMENT.drop(columns="day").assign(id=range(2000))
     risk = (
@@ -125,6 +127,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.thorough_after(1)
 def test_a_fault_in_the_latest_period_leads_with_its_cause(fault, tmp_path):
     change, name, cause = FAULTS[fault]
     last = change(sample([12]).assign(home=["rent"] * 310 + ["own"] * 500 + ["family"] * 190))
@@ -141,7 +144,8 @@ def test_a_fault_in_the_latest_period_leads_with_its_cause(fault, tmp_path):
     assert sum(cell.psi_part for cell in drift.bins) == pytest.approx(
         drift.periods["2024-12"], rel=0.1
     )
-    result.save(tmp_path / "zh", "zh"), result.save(tmp_path)
+    result.save(tmp_path / "zh", "zh")
+    result.save(tmp_path)
     assert cause in (tmp_path / "report.html").read_text() and cause not in (
         tmp_path / "zh/report.html"
     ).read_text("utf-8")
@@ -179,6 +183,7 @@ def test_without_the_consent_only_the_psi_opens():
     assert {cell.actual_by_period for cell in job["use"].bins} == {None}
 
 
+@pytest.mark.thorough
 def test_a_history_gathers_periods_and_a_rerun_replaces_its_own(tmp_path):
     kept = tmp_path / "history.json"
     first = monitor(sample([3]), history=kept)
@@ -195,6 +200,7 @@ def test_a_history_gathers_periods_and_a_rerun_replaces_its_own(tmp_path):
     assert {band for drift in again.features for band in drift.period_bands.values()} == {"stable"}
 
 
+@pytest.mark.thorough
 def test_an_earlier_verdict_never_stands_in_for_a_month_that_is_too_small(tmp_path):
     monitor(sample([3]), history=tmp_path / "h.json")
     found = monitor(sample([4], 200), history=tmp_path / "h.json")
@@ -210,6 +216,7 @@ def test_an_earlier_verdict_never_stands_in_for_a_month_that_is_too_small(tmp_pa
         ("damage", "not a history"),
     ],
 )
+@pytest.mark.thorough_after(1)
 def test_another_history_is_refused_before_the_job_and_left_as_it_was(change, words, tmp_path):
     kept = tmp_path / "history.json"
     monitor(sample([3]), history=kept)
@@ -230,6 +237,7 @@ def test_another_history_is_refused_before_the_job_and_left_as_it_was(change, wo
     assert kept.read_bytes() == before and not job.transcript.messages("initiator")
 
 
+@pytest.mark.thorough
 def test_a_history_that_cannot_be_written_is_whole_and_the_result_survives(tmp_path, monkeypatch):
     def fail(descriptor):
         raise OSError(28, "No space left on device")
@@ -304,17 +312,9 @@ def test_nine_months_against_one_standing_serve(real_data, pair):
     )
 
     def run(month):
-        month if month is None else month.to_csv(live, index=False)
-        flags = (
-            "--time",
-            "day",
-            "--history",
-            "history.json",
-            "--fail-on",
-            "shifted",
-            "--out",
-            "out",
-        )
+        if month is not None:
+            month.to_csv(live, index=False)
+        flags = ("--time=day", "--history=history.json", "--fail-on=shifted", "--out=out")
         return bank.start("stability", "base.json", "--config", "bank.toml", *flags).finish()
 
     assert [run(month) for month in months.values()] == [0] * 9
@@ -355,6 +355,7 @@ def broken(table):
         ([], [sample([6], 100)], []),
     ],
 )
+@pytest.mark.thorough
 def test_a_broken_feed_cannot_hide_behind_the_latest_period(
     earlier, feed, alarms, tmp_path, monkeypatch
 ):
@@ -391,6 +392,7 @@ FEEDS = {
 
 
 @pytest.mark.parametrize("feed", FEEDS)
+@pytest.mark.thorough
 def test_each_broken_feed_is_an_alarm_in_the_headline(feed, tmp_path, monkeypatch):
     monkeypatch.setattr(quota, "today", lambda: date(2024, 7, 3))
     tables, expected = FEEDS[feed]
@@ -405,12 +407,14 @@ def test_each_broken_feed_is_an_alarm_in_the_headline(feed, tmp_path, monkeypatc
         assert "2099" not in (tmp_path / "h.json").read_text()
 
 
+@pytest.mark.thorough
 def test_a_rerun_of_the_last_complete_month_and_a_back_fill_are_no_alarms(tmp_path, monkeypatch):
     monkeypatch.setattr(quota, "today", lambda: date(2024, 7, 3))
     for months in ([2], [3], [3, 4, 5, 6], [6], [6]):
         assert not monitor(sample(months), history=tmp_path / "h.json").feed_alarms
 
 
+@pytest.mark.thorough
 def test_a_feed_that_stopped_early_in_the_last_month_is_stale(tmp_path, monkeypatch):
     def on(day, *tables):
         monkeypatch.setattr(quota, "today", lambda: date.fromisoformat(day))
@@ -423,6 +427,7 @@ def test_a_feed_that_stopped_early_in_the_last_month_is_stale(tmp_path, monkeypa
     assert on("2024-07-05", UP_TO_MAY, sample([6])) == []
 
 
+@pytest.mark.thorough
 def test_a_broken_feed_exits_1_only_under_fail_on(pair):
     DEVELOPMENT.to_csv(pair.bank.folder / "then.csv", index=False)
     pd.concat([UP_TO_MAY, sample([6], 90)]).to_csv(pair.bank.folder / "now.csv", index=False)

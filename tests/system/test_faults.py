@@ -8,24 +8,23 @@ import signal
 import sys
 import time
 from functools import cache
-from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
+from links import VENDOR
 from parties import ROLES, normal
-from processes import Pair, Relay, wait_until
+from processes import FAULTY, Pair, Relay, wait_until
 from steps import METHODS, STEPS, small_job
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-IS_THOROUGH = bool(os.environ.get("FEDSCREEN_ALL_FAULTS"))
-FAULTY = Path(__file__).parents[1] / "faulty.py"
+IS_EXHAUSTIVE = bool(os.environ.get("FEDSCREEN_ALL_FAULTS"))
 SOME = [
+    ("killed", "stability", "initiator", "InitiatorStability"),
+    ("interrupted", "stability", "participant", "rounded PSI"),
     ("killed", "sealed", "initiator", "masked values"),
     ("killed", "open", "participant", "tags"),
-    ("killed", "stability", "initiator", "InitiatorStability"),
     ("interrupted", "regression", "initiator", "masked gradient"),
-    ("interrupted", "stability", "participant", "rounded PSI"),
     ("frozen", "open", "initiator", "ciphertexts"),
     ("frozen", "sealed", "participant", "blinded pivots"),
     ("killed", "mismatch", "initiator", "InitiatorKeys"),
@@ -34,15 +33,15 @@ SOME = [
 ]
 ALL = [(fault, *step) for step in STEPS for fault in ("killed", "frozen", "interrupted")]
 CUTS = [
-    ("sealed", "participant", "worst feature"),
+    ("stability", "participant", "ParticipantDone"),
     ("open", "initiator", "Hello"),
     ("woe", "participant", "masked lookups"),
-    ("stability", "participant", "ParticipantDone"),
+    ("sealed", "participant", "worst feature"),
     ("mismatch", "initiator", "InitiatorKeys"),
 ]
 VERSIONS = [
     ("version", m, role, "Hello")
-    for m in (METHODS if IS_THOROUGH else ["sealed"])
+    for m in (METHODS if IS_EXHAUSTIVE else ["sealed"])
     for role in ROLES
 ]
 BEFORE_DATA = {
@@ -57,13 +56,17 @@ BEFORE_DATA = {
 
 
 def prepare(pair, method):
+    """The vendor's data. Its key is always the same, since some noise follows from that."""
+    (pair.vendor.folder / "vendor.key").write_bytes(VENDOR[0])
+    (pair.vendor.folder / "vendor.crt").write_bytes(VENDOR[1])
+    (pair.bank.folder / "peer.crt").write_bytes(VENDOR[1])
     path = pair.vendor.folder / "data.csv"
-    more = 4 * (method == "sealed")
     data = pd.read_csv(path)[["id", "day", "a", "c"]]
-    data = data.assign(**normal(" ".join(f"x{i}" for i in range(more)), 700))
     if method == "sealed":
-        data["t"] = ["x", "y", "z", "z"] * 175
-    data.assign(id=data["id"] + "?" * (method == "mismatch")).to_csv(path, index=False)
+        data = data.assign(**normal("x0 x1 x2 x3", 700), t=["x", "y", "z", "z"] * 175)
+    if method == "mismatch":
+        data = data.assign(id=data["id"] + "?")
+    data.to_csv(path, index=False)
 
 
 def arguments(pair, method):
@@ -88,28 +91,31 @@ def uninterrupted(tmp_path_factory):
     @cache
     def run(method):
         both = Pair(tmp_path_factory.mktemp("uninterrupted").resolve())
-        prepare(both, method)
-        both.serve()
-        assert both.bank.start(*arguments(both, method), "--config", "bank.toml").finish() == 0
-        assert both.vendor.finish() == 0
+        launch(both, method)
+        assert (both.bank.finish(), both.vendor.finish()) == (0, 0)
         return pytest.approx(numbers(both.bank.result), rel=1e-4, abs=1e-5)
 
     return run
 
 
-def start(pair, fault, method, sender, step):
+def launch(pair, method, initiator=("none", ""), participant=("none", "")):
+    """Start both sides, each with a fault and the step at which it comes."""
     prepare(pair, method)
-    program = {
-        role: (FAULTY, fault, step) if role == sender else ("-m", "fedscreen") for role in ROLES
-    }
-    pair.serve(program=program["participant"])
-    pair.bank.start(*arguments(pair, method), "--config", "bank.toml", program=program["initiator"])
+    pair.serve(program=(FAULTY, *participant))
+    pair.bank.start(*arguments(pair, method), "--config", "bank.toml", program=(FAULTY, *initiator))
+
+
+def start(pair, fault, method, sender, step):
+    """The side that has the fault, once it has come."""
+    launch(pair, method, **{sender: (fault, step)})
     victim = pair.bank if sender == "initiator" else pair.vendor
-    wait_until(lambda: "FAULT" in victim.output, 120)
+    wait_until(lambda: victim.process.poll() is not None or "FAULT" in victim.output, 120)
+    assert "FAULT" in victim.output, victim.output
     return victim
 
 
 @pytest.mark.parametrize("method", [*METHODS, "mismatch"])
+@pytest.mark.thorough
 def test_the_list_of_steps_is_complete(method):
     transcript = small_job(method).transcript
     assert {
@@ -118,9 +124,9 @@ def test_the_list_of_steps_is_complete(method):
 
 
 @pytest.mark.parametrize(
-    ("fault", "method", "sender", "step"), (ALL if IS_THOROUGH else SOME) + VERSIONS
+    ("fault", "method", "sender", "step"), (ALL if IS_EXHAUSTIVE else SOME) + VERSIONS
 )
-@pytest.mark.thorough_after(4)
+@pytest.mark.thorough_after(2)
 def test_the_other_side_ends_cleanly(fault, method, sender, step, pair):
     earlier = pair.bank.folder / "out" / "result.json"
     earlier.parent.mkdir()
@@ -149,8 +155,8 @@ def test_the_other_side_ends_cleanly(fault, method, sender, step, pair):
     assert [path.read_text() for path in earlier.parent.iterdir()] == ["an earlier result"]
 
 
-@pytest.mark.parametrize(("method", "sender", "step"), STEPS if IS_THOROUGH else CUTS)
-@pytest.mark.thorough_after(2)
+@pytest.mark.parametrize(("method", "sender", "step"), STEPS if IS_EXHAUSTIVE else CUTS)
+@pytest.mark.thorough_after(1)
 def test_a_cut_link_changes_nothing(method, sender, step, pair, uninterrupted):
     with Relay(pair.port) as relay:
         pair.configure(bank=f'connect = "127.0.0.1:{relay.port}"\nwait = 90')
@@ -167,7 +173,7 @@ def test_a_cut_link_changes_nothing(method, sender, step, pair, uninterrupted):
 
 
 @pytest.mark.parametrize("outage", ["cut", "stall"])
-@pytest.mark.parametrize("listener", ["vendor", "bank"] if IS_THOROUGH else ["vendor"])
+@pytest.mark.parametrize("listener", ["vendor", "bank"] if IS_EXHAUSTIVE else ["vendor"])
 @pytest.mark.thorough
 def test_an_outage_of_a_minute(listener, outage, pair, uninterrupted):
     with Relay(pair.port) as relay:
@@ -183,16 +189,18 @@ def test_an_outage_of_a_minute(listener, outage, pair, uninterrupted):
         assert outcomes == ["asked", "started", "done"]
 
 
+@pytest.mark.thorough
 def test_a_link_that_is_cut_again_and_again(pair, uninterrupted):
-    prepare(pair, "sealed")
-    pair.serve()
     with Relay(pair.port) as relay:
         pair.configure(bank=f'connect = "127.0.0.1:{relay.port}"\nwait = 90')
-        bank, cuts = pair.bank.start(*arguments(pair, "sealed"), "--config", "bank.toml"), 0
+        launch(pair, "sealed")
+        bank = pair.bank
+        cuts = 0
         while bank.process.poll() is None:
             if relay.carried > 1_200_000:
                 relay.cut(0)
-                relay.carried, cuts = 0, cuts + 1
+                relay.carried = 0
+                cuts += 1
             time.sleep(0.001)
         assert (bank.finish(), pair.vendor.finish()) == (0, 0)
     assert cuts >= 5 and numbers(bank.result) == uninterrupted("sealed")
@@ -200,17 +208,16 @@ def test_a_link_that_is_cut_again_and_again(pair, uninterrupted):
 
 @pytest.mark.thorough
 def test_half_a_megabit(pair, uninterrupted):
-    prepare(pair, "alone")
-    pair.serve()
     with Relay(pair.port, bits_a_second=500_000) as relay:
         pair.configure(bank=f'connect = "127.0.0.1:{relay.port}"\nwait = 90')
-        pair.bank.start(*arguments(pair, "alone"), "--config", "bank.toml")
+        launch(pair, "alone")
         assert (pair.bank.finish(280), pair.vendor.finish()) == (0, 0)
     assert numbers(pair.bank.result) == uninterrupted("alone")
     assert "link is down" not in pair.bank.output
 
 
 @pytest.mark.parametrize("sender", ROLES)
+@pytest.mark.thorough
 def test_a_peer_that_restarts_without_the_job_ends_it(sender, pair):
     victim = start(
         pair, "killed", "open", sender, "ciphertexts" if sender == "initiator" else "tags"
@@ -227,9 +234,9 @@ def test_a_peer_that_restarts_without_the_job_ends_it(sender, pair):
 @pytest.mark.parametrize(
     ("sender", "step"), [("participant", "tags"), ("initiator", "InitiatorEntering")]
 )
-@pytest.mark.thorough_after(1)
+@pytest.mark.thorough
 def test_a_busy_peer_is_not_dropped(sender, step, pair):
-    start(pair, f"busy {180 if IS_THOROUGH else 25}", "sealed", sender, step)
+    start(pair, f"busy {180 if IS_EXHAUSTIVE else 30}", "sealed", sender, step)
     assert (pair.bank.finish(240), pair.vendor.finish()) == (0, 0)
 
 

@@ -11,25 +11,15 @@ from pathlib import Path
 import pytest
 from processes import free_port
 
+pytestmark = pytest.mark.thorough
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_installs_and_runs_elsewhere(source, tmp_path):
     def pip(*arguments):
-        subprocess.run(
-            [
-                sys.executable,
-                "-m",
-                "pip",
-                "-q",
-                *arguments,
-                "--no-deps",
-                "--no-index",
-                "--no-build-isolation",
-            ],
-            check=True,
-        )
+        offline = ("--no-deps", "--no-index", "--no-build-isolation")
+        subprocess.run([sys.executable, "-m", "pip", "-q", *arguments, *offline], check=True)
 
     if source == "wheel":
         pip("wheel", ROOT, "-w", tmp_path)
