@@ -28,7 +28,8 @@ class Sender:
     def keys(self, seed: bytes, replies: Bytes) -> tuple[list[bytes], list[bytes]]:
         """The key for 0 and the key for 1 of each transfer. A bad point is a ProtocolError."""
         shift = sodium.crypto_scalarmult_ed25519_noclamp(self._scalar, self._point)
-        zeros, ones = [], []
+        zeros = []
+        ones = []
         for index, reply in enumerate(map(_validated, replies)):
             shared = sodium.crypto_scalarmult_ed25519_noclamp(self._scalar, reply)
             other = sodium.crypto_core_ed25519_sub(shared, shift)
@@ -40,7 +41,8 @@ class Sender:
 def choose(seed: bytes, offer: Bytes, choices: Bytes) -> tuple[Bytes, list[bytes]]:
     """The points to send back, and the chosen key of each pair."""
     theirs = _validated(offer)
-    replies, keys = [], []
+    replies = []
+    keys = []
     for index, choice in enumerate(choices):
         scalar = _fresh_scalar()
         ours = sodium.crypto_scalarmult_ed25519_base_noclamp(scalar)

@@ -6,7 +6,7 @@ and so matrices T and T'. The sender holds the keys picked by its secret bits s,
     receiver   sends u_i = T_i ⊕ T'_i ⊕ code_i
     sender     q_i = Q_i ⊕ (u_i ∧ s) = T_i ⊕ (code_i ∧ s)
 
-A code of all zeros or all ones gives a plain transfer; a pseudorandom one gives KKRT.
+A code of all zeros or all ones gives a correlated transfer; a pseudorandom one gives KKRT.
 """
 
 from dataclasses import dataclass, field
@@ -86,16 +86,19 @@ def _expand(keys: list[bytes], batch: int, count: int) -> Words:
 
 def transpose(matrix: Words) -> Words:
     """Transpose a bit matrix of 64·g rows and 64·w columns, by swapping ever smaller squares."""
-    groups, words = len(matrix) // 64, matrix.shape[1]
+    groups = len(matrix) // 64
+    words = matrix.shape[1]
     out = np.empty((words, 64, groups), np.uint64)
     step = _TILE_WORDS // len(matrix)
     for start in range(0, words, step):
         # Bit position first, so that every operation below runs over long contiguous stretches.
         tile = matrix[:, start : start + step].reshape(groups, 64, -1).swapaxes(0, 1).copy()
-        size, mask = 32, 0xFFFF_FFFF
+        size = 32
+        mask = 0xFFFF_FFFF  # the low half of every run of 2·size bits
         while size:
             halves = tile.reshape(32 // size, 2, -1)
-            upper, lower = halves[:, 0], halves[:, 1]
+            upper = halves[:, 0]
+            lower = halves[:, 1]
             swap = upper >> np.uint64(size)
             swap ^= lower
             swap &= np.uint64(mask)
@@ -103,6 +106,6 @@ def transpose(matrix: Words) -> Words:
             swap <<= np.uint64(size)
             upper ^= swap
             size >>= 1
-            mask ^= mask << size & 2**64 - 1
+            mask ^= (mask << size) & (2**64 - 1)
         out[start : start + step] = tile.transpose(2, 0, 1)
     return out.reshape(-1, groups)

@@ -12,13 +12,15 @@ from fedscreen.crypto.extension import Permutation
 from fedscreen.crypto.randomness import derive
 from fedscreen.errors import ProtocolError
 
-CODE_WORDS = 8  # 512 bits
-_PREFIXES = 1 << 16
+# Two random codes of 512 bits differ in under 128 of them with a chance below 2^-100.
+CODE_WORDS = 8
+_PREFIXES = 1 << 16  # the values of the two bytes that `sort_and_pack` sends in unary
 
 
 def padded_size(ids: int, partitions: int) -> int:
     """A size that no partition passes, but with probability 2^-40 (Bernstein's inequality)."""
-    mean, risk = ids / partitions, math.log(partitions * 2**40)
+    mean = ids / partitions
+    risk = math.log(partitions * 2**40)
     return min(ids, math.ceil(mean + risk / 3 + math.sqrt(risk**2 / 9 + 2 * mean * risk)))
 
 
@@ -67,7 +69,8 @@ def sort_and_pack(tags: Bytes) -> tuple[Ints, Bytes]:
     The top two bytes of those words then only rise, so each rise is sent in unary.
     """
     heads = _head_and_tail(tags)[0]
-    order, steps = np.argsort(heads), np.zeros(len(tags) + _PREFIXES, bool)
+    order = np.argsort(heads)
+    steps = np.zeros(len(tags) + _PREFIXES, bool)
     steps[(heads[order] >> np.uint64(48)).view(np.int64) + np.arange(len(tags))] = True
     rest = np.delete(tags.take(order, axis=0), [6, 7], axis=1)
     return order, np.concatenate([np.packbits(steps), rest.reshape(-1)])
@@ -79,14 +82,16 @@ def unpack(packed: Bytes, count: int, size: int) -> Bytes:
     ones = np.flatnonzero(np.unpackbits(steps).view(bool))
     if len(ones) != count:
         raise ProtocolError("the tags are not as many as announced")
-    tops, rest = (ones - np.arange(count)).astype("<u2")[:, None], rest.reshape(count, size - 2)
+    tops = (ones - np.arange(count)).astype("<u2")[:, None]
+    rest = rest.reshape(count, size - 2)
     return np.hstack([rest[:, :6], tops.view(np.uint8), rest[:, 6:]])
 
 
 def find(ours: Bytes, theirs: Bytes) -> Ints:
     """For each of their tags, the index of our equal tag, or -1. Tags are compared in full."""
     found = np.full(len(theirs), -1)
-    (our_heads, our_tails), (heads, tails) = _head_and_tail(ours), _head_and_tail(theirs)
+    our_heads, our_tails = _head_and_tail(ours)
+    heads, tails = _head_and_tail(theirs)
     order = np.argsort(our_heads)
     sorted_heads = our_heads[order]
     # A table of where each prefix starts replaces a binary search per tag.
@@ -95,15 +100,18 @@ def find(ours: Bytes, theirs: Bytes) -> Ints:
     sizes = np.bincount((sorted_heads >> shift).view(np.int64), minlength=1 << bits)
     ends = np.cumsum(sizes)
     prefixes = (heads >> shift).view(np.int64)
-    left = sizes[prefixes]
-    asking = np.flatnonzero(left)
-    left, ends = left[asking], ends[prefixes[asking]]
+    untried = sizes[prefixes]  # for each of their tags, how many of ours have its prefix
+    asking = np.flatnonzero(untried)
+    untried = untried[asking]
+    ends = ends[prefixes[asking]]
     while len(asking):
-        at = order[ends - left]
+        at = order[ends - untried]
         equal = (our_heads[at] == heads[asking]) & (our_tails[at] == tails[asking])
         found[asking[equal]] = at[equal]
-        more = ~equal & (left > 1)
-        asking, left, ends = asking[more], left[more] - 1, ends[more]
+        more = ~equal & (untried > 1)
+        asking = asking[more]
+        untried = untried[more] - 1
+        ends = ends[more]
     return found
 
 

@@ -20,11 +20,12 @@ from fedscreen.errors import FedscreenError
 
 DENSE_ROWS = 44
 _WINDOW = 11  # dense rows whose every sum is tabulated
-_LEAST_THIRD = 1024
+_LEAST_THIRD = 1024  # with fewer rows, the bound of 3/1000 above would not hold
 
 
 def third(keys: int) -> int:
     """The rows in each of the three sparse parts of a table for so many keys."""
+    # Peeling succeeds from about 1.23 rows for each key.
     return max(_LEAST_THIRD, math.ceil(1.3 * keys / 3))
 
 
@@ -67,7 +68,8 @@ class Lookup:
         """The value of each key."""
         values = _sparse_sum(self._table, wanted.sparse)
         for index, sums in enumerate(self._sums):
-            values ^= sums.take(wanted.dense >> index * _WINDOW & (1 << _WINDOW) - 1, axis=0)
+            window = (wanted.dense >> (index * _WINDOW)) & (2**_WINDOW - 1)
+            values ^= sums.take(window, axis=0)
         return values
 
 
@@ -98,7 +100,8 @@ def _sparse_sum(table: Words, sparse: Ints) -> Words:
 
 def _peel(sparse: Ints, rows: int) -> tuple[list[tuple[Ints, Ints]], Ints]:
     """Layers of keys, each with a row that no later key picks; and the keys that have none."""
-    layers, left = [], np.arange(sparse.shape[1])
+    layers = []
+    left = np.arange(sparse.shape[1])
     degrees = np.bincount(sparse.reshape(-1), minlength=rows).astype(np.int32)
     while len(left):
         is_alone = degrees.take(sparse) == 1
@@ -107,13 +110,15 @@ def _peel(sparse: Ints, rows: int) -> tuple[list[tuple[Ints, Ints]], Ints]:
             break
         layers.append((left[free], sparse[is_alone[:, free].argmax(axis=0), free]))
         np.subtract.at(degrees, sparse[:, free].reshape(-1), np.int32(1))
-        left, sparse = left[~is_free], sparse.compress(~is_free, axis=1)
+        left = left[~is_free]
+        sparse = sparse.compress(~is_free, axis=1)
     return layers, left
 
 
 def _eliminate(keys: Picks, values: Words, table: Words) -> None:
     """An equation is one long integer: its value in the low bits, and its picks above."""
-    value_bits, first_dense = 8 * table[0].nbytes, len(table) - DENSE_ROWS
+    value_bits = 8 * table[0].nbytes
+    first_dense = len(table) - DENSE_ROWS
     pivots: dict[int, int] = {}
     for sparse, dense, value in zip(keys.sparse.T.tolist(), keys.dense, values, strict=True):
         picked = sum(1 << row for row in sparse) | int(dense) << first_dense

@@ -10,7 +10,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from fedscreen.arrays import Bytes, Floats, Ints, Words
 
 KEY_BYTES = 32
-_TRITS = np.arange(81)[:, None] // 3 ** np.arange(4) % 3 - 1.0
+TRITS_IN_A_WORD = 4  # a word modulo 3^4 = 81 is uniform to within 2^-57
+_TRITS = np.arange(81)[:, None] // 3 ** np.arange(TRITS_IN_A_WORD) % 3 - 1.0
 _ZEROS = memoryview(bytes(1 << 18))
 
 
@@ -31,8 +32,10 @@ def derive(key: bytes, purpose: str, *parts: int | bytes) -> bytes:
 class Stream:
     """Pseudorandom values. Each index under one key is an independent stream."""
 
-    def __init__(self, key: bytes, index: int = 0) -> None:
-        counter = index.to_bytes(8, "big") + bytes(8)
+    def __init__(self, key: bytes, index: int = 0, skipped_words: int = 0) -> None:
+        if skipped_words % 2:
+            raise ValueError("a stream starts at a whole block of AES")
+        counter = index.to_bytes(8, "big") + (skipped_words // 2).to_bytes(8, "big")
         self._cipher = Cipher(algorithms.AES(key), modes.CTR(counter)).encryptor()
 
     @classmethod
@@ -58,7 +61,7 @@ class Stream:
     def ternary(self, *shape: int) -> Floats:
         """Uniform on -1, 0 and 1."""
         count = math.prod(shape)
-        words = self.words(-(-count // 4))
+        words = self.words(-(-count // TRITS_IN_A_WORD))
         words -= words // np.uint64(81) * np.uint64(81)  # several times faster than %
         return _TRITS.take(words.view(np.int64), axis=0).reshape(-1)[:count].reshape(shape)
 
@@ -74,11 +77,11 @@ class Stream:
         return np.asarray(np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle))
 
     def below(self, limit: int, *shape: int) -> Ints:
-        """Uniform whole numbers from 0."""
+        """Uniform whole numbers from 0 to limit - 1."""
         return (self.words(*shape) % np.uint64(limit)).astype(np.int64)
 
     def round(self, values: Floats, scale: float, out: Floats | None = None) -> Floats:
-        """⌊v·scale + u⌋ with u uniform per cell. Rounding to nearest is biased on 0/1 columns."""
+        """⌊v·scale + u⌋ with a fresh uniform u. Rounding to nearest is biased on 0/1 columns."""
         out = np.multiply(values, scale * 2.0**16, out=out)
         out += self.bytes(2 * values.size).view("<u2").reshape(values.shape)
         out *= 2.0**-16

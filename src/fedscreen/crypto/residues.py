@@ -19,6 +19,7 @@ M = math.prod(MODULI)
 _LIMB_BITS = 42  # three limbs hold a number, and a sum of 16 limbs times residues fits 63 bits
 _SHIFTS = (0, _LIMB_BITS, 2 * _LIMB_BITS)
 _LIMB_MASK = (1 << _LIMB_BITS) - 1
+# Of the Chinese remainder theorem: each is 1 modulo its own modulus, and 0 modulo the others.
 _BASIS = [M // m * pow(M // m, -1, m) for m in MODULI]
 _BASIS_LIMBS = np.array([[base >> shift & _LIMB_MASK for base in _BASIS] for shift in _SHIFTS])
 _LIMB_WEIGHTS = np.array([[pow(2, shift, m) for shift in _SHIFTS] for m in MODULI])
@@ -72,8 +73,9 @@ def _carried(digits: Ints) -> Ints:
 
 @cache
 def _digit_weights(bits: int) -> Array:
-    places = [max(int(at) - bits, 0) if at + 32 > bits else None for at in _DIGITS]
-    return np.array([[0 if p is None else pow(2, p, m) for p in places] for m in MODULI], float)
+    """Moduli × digits: what a unit of each digit is worth after the shift; 0 if it is all gone."""
+    worths = [2 ** max(int(at) - bits, 0) if at + 32 > bits else 0 for at in _DIGITS]
+    return np.array([[worth % m for worth in worths] for m in MODULI], float)
 
 
 def of_words(words: Array) -> Ints:

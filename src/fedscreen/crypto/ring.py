@@ -1,8 +1,8 @@
 """Exact arithmetic in Z_q[x]/(x^N + 1), for N = 4096 and q = 2^64, by floating-point FFT.
 
-A polynomial is stored with coefficient j in slot 2j and coefficient j + N/2 in slot 2j + 1.
+A polynomial is stored with coefficient j at index 2j and coefficient j + N/2 at index 2j + 1.
 Read as N/2 complex numbers it is its own remainder modulo x^(N/2) - i, and a twist turns the
-product there into a cyclic one. Inner products do not care about the order of the slots.
+product there into a cyclic one. Inner products do not care about the order of the coefficients.
 
 A 64-bit factor is split into limbs, small enough for every product to be exact in a double.
 """
@@ -21,7 +21,8 @@ from fedscreen.errors import FedscreenError
 N = 4096
 Spectrum = NDArray[np.complex128]
 
-_STRETCH = N // 4  # of a block, multiplied at a time
+_TILE = 8  # polynomials at a time, so that the work stays in the processor's cache
+_STRETCH = N // 4  # of a block, multiplied at a time for the same reason
 _TWIST = np.exp(1j * np.pi * np.arange(N // 2) / N)
 _UNTWIST = _TWIST.conj() / (N // 2)
 # Adding this rounds a double below 2^51 to an integer, which then sits in its low bits.
@@ -34,19 +35,24 @@ def forward(polynomials: Floats) -> Spectrum:
     return np.fft.fft(twisted, out=twisted)
 
 
-def forward_cells(codes: Array, cells: int, weights: Array | None = None) -> Iterator[Spectrum]:
-    """As `forward`, for each cell in turn: of 1, or the weight, where `codes` holds that cell.
+def forward_words(words: Words, limbs: int = 2) -> Spectrum:
+    """As `forward`, for each limb of polynomials of words. The limbs lie along a new first axis."""
+    return forward(signed_limbs(words, limbs))
+
+
+def forward_bins(codes: Array, bins: int, weights: Array | None = None) -> Iterator[Spectrum]:
+    """As `forward`, for each bin in turn: of 1, or the weight, where `codes` holds that bin.
 
     `codes` is blocks × N bytes. Each spectrum is overwritten by the next.
     """
-    halves = []
+    halves = []  # of the real parts and of the imaginary ones: each bin's indices and values
     for half, twist in enumerate((_TWIST, 1j * _TWIST)):
         own = codes[:, half::2].reshape(-1)
         order = np.argsort(own, kind="stable")
-        values = twist.take(order & N // 2 - 1)
+        values = twist.take(order & (N // 2 - 1))
         if weights is not None:
             values *= weights[:, half::2].reshape(-1).take(order)
-        edges = [0, *np.bincount(own, minlength=cells).cumsum()[:cells].tolist()]
+        edges = [0, *np.bincount(own, minlength=bins).cumsum()[:bins].tolist()]
         halves.append([(order[a:b], values[a:b]) for a, b in pairwise(edges)])
     spectra = np.empty((len(codes), N // 2), np.complex128)
     flat = spectra.reshape(-1)
@@ -82,19 +88,20 @@ def backward(spectrum: Spectrum) -> Words:
     return words
 
 
-def signed_limbs(words: Words, bits: int) -> Floats:
-    """Limbs in [-2^(bits-1), 2^(bits-1)), lowest first, along a new first axis."""
-    half = 1 << bits - 1
+def signed_limbs(words: Words, limbs: int) -> Floats:
+    """Each word as 2 or 4 limbs that are centred on zero, lowest first, along a new first axis."""
+    bits = 64 // limbs
+    half = 1 << (bits - 1)
     offset = sum(half << shift for shift in range(0, 64, bits))
     parts = (words + np.uint64(offset)).view(f"<u{bits // 8}").reshape(*words.shape, -1)
     return np.ascontiguousarray(np.moveaxis(parts, -1, 0), np.float64) - half
 
 
-def from_limbs(spectra: Spectrum, bits: int) -> Words:
-    """Σ backward(spectra[l])·2^(bits·l). Overwrites its argument."""
+def backward_words(spectra: Spectrum) -> Words:
+    """The inverse of `forward_words`, which joins the limbs again. Overwrites its argument."""
     *lower, total = backward(spectra)
     for limb in reversed(lower):
-        total <<= np.uint64(bits)
+        total <<= np.uint64(64 // len(spectra))
         total += limb
     return cast(Words, total)
 
@@ -106,13 +113,14 @@ def inner_products(words: Words, small: Floats, bits: int) -> Words:
     left to floating point, which on pseudorandom words errs by under a tenth of the row's length:
     a thirtieth of the noise of encryption. With 0 it errs by 2^12 lengths, and takes half the time.
     """
-    sums = np.zeros(((1 + bool(bits)) * len(words), len(small)))
+    # The first len(words) rows are of the low bits, and any others of the top bits.
+    sums = np.zeros((2 * len(words) if bits else len(words), len(small)))
     limbs = np.empty((len(sums), _STRETCH))
     for start in range(0, N, _STRETCH):
         part = words[:, start : start + _STRETCH]
         limbs[: len(words)] = (part << np.uint64(bits)).view(np.int64)
         if bits:
-            rounded = np.add(part, np.uint64(1 << 63 - bits), order="C")
+            rounded = np.add(part, np.uint64(1 << (63 - bits)), order="C")
             limbs[len(words) :] = rounded.view(f"<i{bits // 8}")[:, 64 // bits - 1 :: 64 // bits]
         sums += limbs @ small[:, start : start + _STRETCH].T
     low = sums[: len(words)] * 2.0**-bits
@@ -121,6 +129,11 @@ def inner_products(words: Words, small: Floats, bits: int) -> Words:
     if bits:
         total += sums[len(words) :].astype(np.int64).view(np.uint64) << np.uint64(64 - bits)
     return total
+
+
+def tiles(count: int, size: int = _TILE) -> list[slice]:
+    """Consecutive slices that cover so many polynomials, a few at a time."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 @contextmanager

@@ -10,12 +10,14 @@ rules, which are checked here at each read:
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from fedscreen.arrays import Array, Floats
 from fedscreen.crypto.ring import N
+from fedscreen.store.scratch import fetch_into
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,13 @@ def stacked(parts: Sequence[Matrix]) -> Reader:
     return Reader((sum(part.shape[0] for part in parts), rows), partial(_read_stacked, parts))
 
 
+def in_files(
+    files: Sequence[Path], chunks: Sequence[range], shape: tuple[int, int], dtype: str
+) -> Reader:
+    """A matrix that tasks have stored: each chunk of blocks in a file, as blocks × columns × N."""
+    return Reader(shape, partial(_read_files, files, len(chunks[0]), shape[0], dtype))
+
+
 def block_count(rows: int) -> int:
     """The blocks of N rows that hold so many."""
     return -(-rows // N)
@@ -99,6 +108,24 @@ def overlaps(lengths: Iterable[int], wanted: slice) -> Iterable[tuple[int, slice
 
 def _read_combined(matrix: Matrix, weights: Floats, columns: slice, rows: slice) -> Array:
     return weights[:, columns].T @ matrix[:, rows]
+
+
+def _read_files(
+    files: Sequence[Path], file_blocks: int, width: int, dtype: str, columns: slice, rows: slice
+) -> Array:
+    blocks = range(rows.start // N, block_count(rows.stop))
+    out = np.empty((len(blocks), columns.stop - columns.start, N), dtype)
+    done = 0
+    while done < len(blocks):
+        file, within = divmod(blocks[done], file_blocks)
+        # With all their columns, a file's blocks lie together and take one read.
+        count = file_blocks - within if out.shape[1] == width else 1
+        start = (within * width + columns.start) * N
+        fetch_into(files[file], start, out[done : done + count].reshape(-1))
+        done += count
+    skipped = rows.start % N
+    by_column = out.swapaxes(0, 1).reshape(out.shape[1], -1)
+    return by_column[:, skipped : skipped + rows.stop - rows.start]
 
 
 def _read_stacked(parts: Sequence[Matrix], columns: slice, rows: slice) -> Array:

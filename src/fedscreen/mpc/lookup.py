@@ -2,37 +2,44 @@
 
 The participant has each row's bin. For a block of N rows, let y_b be the 0/1 polynomial of bin b.
 
-    initiator     c_b = a_b·s + e_b + table[b]    as a constant polynomial; c_0 encrypts zero
-    participant   r = Σ a_b·y_b + e'              y_0 is secret and ternary, so r is pseudorandom
-                  v = Σ c_b·y_b + P₁ - P₀         with the pads of `row_transfers`
-    initiator     v - r·s = table[bin] + noise + P₁ - P₀
+    initiator     c_b = a_b·s + e_b + table[b], a constant polynomial     `crypto.rlwe`
+    participant   r = Σ a_b·y_b       v = Σ c_b·y_b                       `crypto.evaluation`
+                  hides both, with P₁ - P₀ as the mask                    `crypto.reply`
+    initiator     v - r·s = table[bin] + noise + P₀ - P₁
 
-It multiplies that by its bit and takes away its pad, and the participant keeps P₀. The initiator
-lacks one of the pads, so what it decrypts is uniform, noise and all. Each table has its own secret
-s and lane of pads. Shares are modulo 2^64, and the noise is 100 times a word's.
-What it decrypts and P₀ - P₁ are shares too: of table[bin] in every row, whatever the mask.
+P₀ and P₁ are the pads of one transfer for each row, in which the initiator chose by its mask. So
+what it decrypts is the correction of `crypto.pads` for bit × value, and is uniform to it, noise and
+all. That and P₁ - P₀ are shares too: of table[bin] in every row, whatever the mask.
+
+Each table has its own secret s and its own pads. The noise is 100 times a word's. The participant
+learns how many tables there are, and the initiator nothing.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 
 from fedscreen.arrays import Words
-from fedscreen.crypto import ring, rlwe
-from fedscreen.crypto.randomness import Stream, derive, fresh_key
+from fedscreen.crypto import evaluation, rlwe
+from fedscreen.crypto.pads import Pads, accept, offer
+from fedscreen.crypto.randomness import derive, fresh_key
+from fedscreen.crypto.reply import Replies
 from fedscreen.crypto.ring import N
-from fedscreen.mpc import row_transfers, top_bytes
-from fedscreen.mpc.product import Matrix
+from fedscreen.link.steps import Step
+from fedscreen.mpc import row_transfers, top_bytes, transfers
+from fedscreen.mpc.bin_sums import Codes
+from fedscreen.mpc.blocks import Matrix, as_slice, block_count, in_files, split, stacked
 from fedscreen.mpc.row_transfers import RowKeys
 from fedscreen.mpc.session import Session
-from fedscreen.store.scratch import fetch, fetch_into, store
+from fedscreen.store.scratch import fetch, store
 
-_BLOCKS_AT_ONCE = 13
-_CHUNK_ROWS = 64 * N
+TABLE_CIPHERTEXTS = Step("table ciphertexts", "initiator", "each table's entries, encrypted")
+MASKED_LOOKUPS = Step("masked lookups", "participant", "each row's encrypted entry, under pads")
+
+_CHUNK_ROWS = 64 * N  # a reply of 4 MB from one task
 _STAGE = "Looking up WOE"
 
 
@@ -46,33 +53,22 @@ class WordBytes:
 
     @classmethod
     def within(cls, noise: float, rows: int) -> "WordBytes":
-        """Each adds at most this to a column's product with any other of length 1."""
-        # An entry's own noise is the same in all its rows, so it adds up.
-        gains = math.sqrt(5 / 3 * N + rows), math.sqrt(2 / 3 * N), 1
-        return cls(*(top_bytes.fewest(noise / gain) for gain in gains))
+        """Each adds at most this noise to a column's product with any other of length 1."""
+        # The error in r meets a ternary secret, whose squares sum to 2N/3. That in the table meets
+        # a ternary u and N ones of y; and an entry's own is the same in all its rows, so adds up.
+        return cls(
+            table=top_bytes.fewest(noise / math.sqrt(5 / 3 * N + rows)),
+            r=top_bytes.fewest(noise / math.sqrt(2 / 3 * N)),
+            v=top_bytes.fewest(noise),
+        )
 
 
 @dataclass(frozen=True)
-class Lanes:
-    """Our shares, a column for each table."""
+class LookedUp:
+    """Our shares, as words at the tables' scale, with a column for each table. All are uniform."""
 
-    files: Sequence[Sequence[Path]]  # for each chunk of rows
-    rows: int
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.files), self.rows
-
-    def __getitem__(self, at: tuple[slice, slice]) -> Words:
-        table_columns, rows = self.files[at[0]], range(self.rows)[at[1]]
-        out, start = np.empty((len(table_columns), len(rows)), np.uint64), rows.start
-        while start < rows.stop:
-            chunk, within = divmod(start, _CHUNK_ROWS)
-            count = min(_CHUNK_ROWS - within, rows.stop - start)
-            for files, column in zip(table_columns, out, strict=True):
-                fetch_into(files[chunk], within, column[start - rows.start :][:count])
-            start += count
-        return out
+    masked: Matrix
+    unmasked: Matrix | None  # if they were kept
 
 
 def initiate(
@@ -80,150 +76,124 @@ def initiate(
     mask: Matrix,
     tables: Sequence[Words],
     sizes: WordBytes,
-    keeps_values: bool = False,
-) -> list[Lanes]:
-    """Our shares, all uniform: the masked lanes and then, if asked, the lanes with no mask."""
-    channel, workers, key = session.channel, session.workers, fresh_key()
-    seed, keys = session.next_seed("lookup"), row_transfers.transfer(session, mask)
-    secrets = [derive(key, "table", lane) for lane in range(len(tables))]
-    for ciphertexts in workers.map(
-        _encrypt, ((seed, *pair) for pair in zip(secrets, tables, strict=True))
-    ):
-        top_bytes.send(channel, "table ciphertexts", ciphertexts, sizes.table)
+    keeps_unmasked: bool = False,
+) -> LookedUp:
+    """The mask is one 0/1 column."""
+    channel = session.channel
+    rows = mask.shape[1]
+    seed = session.next_seed("lookup")
+    keys = row_transfers.transfer(session, mask, rows)
+    key = fresh_key()
+    secrets = [derive(key, "table", index) for index in range(len(tables))]
+    encryptions = ((seed, secret, table) for secret, table in zip(secrets, tables, strict=True))
+    for ciphertexts in session.workers.map(_encrypt, encryptions):
+        top_bytes.send(channel, TABLE_CIPHERTEXTS, ciphertexts, sizes.table)
 
-    def task(lane: int, rows: range) -> tuple[object, ...]:
-        shape = len(rows) // N, N
-        reply = [top_bytes.receive(channel, "masked lookups", shape, n) for n in (sizes.r, sizes.v)]
-        return rlwe.Encryptor(seed, secrets[lane], 1), keys, mask, lane, rows, reply, keeps_values
+    def tasks() -> Iterator[tuple[object, ...]]:
+        for secret in secrets:
+            pads = transfers.new_pads(session, 1, keys.secret)
+            for blocks in _chunks(rows):
+                r = top_bytes.receive(channel, MASKED_LOOKUPS, (len(blocks), N), sizes.r)
+                v = top_bytes.receive(channel, MASKED_LOOKUPS, (len(blocks), N), sizes.v)
+                yield rlwe.Encryptor(seed, secret), r, v, keys, pads, mask, blocks, keeps_unmasked
 
-    pieces = _pieces(len(tables), mask.shape[1])
-    return _lanes(session, pieces, workers.map(_unmask, starmap(task, pieces)), mask.shape[1])
+    return _collect(session, session.workers.map(_unmask, tasks()), len(tables), rows)
 
 
 def participate(
     session: Session,
-    filled: Matrix,
-    codes: Sequence[Path],
-    bins: Sequence[int],
+    files: Sequence[Codes],
+    rows: int,
     sizes: WordBytes,
-    keeps_values: bool = False,
-) -> list[Lanes]:
-    """As `initiate`. `codes` are files of each row's bin; a code past the table counts as zero."""
-    channel, workers, key = session.channel, session.workers, fresh_key()
-    seed, keys = session.next_seed("lookup"), row_transfers.transfer(session, filled)
-    tables = [
-        store(
-            workers.scratch,
-            top_bytes.receive(channel, "table ciphertexts", (count + 1, N), sizes.table),
-        )
-        for count in bins
-    ]
-    pieces = _pieces(len(codes), filled.shape[1])
-    tasks = (
-        (
-            seed,
-            derive(key, "table", lane),
-            keys,
-            tables[lane],
-            codes[lane],
-            lane,
-            rows,
-            keeps_values,
-        )
-        for lane, rows in pieces
-    )
+    keeps_unmasked: bool = False,
+) -> LookedUp:
+    """Takes each row's bin for each table. A code past the table looks up zero."""
+    channel = session.channel
+    seed = session.next_seed("lookup")
+    keys = row_transfers.transfer(session, None, rows)
+    key = fresh_key()
+    tables = []
+    for codes in files:
+        table = top_bytes.receive(channel, TABLE_CIPHERTEXTS, (codes.bins + 1, N), sizes.table)
+        tables.append(store(session.workers.scratch, table))
+
+    def tasks() -> Iterator[tuple[object, ...]]:
+        for index, (table, codes) in enumerate(zip(tables, files, strict=True)):
+            pads = transfers.new_pads(session, 1, keys.secret)
+            replies = Replies(seed, derive(key, "table", index), range(block_count(rows)))
+            for blocks in _chunks(rows):
+                yield replies[as_slice(blocks)], table, codes, keys, pads, keeps_unmasked
 
     def answers() -> Iterator[list[Path]]:
-        for reply, paths in workers.map(_answer, tasks):
-            top_bytes.send(channel, "masked lookups", reply[0], sizes.r)
-            top_bytes.send(channel, "masked lookups", reply[1], sizes.v)
+        for (r, v), paths in session.workers.map(_answer, tasks()):
+            top_bytes.send(channel, MASKED_LOOKUPS, r, sizes.r)
+            top_bytes.send(channel, MASKED_LOOKUPS, v, sizes.v)
             yield paths
 
-    return _lanes(session, pieces, answers(), filled.shape[1])
+    return _collect(session, answers(), len(files), rows)
 
 
 def traffic(tables: int, bins: int, rows: int, sizes: WordBytes) -> int:
     """The bytes of one lookup, with so many bins in all."""
-    each_row = 16 + tables * (sizes.r + sizes.v)
-    return N * (sizes.table * (bins + tables) + each_row * -(-rows // N))
+    each_row = transfers.KEY_BYTES + tables * (sizes.r + sizes.v)
+    return N * (sizes.table * (bins + tables) + each_row * block_count(rows))
 
 
-def _pieces(table_columns: int, rows: int) -> list[tuple[int, range]]:
-    padded = range(-(-rows // N) * N)
-    return [
-        (lane, padded[at : at + _CHUNK_ROWS])
-        for lane in range(table_columns)
-        for at in padded[::_CHUNK_ROWS]
-    ]
+def _chunks(rows: int) -> list[range]:
+    return split(range(block_count(rows)), _CHUNK_ROWS // N)
 
 
-def _lanes(
-    session: Session, pieces: Sequence[tuple[int, range]], results: Iterable[list[Path]], rows: int
-) -> list[Lanes]:
-    files: dict[int, list[list[Path]]] = {}
-    for done, ((lane, _), paths) in enumerate(zip(pieces, results, strict=True), 1):
-        files.setdefault(lane, []).append(paths)
-        session.observer.progress(_STAGE, done, len(pieces))
-    kinds = range(len(files[0][0]))
-    return [
-        Lanes([[paths[kind] for paths in lane] for lane in files.values()], rows) for kind in kinds
-    ]
+def _collect(session: Session, results: Iterable[list[Path]], tables: int, rows: int) -> LookedUp:
+    """`results` are the files of `_store`, for each table and each of its chunks in turn."""
+    chunks = _chunks(rows)
+    files = []
+    for paths in results:
+        files.append(paths)
+        session.observer.progress(_STAGE, len(files), tables * len(chunks))
+
+    def columns(kind: int) -> Matrix:
+        paths = [pair[kind] for pair in files]
+        by_table = (paths[as_slice(own)] for own in split(range(len(paths)), len(chunks)))
+        return stacked([in_files(own, chunks, (1, rows), "<u8") for own in by_table])
+
+    return LookedUp(masked=columns(0), unmasked=columns(1) if len(files[0]) > 1 else None)
+
+
+def _store(keys: RowKeys, masked: Words, unmasked: Words, keeps_unmasked: bool) -> list[Path]:
+    kept = [masked, unmasked] if keeps_unmasked else [masked]
+    return [store(keys.path.parent, shares) for shares in kept]
 
 
 def _encrypt(seed: bytes, key: bytes, table: Words) -> Words:
     plain = np.zeros((len(table) + 1, N), np.uint64)
     plain[1:, 0] = table
-    return rlwe.Encryptor(seed, key, 1).encrypt_blocks(0, plain)
+    return rlwe.Encryptor(seed, key).encrypt_blocks(0, plain)
 
 
-@ring.unbuffered()
 def _answer(
-    seed: bytes,
-    key: bytes,
-    keys: RowKeys,
-    table: Path,
-    codes: Path,
-    lane: int,
-    rows: range,
-    keeps_values: bool,
+    replies: Replies, table: Path, codes: Codes, keys: RowKeys, pads: Pads, keeps_unmasked: bool
 ) -> tuple[Words, list[Path]]:
+    """The reply for the blocks that the replies are numbered by, and files of our shares."""
+    blocks = replies.numbers
+    row_keys = keys.read(blocks)
+    # The entry itself is added to these corrections under the encryption.
+    corrections, share = offer(pads.for_zero(*row_keys), pads.for_one(*row_keys), 0)
+    mask = -corrections.reshape(-1, N)
     ciphertexts = fetch(table, "<u8").reshape(-1, N)
-    public = np.stack([rlwe.public_spectra(seed, index) for index in range(len(ciphertexts))])
-    theirs = ring.forward(ring.signed_limbs(ciphertexts, 32)).swapaxes(0, 1)
-    hiding, *entries = np.stack([public, theirs], axis=2).reshape(
-        -1, 4, 1, N // 2
-    )  # limbs × (a, c)
-    known = fetch(codes, np.uint8, rows.start, len(rows))
-    blocks = np.pad(known, (0, len(rows) - len(known)), constant_values=len(entries)).reshape(-1, N)
-    reply = np.empty((2, *blocks.shape), np.uint64)
-    secrets = Stream(derive(key, "block zero"), rows.start)
-    for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
-        some = blocks[start : start + _BLOCKS_AT_ONCE]
-        sums = hiding * ring.forward(secrets.ternary(len(some), N))
-        work = np.empty_like(sums)
-        for entry, y in zip(entries, ring.forward_cells(some, len(entries)), strict=True):
-            sums += np.multiply(entry, y, out=work)
-        reply[:, start : start + len(some)] = ring.from_limbs(sums.reshape(2, 2, -1, N // 2), 32)
-    zeros, ones = (pad.reshape(blocks.shape) for pad in keys.pads(rows, range(lane, lane + 1)))
-    reply[0] += Stream(derive(key, "reply noise"), rows.start).noise(*blocks.shape).view(np.uint64)
-    reply[1] += ones - zeros
-    return reply, [
-        store(codes.parent, share) for share in (zeros, zeros - ones)[: 1 + keeps_values]
-    ]
+    reply = evaluation.look_up(ciphertexts, codes.read(blocks)[0], replies, mask)
+    return reply, _store(keys, share, mask, keeps_unmasked)
 
 
 def _unmask(
     encryptor: rlwe.Encryptor,
+    r: Words,
+    v: Words,
     keys: RowKeys,
+    pads: Pads,
     mask: Matrix,
-    lane: int,
-    rows: range,
-    reply: Sequence[Words],
-    keeps_values: bool,
+    blocks: range,
+    keeps_unmasked: bool,
 ) -> list[Path]:
-    padded, (chosen,) = (
-        encryptor.decrypt(*reply).reshape(-1),
-        keys.pads(rows, range(lane, lane + 1)),
-    )
-    masked = padded * row_transfers.bits(mask, rows) - chosen[:, 0]
-    return [store(keys.path.parent, share) for share in (masked, padded)[: 1 + keeps_values]]
+    corrections = encryptor.decrypt(r, v).reshape(-1, 1)
+    share = accept(pads.chosen(*keys.read(blocks)), row_transfers.bits(mask, blocks), corrections)
+    return _store(keys, share, corrections, keeps_unmasked)

@@ -1,141 +1,121 @@
 """Shares of Wᵀ·diag(m)·W, for the participant's columns W and the initiator's 0/1 mask m.
 
-The participant rounds W to whole numbers w. One transfer a row (`row_transfers`) then shares m·w:
-
-    participant   has pads P₀ and P₁, sends c = P₀ - P₁ + w, and keeps b = -P₀
-    initiator     has the pad of its bit, and keeps a = P_m + m·c
-
-The result is aᵀw, by the encrypted product, plus bᵀw, which the participant has alone. All is
-modulo 2^64. Each pass runs to its end before the next, with its results in scratch.
+The participant rounds W to whole numbers w. One transfer for each row (`row_transfers`) then shares
+m × w as `crypto.pads` says: the initiator gets a, and the participant b. The result is aᵀw, by the
+encrypted product, plus bᵀw, which the participant has alone. Each pass runs to its end before the
+next, with its results in scratch. Neither party learns anything.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from fedscreen.arrays import Array, Words
-from fedscreen.crypto import ring
+from fedscreen.arrays import Words
+from fedscreen.crypto import rlwe
+from fedscreen.crypto.pads import Pads, accept, offer
 from fedscreen.crypto.randomness import Stream, fresh_key
 from fedscreen.crypto.ring import N
-from fedscreen.mpc import product, row_transfers
-from fedscreen.mpc.product import Matrix, read_blocks
+from fedscreen.link.steps import Step
+from fedscreen.mpc import product, row_transfers, transfers
+from fedscreen.mpc.blocks import Matrix, block_count, in_files, read_blocks, split
 from fedscreen.mpc.row_transfers import RowKeys
 from fedscreen.mpc.session import Session
-from fedscreen.store.scratch import fetch, store
+from fedscreen.mpc.words import WordShares
+from fedscreen.store.scratch import store
 
-BITS = 61
-_ROUNDED_BITS = 27  # few, since the product's noise weighs most where few rows match
-_SHIFT = np.uint64(BITS - 2 * _ROUNDED_BITS)
-_WHOLE = product.FixedPoint(0, 0, rounded_bits=0, x_norm=0, y_norm=1.01 * 2**_ROUNDED_BITS)
-# The deviation of an entry, from encryption and from rounding, for columns of length 1.
-NOISE, ROUNDING = 3.3 * 2.0 ** (_ROUNDED_BITS - BITS), 0.58 * 2.0**-_ROUNDED_BITS
-_CHUNK_POLYNOMIALS = 512
+MASKED_ROWS = Step("masked rows", "participant", "every row's values, under pads")
+
+BITS = 61  # the scale of the result, as of `product.CORRELATIONS`
+_W_BITS = 27  # few, since the product's noise weighs most where few rows match
+_SHARE_BITS = BITS - _W_BITS
+# w is whole already, so the product scales nothing.
+_PRODUCT = product.FixedPoint(x_bits=0, y_bits=0, y_norm=1.01 * 2**_W_BITS)
+# The deviation of an entry, for columns of length 1. Encryption adds 3.3·‖w‖ units. Random rounding
+# has a variance of 1/6 in each of the two factors, and √(1/3) = 0.58.
+NOISE = 3.3 * 2.0 ** (_W_BITS - BITS)
+ROUNDING = 0.58 * 2.0**-_W_BITS
+_CHUNK_POLYNOMIALS = 512  # 16 MB for one task
 _STAGE = "Masking rows"
 
 
-@dataclass(frozen=True)
-class _Plan:
-    keys: RowKeys
-    width: int
-    rows: int
-    scratch: Path
+def initiate(session: Session, mask: Matrix, width: int, stage: str) -> WordShares:
+    """Width × width, at a scale of 2^BITS. The mask is one 0/1 column."""
+    keys = row_transfers.transfer(session, mask, mask.shape[1])
+    pads = transfers.new_pads(session, width, keys.secret)
+    chunks = _chunks(width, mask.shape[1])
 
-    @property
-    def chunk_blocks(self) -> int:
-        return min(max(_CHUNK_POLYNOMIALS // self.width, 1), -(-self.rows // N))
+    def task(blocks: range) -> tuple[object, ...]:
+        corrections = session.channel.receive_array(MASKED_ROWS, (len(blocks), N, width), np.uint64)
+        return keys, pads, mask, blocks, corrections
 
-    @property
-    def chunks(self) -> list[range]:
-        blocks = range(-(-self.rows // N))
-        return [blocks[at : at + self.chunk_blocks] for at in blocks[:: self.chunk_blocks]]
-
-
-@dataclass(frozen=True)
-class _Blocks:
-    """A file of blocks × columns × N for each chunk, as a matrix that is read by whole blocks."""
-
-    plan: _Plan
-    files: list[Path]
-    dtype: str
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.plan.width, self.plan.chunks[-1].stop * N
-
-    def __getitem__(self, at: tuple[slice, slice]) -> Array:
-        columns, rows = range(self.shape[0])[at[0]], range(self.shape[1])[at[1]]
-        parts = []
-        for block in range(rows.start // N, rows.stop // N):
-            file, within = divmod(block, self.plan.chunk_blocks)
-            start = (within * self.plan.width + columns.start) * N
-            parts.append(
-                fetch(self.files[file], self.dtype, start, len(columns) * N).reshape(-1, N)
-            )
-        return np.hstack(parts)
+    files = []
+    for path in session.workers.map(_accept, map(task, chunks)):
+        files.append(path)
+        session.observer.progress(_STAGE, len(files), len(chunks))
+    a = in_files(files, chunks, (width, chunks[-1].stop * N), "<u8")
+    found = product.encrypt(session, a, width, _PRODUCT, stage)
+    for path in files:
+        path.unlink()
+    return _symmetric(found.unopened.raw)
 
 
-def share(session: Session, ours: Matrix, width: int, stage: str) -> Words:
-    """`ours` is the mask, or W with no column longer than 1. The scale is 2^BITS."""
-    plan = _Plan(
-        row_transfers.transfer(session, ours), width, ours.shape[1], session.workers.scratch
-    )
-    found = (_initiate if session.initiating else _participate)(session, plan, ours, stage)
-    # An entry's noise follows the length of its later column.
-    return np.triu(found) + np.triu(found, 1).T
+def participate(session: Session, columns: Matrix, stage: str) -> WordShares:
+    """As `initiate`. No column may be longer than 1."""
+    width, rows = columns.shape
+    keys = row_transfers.transfer(session, None, rows)
+    pads = transfers.new_pads(session, width, keys.secret)
+    chunks = _chunks(width, rows)
+    dither = fresh_key()
+    tasks = ((keys, pads, dither, columns, blocks) for blocks in chunks)
+    files = []
+    own = np.zeros((width, width), np.uint64)
+    for corrections, path, own_part in session.workers.map(_offer, tasks):
+        session.channel.send_array(MASKED_ROWS, corrections)
+        files.append(path)
+        own += own_part
+        session.observer.progress(_STAGE, len(files), len(chunks))
+    w = in_files(files, chunks, (width, chunks[-1].stop * N), "<i4")
+    found = product.evaluate(session, w, width, _PRODUCT, stage)
+    return _symmetric(found.unopened.raw.T + own)
 
 
 def traffic(width: int, rows: int) -> int:
-    """The bytes of one `share`."""
-    return (8 * width + 16) * -(-rows // N) * N + product.traffic(width, width, rows)
+    """The bytes of one call."""
+    each_row = 8 * width + transfers.KEY_BYTES
+    return each_row * block_count(rows) * N + product.traffic(width, width, rows)
 
 
-def _initiate(session: Session, plan: _Plan, mask: Matrix, stage: str) -> Words:
-    channel, workers = session.channel, session.workers
-
-    def corrections(blocks: range) -> Words:
-        return channel.receive_array("masked rows", (len(blocks), N, plan.width), np.uint64)
-
-    files: list[Path] = []
-    for path in workers.map(_unmask, ((plan, mask, b, corrections(b)) for b in plan.chunks)):
-        files.append(path)
-        session.observer.progress(_STAGE, len(files), len(plan.chunks))
-    found = product.encrypt(session, _Blocks(plan, files, "<u8"), plan.width, _WHOLE, stage)
-    for path in files:
-        path.unlink()
-    return found.for_arithmetic()
+def _chunks(width: int, rows: int) -> list[range]:
+    return split(range(block_count(rows)), _CHUNK_POLYNOMIALS // width)
 
 
-def _participate(session: Session, plan: _Plan, columns: Matrix, stage: str) -> Words:
-    channel, dither = session.channel, fresh_key()
-    tasks = ((plan, dither, columns, blocks) for blocks in plan.chunks)
-    files: list[Path] = []
-    own = np.zeros((plan.width, plan.width), np.uint64)
-    for corrections, path, part in session.workers.map(_mask, tasks):
-        channel.send_array("masked rows", corrections)
-        files.append(path)
-        own += part
-        session.observer.progress(_STAGE, len(files), len(plan.chunks))
-    found = product.evaluate(session, _Blocks(plan, files, "<i4"), plan.width, _WHOLE, stage)
-    return found.for_arithmetic().T + own
+def _symmetric(words: Words) -> WordShares:
+    """From the upper triangle, so that an entry's noise follows the length of its later column."""
+    return WordShares(words, BITS).mirrored()
 
 
-def _mask(plan: _Plan, dither: bytes, columns: Matrix, blocks: range) -> tuple[Words, Path, Words]:
-    whole = np.empty((len(blocks), plan.width, N), np.int32)
-    corrections = np.empty((len(blocks), N, plan.width), np.uint64)
-    own = np.zeros((plan.width, plan.width), np.uint64)
-    for i, (block, values) in enumerate(zip(blocks, read_blocks(columns, blocks), strict=True)):
-        whole[i] = rounded = Stream(dither, block).round(values, 2.0**_ROUNDED_BITS)
-        zeros, ones = plan.keys.pads(range(block * N, (block + 1) * N), range(plan.width))
-        np.subtract(zeros, ones, out=corrections[i])
-        corrections[i] += whole[i].T.astype(np.uint64) << _SHIFT
-        own -= ring.inner_products(np.ascontiguousarray(zeros.T), rounded, 16)
-    return corrections, store(plan.scratch, whole), own
+def _offer(
+    keys: RowKeys, pads: Pads, dither: bytes, columns: Matrix, blocks: range
+) -> tuple[Words, Path, Words]:
+    """For one chunk: the corrections, a file of w, and bᵀw."""
+    width = columns.shape[0]
+    w = np.empty((len(blocks), width, N), np.int32)
+    corrections = np.empty((len(blocks), N, width), np.uint64)
+    own = np.zeros((width, width), np.uint64)
+    for index, values in enumerate(read_blocks(columns, blocks)):
+        rounded = Stream(dither, blocks[index]).round(values, 2.0**_W_BITS)
+        w[index] = rounded
+        scaled = w[index].T.astype(np.uint64) << np.uint64(_SHARE_BITS - _W_BITS)
+        row_keys = keys.read(blocks[index : index + 1])
+        corrections[index], b = offer(pads.for_zero(*row_keys), pads.for_one(*row_keys), scaled)
+        own += rlwe.inner_products(np.ascontiguousarray(b.T), rounded, _PRODUCT.y_norm)
+    return corrections, store(keys.path.parent, w), own
 
 
-def _unmask(plan: _Plan, mask: Matrix, blocks: range, corrections: Words) -> Path:
-    shares, bits = np.empty((len(blocks), plan.width, N), np.uint64), read_blocks(mask, blocks)
-    for i, block in enumerate(blocks):
-        (chosen,) = plan.keys.pads(range(block * N, (block + 1) * N), range(plan.width))
-        shares[i] = (chosen + corrections[i] * bits[i].T).T
-    return store(plan.scratch, shares)
+def _accept(keys: RowKeys, pads: Pads, mask: Matrix, blocks: range, corrections: Words) -> Path:
+    """A file of a, for one chunk."""
+    a = np.empty((len(blocks), pads.length, N), np.uint64)
+    for index, block in enumerate(split(blocks, 1)):
+        chosen = pads.chosen(*keys.read(block))
+        a[index] = accept(chosen, row_transfers.bits(mask, block), corrections[index]).T
+    return store(keys.path.parent, a)

@@ -1,7 +1,12 @@
-"""Additive shares of XᵀY, where one party holds X and the other Y. `crypto.rlwe` has the algebra.
+"""Additive shares of XᵀY, where one party holds X and the other Y, over the same rows.
 
-The encryptor streams its columns in chunks of row blocks while the evaluator sums them up, so
-both work at once. The evaluator's one reply leaves each of them with a share.
+    encryptor   c_tj = a_t·s_j + e_tj + x_tj                                  `crypto.rlwe`
+    evaluator   r_k = Σ_t conj(a_t)·y_tk     sums_jk = Σ_t ⟨c_tj, y_tk⟩       `crypto.evaluation`
+                hides both, and keeps its mask as its share                   `crypto.reply`
+    encryptor   sums_jk - ⟨r_k, s_j⟩ = ⟨x_j, y_k⟩ - mask_jk + noise of about 3.2·‖y_k‖
+
+Block 0 encrypts zeros, and block t the rows from (t - 1)·N. The encryptor streams chunks of blocks
+while the evaluator sums them up, so both work at once. Each learns only the other's shape.
 """
 
 from collections.abc import Iterator
@@ -11,23 +16,249 @@ import numpy as np
 
 from fedscreen.arrays import Array, Floats, Words
 from fedscreen.crypto import rlwe
+from fedscreen.crypto.evaluation import InnerProducts
 from fedscreen.crypto.randomness import derive, fresh_key
+from fedscreen.crypto.reply import Replies
 from fedscreen.crypto.ring import N
 from fedscreen.link.steps import Step
 from fedscreen.mpc import top_bytes
 from fedscreen.mpc.blocks import Matrix as Matrix
+from fedscreen.mpc.blocks import as_slice, block_count, read_blocks, split
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.words import WordShares
 
+CIPHERTEXTS = Step("ciphertexts", "either", "columns under ring-LWE encryption")
+REPLY_POLYNOMIALS = Step("reply polynomials", "either", "the re-randomised half of a reply")
+MASKED_SUMS = Step("masked sums", "either", "encrypted sums, under a uniform mask")
+
 _CHUNK_POLYNOMIALS = 1024  # 32 MB of ciphertext for one task
-_CHUNK_BLOCKS = 64
+_CHUNK_BLOCKS = 64  # at most, so that a narrow matrix also makes several tasks
+_READ_POLYNOMIALS = 512  # 16 MB of a matrix, read at a time
 _GROUP = 256  # evaluator columns in one task and in one piece of the reply
-_READ_POLYNOMIALS = 512
+
+
+@dataclass(frozen=True)
+class FixedPoint:
+    """The scales of one use of the product. A matrix of words is taken to be scaled already."""
+
+    x_bits: int = 0
+    y_bits: int = 0
+    rounded_bits: int = 0  # the low bits that `Share.give` holds back; 0 if it must not be used
+    x_norm: float = np.inf  # the most that a scaled column's length may be
+    y_norm: float = 0
+    word_bytes: int = 8  # of a ciphertext, on the link
+
+    @property
+    def reply_bytes(self) -> int:
+        """For block 0 and the reply, whose noise is multiplied by a whole secret."""
+        return min(self.word_bytes + 1, 8)
+
+
+# Columns of length 1, with 1% to spare for rounding. A product is at most 2^61, and its noise of
+# 3.2·2^29 is as large as the unit that a given share is rounded to.
+CORRELATIONS = FixedPoint(
+    x_bits=32, y_bits=29, rounded_bits=31, x_norm=1.01 * 2**32, y_norm=1.01 * 2**29
+)
+# 0/1 columns of under 2^27 rows, so a count stays under 2^63. Its noise is under 2^16, and a given
+# share is rounded to a quarter of a row.
+COUNTS = FixedPoint(x_bits=36, y_bits=0, rounded_bits=34, x_norm=2**49.49, y_norm=2**13.49)
+
+
+@dataclass(frozen=True)
+class Share:
+    """Our share of a product, with our columns along the first axis.
+
+    Only its rounded form can be sent: the low bits hold noise that depends on the keys.
+    """
+
+    unopened: WordShares  # for further work on shares
+    fixed: FixedPoint
+
+    def diagonal(self) -> "Share":
+        """Of a square product, each column with its own number only."""
+        return Share(self.unopened.linear(np.diagonal), self.fixed)
+
+    def give(self, session: Session, step: Step | str) -> None:
+        """Send our share, rounded, so that the other side can `take` the product."""
+        bits = self.fixed.rounded_bits
+        if not bits:
+            raise ValueError("this product has no rounding under which it may open")
+        rounded = (self.unopened.raw + np.uint64(1 << (bits - 1))) >> np.uint64(bits)
+        session.channel.send_array(step, rounded.T)
+
+    def take(self, session: Session, step: Step | str) -> Floats:
+        """Open the product with the share that the other side gives."""
+        theirs = session.channel.receive_array(step, self.unopened.shape, np.uint64)
+        total = self.unopened.raw + (theirs << np.uint64(self.fixed.rounded_bits))
+        opened: Floats = total.view(np.int64) / 2.0**self.unopened.bits
+        return opened
+
+    def for_arithmetic(self) -> Words:
+        """OLD FORM."""
+        return self.unopened.raw
+
+
+def multiply(
+    session: Session, ours: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
+) -> Share:
+    """Where either side may encrypt, the narrower does: traffic grows with its width."""
+    width = ours.shape[0]
+    if width < their_width or (width == their_width and session.initiating):
+        return encrypt(session, ours, their_width, fixed, stage)
+    return evaluate(session, ours, their_width, fixed, stage)
+
+
+def encrypt(
+    session: Session, x: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
+) -> Share:
+    """The encryptor's share of XᵀY. The other side calls `evaluate`."""
+    width = x.shape[0]
+    size = fixed.reply_bytes
+    encryptor = send_ciphertexts(session, session.next_seed("product"), x, fixed, stage)
+    shares = []
+    for group in _groups(their_width, width):
+        r = top_bytes.receive(session.channel, REPLY_POLYNOMIALS, (len(group), N), size)
+        sums = top_bytes.receive(session.channel, MASKED_SUMS, (width, len(group)), size)
+        shares.append(encryptor.decrypt_sums(r, sums, size))
+    return Share(WordShares(np.hstack(shares), fixed.x_bits + fixed.y_bits), fixed)
+
+
+def evaluate(
+    session: Session, y: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
+) -> Share:
+    """The evaluator's share of XᵀY, which is uniform. Raises if a column passes its norm."""
+    width, rows = y.shape
+    replies = Replies(session.next_seed("product"), fresh_key(), range(width))
+    groups = [as_slice(group) for group in _groups(width, their_width)]
+    zeros = np.empty((their_width, N), np.uint64)
+
+    def tasks() -> Iterator[tuple[object, ...]]:
+        parts = chunks(their_width, rows)
+        for done, blocks in enumerate(parts, 1):
+            theirs = receive_ciphertexts(session, blocks, their_width, fixed)
+            if blocks.start == 0:
+                zeros[:] = theirs[0]
+            for group in groups:
+                yield replies[group], y, blocks, theirs, fixed
+            if stage:
+                session.observer.progress(stage, done, len(parts))
+
+    r = np.zeros((width, N), np.uint64)
+    sums = np.zeros((their_width, width), np.uint64)
+    squares = np.full(width, rlwe.TERNARY_NORM**2)  # the reply's multiplier adds to the noise too
+    for group, r_part, sums_part, squares_part in session.workers.map(_evaluate, tasks()):
+        r[group] += r_part
+        sums[:, group] += sums_part
+        squares[group] += squares_part
+    rlwe.check_norms(squares, fixed.y_norm)
+
+    masks = []
+    for group in groups:
+        hidden, mask = replies[group].hide_sums(sums[:, group], zeros, fixed.reply_bytes)
+        top_bytes.send(session.channel, REPLY_POLYNOMIALS, r[group], fixed.reply_bytes)
+        top_bytes.send(session.channel, MASKED_SUMS, hidden, fixed.reply_bytes)
+        masks.append(mask)
+    return Share(WordShares(np.hstack(masks).T, fixed.x_bits + fixed.y_bits), fixed)
+
+
+def send_ciphertexts(
+    session: Session, seed: bytes, x: Matrix, fixed: FixedPoint, stage: str
+) -> rlwe.Encryptor:
+    """Stream X under fresh secrets, and return them. No chunk leaves once a column is too long."""
+    key = fresh_key()
+    parts = chunks(*x.shape)
+    squares = np.zeros(x.shape[0])
+    tasks = ((seed, key, x, blocks, fixed) for blocks in parts)
+    for index, (ciphertexts, squares_part) in enumerate(session.workers.map(_encrypt, tasks)):
+        squares += squares_part
+        rlwe.check_norms(squares, fixed.x_norm)
+        for some, size in _word_sizes(parts[index], fixed):
+            top_bytes.send(session.channel, CIPHERTEXTS, ciphertexts[some], size)
+        if stage:
+            session.observer.progress(stage, index + 1, len(parts))
+    return rlwe.Encryptor(seed, key, x.shape[0])
+
+
+def receive_ciphertexts(session: Session, blocks: range, width: int, fixed: FixedPoint) -> Words:
+    """The next of the `chunks`, as blocks × columns × N."""
+    parts = [
+        top_bytes.receive(session.channel, CIPHERTEXTS, (len(blocks[some]), width, N), size)
+        for some, size in _word_sizes(blocks, fixed)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def chunks(width: int, rows: int) -> list[range]:
+    """The blocks of each piece of the stream, for so many encrypted columns."""
+    return split(range(1 + block_count(rows)), min(_CHUNK_POLYNOMIALS // width, _CHUNK_BLOCKS))
+
+
+def batches(matrix: Matrix, columns: range, chunk: range) -> Iterator[tuple[slice, Array]]:
+    """A chunk's rows, a few blocks at a time: where in the chunk, and blocks × columns × N."""
+    within = range(1 if chunk.start == 0 else 0, len(chunk))
+    for batch in split(within, _READ_POLYNOMIALS // len(columns)):
+        of_matrix = range(chunk.start + batch.start - 1, chunk.start + batch.stop - 1)
+        yield as_slice(batch), read_blocks(matrix, of_matrix, as_slice(columns))
+
+
+def traffic(narrow: int, wide: int, rows: int, fixed: FixedPoint = CORRELATIONS) -> int:
+    """The bytes that one product sends."""
+    return ciphertext_traffic(narrow, rows, fixed) + fixed.reply_bytes * wide * (N + narrow)
+
+
+def ciphertext_traffic(width: int, rows: int, fixed: FixedPoint) -> int:
+    """The bytes of `send_ciphertexts`."""
+    return width * N * (fixed.reply_bytes + fixed.word_bytes * block_count(rows))
+
+
+def _word_sizes(chunk: range, fixed: FixedPoint) -> list[tuple[slice, int]]:
+    """The parts of a chunk, each with the bytes that are sent of a word."""
+    if chunk.start or fixed.word_bytes == fixed.reply_bytes:
+        return [(slice(None), fixed.word_bytes)]
+    return [(slice(1), fixed.reply_bytes), (slice(1, None), fixed.word_bytes)]
+
+
+def _groups(width: int, encrypted: int) -> list[range]:
+    """Against few columns the transforms cost most, and they go faster many blocks at a time."""
+    return split(range(width), _GROUP if encrypted > 4 else _GROUP // 4)
+
+
+def _encrypt(
+    seed: bytes, key: bytes, x: Matrix, chunk: range, fixed: FixedPoint
+) -> tuple[Words, Floats]:
+    """One chunk's ciphertexts, and each scaled column's sum of squares in it."""
+    width = x.shape[0]
+    scale = 2.0**fixed.x_bits
+    encryptor = rlwe.Encryptor(seed, key, width)
+    ciphertexts = np.empty((len(chunk), width, N), np.uint64)
+    squares = np.zeros(width)
+    if chunk.start == 0:
+        encryptor.encrypt(0, np.zeros((width, N), np.uint64), scale, ciphertexts[0])
+    for some, values in batches(x, range(width), chunk):
+        for block, rows, out in zip(chunk[some], values, ciphertexts[some], strict=True):
+            encryptor.encrypt(block, rows, scale, out)
+        if np.isfinite(fixed.x_norm) and values.dtype != np.uint64:  # words may wrap around
+            squares += np.vecdot(values, values, dtype=np.float64).sum(axis=0) * scale**2
+    return ciphertexts, squares
+
+
+def _evaluate(
+    replies: Replies, y: Matrix, chunk: range, ciphertexts: Words, fixed: FixedPoint
+) -> tuple[slice, Words, Words, Floats]:
+    """For the columns that the replies are numbered by: one chunk's r, sums and squares."""
+    columns = replies.numbers
+    key = derive(replies.key, "columns", columns.start)
+    shape = (ciphertexts.shape[1], len(columns))
+    products = InnerProducts(replies.seed, key, shape, fixed.y_norm, fixed.word_bytes)
+    for some, values in batches(y, columns, chunk):
+        products.absorb(chunk[some], ciphertexts[some], values, 2.0**fixed.y_bits)
+    r = products.r(replies if chunk.start == 0 else None)  # the first part hides the whole
+    return as_slice(columns), r, products.sums, products.squares
 
 
 @dataclass(frozen=True)
 class Combined:
-    """Weighted sums of columns, which are formed only inside the task that reads them."""
+    """OLD FORM."""
 
     columns: Matrix
     weights: Floats
@@ -38,225 +269,3 @@ class Combined:
 
     def __getitem__(self, at: tuple[slice, slice]) -> Floats:
         return self.weights[:, at[0]].T @ self.columns[:, at[1]]
-
-
-@dataclass(frozen=True)
-class FixedPoint:
-    """The fixed point of one use of the product. Norms bound a scaled column's length."""
-
-    x_bits: int
-    y_bits: int
-    rounded_bits: int = 0
-    x_norm: float = np.inf
-    y_norm: float = 0
-    word_bytes: int = 8  # of a ciphertext, on the link
-
-    @property
-    def reply_bytes(self) -> int:
-        """For block 0 and the reply, whose noise is multiplied by a whole secret."""
-        return min(self.word_bytes + 1, 8)
-
-
-CORRELATIONS = FixedPoint(32, 29, rounded_bits=31, x_norm=1.01 * 2**32, y_norm=1.01 * 2**29)
-COUNTS = FixedPoint(36, 0, rounded_bits=34, x_norm=2**49.49, y_norm=2**13.49)
-
-
-@dataclass(frozen=True)
-class Share:
-    """Our share of the product, with our columns along the first axis.
-
-    Only its rounded form can be sent: the low bits hold noise that depends on the keys.
-    """
-
-    _words: Words
-    fixed: FixedPoint
-
-    @property
-    def unopened(self) -> WordShares:
-        """For further work on shares."""
-        return WordShares(self._words, self.fixed.x_bits + self.fixed.y_bits)
-
-    def diagonal(self) -> "Share":
-        """Of a square product, each column with its own number only."""
-        return Share(self._words.diagonal(), self.fixed)
-
-    def give(self, session: Session, step: Step | str) -> None:
-        """Send our share, rounded, so that the other side can `take` the product."""
-        bits = np.uint64(self.fixed.rounded_bits)
-        rounded = (self._words + (np.uint64(1) << bits - np.uint64(1))) >> bits
-        session.channel.send_array(step, rounded.T)
-
-    def take(self, session: Session, step: Step | str) -> Floats:
-        """Open the product with the share that the other side gives."""
-        theirs = session.channel.receive_array(step, self._words.shape, np.uint64)
-        total = self._words + (theirs << np.uint64(self.fixed.rounded_bits))
-        opened: Floats = total.view(np.int64) / 2.0 ** (self.fixed.x_bits + self.fixed.y_bits)
-        return opened
-
-    def for_arithmetic(self) -> Words:
-        """The words themselves, for conversion to another kind of share."""
-        return self._words
-
-
-def multiply(
-    session: Session, ours: Matrix, theirs: int, fixed: FixedPoint, stage: str = ""
-) -> Share:
-    """Where either side may encrypt, the narrower does: traffic grows with its width."""
-    width = ours.shape[0]
-    we_encrypt = width < theirs or (width == theirs and session.initiating)
-    return (encrypt if we_encrypt else evaluate)(session, ours, theirs, fixed, stage)
-
-
-def encrypt(
-    session: Session, x: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
-) -> Share:
-    """The encryptor's share of XᵀY. The other side calls `evaluate`, and learns only X's shape."""
-    channel, width, size = session.channel, x.shape[0], fixed.reply_bytes
-    seed, key = session.next_seed("product"), fresh_key()
-    send_ciphertexts(session, seed, key, x, fixed, stage)
-
-    encryptor, shares = rlwe.Encryptor(seed, key, width), []
-    for group in _groups(their_width, width):
-        r = top_bytes.receive(channel, "reply polynomials", (len(group), N), size)
-        b = top_bytes.receive(channel, "masked sums", (width, len(group)), size)
-        shares.append(encryptor.share(r, b, size))
-    return Share(np.hstack(shares), fixed)
-
-
-def send_ciphertexts(
-    session: Session, seed: bytes, key: bytes, x: Matrix, fixed: FixedPoint, stage: str
-) -> None:
-    """Stream X in `chunks`, under a fresh `key`. No chunk leaves once a column is too long."""
-    parts, squares = chunks(*x.shape), np.zeros(x.shape[0])
-    tasks = ((seed, key, x, blocks, fixed) for blocks in parts)
-    for done, (words, part) in enumerate(session.workers.map(_encrypt, tasks), 1):
-        squares += part
-        rlwe.check_norms(squares, fixed.x_norm)
-        for some, size in _sizes(parts[done - 1], fixed):
-            top_bytes.send(session.channel, "ciphertexts", words[some], size)
-        if stage:
-            session.observer.progress(stage, done, len(parts))
-
-
-def receive_ciphertexts(session: Session, blocks: range, width: int, fixed: FixedPoint) -> Words:
-    """The next chunk, as blocks × columns × N."""
-    parts = [
-        top_bytes.receive(session.channel, "ciphertexts", (len(blocks[some]), width, N), size)
-        for some, size in _sizes(blocks, fixed)
-    ]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
-def _sizes(blocks: range, fixed: FixedPoint) -> list[tuple[slice, int]]:
-    if blocks.start or fixed.word_bytes == fixed.reply_bytes:
-        return [(slice(None), fixed.word_bytes)]
-    return [(slice(1), fixed.reply_bytes), (slice(1, None), fixed.word_bytes)]
-
-
-def evaluate(
-    session: Session, y: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
-) -> Share:
-    """The evaluator's share of XᵀY, which is uniform. Raises if a column passes its norm."""
-    channel, width = session.channel, y.shape[0]
-    seed, key = session.next_seed("product"), fresh_key()
-    parts, groups = chunks(their_width, y.shape[1]), _groups(width, their_width)
-
-    def tasks() -> Iterator[tuple[object, ...]]:
-        for done, blocks in enumerate(parts, 1):
-            theirs = receive_ciphertexts(session, blocks, their_width, fixed)
-            for group in groups:
-                yield seed, derive(key, "columns", group.start), y, blocks, group, theirs, fixed
-            if stage:
-                session.observer.progress(stage, done, len(parts))
-
-    r, b = np.zeros((width, N), np.uint64), np.zeros((their_width, width), np.uint64)
-    squares = np.zeros(width)
-    for columns, r_part, b_part, squares_part in session.workers.map(_evaluate, tasks()):
-        r[columns] += r_part
-        b[:, columns] += b_part
-        squares[columns] += squares_part
-    rlwe.check_norms(squares, fixed.y_norm)
-
-    masks = []
-    for group in groups:
-        columns = slice(group.start, group.stop)
-        noisy, masked, mask = rlwe.hide_reply(r[columns], b[:, columns])
-        top_bytes.send(channel, "reply polynomials", noisy, fixed.reply_bytes)
-        top_bytes.send(channel, "masked sums", masked, fixed.reply_bytes)
-        masks.append(mask)
-    return Share(np.hstack(masks).T, fixed)
-
-
-def traffic(narrow: int, wide: int, rows: int, fixed: FixedPoint = CORRELATIONS) -> int:
-    """The bytes that one product sends."""
-    return ciphertext_traffic(narrow, rows, fixed) + fixed.reply_bytes * wide * (N + narrow)
-
-
-def ciphertext_traffic(width: int, rows: int, fixed: FixedPoint) -> int:
-    """The bytes of `send_ciphertexts`."""
-    return width * N * (fixed.reply_bytes + fixed.word_bytes * -(-rows // N))
-
-
-def chunks(width: int, rows: int) -> list[range]:
-    """Block 0 holds zeros, and block t the rows from (t - 1)·N."""
-    blocks = range(1 + -(-rows // N))
-    size = min(max(_CHUNK_POLYNOMIALS // width, 1), _CHUNK_BLOCKS)
-    return [blocks[start : start + size] for start in range(0, len(blocks), size)]
-
-
-def _groups(width: int, encrypted: int) -> list[range]:
-    """Against few columns the transforms cost most, and they go faster many blocks at a time."""
-    size = _GROUP if encrypted > 4 else _GROUP // 4
-    return [range(width)[start : start + size] for start in range(0, width, size)]
-
-
-def in_blocks(matrix: Matrix, columns: range, blocks: range) -> Iterator[tuple[range, Array]]:
-    """All blocks but block 0, a few at a time, as blocks × columns × N padded with zeros."""
-    step = max(_READ_POLYNOMIALS // len(columns), 1)
-    for first in range(max(blocks.start, 1), blocks.stop, step):
-        batch = range(first, min(first + step, blocks.stop))
-        rows = range(first - 1, batch.stop - 1)
-        yield batch, read_blocks(matrix, rows, slice(columns.start, columns.stop))
-
-
-def read_blocks(matrix: Matrix, blocks: range, columns: slice = slice(None)) -> Array:
-    """Blocks × columns × N, padded with zeros. Here block t holds the rows from t·N."""
-    values = matrix[columns, blocks.start * N : blocks.stop * N]
-    if short := len(blocks) * N - values.shape[1]:
-        values = np.pad(values, ((0, 0), (0, short)))
-    return values.reshape(len(values), len(blocks), N).swapaxes(0, 1)
-
-
-def _encrypt(
-    seed: bytes, key: bytes, x: Matrix, blocks: range, fixed: FixedPoint
-) -> tuple[Words, Floats]:
-    width, scale = x.shape[0], 2.0**fixed.x_bits
-    encryptor, squares = rlwe.Encryptor(seed, key, width), np.zeros(width)
-    ciphertexts = np.empty((len(blocks), width, N), np.uint64)
-    if blocks.start == 0:
-        encryptor.encrypt(0, np.zeros((width, N), np.uint64), scale, ciphertexts[0])
-    for batch, values in in_blocks(x, range(width), blocks):
-        for block, rows in zip(batch, values, strict=True):
-            encryptor.encrypt(block, rows, scale, ciphertexts[block - blocks.start])
-        if np.isfinite(fixed.x_norm) and values.dtype != np.uint64:  # words may wrap around
-            squares += np.vecdot(values, values, dtype=np.float64).sum(axis=0) * scale**2
-    return ciphertexts, squares
-
-
-def _evaluate(
-    seed: bytes,
-    key: bytes,
-    y: Matrix,
-    blocks: range,
-    group: range,
-    ciphertexts: Words,
-    fixed: FixedPoint,
-) -> tuple[slice, Words, Words, Floats]:
-    shape = ciphertexts.shape[1], len(group)
-    evaluator = rlwe.Evaluator(seed, key, shape, fixed.y_norm, fixed.word_bytes)
-    if blocks.start == 0:
-        evaluator.rerandomise(ciphertexts[0])
-    for batch, values in in_blocks(y, group, blocks):
-        theirs = ciphertexts[batch.start - blocks.start :][: len(batch)]
-        evaluator.absorb(batch, theirs, values, 2.0**fixed.y_bits)
-    return slice(group.start, group.stop), evaluator.r(), evaluator.b, evaluator.squares

@@ -1,121 +1,127 @@
-"""Shared counts, as the encrypted product leaves them: modulo 2^64, with a little noise.
+"""Shared counts, as the encrypted product leaves them: in words, with a little noise.
 
-A table has a row for each cell, in a run for each feature. The initiator may learn whether a count
-is under a limit, and move rows in private. The participant learns none
-of those answers or choices, so its arguments are void unless a function says otherwise.
+A table's rows lie in runs, one for each feature. The initiator may learn whether a count is under a
+limit, under a step of the caller's, and may move rows in private. The participant learns nothing.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fedscreen.arrays import Bools, Words
+from fedscreen.arrays import Array, Bools, Words
 from fedscreen.config.limits import MAX_ROWS
 from fedscreen.crypto.garbling import Wires
+from fedscreen.crypto.ring import tiles
+from fedscreen.link.steps import Step
 from fedscreen.mpc import product
-from fedscreen.mpc.compaction import times_flags
-from fedscreen.mpc.comparison import InWords, Window, comparer_of
+from fedscreen.mpc.comparison import Window, comparer_of
+from fedscreen.mpc.flags import times_flags
+from fedscreen.mpc.private import Private, held
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.mpc.words import WordShares
 
 BITS = product.COUNTS.x_bits
-_RUNS_AT_ONCE = 256
+_RUNS_AT_ONCE = 256  # in one circuit
+_TIE_BITS = 8  # a run has under 2^8 rows, so its order fits below a whole count
 
 
 class Runs:
-    """How a table's rows divide among features. It is public, so its methods work on shares."""
+    """How a table's rows divide among features, which is public."""
 
     def __init__(self, lengths: Sequence[int]) -> None:
         self.lengths = np.array(lengths, np.int64)
         self.starts = np.cumsum(self.lengths) - self.lengths
-        self.owners = np.repeat(np.arange(len(lengths)), self.lengths)
+        self.owners = np.repeat(np.arange(len(lengths)), self.lengths)  # each row's run
         self.within = np.arange(len(self.owners)) - self.starts[self.owners]
+        self.is_last = self.within == self.lengths[self.owners] - 1
 
-    def sums(self, table: Words) -> Words:
-        """A row for each run."""
-        sums = np.zeros((len(self.lengths), *table.shape[1:]), np.uint64)
-        np.add.at(sums, self.owners, table)
+    def sums(self, table: WordShares) -> WordShares:
+        """A row for each run, which is the sum of its rows."""
+        sums = WordShares.zeros(len(self.lengths), *table.shape[1:], bits=table.bits)
+        np.add.at(sums.raw, self.owners, table.raw)
         return sums
 
-    def running(self, table: Words) -> Words:
+    def running(self, table: Array) -> Array:
         """Each row plus those before it in its run."""
         totals = table.cumsum(axis=0)
-        running: Words = totals - (totals - table)[self.starts[self.owners]]
+        running: Array = totals - (totals - table)[self.starts[self.owners]]
         return running
 
     def split(self, values: Any) -> list[Any]:
         """A view of each run."""
-        return [
-            values[at : at + length] for at, length in zip(self.starts, self.lengths, strict=True)
-        ]
+        stops = self.starts + self.lengths
+        return [values[start:stop] for start, stop in zip(self.starts, stops, strict=True)]
 
 
-def of(values: Any) -> Words:
-    """Shares of the sum of what both parties pass."""
-    words: Words = np.rint(np.asarray(values) * 2.0**BITS).astype(np.int64).view(np.uint64)
-    return words
+def zeros(*shape: int) -> WordShares:
+    """Shares of zero at the scale of counts."""
+    return WordShares.zeros(*shape, bits=BITS)
 
 
-def private(session: Session, values: Any) -> Words:
-    """Shares of the initiator's values. The participant passes any of the same shape."""
-    return of(np.asarray(values) * session.initiating)
+def lifted(session: Session, counts: WordShares, most: int, unit_bits: int = 0) -> Shared:
+    """Counts of up to `most` as shares for arithmetic, in units of 2^unit_bits."""
+    # A count may reach 2^63 as a word, and only ±2^62 can be lifted, so it is centred meanwhile.
+    middle = most // 2 if session.initiating else 0
+    centred = WordShares(counts.minus(middle).raw, counts.bits + unit_bits)
+    return session.once(Arithmetic).lift(centred).plus(middle / 2**unit_bits)
 
 
-def lifted(session: Session, counts: Words, most: int, unit_bits: int = 0) -> Shared:
-    """As shares for arithmetic, in units of 2^unit_bits."""
-    arithmetic, middle = session.once(Arithmetic), np.full(counts.shape, most // 2)
-    centred = arithmetic.lift(counts - private(session, middle), BITS + unit_bits)
-    return centred + arithmetic.private(middle / 2**unit_bits)
-
-
-def under(session: Session, counts: Words, limits: Any, most: int = MAX_ROWS) -> Wires:
-    """Inside a circuit. A count must be a quarter away from its limit, as whole numbers are.
-
-    A public `most` that no count or limit passes makes the circuit smaller.
-    """
-    excess = counts - private(session, np.broadcast_to(limits, counts.shape) - 0.5)
-    return comparer_of(session).negative(InWords(excess, BITS), Window(most.bit_length(), 3))
+def under(session: Session, counts: WordShares | Words, limits: Private[ArrayLike]) -> Wires:
+    """Inside a circuit: a wire for each whole count, set if it is under the initiator's limit."""
+    counts = counts if isinstance(counts, WordShares) else WordShares(counts, BITS)  # OLD FORM
+    if session.initiating:
+        counts = counts.minus(np.asarray(held(limits)) - 0.5)
+    # The comparison errs by 2^-2, and a whole number is a half away.
+    return comparer_of(session).negative(counts, Window(MAX_ROWS.bit_length(), 3))
 
 
 def are_under(
-    session: Session, step: str, counts: Words, limits: Any, most: int = MAX_ROWS
-) -> Bools:
+    session: Session, step: Step, counts: WordShares, limits: Private[ArrayLike]
+) -> Private[Bools]:
     """Opens `under` to the initiator."""
     comparer = comparer_of(session)
     with comparer.circuit(step):
-        return comparer.reveal(under(session, counts, limits, most))
+        return comparer.open(under(session, counts, limits))
 
 
 def largest(
-    session: Session, step: str, counts: Words, runs: Runs, among: Bools, most: int = MAX_ROWS
-) -> Bools:
-    """In each run, the first of the largest counts `among` those, or with none its first."""
-    comparer, found = comparer_of(session), np.zeros(len(counts), bool)
-    ranked = times_flags(session.once(Arithmetic), counts[:, None].copy(), among)[:, 0]
-    for first in range(0, len(runs.lengths), _RUNS_AT_ONCE):
-        starts, lengths = (
-            a[first : first + _RUNS_AT_ONCE, None] for a in (runs.starts, runs.lengths)
-        )
-        within = np.arange(lengths.max())
-        scores = ranked[starts + np.minimum(within, lengths - 1)] - private(session, within / 2**8)
+    session: Session, step: Step, counts: WordShares, runs: Runs, among: Private[Bools]
+) -> Private[Bools]:
+    """Marks in each run the first of the largest counts `among` those, or with none its first."""
+    comparer = comparer_of(session)
+    candidates = times_flags(session.once(Arithmetic), counts[:, None], among)[:, 0]
+    found = np.zeros(len(counts), bool)
+    for some in tiles(len(runs.lengths), _RUNS_AT_ONCE):
+        lasts = runs.lengths[some] - 1
+        within = np.arange(lasts.max() + 1)
+        # A short run repeats its last row. Later rows are lowered a little, to break ties.
+        scores = candidates[runs.starts[some, None] + np.minimum(within, lasts[:, None])]
+        scores = scores.minus(within / 2**_TIE_BITS if session.initiating else None)
         with comparer.circuit(step):
-            best = comparer.argmax(InWords(scores, BITS), Window(most.bit_length(), 10))
-        found[starts[:, 0] + np.minimum(best, lengths[:, 0] - 1)] = True
-    return found
+            best = comparer.open_argmax(scores, Window(MAX_ROWS.bit_length(), _TIE_BITS + 2))
+        if best is not None:
+            found[runs.starts[some] + np.minimum(best, lasts)] = True
+    return found if session.initiating else None
 
 
-def gather(session: Session, table: Words, runs: Runs, leaving: Bools) -> tuple[Words, Words]:
+def gather(
+    session: Session, table: WordShares, runs: Runs, leaving: Private[Bools]
+) -> tuple[WordShares, WordShares]:
     """The table with the leaving rows at zero, and their sum in each run."""
-    left = times_flags(session.once(Arithmetic), table.copy(), leaving)
+    left = times_flags(session.once(Arithmetic), table, leaving)
     return table - left, runs.sums(left)
 
 
-def pour(session: Session, table: Words, pools: Words, runs: Runs, into: Bools) -> Words:
+def pour(
+    session: Session, table: WordShares, pools: WordShares, runs: Runs, into: Private[Bools]
+) -> WordShares:
     """The table with each run's pool added to its row that is `into`."""
     return table + times_flags(session.once(Arithmetic), pools[runs.owners], into)
 
 
-def move(session: Session, table: Words, runs: Runs, leaving: Bools, into: Bools) -> Words:
-    """In each run, the leaving rows join the one that is `into`."""
-    return pour(session, *gather(session, table, runs, leaving), runs, into)
+def of(values: Any) -> Words:
+    """OLD FORM."""
+    return zeros(1).plus(values).raw

@@ -23,19 +23,19 @@ def fewest(most_noise: float) -> int:
     return next((size for size in range(1, 8) if noise(size) <= most_noise), 8)
 
 
-def send(channel: Channel, step: Step | str, words: Words, size: int) -> None:
+def send(channel: Channel, step: Step, words: Words, size: int) -> None:
     """Send each word rounded to its top `size` bytes. From 8 up, that is all of it."""
     if size >= 8:
         channel.send_array(step, words)
         return
-    rounded = np.add(words, np.uint64(1 << 63 - 8 * size), order="C")
+    rounded = np.add(words, np.uint64(1 << (63 - 8 * size)), order="C")
     packed = np.empty(size * words.size, np.uint8)
     for part, plane in _planes(rounded, packed, size):
         plane[:] = part
     channel.send_array(step, packed)
 
 
-def receive(channel: Channel, step: Step | str, shape: tuple[int, ...], size: int) -> Words:
+def receive(channel: Channel, step: Step, shape: tuple[int, ...], size: int) -> Words:
     """The words of one `send`, with zeros for the bytes that were left out."""
     if size >= 8:
         return channel.receive_array(step, shape, np.uint64)

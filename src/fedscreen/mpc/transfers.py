@@ -2,6 +2,8 @@
 
 A job makes 128 transfers on the curve, in which the initiator chooses. They start the extension in
 which the participant chooses, and hashes of that one's rows are the base transfers of every other.
+An extension gives correlated transfers, and `crypto.pads` makes every other kind from those.
+Neither party learns anything: the chooser's bits travel under a pad that the sender lacks.
 """
 
 import numpy as np
@@ -10,24 +12,35 @@ from fedscreen.arrays import Array, Bytes, Words
 from fedscreen.crypto import base_ot, extension
 from fedscreen.crypto.base_ot import POINT_BYTES
 from fedscreen.crypto.extension import ReceiverKeys, SenderKeys
+from fedscreen.crypto.pads import Pads
 from fedscreen.crypto.randomness import Stream, derive
-from fedscreen.link.channel import Channel
+from fedscreen.link.steps import Step
+from fedscreen.mpc.private import Private
 from fedscreen.mpc.session import Session
 
-WIDTH = 128
-_FIRST_ROWS, _BATCH_ROWS = 1 << 12, 1 << 16
+BASE_OFFER = Step("base offer", "participant", "a point of the curve")
+BASE_REPLIES = Step("base replies", "initiator", "a point that hides each of 128 choices")
+MASKED_CHOICES = Step("masked choices", "either", "the bits of oblivious transfers, under pads")
+
+WIDTH = 128  # bits in a key, which is the level of security
+KEY_BYTES = WIDTH // 8  # that one transfer costs on the link
+# Keys are made ahead in batches, which grow so that a short job makes few.
+_FIRST_BATCH = 1 << 12
+_LARGEST_BATCH = 1 << 16
 
 
 def start_receiver(session: Session, width: int) -> ReceiverKeys:
     """For the initiator: both keys of `width` base transfers. The other calls `start_sender`."""
-    seed, root = session.next_seed("base transfers"), participants(session)
+    seed = session.next_seed("base transfers")
+    root = participants(session)
     rows = root.transfer(None, width)
     return ReceiverKeys(_keys(seed, rows), _keys(seed, rows ^ root.secret))
 
 
 def start_sender(session: Session, width: int, is_odd: bool = False) -> SenderKeys:
     """For the participant: one key of each base transfer, chosen by a fresh secret of its own."""
-    seed, (secret, choices) = session.next_seed("base transfers"), _fresh_secret(width, is_odd)
+    seed = session.next_seed("base transfers")
+    secret, choices = _fresh_secret(width, is_odd)
     return SenderKeys(secret, _keys(seed, participants(session).transfer(choices, width)))
 
 
@@ -39,25 +52,32 @@ def participants(session: Session) -> "Correlated":
 def initiators(session: Session, is_odd: bool = False) -> "Correlated":
     """A new extension in which the initiator holds them. Garbling needs a secret that `is_odd`."""
     if session.initiating:
-        return Correlated(session.channel, start_receiver(session, WIDTH))
-    return Correlated(session.channel, start_sender(session, WIDTH, is_odd))
+        return Correlated(session, start_receiver(session, WIDTH))
+    return Correlated(session, start_sender(session, WIDTH, is_odd))
+
+
+def new_pads(session: Session, length: int, secret: Words | None) -> Pads:
+    """For one use of some transfers. Every `Pads` is made here, so no two have the same seed."""
+    return Pads(session.next_seed("pads"), length, secret)
 
 
 def _start_on_the_curve(session: Session) -> "Correlated":
-    channel, seed = session.channel, session.next_seed("base transfers")
+    channel = session.channel
+    seed = session.next_seed("base transfers")
     if not session.initiating:
         sender = base_ot.Sender()
-        channel.send_array("base offer", sender.offer)
-        replies = channel.receive_array("base replies", (WIDTH, POINT_BYTES), np.uint8)
-        return Correlated(channel, ReceiverKeys(*sender.keys(seed, replies)))
-    secret, choices = _fresh_secret(WIDTH, False)
-    offer = channel.receive_array("base offer", (POINT_BYTES,), np.uint8)
+        channel.send_array(BASE_OFFER, sender.offer)
+        replies = channel.receive_array(BASE_REPLIES, (WIDTH, POINT_BYTES), np.uint8)
+        return Correlated(session, ReceiverKeys(*sender.keys(seed, replies)))
+    secret, choices = _fresh_secret(WIDTH, is_odd=False)
+    offer = channel.receive_array(BASE_OFFER, (POINT_BYTES,), np.uint8)
     replies, keys = base_ot.choose(seed, offer, choices)
-    channel.send_array("base replies", replies)
-    return Correlated(channel, SenderKeys(secret, keys))
+    channel.send_array(BASE_REPLIES, replies)
+    return Correlated(session, SenderKeys(secret, keys))
 
 
 def _fresh_secret(width: int, is_odd: bool) -> tuple[Words, Bytes]:
+    """The secret as words, and as bits."""
     secret = Stream.fresh().words(width // 64)
     secret[0] |= np.uint64(is_odd)
     return secret, np.unpackbits(secret.view(np.uint8), bitorder="little")
@@ -68,39 +88,53 @@ def _keys(seed: bytes, rows: Words) -> list[bytes]:
 
 
 class Correlated:
-    """One end of an extension. For each of its bits, the holder gets the other's row ⊕ bit·secret.
+    """One end of an extension. For each of its bits, the chooser gets the other's key ⊕ bit·secret.
 
-    The rows come from streams that never restart, and each is handed out once. The holder's
+    The keys come from streams that never restart, and each is handed out once. The chooser's
     message stays in columns, which saves it a transposition.
     """
 
-    def __init__(self, channel: Channel, base: ReceiverKeys | SenderKeys) -> None:
-        self._channel = channel
+    def __init__(self, session: Session, base: ReceiverKeys | SenderKeys) -> None:
+        self._session = session
+        self._chooses = isinstance(base, ReceiverKeys)
         if isinstance(base, ReceiverKeys):
-            keys = base.zeros + base.ones
+            base_keys = base.zeros + base.ones
         else:
-            self.secret, keys = base.secret, base.chosen
+            base_keys = base.chosen
+            self.secret = base.secret
             bits = np.unpackbits(base.secret.view(np.uint8), bitorder="little")
             self._secret_columns = -bits.astype(np.uint64)[:, None]
-        self._streams, self._batch = [Stream(key) for key in keys], _FIRST_ROWS
-        self._columns, self._rows = np.empty((WIDTH, 0), np.uint64), np.empty((0, 2), np.uint64)
+        self._streams = [Stream(key) for key in base_keys]
+        self._batch = _FIRST_BATCH
+        self._columns = np.empty((WIDTH, 0), np.uint64)
+        self._keys = np.empty((0, 2), np.uint64)
 
-    def transfer(self, bits: Array | None, count: int) -> Words:
-        """Only the holder passes bits."""
+    def pads(self, length: int) -> Pads:
+        """For one more use of transfers from this extension, with so many words in a pad."""
+        return new_pads(self._session, length, None if self._chooses else self.secret)
+
+    def transfer(self, bits: Private[Array], count: int) -> Words:
+        """This side's key of each of `count` new transfers. The bits are the chooser's."""
+        if self._chooses == (bits is None):
+            raise ValueError("the chooser, and no other, must give the bits")
+        channel = self._session.channel
         words = -(-count // 64)
         if words > self._columns.shape[1]:
             self._columns = extension.columns(self._streams, max(count, self._batch))
-            self._batch = min(4 * self._batch, _BATCH_ROWS)
-            if bits is not None:
+            self._batch = min(4 * self._batch, _LARGEST_BATCH)
+            if self._chooses:
                 zeros, ones = np.split(self._columns, 2)
-                self._rows, self._columns = extension.transpose(zeros), zeros ^ ones
-        columns, self._columns = self._columns[:, :words], self._columns[:, words:]
+                self._keys = extension.transpose(zeros)
+                self._columns = zeros ^ ones
+        columns = self._columns[:, :words]
+        self._columns = self._columns[:, words:]
         if bits is None:
-            choices = self._channel.receive_array("masked choices", columns.shape, np.uint64)
+            choices = channel.receive_array(MASKED_CHOICES, columns.shape, np.uint64)
             return extension.transpose(columns ^ (choices & self._secret_columns))[:count]
         padded = np.zeros(64 * words, bool)
         padded[:count] = bits.reshape(-1)
         codes = np.packbits(padded, bitorder="little").view(np.uint64)
-        self._channel.send_array("masked choices", columns ^ codes)
-        rows, self._rows = self._rows[:count], self._rows[64 * words :]
-        return rows
+        channel.send_array(MASKED_CHOICES, columns ^ codes)
+        keys = self._keys[:count]
+        self._keys = self._keys[64 * words :]
+        return keys

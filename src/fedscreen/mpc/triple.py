@@ -6,6 +6,7 @@ E = V - U and f = c - R_s opened, both of which are uniform,
     V·c = E·c + U·f + U·R_s
 
 Each column of U and each row of R masks one value. The triple is made a piece at a time.
+Neither party learns anything.
 """
 
 import numpy as np
@@ -21,10 +22,12 @@ class GrowingMatrix:
     """Both parties alternate `append` and `times`. A close guess at the columns saves traffic."""
 
     def __init__(self, arithmetic: Arithmetic, rows: int, likely_columns: int) -> None:
-        self._arithmetic, self._piece = arithmetic, min(PIECE, likely_columns)
+        self._arithmetic = arithmetic
+        self._piece = min(PIECE, likely_columns)
         self._v = self._u = Shared.zeros(rows, 0)
         self._e = np.zeros((len(MODULI), 0, rows), np.int64)
-        self._width = self._used = 0
+        self._width = 0
+        self._used = 0  # the columns that have been opened under their masks
 
     @property
     def columns(self) -> Shared:
@@ -42,7 +45,8 @@ class GrowingMatrix:
 
     def times(self, c: Shared) -> Shared:
         """V·c at twice the fractional bits, once after each new column."""
-        s, rows = self._width, self._v.shape[0]
+        s = self._width
+        rows = self._v.shape[0]
         if s == 0:
             return Shared.zeros(rows, bits=2 * FRACTION_BITS)
         if s != self._used + 1:
@@ -55,7 +59,8 @@ class GrowingMatrix:
             Shared.concatenate([self._v[:, s - 1], c]),
             Shared.concatenate([self._u[:, s - 1], self._r[at, :s]]),
         )
-        self._e[:, s - 1], f = opened[:, :rows], opened[:, rows:]
+        self._e[:, s - 1] = opened[:, :rows]
+        f = opened[:, rows:]
         return c @ self._e[:, :s] + self._u[:, :s] @ f + self._ur[:, at]
 
     def _make_piece(self) -> None:

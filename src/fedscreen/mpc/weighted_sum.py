@@ -1,16 +1,16 @@
 """Shares of Σ weight·column, for shared columns and the initiator's private whole weights.
 
-The participant encrypts its shares under one secret, each block under a public polynomial of its
-own:
+The participant encrypts its shares under one secret, each block of each column under a public
+polynomial of its own:
 
-    participant   c_j = a_j·s + e_j + share_j                  c_0 encrypts zero
-    initiator     r = Σ w_j·a_j + a_0·u + e'                   u is secret and ternary
-                  v = Σ w_j·c_j + c_0·u + mask
-    participant   v - r·s = Σ w_j·share_j + noise + mask
+    participant   c_j = a_j·s + e_j + share_j                     `crypto.rlwe`
+    initiator     r = Σ w_j·a_j       v = Σ w_j·c_j               `crypto.evaluation`
+                  hides both, under a uniform mask                `crypto.reply`
+    participant   v - r·s = Σ w_j·share_j + noise - mask
 
-The mask is uniform, and r pseudorandom, so the participant learns no weight. Shares are modulo
-2^64, and the noise is about ‖w‖ + 50 times a word's. Several sets of weights use the same
-ciphertexts.
+The initiator's share is the mask plus the same sum of its own shares. The noise is about ‖w‖ + 50
+times a word's. Several sets of weights use the same ciphertexts, and the participant learns only
+how many there are.
 """
 
 from pathlib import Path
@@ -18,110 +18,102 @@ from pathlib import Path
 import numpy as np
 
 from fedscreen.arrays import Words
-from fedscreen.crypto import ring, rlwe
+from fedscreen.crypto import evaluation, rlwe
 from fedscreen.crypto.randomness import Stream, derive, fresh_key
+from fedscreen.crypto.reply import Replies
 from fedscreen.crypto.ring import N
+from fedscreen.link.steps import Step
 from fedscreen.mpc import top_bytes
-from fedscreen.mpc.product import Matrix, read_blocks
+from fedscreen.mpc.blocks import Matrix, Reader, block_count, in_files, read_blocks, split
+from fedscreen.mpc.product import CIPHERTEXTS
 from fedscreen.mpc.session import Session
 from fedscreen.store.scratch import fetch, store
 
-_CHUNK_POLYNOMIALS = 512
+MASKED_SCORES = Step("masked scores", "initiator", "encrypted weighted sums, re-randomised")
+
+_CHUNK_POLYNOMIALS = 512  # 16 MB of ciphertext for one task
 _STAGE = "Scoring in shares"
 
 
-def initiate(session: Session, ours: Matrix, weights: Words, word_bytes: int) -> list[Path]:
-    """For each chunk of rows, a file of shares, with a row for each set of weights."""
-    channel, seed, key = session.channel, session.next_seed("weighted sum"), fresh_key()
-    zero, chunks = channel.receive_array("ciphertexts", (N,), np.uint64), _chunks(ours)
-    tasks = (
-        (
-            seed,
-            key,
-            zero,
-            ours,
-            weights,
-            blocks,
-            top_bytes.receive(channel, "ciphertexts", (len(blocks), ours.shape[0], N), word_bytes),
-            session.workers.scratch,
-        )
-        for blocks in chunks
-    )
+def initiate(session: Session, ours: Matrix, weights: Words, word_bytes: int) -> Reader:
+    """Our shares of the sums, as words, with a column for each set of weights."""
+    channel = session.channel
+    width, rows = ours.shape
+    sets = len(weights)
+    numbers = range(sets * block_count(rows))
+    replies = Replies(session.next_seed("weighted sum"), fresh_key(), numbers)
+    zero = channel.receive_array(CIPHERTEXTS, (N,), np.uint64)
+    chunks = _chunks(ours)
+
+    def task(blocks: range) -> tuple[object, ...]:
+        c = top_bytes.receive(channel, CIPHERTEXTS, (len(blocks), width, N), word_bytes)
+        these = replies[sets * blocks.start : sets * blocks.stop]
+        return these, zero, c, ours, weights, blocks, session.workers.scratch
+
     results = []
-    for result in session.workers.map(_combine, tasks):
+    for result in session.workers.map(_combine, map(task, chunks)):
         results.append(result)
         session.observer.progress(_STAGE, len(results), len(chunks))
     for reply, _ in results:
-        top_bytes.send(channel, "masked scores", fetch(reply, "<u8"), word_bytes)
-    return [shares for _, shares in results]
+        top_bytes.send(channel, MASKED_SCORES, fetch(reply, "<u8"), word_bytes)
+    return in_files([shares for _, shares in results], chunks, (sets, rows), "<u8")
 
 
-def participate(session: Session, ours: Matrix, sets: int, word_bytes: int) -> list[Path]:
+def participate(session: Session, ours: Matrix, sets: int, word_bytes: int) -> Reader:
     """As `initiate`, for so many sets of weights. Our shares are uniform."""
-    channel, workers, chunks = session.channel, session.workers, _chunks(ours)
-    encryptor = rlwe.Encryptor(session.next_seed("weighted sum"), fresh_key(), 1)
-    channel.send_array("ciphertexts", encryptor.encrypt_blocks(0, np.zeros((1, N), np.uint64))[0])
-    for done, ciphertexts in enumerate(
-        workers.map(_encrypt, ((encryptor, ours, b) for b in chunks)), 1
-    ):
-        top_bytes.send(channel, "ciphertexts", ciphertexts, word_bytes)
+    channel = session.channel
+    chunks = _chunks(ours)
+    encryptor = rlwe.Encryptor(session.next_seed("weighted sum"), fresh_key())
+    channel.send_array(CIPHERTEXTS, encryptor.encrypt_blocks(0, np.zeros((1, N), np.uint64))[0])
+    tasks = ((encryptor, ours, blocks) for blocks in chunks)
+    for done, ciphertexts in enumerate(session.workers.map(_encrypt, tasks), 1):
+        top_bytes.send(channel, CIPHERTEXTS, ciphertexts, word_bytes)
         session.observer.progress(_STAGE, done, len(chunks))
-    replies = (
-        top_bytes.receive(channel, "masked scores", (2 * sets * len(blocks) * N,), word_bytes)
-        for blocks in chunks
-    )
-    return list(workers.map(_decrypt, ((encryptor, reply, workers.scratch) for reply in replies)))
+
+    def decryption(blocks: range) -> tuple[object, ...]:
+        reply = top_bytes.receive(channel, MASKED_SCORES, (2 * sets * len(blocks) * N,), word_bytes)
+        return encryptor, reply, session.workers.scratch
+
+    files = list(session.workers.map(_decrypt, map(decryption, chunks)))
+    return in_files(files, chunks, (sets, ours.shape[1]), "<u8")
 
 
 def traffic(columns: int, sets: int, rows: int, word_bytes: int) -> int:
     """The bytes of one call."""
-    return N * (8 + word_bytes * (columns + 2 * sets) * -(-rows // N))
+    return N * (8 + word_bytes * (columns + 2 * sets) * block_count(rows))
 
 
 def _chunks(matrix: Matrix) -> list[range]:
-    blocks, size = range(-(-matrix.shape[1] // N)), max(_CHUNK_POLYNOMIALS // matrix.shape[0], 1)
-    return [blocks[start : start + size] for start in blocks[::size]]
+    return split(range(block_count(matrix.shape[1])), _CHUNK_POLYNOMIALS // matrix.shape[0])
+
+
+def _first_polynomial(matrix: Matrix, blocks: range) -> int:
+    return 1 + blocks.start * matrix.shape[0]
 
 
 def _encrypt(encryptor: rlwe.Encryptor, ours: Matrix, blocks: range) -> Words:
-    shares, first = read_blocks(ours, blocks), 1 + blocks.start * ours.shape[0]
-    return encryptor.encrypt_blocks(first, shares.reshape(-1, N)).reshape(shares.shape)
+    shares = read_blocks(ours, blocks)
+    ciphertexts = encryptor.encrypt_blocks(_first_polynomial(ours, blocks), shares.reshape(-1, N))
+    return ciphertexts.reshape(shares.shape)
 
 
 def _combine(
-    seed: bytes,
-    key: bytes,
+    replies: Replies,
     zero: Words,
+    c: Words,
     ours: Matrix,
     weights: Words,
     blocks: range,
-    c: Words,
     scratch: Path,
 ) -> tuple[Path, Path]:
-    width, reply = ours.shape[0], np.empty((2, len(weights), len(blocks), N), np.uint64)
-    shares = np.empty(reply.shape[1:], np.uint64)
-    zeros = ring.forward(ring.signed_limbs(np.stack([rlwe.public_polynomial(seed, 0), zero]), 32))
-    for i, (block, own) in enumerate(zip(blocks, read_blocks(ours, blocks), strict=True)):
-        secrets = Stream(derive(key, "hiding"), block)
-        public = np.stack(
-            [rlwe.public_polynomial(seed, 1 + block * width + j) for j in range(width)]
-        )
-        reply[:, :, i] = ring.from_limbs(
-            zeros[:, :, None] * ring.forward(secrets.ternary(len(weights), N)), 32
-        )
-        mask = secrets.words(len(weights), N)
-        reply[0, :, i] += _weighted(weights, public) + secrets.noise(len(weights), N).view(
-            np.uint64
-        )
-        reply[1, :, i] += _weighted(weights, c[i]) + mask
-        shares[:, i] = _weighted(weights, own) - mask
-    return store(scratch, reply), store(scratch, shares)
-
-
-def _weighted(weights: Words, rows: Words) -> Words:
-    sums: Words = np.einsum("sj,jn->sn", weights, rows)  # on integers, quicker than @
-    return sums
+    """Files of one chunk's reply, and of our shares."""
+    mask = Stream(derive(replies.key, "mask"), blocks.start).words(len(blocks), len(weights), N)
+    first = _first_polynomial(ours, blocks)
+    reply = evaluation.weighted_sums(zero, first, c, weights, replies, mask)
+    own = np.stack([evaluation.weighted(weights, block) for block in read_blocks(ours, blocks)])
+    return store(scratch, reply), store(scratch, own + mask)
 
 
 def _decrypt(encryptor: rlwe.Encryptor, reply: Words, scratch: Path) -> Path:
-    return store(scratch, encryptor.decrypt(*reply.reshape(2, -1, N)))
+    r, v = reply.reshape(2, -1, N)
+    return store(scratch, encryptor.decrypt(r, v))

@@ -10,45 +10,57 @@ What the participant's noise adds on average comes off its a·ln a.
 
 A bin that is rare on both sides must add nothing, though neither knows the other's rare bins.
 So u is followed by -u, and v by v, each masked to its owner's rare bins.
+
+The initiator learns each rounded PSI, and no term for a single bin. The participant learns nothing.
 """
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from fedscreen.arrays import Array, Bools, Floats, Ints, Words
+from fedscreen.arrays import Bools, Floats, Ints
 from fedscreen.crypto.ring import N
 from fedscreen.errors import ProtocolError
+from fedscreen.link.steps import Step
 from fedscreen.mpc import product
-from fedscreen.mpc.comparison import InWords, Window, comparer_of
+from fedscreen.mpc.blocks import Reader
+from fedscreen.mpc.comparison import Window, comparer_of
+from fedscreen.mpc.private import Private, held
 from fedscreen.mpc.session import Session
+from fedscreen.mpc.words import WordShares
 from fedscreen.stats.divergence import Histogram
+
+ROUNDED_PSI = Step("rounded PSI", "participant", "each PSI, rounded", opens=("stability",))
 
 Side = tuple[Histogram, Bools]  # and which of its bins are rare
 
 # The product holds values under 64. With this many rows in each histogram a PSI is under 60.
 LEAST_ROWS = 50
 _MOST = 60
-_BITS = 57
+_BITS = 57  # so that ±2^6 fills a word
 _BALANCE = np.array([[1], [64], [1], [64]])  # moves precision to where v is rounded
 _ENTRIES = 8  # for each bin
-_BATCH_BINS, _BATCH_PAIRS = 1 << 14, 1 << 11
+_BATCH_BINS = 1 << 14  # 32 blocks of rows in one product
+_BATCH_PAIRS = 1 << 11  # in one circuit
+_FRACTION_BITS = 20  # of the last decimal, that the circuit adds before it rounds
 _MOST_ENCRYPTED = 16  # columns; this keeps an evaluator's column within its norm
 _STAGE = "PSI under secret sharing"
 
 
 def initiate(session: Session, expected: Sequence[Side], decimals: int) -> list[float]:
     """One PSI for each of our histograms, against the participant's in the same position."""
-    results, unit_bits = list[float](), (10**decimals).bit_length()
+    results: list[float] = []
     for batch, width in _batches(session, expected):
         # At this scale, a power of two is a unit of the last decimal.
-        vectors = [_expected_vector(*side) * 10**decimals / 2**unit_bits for side in batch]
-        x = _Grid(vectors, np.arange(len(batch)) % width)
-        share = product.encrypt(
-            session, x, -(-len(batch) // width), _fixed(decimals)
-        ).for_arithmetic()
-        results += _rounded(session, share.T.reshape(-1)[: len(batch)], decimals).tolist()
+        scale = 10**decimals / 2 ** _unit_bits(decimals)
+        x = _grid(
+            [_expected_vector(*side) * scale for side in batch], np.arange(len(batch)) % width
+        )
+        shares = product.encrypt(session, x, -(-len(batch) // width), _fixed(decimals)).unopened
+        units = _open_rounded(session, shares.transpose().reshape(-1)[: len(batch)], decimals)
+        results += (held(units) / 10.0**decimals).tolist()
     if not all(abs(psi) < _MOST for psi in results):
         raise ProtocolError("a PSI is impossible")
     return [max(psi, 0.0) for psi in results]
@@ -58,23 +70,28 @@ def participate(session: Session, actual: Sequence[Side], decimals: int) -> None
     """Our histograms, each with the initiator's bins. We learn nothing."""
     fixed = _fixed(decimals)
     for batch, width in _batches(session, actual):
-        y = _Grid([_actual_vector(*side, fixed) for side in batch], np.arange(len(batch)) // width)
-        share = product.evaluate(session, y, width, fixed).for_arithmetic()
-        _rounded(session, share.reshape(-1)[: len(batch)], decimals)
+        y = _grid([_actual_vector(*side, fixed) for side in batch], np.arange(len(batch)) // width)
+        shares = product.evaluate(session, y, width, fixed).unopened
+        _open_rounded(session, shares.reshape(-1)[: len(batch)], decimals)
 
 
 def _fixed(decimals: int) -> product.FixedPoint:
     """The coarser v is, the less encryption adds, and the more surely a PSI repeats."""
     y_bits = 8 + 2 * decimals
-    return product.FixedPoint(_BITS - y_bits, y_bits, rounded_bits=0, x_norm=2**50, y_norm=2**31)
+    return product.FixedPoint(x_bits=_BITS - y_bits, y_bits=y_bits, x_norm=2**50, y_norm=2**31)
 
 
-def _rounded(session: Session, shares: Words, decimals: int) -> Floats:
-    comparer, unit_bits = comparer_of(session), (10**decimals).bit_length()
-    bits = _BITS - unit_bits
-    halfway = InWords(shares + np.uint64(session.initiating << bits - 1), bits)
-    with comparer.circuit("rounded PSI"):
-        return comparer.floors(halfway, Window(63 - bits, 20)) / 10.0**decimals
+def _unit_bits(decimals: int) -> int:
+    return int(10**decimals).bit_length()
+
+
+def _open_rounded(session: Session, shares: WordShares, decimals: int) -> Private[Ints]:
+    """Each PSI in whole units of its last decimal."""
+    comparer = comparer_of(session)
+    in_units = WordShares(shares.raw, shares.bits - _unit_bits(decimals))
+    halfway = in_units.plus(0.5 if session.initiating else None)
+    with comparer.circuit(ROUNDED_PSI):
+        return comparer.open_floors(halfway, Window(63 - in_units.bits, _FRACTION_BITS))
 
 
 def _expected_vector(histogram: Histogram, is_rare: Bools) -> Floats:
@@ -99,20 +116,21 @@ def _batches(session: Session, histograms: Sequence[Side]) -> Iterator[tuple[lis
         batch.append(side)
         bins += len(side[1])
         if bins >= _BATCH_BINS or len(batch) == _BATCH_PAIRS or done == len(histograms):
+            # An encrypted column costs its blocks, and one of the evaluator's a block of reply.
             width = round(math.sqrt(len(batch) / (2 + _ENTRIES * bins // N)))
             yield batch, min(max(width, 1), _MOST_ENCRYPTED)
             session.observer.progress(_STAGE, done, len(histograms))
-            batch, bins = [], 0
+            batch = []
+            bins = 0
 
 
-class _Grid:
-    """Many inner products in one: each pair of columns, one a side, shares rows of its own."""
+def _grid(vectors: list[Floats], columns: Ints) -> Reader:
+    """Many inner products in one: each vector has rows of its own, in the column that is given."""
+    values = np.concatenate(vectors)
+    column_of = np.repeat(columns, [len(vector) for vector in vectors])
+    return Reader((int(columns.max()) + 1, len(values)), partial(_read_grid, values, column_of))
 
-    def __init__(self, vectors: list[Floats], columns: Ints) -> None:
-        self._values = np.concatenate(vectors)
-        self._columns = np.repeat(columns, [len(vector) for vector in vectors])
-        self.shape = (int(columns.max()) + 1, len(self._values))
 
-    def __getitem__(self, at: tuple[slice, slice]) -> Array:
-        wanted = np.arange(self.shape[0])[at[0], None]
-        return np.where(wanted == self._columns[at[1]], self._values[at[1]], 0.0)
+def _read_grid(values: Floats, column_of: Ints, columns: slice, rows: slice) -> Floats:
+    wanted = np.arange(columns.start, columns.stop)[:, None]
+    return np.where(wanted == column_of[rows], values[rows], 0.0)

@@ -1,7 +1,12 @@
-"""Each side's part of every row's cell, for scores that are weighted sums of shared WOE columns.
+"""Each side's part of every row's score band, for scores that are weighted sums of shared WOE.
 
-Both sides cut their shares, which rounds a score at random, by the participant's low bits. It draws
-those with its noise, so that a rehearsal can repeat, and moves the rest of its share across.
+`mpc.weighted_sum` shares the scores, at a scale where the top bits of a word are the band. Both
+sides keep only those bits of their shares, which rounds a score at random, by the participant's low
+bits. It draws those with its noise, so that a rehearsal can repeat. So it takes a new share, and
+sends the difference from its old one, which the new share's fresh top bits keep uniform there.
+
+Neither party learns anything: the initiator's own share stays uniform in the band, and below that
+it is masked by low bits that only the participant knows.
 """
 
 from collections.abc import Sequence
@@ -9,62 +14,65 @@ from pathlib import Path
 
 import numpy as np
 
-from fedscreen.arrays import Bytes, Floats
+from fedscreen.arrays import Bytes, Floats, Words
 from fedscreen.crypto.randomness import Stream
-from fedscreen.mpc import top_bytes, weighted_sum
+from fedscreen.link.steps import Step
+from fedscreen.mpc import top_bytes, weighted_sum, words
+from fedscreen.mpc.private import held
 from fedscreen.mpc.session import Session
 from fedscreen.privacy.noise import Noise
-from fedscreen.protocols.gain.ranking import CELL_BITS
+from fedscreen.protocols.gain.ranking import BAND_BITS
 from fedscreen.protocols.match.row_order import RowOrder
-from fedscreen.protocols.matrix.woe_matrix import WoeMatrix
+from fedscreen.protocols.matrix.woe_matrix import WoeMatrix, WoeShares
 from fedscreen.store.scratch import fetch, store
 
-_BITS = 64 - CELL_BITS
-_MOVED_BYTES = 4
+MOVED_SCORES = Step("moved scores", "participant", "the difference between two of its shares")
+
+_BITS = 64 - BAND_BITS  # the scale of a score that is measured in bands
+_MOVED_BYTES = 4  # which leaves 2^-25 of a band
+_OWN_BITS = 32  # the scale that an own part is rounded to
 
 
 def initiate(
     session: Session,
-    matrix: WoeMatrix,
+    matrix: WoeShares | WoeMatrix,
     weights: Floats,
     rows: RowOrder,
     own_parts: Sequence[Floats],
 ) -> list[Bytes]:
-    """For each model, this side's part in these rows. Weights and own parts are in cells."""
-    whole = (
-        np.rint(weights * 2.0 ** (_BITS - matrix.precision.value_bits))
-        .astype(np.int64)
-        .view(np.uint64)
-    )
-    files = weighted_sum.initiate(session, matrix.values, whole, matrix.precision.word_bytes)
-    parts, is_filled = [], fetch(rows.mask, bool)
+    """For each model, this side's part in these rows. Weights and own parts are in bands."""
+    precision = matrix.precision
+    whole = words.encode(weights, _BITS - precision.value_bits)
+    scores = weighted_sum.initiate(session, held(matrix.values), whole, precision.word_bytes)
+    is_filled = fetch(rows.mask, bool)
+    parts = []
     for model, own in enumerate(own_parts):
-        shares = np.concatenate(
-            [fetch(path, "<u8").reshape(len(whole), -1)[model] for path in files]
-        )
-        moved = top_bytes.receive(session.channel, "moved scores", (rows.positions,), _MOVED_BYTES)
-        # Cutting both shares loses a carry, which is one cell less the fraction on average.
-        added = np.rint((own + 1) % 2**CELL_BITS * 2.0**32).astype(np.uint64) << np.uint64(
-            _BITS - 32
-        )
-        shares = (shares[: rows.positions] + moved)[is_filled] + added
-        parts.append((shares >> np.uint64(_BITS)).astype(np.uint8))
+        moved = top_bytes.receive(session.channel, MOVED_SCORES, (rows.positions,), _MOVED_BYTES)
+        shares = (scores[model : model + 1, :][0] + moved)[is_filled]
+        # Cutting both shares loses a carry, which is one band less the fraction on average.
+        added = words.encode((own + 1) % 2**BAND_BITS, _OWN_BITS) << np.uint64(_BITS - _OWN_BITS)
+        parts.append(_top_bits(shares + added))
     return parts
 
 
 def participate(
-    session: Session, matrix: WoeMatrix, row_order: RowOrder, models: int, noise: Noise
+    session: Session, matrix: WoeShares | WoeMatrix, row_order: RowOrder, models: int, noise: Noise
 ) -> list[Path]:
-    """For each model, a file of this side's part in every place."""
-    files = weighted_sum.participate(session, matrix.values, models, matrix.precision.word_bytes)
-    parts, is_filled, rows = [], fetch(row_order.mask, bool), row_order.rows()
+    """For each model, a file of this side's part in every position."""
+    word_bytes = matrix.precision.word_bytes
+    scores = weighted_sum.participate(session, held(matrix.values), models, word_bytes)
+    is_filled = fetch(row_order.mask, bool)
+    rows = row_order.rows()
+    parts = []
     for model in range(models):
-        shares = np.concatenate([fetch(path, "<u8").reshape(models, -1)[model] for path in files])
         kept = Stream.fresh().words(row_order.positions)
-        low = noise.of("rounding", model).words(rows.max() + 1)[rows] >> np.uint64(CELL_BITS)
-        kept[is_filled] = kept[is_filled] << np.uint64(_BITS) | low
-        top_bytes.send(
-            session.channel, "moved scores", shares[: row_order.positions] - kept, _MOVED_BYTES
-        )
-        parts.append(store(session.workers.scratch, (kept >> np.uint64(_BITS)).astype(np.uint8)))
+        low = noise.of("rounding", model).words(rows.max() + 1)[rows] >> np.uint64(BAND_BITS)
+        kept[is_filled] = (kept[is_filled] << np.uint64(_BITS)) | low
+        moved = scores[model : model + 1, :][0] - kept
+        top_bytes.send(session.channel, MOVED_SCORES, moved, _MOVED_BYTES)
+        parts.append(store(session.workers.scratch, _top_bits(kept)))
     return parts
+
+
+def _top_bits(shares: Words) -> Bytes:
+    return (shares >> np.uint64(_BITS)).astype(np.uint8)

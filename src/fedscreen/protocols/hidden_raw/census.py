@@ -17,13 +17,17 @@ from fedscreen.arrays import Bools, Floats, Ints, Words
 from fedscreen.config.limits import MAX_FEATURES, MAX_SPECIAL_CODES
 from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import Message
-from fedscreen.mpc import tallies
+from fedscreen.mpc import old_tallies as tallies
+from fedscreen.mpc.cell_product import Codes, Encryptor, Evaluator
 from fedscreen.mpc.comparison import comparer_of
+from fedscreen.mpc.old_tallies import Runs
+from fedscreen.mpc.product import COUNTS
 from fedscreen.mpc.session import Session
-from fedscreen.mpc.tallies import Runs
 from fedscreen.privacy import promise
-from fedscreen.protocols import bin_counts
-from fedscreen.protocols.match.row_order import RowOrder
+from fedscreen.protocols.bin_counts import REPLY_BYTES
+from fedscreen.protocols.bin_counts import STAGE as _STAGE
+from fedscreen.protocols.hidden_raw.strata import Pooling as Pooling
+from fedscreen.protocols.match.row_order import Mask, RowOrder
 from fedscreen.stats.bins import MAX_LEVELS
 
 _SINGLE, _MIXED, _EXTREME, _INFINITE, _ABSENT = range(5)
@@ -91,25 +95,6 @@ class Cells:
     pattern: bytes = b""  # equal for numbers that are finite in the same rows
 
 
-@dataclass(frozen=True)
-class Pooling:
-    """Of a text feature's levels, those too small to stand alone and the one that they join."""
-
-    leaving: Bools
-    into: Bools
-
-    @property
-    def standing(self) -> Bools:
-        return ~self.leaving | self.into
-
-    @property
-    def columns(self) -> Bools:
-        """Each level that stands has a column, but for the last."""
-        columns = self.standing
-        columns[np.flatnonzero(columns)[-1]] = False
-        return columns[:-1]
-
-
 class Census:
     """Both parties make the same calls. The participant's arguments and answers are void."""
 
@@ -135,9 +120,7 @@ class Census:
             session.channel.send(ParticipantCells(self.shapes))
         self._runs = runs = Runs([len(shape.kinds) for shape in self.shapes])
         self._kinds = np.concatenate([np.empty(0, int), *(shape.kinds for shape in self.shapes)])
-        self._exact = bin_counts.tally(
-            session, row_order, [cells.path for cells in ours], runs, rows
-        )
+        self._exact = tally(session, row_order, [cells.path for cells in ours], runs, rows)
         self._counts = self._exact + tallies.of(
             np.concatenate([c.noise for c in ours]) if ours else 0
         )
@@ -254,3 +237,22 @@ def _is_sound(shape: CellShape) -> bool:
         is_plain = shape.mixed < 2 and not (shape.extreme or shape.infinite)
         return is_plain and shape.width <= MAX_LEVELS
     return bool(shape.usable.any() or not shape.has_support)
+
+
+def tally(
+    session: Session, row_order: RowOrder, codes: Sequence[Path], runs: Runs, rows: int
+) -> Words:
+    """Shares of the matched rows in each cell. A run's last follows from the others."""
+    table, lengths = np.zeros((len(runs.owners), 1), np.uint64), runs.lengths.tolist()
+    is_last = runs.within == runs.lengths[runs.owners] - 1
+    if session.initiating and not is_last.all():
+        sizes = [length - 1 for length in lengths if length > 1]
+        table[~is_last] = Encryptor(session, sizes, REPLY_BYTES).share(
+            Mask(row_order), COUNTS, _STAGE
+        )
+    elif not is_last.all():
+        files = [Codes(path, n - 1) for path, n in zip(codes, lengths, strict=True) if n > 1]
+        end = Evaluator(session, files, row_order.positions, REPLY_BYTES, _STAGE)
+        table[~is_last] = end.share(1, COUNTS)
+    table[is_last] = tallies.private(session, [rows]) - runs.sums(table)
+    return table[:, 0]

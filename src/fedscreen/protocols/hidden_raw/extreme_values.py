@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscreen.arrays import Array, Bools, Floats, Ints, Words
-from fedscreen.mpc import product, tallies
+from fedscreen.mpc import old_tallies as tallies
+from fedscreen.mpc import product
 from fedscreen.mpc.comparison import Window, comparer_of
 from fedscreen.mpc.product import Matrix
 from fedscreen.mpc.session import Session

@@ -9,43 +9,56 @@ product give their sums of products over the match. Every column is then
 which centres it and puts a blank at the mean. A level is a value whose presence is itself and all
 later levels, so a text's columns come out orthogonal. Last, each is divided by its length. Means
 and lengths stay shares, and a column that is not wanted becomes zero.
+
+The initiator learns which numbers are blank together, and both divisors under a blind. The
+participant learns nothing.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
-from fedscreen.arrays import Bools, Words
+from fedscreen.arrays import Bools
 from fedscreen.config.limits import MAX_FEATURES
 from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import Message
-from fedscreen.mpc import masked_gram, product, tallies
-from fedscreen.mpc.compaction import times_flags
+from fedscreen.mpc import masked_gram, tallies
+from fedscreen.mpc.blocks import Matrix
+from fedscreen.mpc.flags import times_flags
 from fedscreen.mpc.oblivious import TRANSFERS
-from fedscreen.mpc.product import Matrix
+from fedscreen.mpc.private import Private, derived, held
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import LIFT_BYTES, Arithmetic, Shared
 from fedscreen.mpc.tallies import Runs
+from fedscreen.mpc.words import WordShares
 from fedscreen.protocols import bin_counts
-from fedscreen.protocols.hidden_raw import extreme_values
-from fedscreen.protocols.hidden_raw.census import Cells, CellShape, Pooling
-from fedscreen.protocols.match.row_order import Mask, RowOrder
-from fedscreen.protocols.matrix import slots
-from fedscreen.protocols.matrix.stored import Stored
-from fedscreen.protocols.vif.method import Layout
+from fedscreen.protocols.hidden_raw import moments
+from fedscreen.protocols.hidden_raw.moments import BLINDED_COUNTS
+from fedscreen.protocols.hidden_raw.old_hidden_matrix import HiddenMatrix as HiddenMatrix
+from fedscreen.protocols.hidden_raw.strata import (
+    GUARDS,
+    Pooling,
+    Strata,
+    StrataShape,
+    StratumCounts,
+)
+from fedscreen.protocols.matrix import shared_matrix, slot_filling, stored
+from fedscreen.protocols.matrix.layout import Layout
 from fedscreen.protocols.vif.pivots import Roots, to_unit_length
 
 _GROWN_BITS = 4  # each raw part is lifted at 2^4 times its size, to keep the digits of short ones
-_CROSS_ERROR = 1.1e-9
-_STAGE = "Encrypted product"
+_CROSS_ERROR = 1.1e-9  # the deviation of `product.CORRELATIONS`, as measured
+_STAGE = "Centring in shares"
 
 
 class ParticipantPatterns(Message, frozen=True):
     """For each number, which pattern of presence it has. Features often have theirs in common."""
+
+    opens = GUARDS
 
     patterns: Annotated[
         tuple[Annotated[int, Meta(ge=0, le=MAX_FEATURES)], ...], Meta(max_length=MAX_FEATURES)
@@ -54,182 +67,239 @@ class ParticipantPatterns(Message, frozen=True):
 
 @dataclass(frozen=True)
 class Choices:
-    """The initiator's private part. It names only the chosen features."""
+    """What the initiator has decided, in private, about some of the participant's features."""
 
-    tamed: frozenset[int]  # numbers whose extreme values did not match, so can be left out
+    without_extremes: frozenset[int]  # numbers whose extreme values did not match, so can go
     poolings: Mapping[int, Pooling]
     columns: Mapping[int, Bools]  # which of a feature's are wanted
 
+    @property
+    def tamed(self) -> frozenset[int]:
+        """OLD FORM."""
+        return self.without_extremes
 
-class HiddenMatrix:
-    """Both parties make the same calls."""
+    def only(self, chosen: Collection[int]) -> "Choices":
+        """For these features, and no others."""
+        return self.renamed({feature: feature for feature in chosen})
 
-    def __init__(
-        self,
-        session: Session,
-        row_order: RowOrder,
-        shapes: Mapping[int, CellShape],
-        ours: Mapping[int, Cells],
-    ) -> None:
-        """`shapes` are of the offered features, and `ours` are the participant's cells of those."""
-        self._session, self._arithmetic = session, session.once(Arithmetic)
-        self._row_order, self._shapes, self._ours = row_order, shapes, ours
-        self._numbers = [f for f, shape in shapes.items() if not shape.is_text]
-        if session.initiating:
-            patterns = session.channel.receive(ParticipantPatterns).patterns
-            if len(patterns) != len(self._numbers) or set(patterns) != set(
-                range(len(set(patterns)))
-            ):
-                raise ProtocolError("the patterns do not fit the features")
-        else:
-            known: dict[bytes, int] = {}
-            patterns = tuple(known.setdefault(ours[f].pattern, len(known)) for f in self._numbers)
-            session.channel.send(ParticipantPatterns(patterns))
-        self._patterns = dict(zip(self._numbers, patterns, strict=True))
-
-    def share(
-        self, own: Matrix | None, offered: Layout, layout: Layout, choices: Choices
-    ) -> tuple[Shared, Shared]:
-        """The participant's rows of the matrix: against the initiator's columns, and its own."""
-        session, arithmetic, split = self._session, self._arithmetic, layout.width("initiator")
-        raw, width = self._raw(), self._places()[1]
-        table = masked_gram.share(session, raw or Mask(self._row_order), width, _STAGE)
-        if split:
-            others = width if session.initiating else split
-            found = product.multiply(
-                session, own or raw or Mask(self._row_order), others, product.CORRELATIONS, _STAGE
-            )
-            cross = found.for_arithmetic()
-            table = np.hstack([cross.T if session.initiating else cross, table])
-
-        session.observer.progress("Centring in shares", 0, 1)
-        rows = self._values_and_presences(table, offered, layout, choices)
-        corner = self._values_and_presences(rows[:, split:].T, offered, layout, choices)
-        cross_part = arithmetic.lift(rows[:, :split], masked_gram.BITS - _GROWN_BITS)
-        gram = arithmetic.lift(corner, masked_gram.BITS - 2 * _GROWN_BITS)
-        wanted, size = _wanted_columns(layout, choices), layout.width("participant")
-        each = np.arange(size)
-
-        rows_present = Roots(session, "blinded counts", gram[size + each, size + each], wanted)
-        means = rows_present.divide(rows_present.divide(gram[each, size + each]))
-        both = Shared.concatenate([cross_part, gram])
-        both = both[:size] - arithmetic.times(both[size:], means)
-        gram = both[:, split:].transpose()
-        gram = gram[:size] - arithmetic.times(gram[size:], means)
-
-        scaled = to_unit_length(session, both[:, :split], gram, wanted)
-        session.observer.progress("Centring in shares", 1, 1)
-        return scaled
-
-    def _places(self) -> tuple[dict[int, list[int]], int]:
-        """Where each feature's parts are in W, and its width.
-
-        Levels come last, since an entry's noise follows the later part, and levels are short.
-        """
-        shapes, places, at = self._shapes, {}, 0
-        for f in self._numbers:
-            places[f], at = [at, at + shapes[f].extreme], at + 1 + shapes[f].extreme
-        for f, pattern in self._patterns.items():
-            places[f].append(at + pattern)
-        at += len(set(self._patterns.values()))
-        for f, shape in shapes.items():
-            if shape.is_text:
-                places[f], at = list(range(at, at + shape.width + 1)), at + shape.width + 1
-        return places, at
-
-    def _raw(self) -> Stored | None:
-        if self._session.initiating:
-            return None
-        numbers = [self._ours[f] for f in self._numbers]
-        patterns = {cells.pattern: cells for cells in numbers}.values()
-        # A power of two, so that levels are not rounded.
-        level = 1 / level_unit(self._row_order.positions)
-        return Stored.of(
-            [
-                *((version.path, None) for cells in numbers for version in cells.versions),
-                *(
-                    (c.path, c.shape.usable[None] / math.sqrt(c.versions[0].present))
-                    for c in patterns
-                ),
-                *(
-                    (c.path, np.where(c.shape.levels, level, 0.0))
-                    for c in self._ours.values()
-                    if c.shape.is_text
-                ),
-            ],
-            self._row_order.positions,
+    def renamed(self, names: Mapping[int, int]) -> "Choices":
+        """For the features that are named, under their new numbers."""
+        return Choices(
+            without_extremes=frozenset(names[f] for f in self.without_extremes if f in names),
+            poolings={names[f]: pooling for f, pooling in self.poolings.items() if f in names},
+            columns={names[f]: wanted for f, wanted in self.columns.items() if f in names},
         )
 
-    def _values_and_presences(
-        self, table: Words, offered: Layout, layout: Layout, choices: Choices
-    ) -> Words:
-        """From a row for each part to a value for each column of a slot, and then its presence."""
-        session, places = self._session, self._places()[0]
-        if twins := [f for f in self._numbers if self._shapes[f].extreme]:
-            table, (whole, tame, _) = table.copy(), np.array([places[f] for f in twins]).T
-            flags = np.isin(twins, list(choices.tamed))
-            table[whole] += times_flags(self._arithmetic, table[tame] - table[whole], flags)
 
-        # A number goes as two levels that add up to its presence.
-        def levels(f: int) -> Words:
-            rows = table[places[f]]
-            return rows if self._shapes[f].is_text else np.stack([rows[0], rows[2] - rows[0]])
+class _Parts:
+    """Where each feature's parts are in W, which is public.
 
-        blocks = {f: levels(f) for f in offered.participant}
-        rows = slots.fill(self._arithmetic, blocks, offered, layout, choices.columns.keys())
-        runs = Runs([width + 1 for width in layout.participant.values()])
-        if any(shape.is_text for shape in self._shapes.values()):
-            leaving, into = np.zeros((2, len(rows)), bool)
-            for f, start in zip(layout.participant, runs.starts, strict=True):
-                if pooling := choices.poolings.get(f):
-                    run = slice(start, start + len(pooling.into))
-                    leaving[run], into[run] = pooling.leaving, pooling.into
-            rows = tallies.move(session, rows, runs, leaving, into)
-        presences = runs.sums(rows)[runs.owners] - runs.running(rows) + rows
-        has_column = runs.within < runs.lengths[runs.owners] - 1
-        return np.vstack([rows[has_column], presences[has_column]])
+    First come the numbers' values, then their patterns of presence, and last the levels, since an
+    entry's noise follows the later part and levels are short.
+    """
+
+    def __init__(self, shapes: Mapping[int, StrataShape], patterns: Mapping[int, int]) -> None:
+        self.whole: dict[int, int] = {}
+        self.without_extremes: dict[int, int] = {}
+        self.levels: dict[int, slice] = {}
+        self.width = 0
+        for feature in patterns:
+            self.whole[feature] = self._take(1).start
+            if shapes[feature].extreme:
+                self.without_extremes[feature] = self._take(1).start
+        first = self._take(len(set(patterns.values()))).start
+        self.presence = {feature: first + pattern for feature, pattern in patterns.items()}
+        for feature, shape in shapes.items():
+            if shape.is_text:
+                self.levels[feature] = self._take(shape.width + 1)
+
+    def _take(self, count: int) -> slice:
+        self.width += count
+        return slice(self.width - count, self.width)
+
+
+def share(
+    session: Session,
+    counts: StratumCounts,
+    *,
+    names: Mapping[int, int],
+    own: Private[Matrix],
+    offered: Layout,
+    layout: Layout,
+    choices: Private[Choices],
+) -> tuple[Shared, Shared]:
+    """The participant's rows of the matrix: against the initiator's columns `own`, and its own.
+
+    `counts` and `choices` number features as in the offer, and `names` gives those of the layouts.
+    """
+    arithmetic = session.once(Arithmetic)
+    split = layout.width("initiator")
+    size = layout.width("participant")
+    shapes = {name: counts.shapes[f] for f, name in names.items()}
+    strata = derived(counts.ours, lambda ours: {name: ours[f] for f, name in names.items()})
+    choices = choices and choices.renamed(names)
+    parts = _Parts(shapes, _patterns(session, shapes, strata))
+
+    if strata is None:
+        ours = held(own)
+        mask = counts.row_order.mask_column()
+        products = masked_gram.initiate(session, mask, parts.width, "Encrypted product")
+    else:
+        ours = _raw_parts(list(strata.values()), counts.row_order.positions)
+        products = masked_gram.participate(session, ours, "Encrypted product")
+    with_own = shared_matrix.cross_products(session, ours, split, parts.width)
+
+    session.observer.progress(_STAGE, 0, 1)
+    table = WordShares.concatenate([with_own, products], axis=1)
+    rows = _values_and_presences(session, table, parts, offered, layout, choices)
+    columns = rows[:, split:].transpose()
+    corner = _values_and_presences(session, columns, parts, offered, layout, choices)
+    cross = arithmetic.lift(WordShares(rows[:, :split].raw, rows.bits - _GROWN_BITS))
+    gram = arithmetic.lift(WordShares(corner.raw, corner.bits - 2 * _GROWN_BITS))
+
+    wanted = derived(choices, lambda choices: _wanted_columns(layout, choices))
+    values = np.arange(size)
+    presences = size + values
+    by_root = Roots(session, BLINDED_COUNTS, gram[presences, presences], wanted)
+    means = by_root.divide(by_root.divide(gram[values, presences]))
+
+    def centred(x: Shared) -> Shared:
+        return x[:size] - arithmetic.times(x[size:], means)
+
+    both = centred(Shared.concatenate([cross, gram]))
+    scaled = to_unit_length(session, both[:, :split], centred(both[:, split:].transpose()), wanted)
+    session.observer.progress(_STAGE, 1, 1)
+    return scaled
+
+
+def error(
+    number_fractions: Sequence[float],
+    level_fractions: Sequence[float],
+    level_rows: int,
+    positions: int,
+) -> float:
+    """The worst correlation's deviation, from the least that the match holds of each column.
+
+    An error in W grows by the factor that brings a column back to length 1 in the match.
+    """
+    of_numbers = min(number_fractions, default=math.inf) ** -0.5
+    of_levels = min(level_fractions, default=math.inf) ** -0.5
+    # Once it is centred, the smallest level has a squared length of at least half its rows.
+    of_smallest = _level_unit(positions) * math.sqrt(2 / level_rows) if level_fractions else 0
+    noise = masked_gram.NOISE * max(of_numbers**2, of_smallest * of_levels)
+    rounding = masked_gram.ROUNDING * of_numbers
+    return float(noise + rounding + _CROSS_ERROR * max(of_numbers, of_smallest))
+
+
+def traffic(offered: Layout, layout: Layout, positions: int, is_most: bool) -> int:
+    """The bytes of `share` and of the steps that lead up to it: the most, or else the least."""
+    split = layout.width("initiator")
+    columns = layout.width("participant")
+    features = len(offered.participant)
+    numbers = sum(width == 1 for width in offered.participant.values())
+    offered_width = offered.width("participant")
+    parts = offered_width + features
+    strata = offered_width - numbers
+    if is_most:
+        strata += 12 * numbers  # each has about so many common values, and blanks of its own
+    else:
+        parts -= max(numbers - 1, 0)  # all have one pattern of presence
+    total = (
+        bin_counts.traffic(1, strata, positions) + 25_000 * features
+    )  # measured, of its circuits
+    total += moments.traffic(numbers, offered_width, positions)
+    total += masked_gram.traffic(parts, positions)
+    total += shared_matrix.cross_traffic(split, parts, positions)
+    total += slot_filling.traffic(offered, layout, split + parts + 2 * columns, more_rows=1)
+    total += 2 * columns * (split + 2 * columns) * LIFT_BYTES
+    # Centring and scaling, with about 200 bytes for each transfer to commit to the factors.
+    return total + columns * TRANSFERS * (4 * split + 10 * columns + 200)
+
+
+def _patterns(
+    session: Session, shapes: Mapping[int, StrataShape], ours: Private[Mapping[int, Strata]]
+) -> dict[int, int]:
+    """Each number's pattern of presence, which the participant numbers from 0 and tells."""
+    numbers = [feature for feature, shape in shapes.items() if not shape.is_text]
+    if ours is None:
+        patterns = session.channel.receive(ParticipantPatterns).patterns
+        distinct = set(patterns)
+        if len(patterns) != len(numbers) or distinct != set(range(len(distinct))):
+            raise ProtocolError("the patterns do not fit the features")
+    else:
+        known: dict[bytes, int] = {}
+        patterns = tuple(known.setdefault(ours[f].pattern, len(known)) for f in numbers)
+        session.channel.send(ParticipantPatterns(patterns))
+    return dict(zip(numbers, patterns, strict=True))
+
+
+def _raw_parts(features: Sequence[Strata], positions: int) -> Matrix:
+    """The participant's W, in the order of `_Parts`. No part is longer than 1."""
+    numbers = [strata for strata in features if not strata.shape.is_text]
+    parts: list[stored.Part] = [(v.path, None) for strata in numbers for v in strata.versions]
+    for strata in {strata.pattern: strata for strata in numbers}.values():
+        presence = strata.shape.usable[None] / math.sqrt(strata.versions[0].present)
+        parts.append((strata.path, presence))
+    for strata in features:
+        if strata.shape.is_text:
+            parts.append((strata.path, strata.shape.levels / _level_unit(positions)))
+    return stored.columns(parts, positions)
+
+
+def _level_unit(positions: int) -> int:
+    """No 0/1 column is longer than this. It is a power of two, so that levels are not rounded."""
+    return 1 << math.isqrt(positions - 1).bit_length()
+
+
+def _values_and_presences(
+    session: Session,
+    table: WordShares,
+    parts: _Parts,
+    offered: Layout,
+    layout: Layout,
+    choices: Private[Choices],
+) -> WordShares:
+    """From a row for each part to one for each column in the slots, and then for its presence."""
+    arithmetic = session.once(Arithmetic)
+    if features := list(parts.without_extremes):
+        whole = [parts.whole[f] for f in features]
+        changes = table[list(parts.without_extremes.values())] - table[whole]
+        flags = derived(choices, lambda choices: np.isin(features, list(choices.without_extremes)))
+        table = table.linear(np.copy)
+        table[whole] += times_flags(arithmetic, changes, flags)
+
+    def as_levels(feature: int) -> WordShares:
+        """A number goes as two levels that add up to its presence."""
+        if feature in parts.levels:
+            return table[parts.levels[feature]]
+        value = table[None, parts.whole[feature]]
+        return WordShares.concatenate([value, table[None, parts.presence[feature]] - value])
+
+    blocks = {feature: as_levels(feature) for feature in offered.participant}
+    chosen = derived(choices, lambda choices: choices.columns.keys())
+    rows = slot_filling.fill(arithmetic, blocks, offered, layout, chosen)
+    runs = Runs([width + 1 for width in layout.participant.values()])
+    if parts.levels:
+        pooling = derived(choices, lambda choices: _pooling_of_slots(layout, choices))
+        rows, pools = tallies.gather(session, rows, runs, derived(pooling, lambda p: p.leaving))
+        rows = tallies.pour(session, rows, pools, runs, derived(pooling, lambda p: p.into))
+    presences = runs.sums(rows)[runs.owners] - rows.linear(runs.running) + rows
+    return WordShares.concatenate([rows[~runs.is_last], presences[~runs.is_last]])
+
+
+def _pooling_of_slots(layout: Layout, choices: Choices) -> Pooling:
+    """Of all the slots' levels in turn. Only those of a chosen text feature move."""
+    each = []
+    for feature, width in layout.participant.items():
+        none = np.zeros(width + 1, bool)
+        each.append(choices.poolings.get(feature, Pooling(leaving=none, into=none)))
+    return Pooling(
+        leaving=np.concatenate([pooling.leaving for pooling in each]),
+        into=np.concatenate([pooling.into for pooling in each]),
+    )
 
 
 def _wanted_columns(layout: Layout, choices: Choices) -> Bools:
     return np.concatenate(
         [choices.columns.get(f, np.zeros(width, bool)) for f, width in layout.participant.items()]
     )
-
-
-def level_unit(places: int) -> int:
-    """A power of two that no 0/1 column over these places is longer than."""
-    return 1 << math.isqrt(places - 1).bit_length()
-
-
-def error(
-    number_shares: Sequence[float], level_shares: Sequence[float], level_rows: int, places: int
-) -> float:
-    """The worst correlation's deviation, from the least that the match holds of each column."""
-    numbers, levels = (
-        min(shares, default=math.inf) ** -0.5 for shares in (number_shares, level_shares)
-    )
-    shortest = level_unit(places) * math.sqrt(2 / level_rows) * bool(level_shares)
-    noise = masked_gram.NOISE * max(numbers**2, shortest * levels)
-    return float(noise + masked_gram.ROUNDING * numbers + _CROSS_ERROR * max(numbers, shortest))
-
-
-def traffic(offered: Layout, layout: Layout, places: int, is_most: bool) -> int:
-    """With the steps that lead up to it. At most, each number has common values and blanks."""
-    split, columns, widths = (
-        layout.width("initiator"),
-        layout.width("participant"),
-        offered.participant.values(),
-    )
-    numbers, wide = sum(width == 1 for width in widths), sum(widths)
-    parts = wide + len(widths) - (0 if is_most else max(numbers - 1, 0))
-    cells = wide - numbers + numbers * 12 * is_most
-    total = (
-        extreme_values.traffic(numbers, wide, places)
-        + bin_counts.traffic(1, cells, places)
-        + 25_000 * len(widths)
-    )
-    total += masked_gram.traffic(parts, places)
-    total += product.traffic(min(split, parts), max(split, parts), places) * bool(split)
-    total += slots.traffic(offered, layout, 1, split + parts + 2 * columns)
-    lifted = 2 * columns * (split + 2 * columns) * LIFT_BYTES
-    return total + lifted + columns * TRANSFERS * (4 * split + 10 * columns + 200)

@@ -10,7 +10,8 @@ In each partition:
    holds the ID, and otherwise hides behind at least 128 bits of s.
 4. It sends the tags in sorted order, among random padding, and that is the common order of rows.
 
-Every partition has the same public size. The participant learns nothing, unless it is then told.
+Every partition has the same public size. The initiator learns which of its IDs the participant
+has. The participant learns nothing, unless it is then told.
 """
 
 from collections.abc import Sequence
@@ -26,14 +27,21 @@ from fedscreen.crypto.extension import ReceiverKeys, SenderKeys
 from fedscreen.crypto.kkrt import CODE_WORDS
 from fedscreen.crypto.randomness import Stream, derive, fresh_key
 from fedscreen.errors import FedscreenError, ProtocolError
+from fedscreen.link.steps import Step
 from fedscreen.mpc import transfers
 from fedscreen.mpc.session import Session
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.store.scratch import fetch, store
 
-PARTITION_IDS = 1 << 17
-_CACHED_IDS = 1 << 12
-_Slices = list[tuple[Path, int, int]]
+ANY_MATCH = ("hidden-match", "covered-ids", "matched-ids")
+CODE_CORRECTIONS = Step("code corrections", "initiator", "its table of codes, under a pad")
+TAGS = Step("tags", "participant", "a tag for each ID, among padding", opens=ANY_MATCH)
+MATCHED_ROWS = Step("matched rows", "initiator", "which rows matched", opens=("matched-ids",))
+
+PARTITION_IDS = 1 << 17  # a table of 11 MB for one task
+_CACHED_IDS = 1 << 12  # tagged at a time, so that the work stays in the processor's cache
+_STAGE = "Aligning IDs"
+_Slices = list[tuple[Path, int, int]]  # where one partition's records start and stop in each file
 
 
 @dataclass(frozen=True)
@@ -47,8 +55,13 @@ class _Plan:
     @classmethod
     def of(cls, seed: bytes, initiator_ids: int, participant_ids: int, scratch: Path) -> "_Plan":
         partitions = -(-max(initiator_ids, participant_ids) // PARTITION_IDS)
-        first, second = (kkrt.padded_size(n, partitions) for n in (initiator_ids, participant_ids))
-        return cls(seed, partitions, first, second, scratch)
+        return cls(
+            seed=seed,
+            partitions=partitions,
+            initiator_ids=kkrt.padded_size(initiator_ids, partitions),
+            participant_ids=kkrt.padded_size(participant_ids, partitions),
+            scratch=scratch,
+        )
 
     @property
     def table_rows(self) -> int:
@@ -67,7 +80,7 @@ def align(session: Session, records: Sequence[Path], ours: int, theirs: int) -> 
     """`records` are files of KEY_RECORD; `ours` and `theirs` count the IDs."""
     counts = (ours, theirs) if session.initiating else (theirs, ours)
     plan = _Plan.of(session.next_seed("alignment"), *counts, session.workers.scratch)
-    session.observer.progress("Aligning IDs", 0, 2 * plan.partitions)
+    session.observer.progress(_STAGE, 0, 2 * plan.partitions)
     files = list(session.workers.map(_split, ((plan, path) for path in records)))
     slices = [[(path, *spans[p]) for path, spans in files] for p in range(plan.partitions)]
     placed = (_initiate if session.initiating else _participate)(session, plan, slices)
@@ -75,12 +88,13 @@ def align(session: Session, records: Sequence[Path], ours: int, theirs: int) -> 
 
 
 def tell_match(session: Session, row_order: RowOrder) -> RowOrder:
-    """The initiator says which places matched, and both sides keep only those."""
-    filled, rows = fetch(row_order.mask, bool), row_order.rows()
+    """The initiator says which positions matched, and both sides keep only those."""
+    filled = fetch(row_order.mask, bool)
+    rows = row_order.rows()
     if session.initiating:
-        session.channel.send_array("matched rows", np.packbits(filled))
+        session.channel.send_array(MATCHED_ROWS, np.packbits(filled))
     else:
-        bits = session.channel.receive_array("matched rows", (-(-len(filled) // 8),), np.uint8)
+        bits = session.channel.receive_array(MATCHED_ROWS, (-(-len(filled) // 8),), np.uint8)
         matched = np.unpackbits(bits, count=len(filled)).view(bool)
         if np.any(matched & ~filled):
             raise ProtocolError("a row of padding was said to match")
@@ -89,7 +103,7 @@ def tell_match(session: Session, row_order: RowOrder) -> RowOrder:
 
 
 def positions(initiator_ids: int, participant_ids: int) -> int:
-    """The length of the lineup: the participant's IDs and its padding."""
+    """The length of the common order: the participant's IDs and its padding."""
     plan = _Plan.of(b"", initiator_ids, participant_ids, Path())
     return plan.partitions * plan.participant_ids
 
@@ -101,48 +115,51 @@ def traffic(initiator_ids: int, participant_ids: int) -> int:
 
 
 def _initiate(session: Session, plan: _Plan, slices: list[_Slices]) -> list[Path]:
-    channel, workers, progress = session.channel, session.workers, session.observer.progress
-    keys, ours = transfers.start_receiver(session, 64 * CODE_WORDS), []
+    """For each partition, a file of our row at each position, or -1."""
+    channel = session.channel
+    keys = transfers.start_receiver(session, 64 * CODE_WORDS)
+    ours = []
     tasks = ((plan, keys, index, part) for index, part in enumerate(slices))
-    for corrections, tags, rows in workers.map(_encode, tasks):
-        channel.send_array("code corrections", corrections)
+    for corrections, tags, rows in session.workers.map(_encode, tasks):
+        channel.send_array(CODE_CORRECTIONS, corrections)
         ours.append((tags, rows))
-        progress("Aligning IDs", len(ours), 2 * plan.partitions)
+        session.observer.progress(_STAGE, len(ours), 2 * plan.partitions)
 
-    shape, placed = (plan.packed_bytes,), []
-    comparisons = ((plan, *own, channel.receive_array("tags", shape, np.uint8)) for own in ours)
-    for rows in workers.map(_compare, comparisons):
+    shape = (plan.packed_bytes,)
+    placed = []
+    comparisons = ((plan, *own, channel.receive_array(TAGS, shape, np.uint8)) for own in ours)
+    for rows in session.workers.map(_compare, comparisons):
         placed.append(rows)
-        progress("Aligning IDs", plan.partitions + len(placed), 2 * plan.partitions)
+        session.observer.progress(_STAGE, plan.partitions + len(placed), 2 * plan.partitions)
     return placed
 
 
 def _participate(session: Session, plan: _Plan, slices: list[_Slices]) -> list[Path]:
-    channel, workers, progress = session.channel, session.workers, session.observer.progress
-    keys, secret = transfers.start_sender(session, 64 * CODE_WORDS), fresh_key()
+    """As `_initiate`."""
+    channel = session.channel
+    keys = transfers.start_sender(session, 64 * CODE_WORDS)
+    secret = fresh_key()
     shape = (plan.table_rows, CODE_WORDS)
     tasks = (
-        (plan, keys, secret, index, part, channel.receive_array("code corrections", shape, "<u8"))
+        (plan, keys, secret, index, part, channel.receive_array(CODE_CORRECTIONS, shape, "<u8"))
         for index, part in enumerate(slices)
     )
     ours = []
-    for tagged in workers.map(_tag, tasks):
+    for tagged in session.workers.map(_tag, tasks):
         ours.append(tagged)
-        progress("Aligning IDs", len(ours), 2 * plan.partitions)
+        session.observer.progress(_STAGE, len(ours), 2 * plan.partitions)
     for done, (tags, _) in enumerate(ours, 1):
-        channel.send_array("tags", fetch(tags, np.uint8))
-        progress("Aligning IDs", plan.partitions + done, 2 * plan.partitions)
+        channel.send_array(TAGS, fetch(tags, np.uint8))
+        session.observer.progress(_STAGE, plan.partitions + done, 2 * plan.partitions)
     return [rows for _, rows in ours]
 
 
 def _split(plan: _Plan, path: Path) -> tuple[Path, list[tuple[int, int]]]:
     """Sort a file of records by partition, and say where each partition lies in it."""
     records = fetch(path, KEY_RECORD)
-    merged_bin_of = kkrt.partition_of(plan.seed, records["digest"], plan.partitions).astype(
-        np.uint16
-    )
-    edges = np.cumsum([0, *np.bincount(merged_bin_of, minlength=plan.partitions)]).tolist()
-    ordered = records.take(np.argsort(merged_bin_of, kind="stable"), axis=0)
+    partition = kkrt.partition_of(plan.seed, records["digest"], plan.partitions).astype(np.uint16)
+    edges = np.cumsum([0, *np.bincount(partition, minlength=plan.partitions)]).tolist()
+    ordered = records.take(np.argsort(partition, kind="stable"), axis=0)
     return store(plan.scratch, ordered), list(pairwise(edges))
 
 
@@ -155,7 +172,9 @@ def _gather(slices: _Slices, room: int) -> tuple[Words, Ints]:
 
 
 def _tags(plan: _Plan, digests: Words, table: Words, secret: Words | None = None) -> Bytes:
-    lookup, picks = okvs.Lookup(table), okvs.picks(plan.seed, digests, plan.table_rows)
+    """The initiator's from T; or with the secret s, the participant's from Q."""
+    lookup = okvs.Lookup(table)
+    picks = okvs.picks(plan.seed, digests, plan.table_rows)
     tags = np.empty((len(digests), plan.tag_bytes), np.uint8)
     for start in range(0, len(digests), _CACHED_IDS):
         some = slice(start, start + _CACHED_IDS)
@@ -169,6 +188,7 @@ def _tags(plan: _Plan, digests: Words, table: Words, secret: Words | None = None
 def _encode(
     plan: _Plan, keys: ReceiverKeys, index: int, slices: _Slices
 ) -> tuple[Words, Path, Path]:
+    """Steps 1 and 2: the corrections to send, and files of the initiator's tags and rows."""
     digests, rows = _gather(slices, plan.initiator_ids)
     picks = okvs.picks(plan.seed, digests, plan.table_rows)
     table, corrections = keys.rows(index, plan.table_rows)
@@ -179,6 +199,7 @@ def _encode(
 def _tag(
     plan: _Plan, keys: SenderKeys, secret: bytes, index: int, slices: _Slices, corrections: Words
 ) -> tuple[Path, Path]:
+    """Steps 3 and 4: files of the participant's packed tags, and of its rows in their order."""
     digests, rows = _gather(slices, plan.participant_ids)
     padding = plan.participant_ids - len(rows)
     digests = np.concatenate([digests, Stream(derive(secret, "padding"), index).words(padding, 2)])
@@ -190,6 +211,7 @@ def _tag(
 
 
 def _compare(plan: _Plan, tags: Path, rows: Path, packed: Bytes) -> Path:
+    """A file of the initiator's row for each of the participant's tags, or -1."""
     ours = fetch(tags, np.uint8).reshape(-1, plan.tag_bytes)
     partner = kkrt.find(ours, kkrt.unpack(packed, plan.participant_ids, plan.tag_bytes))
     if np.bincount(partner[partner >= 0], minlength=1).max() > 1:

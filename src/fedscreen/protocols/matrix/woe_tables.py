@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscreen.arrays import Floats, Ints
-from fedscreen.mpc.cell_product import Encryptor, End
+from fedscreen.mpc.bin_sums import End
 from fedscreen.privacy import promise
 from fedscreen.stats.divergence import Histogram
 
@@ -24,7 +24,8 @@ class WoeTable:
     @classmethod
     def of(cls, woes: Floats, classes: Ints, variances: Floats, merged_bin_of: Ints) -> "WoeTable":
         """`variances` are of the noise on each count. The length errs high, as words could wrap."""
-        rows, values = classes.sum(axis=0), np.unique(woes, return_inverse=True)[1]
+        rows = classes.sum(axis=0)
+        values = np.unique(woes, return_inverse=True)[1]
         centred = woes - woes @ rows.clip(0) / rows.clip(0).sum()
         errors = np.sqrt(Histogram.of(rows, 2 * variances).left)
         length = float(np.sqrt(centred**2 @ (rows.clip(0) + promise.SURE * errors)))
@@ -32,8 +33,13 @@ class WoeTable:
         commonest = by_value.rows.argmax()
         support = int(by_value.total - by_value.rows[commonest])
         is_sure = support >= promise.CERTAIN * by_value.left[commonest] ** 0.5 and length > 1e-9
-        unit = centred / length if is_sure else centred * 0
-        return cls(unit, classes.clip(0), length, merged_bin_of, support if is_sure else 0)
+        return cls(
+            woes=centred / length if is_sure else np.zeros(len(woes)),
+            classes=classes.clip(0),
+            length=length,
+            merged_bin_of=merged_bin_of,
+            support=support if is_sure else 0,
+        )
 
     @property
     def entries(self) -> Floats:
@@ -47,7 +53,7 @@ class WoeTable:
 
 @dataclass(frozen=True)
 class WoeFeatures:
-    """By place in the offer. Only the initiator has tables, and only the participant codes."""
+    """By position in the offer. Only the initiator has tables, and only the participant codes."""
 
     end: End
     tables: Mapping[int, WoeTable]
@@ -55,7 +61,4 @@ class WoeFeatures:
     @property
     def sizes(self) -> list[int]:
         """The bins of each."""
-        end = self.end
-        return (
-            list(end.sizes) if isinstance(end, Encryptor) else [codes.cells for codes in end.files]
-        )
+        return self.end.sizes

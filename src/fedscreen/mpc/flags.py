@@ -1,0 +1,66 @@
+"""Shares of words times the initiator's private zeros and ones, and a shift that is built on that.
+
+The initiator multiplies its own share by its flag. For the participant's share, one oblivious
+transfer gives shares of flag × value (`crypto.pads`). Neither party learns anything.
+"""
+
+import numpy as np
+
+from fedscreen.arrays import Bools, Words
+from fedscreen.crypto.pads import accept, offer
+from fedscreen.crypto.ring import tiles
+from fedscreen.link.steps import Step
+from fedscreen.mpc import transfers
+from fedscreen.mpc.private import Private
+from fedscreen.mpc.shares import Arithmetic
+from fedscreen.mpc.words import WordShares
+
+MOVED_ROWS = Step("moved rows", "participant", "rows of shares, under pads")
+
+SHIFT_BYTES = transfers.KEY_BYTES + 8  # for each word of `shifted_down`
+_PIECE_WORDS = 1 << 16  # in one message
+_SHIFTED_AT_ONCE = 1 << 19  # whose keys take 8 MB
+
+
+def times_flags(arithmetic: Arithmetic, rows: WordShares, flags: Private[Bools]) -> WordShares:
+    """Fresh shares of each row of a table where its flag is set, and of zero elsewhere."""
+    channel = arithmetic.session.channel
+    extension = arithmetic.transfers("initiator")
+    keys = extension.transfer(flags, len(rows))
+    pads = extension.pads(rows.shape[1])
+    out = np.empty(rows.shape, np.uint64)
+    for part in tiles(len(rows), max(_PIECE_WORDS // pads.length, 1)):
+        ours = rows.raw[part]
+        if flags is None:
+            for_zero = pads.for_zero(keys[part], part.start)
+            corrections, out[part] = offer(for_zero, pads.for_one(keys[part], part.start), ours)
+            channel.send_array(MOVED_ROWS, corrections)
+        else:
+            chosen = pads.chosen(keys[part], part.start)
+            corrections = channel.receive_array(MOVED_ROWS, ours.shape, np.uint64)
+            out[part] = accept(chosen, flags[part, None], corrections + ours)
+    return WordShares(out, rows.bits)
+
+
+def shifted_down(arithmetic: Arithmetic, x: WordShares, bits: int) -> WordShares:
+    """The numbers at the coarser scale 2^bits, to within a unit. As words they are within ±2^62."""
+    initiating = arithmetic.session.initiating
+    shift = x.bits - bits
+    # With 2^62 added the sum lies in [0, 2^63), so the shares wrapped if either's top bit is set.
+    flat = x.raw.reshape(-1) + np.uint64(2**62 if initiating else 0)
+    for some in tiles(len(flat), _SHIFTED_AT_ONCE):
+        wrapped = _either(arithmetic, flat[some] >> np.uint64(63))
+        flat[some] = (flat[some] >> np.uint64(shift)) - (wrapped << np.uint64(64 - shift))
+    if initiating:
+        # The added 2^62 goes again. Both shares were cut, which lost a unit on average.
+        flat -= np.uint64((2**62 >> shift) - 1)
+    return WordShares(flat.reshape(x.shape), bits)
+
+
+def _either(arithmetic: Arithmetic, bits: Words) -> Words:
+    """Shares of our bit OR the other side's, which is their sum less their product."""
+    if arithmetic.session.initiating:
+        both = times_flags(arithmetic, WordShares.zeros(len(bits), 1, bits=0), bits.astype(bool))
+    else:
+        both = times_flags(arithmetic, WordShares(bits[:, None], 0), None)
+    return bits - both.raw[:, 0]
