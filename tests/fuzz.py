@@ -13,8 +13,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import msgspec
 from mutations import MALFORMED, PLAUSIBLE
+from spoiling import check, feed, real_transcript
 from steps import METHODS
-from test_messages import check, feed, real_transcript
 
 from fedscreen.errors import FedscreenError
 from fedscreen.link import channel

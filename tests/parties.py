@@ -18,7 +18,7 @@ from fedscreen.mpc.session import greet
 from fedscreen.observer import Observer
 from fedscreen.party import initiator, participant
 from fedscreen.party.route import Route
-from fedscreen.privacy.disclosure import LEARNT
+from fedscreen.privacy.disclosure import LEARNT, REQUEST
 from fedscreen.store import pool
 
 ROLES = ("initiator", "participant")
@@ -105,7 +105,7 @@ def protocol(first, second=None, transcript=None):
 
     def party(role, pipe, function):
         def run():
-            channel = Channel(pipe, role, LEARNT)
+            channel = Channel(pipe, role, {*LEARNT, REQUEST})
             try:
                 with pool.start(settings.Compute(threads=1)) as workers:
                     value = function(greet(channel, role, workers, Observer()))

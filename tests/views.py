@@ -8,7 +8,7 @@ import pytest
 from parties import ROLES, attempt, normal
 
 from fedscreen.crypto.randomness import Stream
-from fedscreen.jobs.steps import matching
+from fedscreen.jobs import matching
 from fedscreen.store.scratch import fetch
 
 protected = pytest.mark.parametrize("is_protected", [True, False])

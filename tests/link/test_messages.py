@@ -1,26 +1,22 @@
 """Bad messages give a protocol error: no crash, no hang and no large allocation."""
 
-import random
 import subprocess
 import sys
-from functools import cache
 
 import msgspec
 import numpy as np
 import pytest
-from mutations import MALFORMED, PLAUSIBLE, tampering
-from parties import ROLES
+from mutations import MALFORMED, PLAUSIBLE
+from spoiling import check, feed
 from steps import METHODS, small_job
 
-from fedscreen.errors import FedscreenError, LinkError, ProtocolError
+from fedscreen.errors import ProtocolError
+from fedscreen.jobs.handshake import ParticipantDone
 from fedscreen.link import channel
 from fedscreen.link.channel import Channel, Pipe
+from fedscreen.link.steps import Step
 from fedscreen.mpc.session import Hello
-
-
-@cache
-def real_transcript(method):
-    return small_job(method).transcript
+from fedscreen.party.audit import Audit
 
 
 @pytest.fixture(autouse=True)
@@ -28,41 +24,18 @@ def little_patience(monkeypatch):
     monkeypatch.setattr(channel, "PATIENCE_SECONDS", 0.2)
 
 
-def check(method, kind, seed):
-    """Whether a frame was spoilt."""
-    tamper, place = tampering(kind, real_transcript(method), random.Random(f"{method}{kind}{seed}"))
-    if tamper is None:
-        return False
-    job = small_job(method, tamper)
-    outcomes = dict(zip(ROLES, (job.result, job.answered), strict=True))
-    for outcome in outcomes.values():
-        if isinstance(outcome, Exception) and not isinstance(outcome, FedscreenError):
-            raise AssertionError(f"{kind} {place}, seed {seed}") from outcome
-    if kind in MALFORMED:
-        assert isinstance(job.result, LinkError), place
-        # A dropped last frame looks like a lost link, which it is.
-        is_last = (kind, place[1]) == ("dropped", "ParticipantDone")
-        assert is_last or any(
-            isinstance(outcome, ProtocolError) for outcome in outcomes.values()
-        ), place
-    return True
-
-
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("kind", MALFORMED + PLAUSIBLE)
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in (1, 2))]
-)
-def test_mutated_transcripts(kind, seed):
+def test_each_kind_of_mutation_once(kind):
+    assert any(check(method, kind, "once") for method in ("stability", "open"))
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("kind", MALFORMED + PLAUSIBLE)
+@pytest.mark.parametrize("seed", range(3))
+def test_mutated_transcripts_of_every_method(kind, seed):
     assert sum(check(method, kind, seed) for method in METHODS) >= 3
-
-
-def feed(*frames):
-    pipe = Pipe()
-    for frame in frames:
-        pipe.inbox.put(frame)
-    pipe.ended.set()
-    return Channel(pipe)
 
 
 @pytest.mark.parametrize(
@@ -81,15 +54,48 @@ def test_frames_that_are_no_message(frame):
         feed(frame).receive(Hello)
 
 
+def test_a_step_is_sent_only_by_its_sender_and_once_it_is_logged():
+    logged = set()
+    ours = Channel(Pipe(), "initiator", logged)
+    with pytest.raises(RuntimeError, match="not the initiator's"):
+        ours.send_array(Step("tags", "participant", ""), np.zeros(1))
+    with pytest.raises(RuntimeError, match="not the initiator's"):
+        ours.send(ParticipantDone())
+    opening = Step("share", "either", "", opens=("vif", "gain"))
+    with pytest.raises(RuntimeError, match="does not yet list"):
+        ours.send_array(opening, np.zeros(1))
+    assert ours.sent == 0
+    logged.add("gain")
+    ours.send_array(opening, np.zeros(1))
+    assert ours.sent > 0
+
+
+@pytest.mark.parametrize(
+    ("method", "output"),
+    [("gain", "bin-counts"), ("gain", "gain"), ("woe", "vif"), ("stability", "stability")],
+)
+def test_a_job_that_forgets_to_log_an_output_cannot_open_it(method, output, monkeypatch):
+    disclose = Audit.disclose
+    monkeypatch.setattr(
+        Audit, "disclose", lambda log, *outputs: disclose(log, *(set(outputs) - {output}))
+    )
+    job = small_job(method)
+    assert isinstance(job.result, Exception)
+    assert any("does not yet list" in repr(end) for end in (job.result, job.answered))
+
+
 def test_an_array_is_allocated_for_the_expected_shape_only():
     piece = {"type": "Piece", "step": "tags", "shape": [2**60], "data": b"x"}
     with pytest.raises(ProtocolError, match="wrong shape"):
-        feed(msgspec.msgpack.encode((0, piece))).receive_array("tags", (1,), np.uint8)
+        feed(msgspec.msgpack.encode((0, piece))).receive_array(
+            Step("tags", "participant", ""), (1,), np.uint8
+        )
 
 
 CAPPED = """
 import resource, sys
 import msgspec
+from spoiling import check, feed
 from steps import small_job
 
 def tamper(sender, number, frame):
@@ -97,6 +103,7 @@ def tamper(sender, number, frame):
     if message["type"] == kind:
         size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (size + 300_000_000, resource.RLIM_INFINITY))
+        assert change.keys() <= message.keys()
         message.update(change)
     return [msgspec.msgpack.encode((turn, message))]
 
@@ -112,7 +119,8 @@ for method, kind, change in [
     ("stability", "InitiatorStability", {"own_periods": ["2024"] * 2001}),
 ]:
     job = small_job(method, tamper)
-    print(type(job.answered if kind.startswith("Init") else job.result).__name__)
+    reader = job.answered if kind.startswith("Init") else job.result
+    print(type(reader).__name__, getattr(reader, "cause", "").lower())
     resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
 """
 
@@ -126,4 +134,4 @@ def test_a_claim_past_a_limit_is_refused_under_a_cap_on_memory(request):
         text=True,
         timeout=120,
     )
-    assert done.stdout.split() == ["ProtocolError"] * 9, done.stderr
+    assert done.stdout.split() == ["ProtocolError", "protocol"] * 9, done.stderr

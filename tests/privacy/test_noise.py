@@ -17,7 +17,7 @@ import fedscreen
 from fedscreen import Result
 from fedscreen.config import settings
 from fedscreen.errors import InputError, RefusedError
-from fedscreen.jobs.steps import gain
+from fedscreen.jobs import gain
 from fedscreen.mpc import product, rounding
 from fedscreen.party import quota
 from fedscreen.privacy.noise import Noise

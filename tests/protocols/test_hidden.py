@@ -8,7 +8,7 @@ from oracle import assert_vifs
 from parties import attempt, normal, repeated, screen
 
 from fedscreen.errors import InputError, RefusedError
-from fedscreen.jobs.steps import estimate
+from fedscreen.jobs import estimate
 from fedscreen.mpc import masked_gram
 from fedscreen.protocols.match import alignment
 from fedscreen.protocols.vif import sealed

@@ -5,8 +5,8 @@ from fedscreen.mpc import cell_product
 from fedscreen.protocols.bin_counts import REPLY_BYTES
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import woe_matrix
+from fedscreen.protocols.matrix.layout import Layout
 from fedscreen.protocols.matrix.woe_tables import WoeFeatures, WoeTable
-from fedscreen.protocols.vif.method import Layout
 from fedscreen.store.scratch import store
 
 

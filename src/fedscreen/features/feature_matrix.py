@@ -1,22 +1,49 @@
-"""A party's columns for the collinearity step, after the support guard."""
+"""A party's columns in the joint matrix, after the support guard."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from fedscreen.arrays import Floats
-from fedscreen.features.profile import Encoded
-from fedscreen.mpc.product import Matrix
+from fedscreen.features.encoded import Encoded
+from fedscreen.features.own_side import OwnSide
+from fedscreen.features.profile import Profile
+from fedscreen.mpc.blocks import Matrix, split
 from fedscreen.privacy.digits import RESIDUAL_ALLOWANCE
-from fedscreen.protocols.matrix.stored import Stored
-from fedscreen.protocols.vif.method import Spread, ranges
+from fedscreen.protocols.matrix import stored
+from fedscreen.protocols.matrix.layout import Spread, ranges
 from fedscreen.stats import encoding
 from fedscreen.store.pool import Workers
 
-_TASK_CELLS = 1 << 23
-_READ_CELLS = 1 << 20
+_TASK_VALUES = 1 << 23
+_READ_VALUES = 1 << 20
+
+
+@dataclass(frozen=True)
+class EncodedFeatures:
+    """One side's features over its rows, from which those that enter are taken."""
+
+    encoded: Sequence[Encoded | None]  # None for one that has no columns
+    are_text: Sequence[bool]
+    rows: int
+    workers: Workers
+
+    @classmethod
+    def of(
+        cls, side: OwnSide, profiles: Sequence[Profile], rows: int, workers: Workers
+    ) -> "EncodedFeatures":
+        are_text = [column.kind == "text" for column in side.data.features]
+        return cls([profile.encoded for profile in profiles], are_text, rows, workers)
+
+    def width(self, feature: int, support: int) -> int:
+        encoded = self.encoded[feature]
+        return encoded.width(support) if encoded else 0
+
+    def columns(self, supports: Mapping[int, int]) -> "FeatureMatrix":
+        parts = [(encoded, supports[f]) for f in supports if (encoded := self.encoded[f])]
+        return FeatureMatrix(parts, self.rows, self.workers)
 
 
 class FeatureMatrix:
@@ -25,11 +52,12 @@ class FeatureMatrix:
     def __init__(
         self, features: Sequence[tuple[Encoded, int]], rows: int, workers: Workers
     ) -> None:
-        self._features, self._workers = features, workers
+        self._features = features
+        self._workers = workers
         self.widths = [part.width(least) for part, least in features]
         self._spans = ranges(self.widths)
         parts = [(part.path, part.table(least)) for part, least in features]
-        self.matrix = Stored.of(parts, rows)
+        self.matrix = stored.columns(parts, rows)
         parts_of_gram = workers.map(_partial_gram, ((self.matrix, r) for r in _tasks(self.matrix)))
         self.gram = sum(parts_of_gram, np.zeros((self.matrix.shape[0],) * 2))
 
@@ -72,16 +100,15 @@ class _Summary:
 
 
 def _tasks(matrix: Matrix) -> list[range]:
-    return _pieces(range(matrix.shape[1] if matrix.shape[0] else 0), matrix, _TASK_CELLS)
+    return _pieces(range(matrix.shape[1] if matrix.shape[0] else 0), matrix, _TASK_VALUES)
 
 
-def _pieces(rows: range, matrix: Matrix, cells: int) -> list[range]:
-    step = max(cells // max(matrix.shape[0], 1), 2048)
-    return [rows[start : start + step] for start in range(0, len(rows), step)]
+def _pieces(rows: range, matrix: Matrix, values: int) -> list[range]:
+    return split(rows, max(values // max(matrix.shape[0], 1), 2048))
 
 
 def _blocks(matrix: Matrix, rows: range) -> Iterator[Floats]:
-    return (matrix[:, piece.start : piece.stop] for piece in _pieces(rows, matrix, _READ_CELLS))
+    return (matrix[:, piece.start : piece.stop] for piece in _pieces(rows, matrix, _READ_VALUES))
 
 
 def _partial_gram(matrix: Matrix, rows: range) -> Floats:

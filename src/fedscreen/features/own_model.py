@@ -15,13 +15,13 @@ from fedscreen.features import fine, sample
 from fedscreen.features.own_side import OwnSide
 from fedscreen.features.profile import Preparation, profile
 from fedscreen.features.sample import Sample
+from fedscreen.mpc.bin_sums import NO_BIN
 from fedscreen.mpc.blocks import Matrix, as_slice
-from fedscreen.mpc.cell_product import NO_CELL
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import stored
 from fedscreen.protocols.matrix.stored import Part
-from fedscreen.results.measurements import Measured
-from fedscreen.stats import fine_bins, logistic, measures
+from fedscreen.results.records import Feature
+from fedscreen.stats import fine_bins, logistic
 from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import fetch, store
 from fedscreen.tables.features import Column
@@ -36,7 +36,7 @@ _ROUNDING = 1e-6  # a smaller fall in the objective is no reason to halve a step
 class OwnModel:
     """Its files have a value for each row of the sample."""
 
-    features: list[Measured]
+    features: list[Feature]
     widths: list[int]  # each feature's columns, at most
     sample: Sample
     parts: list[Part]  # the constant, any score's columns, and the WOE columns by descending IV
@@ -101,7 +101,7 @@ def with_match(workers: Workers, model: OwnModel, matched: Sample) -> OwnModel:
 
 def _binned(
     side: OwnSide, everyone: Sample, score: Column | None
-) -> tuple[list[Measured], list[Part]]:
+) -> tuple[list[Feature], list[Part]]:
     """Each feature's statistics, and by descending IV the WOE columns of those with two bins."""
     workers = side.workers
     job = side.settings.job
@@ -115,23 +115,26 @@ def _binned(
         labelled=everyone.labelled,
         chosen=everyone.chosen,
     )
-    offered = sample.reach(everyone, everyone)
+    offered = sample.offered_rows(everyone, everyone)
     profiles = workers.map(profile, ((column, preparation) for column in columns))
     features = []
     likely_codes = []
     woes: list[tuple[float, Part]] = []
     for column, found in zip(columns, profiles, strict=True):
         likely_codes.append([] if column is score else found.likely_codes)
-        feature = Measured(column.name, "initiator", column.kind, found.constant, found.coverage)
-        if found.binned and not found.constant:
+        feature = Feature(
+            column.name,
+            "initiator",
+            kind=column.kind,
+            is_constant=found.is_constant,
+            coverage=found.coverage,
+        )
+        if found.binned and not found.is_constant:
             counts = workers.run(everyone.count, found.binned)
             counted = fine.of(everyone, found.binned.shape, counts)
-            feature = measures.of_counts(feature, counted.fine, offered, job)
-            if column is not score and feature.merged_bin_of is not None and len(feature.bins) > 1:
-                table = np.array([cell.woe for cell in feature.bins])[
-                    feature.merged_bin_of[counted.merged_bin_of]
-                ]
-                woes.append((feature.iv or 0, (found.binned.path, table[None])))
+            feature = counted.fit(feature, offered, job)
+            if column is not score and len(feature.bins or ()) > 1:
+                woes.append((feature.iv or 0, (found.binned.path, counted.woes(feature)[None])))
         features.append(feature)
         side.observer.progress("Preparing features", len(features), len(columns))
     side.point_out_codes(likely_codes)
@@ -201,5 +204,5 @@ def _gathered(part: Part, index: Path) -> Part:
     if table is None:
         values = np.append(fetch(path, np.float64), 0.0)
     else:
-        values = np.append(fetch(path, np.uint8), np.uint8(NO_CELL))
+        values = np.append(fetch(path, np.uint8), np.uint8(NO_BIN))
     return store(index.parent, values[fetch(index, np.int64)]), table

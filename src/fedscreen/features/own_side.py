@@ -1,13 +1,26 @@
-"""What a job is given of the party that runs it."""
+"""The party that runs a job: its settings, its data, and where it works and talks."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from fedscreen.config.settings import Party
+from fedscreen.errors import Cause, InputError
+from fedscreen.features.profile import Profile
 from fedscreen.observer import Observer
+from fedscreen.protocols.match import cover
 from fedscreen.store.pool import Workers
 from fedscreen.tables.dataset import Dataset
+from fedscreen.tables.keys import Keys
+
+
+@dataclass(frozen=True)
+class NamedPeople:
+    """The people whom one part of a side's key names, for `cover`."""
+
+    words: cover.People
+    count: int
 
 
 @dataclass(frozen=True)
@@ -16,6 +29,34 @@ class OwnSide:
     data: Dataset
     workers: Workers
     observer: Observer
+    _people_by_part: dict[int, NamedPeople] = field(default_factory=dict, init=False)
+
+    @property
+    def keys(self) -> Keys:
+        if self.data.keys is None:
+            advice = "Set --id, or id under [data]."
+            raise InputError(f"Screening needs an ID column. {advice}", Cause.NO_ID)
+        return self.data.keys
+
+    def people_named_by(self, part: int) -> NamedPeople:
+        if part not in self._people_by_part:
+            keys = self.keys
+            words = cover.People(keys.files, keys.words([part], self.workers))
+            count = keys.count if len(keys.shapes) == 1 else self.workers.run(cover.count, words)
+            self._people_by_part[part] = NamedPeople(words, count)
+        return self._people_by_part[part]
+
+    def profile_each(
+        self, workers: Workers, task: Callable[..., Profile], *arguments: Any
+    ) -> list[Profile]:
+        """Run `task(column, *arguments)` for every feature."""
+        columns = self.data.features
+        profiles = []
+        for profile in workers.map(task, ((column, *arguments) for column in columns)):
+            profiles.append(profile)
+            self.observer.progress("Preparing features", len(profiles), len(columns))
+        self.point_out_codes([profile.likely_codes for profile in profiles])
+        return profiles
 
     def point_out_codes(self, likely: Sequence[Sequence[float]]) -> None:
         """From each feature's likely codes. A negative one that several share gets one hint."""

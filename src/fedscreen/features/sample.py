@@ -4,6 +4,7 @@ The totals hold one row for each person, by label and by whether it is held out.
 one for each person and period, by label.
 """
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,13 +12,14 @@ import numpy as np
 
 from fedscreen.arrays import Bools, Ints
 from fedscreen.features.profile import Binned
+from fedscreen.mpc.blocks import Matrix
 from fedscreen.privacy import guards
 from fedscreen.protocols.match.row_order import RowOrder
-from fedscreen.protocols.matrix.stored import Indicators
+from fedscreen.protocols.matrix import stored
 from fedscreen.results.records import Match, MatchRate
-from fedscreen.stats import bins, chance, groups
-from fedscreen.stats.groups import UNDATED, UNLABELLED
-from fedscreen.stats.measures import Reach
+from fedscreen.stats import bins, chance, period_runs
+from fedscreen.stats.fitting import OfferedRows
+from fedscreen.stats.period_runs import UNDATED, UNLABELLED
 from fedscreen.store.scratch import fetch, store
 from fedscreen.tables.dates import Periods
 from fedscreen.tables.keys import Keys
@@ -47,9 +49,13 @@ class Grouping:
 
     @property
     def periods_shape(self) -> tuple[int, int]:
-        """Slots for runs of periods, and classes. No match or label changes it."""
+        """The most runs of periods, and the classes. No match or label changes it."""
         classes = 2 + self.counts_unlabelled if self.label else 1
-        return groups.padded_slots(len(self.names), self.keys.count), classes
+        return period_runs.most_runs(len(self.names), self.keys.count), classes
+
+    @property
+    def group_count(self) -> int:
+        return math.prod(self.totals_shape) + math.prod(self.periods_shape)
 
     def everyone(self, scratch: Path) -> "Sample":
         return divide(self, every_row(self.keys, scratch), 0)
@@ -61,10 +67,10 @@ class Groups:
     sizes: Ints
 
     @classmethod
-    def of(cls, scratch: Path, slot: Ints, kind: Ints, shape: tuple[int, int]) -> "Groups":
-        """A slot of -1 is in none."""
+    def of(cls, scratch: Path, part: Ints, kind: Ints, shape: tuple[int, int]) -> "Groups":
+        """A part of -1 is in none."""
         count = shape[0] * shape[1]
-        group = np.where(slot < 0, count, slot * shape[1] + kind)
+        group = np.where(part < 0, count, part * shape[1] + kind)
         sizes = np.bincount(group, minlength=count + 1)[:-1].reshape(shape)
         return cls(store(scratch, group.astype("<u2")), sizes)
 
@@ -79,8 +85,8 @@ class Sample:
     labelled: RowOrder  # the chosen with a label, less any that are held out; with no label, all
     held: RowOrder  # the chosen with a label that are held out
     totals: Groups  # training and any held out × good and bad
-    periods: Groups  # slots × good, bad and any unlabelled
-    runs: list[tuple[int, int]]  # the first and last period of the first slots
+    periods: Groups  # runs × good, bad and any unlabelled
+    runs: list[tuple[int, int]]  # the first and last period of each that has rows
     training_runs: int  # the rest are out of time
     names: list[str]  # of all periods
     # Of all the rows, whether or not they are in a group:
@@ -101,11 +107,11 @@ class Sample:
         """Of every group: those of the totals, and then those by period."""
         return np.append(self.totals.sizes, self.periods.sizes)
 
-    def columns(self) -> Indicators:
+    def columns(self) -> Matrix:
         """A 0/1 column for each group."""
         tables = self.totals, self.periods
-        cells = [(table.path, group) for table in tables for group in range(table.sizes.size)]
-        return Indicators(cells, self.rows.count, "<u2")
+        groups = [(table.path, group) for table in tables for group in range(table.sizes.size)]
+        return stored.indicators(groups, self.rows.count, "<u2")
 
     def is_bad(self) -> Bools:
         """For the rows in the totals."""
@@ -121,7 +127,7 @@ class Sample:
             guards.require_classes(bads, goods, names[part] if parts > 1 else where)
 
     def at(self, rows: RowOrder) -> "Sample":
-        """The same rows in other places."""
+        """The same rows at other positions."""
         chosen, labelled, held = (
             rows.subset(fetch(some.mask, bool)[fetch(self.rows.mask, bool)])
             for some in (self.chosen, self.labelled, self.held)
@@ -130,7 +136,8 @@ class Sample:
 
     def count(self, binned: Binned) -> Ints:
         """Groups × bins, for a feature on the initiator's own side."""
-        assigned, size = fetch(binned.path, np.uint8), len(binned.shape.kinds)
+        assigned = fetch(binned.path, np.uint8)
+        size = len(binned.shape.kinds)
         tables = (some for some in (self.totals, self.periods) if some.sizes.size)
         return np.vstack(
             [bins.cross_count(assigned, size, t.read(), t.sizes.size + 1)[:-1] for t in tables]
@@ -147,16 +154,21 @@ def every_row(keys: Keys, scratch: Path) -> RowOrder:
 
 
 def divide(grouping: Grouping, row_order: RowOrder, min_rows: int) -> Sample:
-    rows, scratch, periods = row_order.rows(), row_order.path.parent, len(grouping.names)
+    """Put these rows into groups. Periods of under `min_rows` people are joined into runs."""
+    rows = row_order.rows()
+    scratch = row_order.path.parent
+    periods = len(grouping.names)
+    # A row's turn is 0 if it stands for its person.
     person, turn = grouping.people.of(rows)
     period = grouping.periods.read()[rows] if grouping.periods else np.zeros_like(rows)
     period[(period == periods) | (turn == SET_ASIDE)] = UNDATED
-    kind, is_held = np.zeros_like(rows), np.zeros(len(rows), bool)
+    kind = np.zeros_like(rows)  # good, bad or unlabelled
+    is_held = np.zeros(len(rows), bool)
     if grouping.label:
         kind = np.nan_to_num(grouping.label.read(rows).numbers, nan=UNLABELLED).astype(np.int64)
     if grouping.held_out:
         is_held = fetch(grouping.held_out, bool)[rows]
-    part = np.where((turn == 0) & (kind < UNLABELLED), is_held, -1)
+    part = np.where((turn == 0) & (kind < UNLABELLED), is_held, -1)  # training or held out
     dated = np.bincount(period[period != UNDATED], minlength=periods)
 
     # The periods that train, and those after them, are pooled apart.
@@ -164,12 +176,13 @@ def divide(grouping: Grouping, row_order: RowOrder, min_rows: int) -> Sample:
     is_late = period >= (periods if first_held is None else first_held)
     period[is_held & ~is_late] = UNDATED
     is_counted = kind < grouping.periods_shape[1]
-    run, runs = np.full(len(rows), -1), list[list[tuple[int, int]]]()
+    run = np.full(len(rows), -1)
+    runs: list[list[tuple[int, int]]] = []
     for stage in (~(is_held | is_late), is_held | is_late):
         order = np.flatnonzero(stage & is_counted)
         order = order[np.argsort(turn[order], kind="stable")]
-        found, slots = groups.pool(period[order], person[order], min_rows)
-        run[order] = np.where(slots < 0, -1, slots + sum(map(len, runs)))
+        found, run_of_row = period_runs.pool(period[order], person[order], min_rows)
+        run[order] = np.where(run_of_row < 0, -1, run_of_row + sum(map(len, runs)))
         runs.append(found)
 
     is_in = (part >= 0) | (run >= 0)
@@ -189,17 +202,17 @@ def divide(grouping: Grouping, row_order: RowOrder, min_rows: int) -> Sample:
     )
 
 
-def reach(offered: Sample, matched: Sample) -> Reach:
-    runs = groups.pool_sizes(offered.comparable)
+def offered_rows(offered: Sample, matched: Sample) -> OfferedRows:
+    runs = period_runs.pool_sizes(offered.comparable)
     counted_in = np.full(len(offered.names), len(matched.runs))
-    for slot, (first, last) in enumerate(matched.runs):
-        counted_in[first : last + 1] = slot
+    for run, (first, last) in enumerate(matched.runs):
+        counted_in[first : last + 1] = run
     spans = [slice(first, last + 1) for first, last in runs]
     table = [
         np.bincount(counted_in[span], matched.comparable[span], len(matched.runs) + 1)
         for span in spans
     ]
-    return Reach(
+    return OfferedRows(
         _run_names(offered.names, runs),
         np.array([offered.comparable[span].sum() for span in spans]),
         np.array(table, np.int64).reshape(len(spans), len(matched.runs) + 1),
@@ -223,7 +236,8 @@ def match_rates(offered: Sample, matched: Sample, their_rows: int, good_weight: 
             name: MatchRate(count, hits, hits / count) for name, count, hits in triples if count
         }
 
-    rows, found = int(offered.people.sum()), int(matched.people.sum())
+    rows = int(offered.people.sum())
+    found = int(matched.people.sum())
     match = Match(MatchRate(rows, found, found / rows), their_rows)
     if offered.totals.sizes.shape[1] > 1:
         order = [1, 0, UNLABELLED]
@@ -233,7 +247,8 @@ def match_rates(offered: Sample, matched: Sample, their_rows: int, good_weight: 
     if offered.names:
         match.by_period = rates(offered.names, offered.dated, matched.dated)
         is_dated = offered.dated > 0
-        hits, dated = matched.dated[is_dated] / 1, offered.dated[is_dated]
+        hits = matched.dated[is_dated].astype(float)
+        dated = offered.dated[is_dated]
         match.rate_fall = chance.fall(hits, dated, dated > 0)
     return match
 

@@ -1,24 +1,25 @@
-"""What a job is given of the party that runs it."""
+"""What a job is given of the party that runs it, beside its data."""
 
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from fedscreen.features.own_side import OwnSide as OwnSide
 from fedscreen.privacy.promise import Promise
 
 
 class Ledger(Protocol):
+    """The job's audit log. The channel sends nothing that opens until this has listed it."""
+
     def ask(self, **shape: object) -> None:
-        """Call before the request is sent, or answered."""
+        """Log the request, before it is sent or answered."""
 
     def describe(self, **shape: object) -> None:
-        """More of the request, for the next line."""
+        """Add to the request, for the lines that follow."""
 
     def state(self, promise: Promise) -> None:
-        """For the lines that follow."""
+        """Add the noise and its promise, for the lines that follow."""
 
     def disclose(self, *outputs: str) -> None:
-        """Call before the step that discloses them."""
+        """Log these keys of `disclosure.LEARNT`, before the step that discloses them."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The `evaluate` job: what do the participant's features add to the initiator's own model?
 
-Bins, verdicts and the model come from the training rows, and the gain from the held-out ones. The
-participant cannot tell the two apart, and no score is ever opened.
+Bins, verdicts and the models come from the training rows, and the gain from the held-out ones. The
+participant cannot tell the two apart, and no score is ever opened. The numbered steps are the same
+in both roles.
 """
 
 import hashlib
@@ -13,17 +14,19 @@ import msgspec
 import numpy as np
 
 from fedscreen.errors import InputError
-from fedscreen.features import blank_rows, verdicts
+from fedscreen.features import blank_rows, gain, own_model
+from fedscreen.features.own_model import OwnModel
+from fedscreen.features.own_side import OwnSide
+from fedscreen.features.profile import profile
 from fedscreen.features.sample import Grouping, Sample
-from fedscreen.jobs.context import Ledger, OwnSide, Secrets
-from fedscreen.jobs.messages import InitiatorScreen
-from fedscreen.jobs.steps import alone, baseline, gain, matching, opening, terms
-from fedscreen.jobs.steps.baseline import Baseline
-from fedscreen.jobs.steps.opening import Answering, Opened
+from fedscreen.jobs import each_feature, handshake, matching, preflight
+from fedscreen.jobs.context import Ledger, Secrets
+from fedscreen.jobs.plan import InitiatorScreen
+from fedscreen.mpc.private import held
 from fedscreen.mpc.session import Session
-from fedscreen.results.measurements import Collinearity, Elimination
-from fedscreen.results.records import Evaluation, Gain, Holdout, qualified_names
-from fedscreen.stats import chance, roc, selection
+from fedscreen.results.records import Evaluation, Feature, Gain, Holdout, qualified_names
+from fedscreen.stats import roc, selection
+from fedscreen.stats.selection import Rules
 from fedscreen.store.scratch import store
 from fedscreen.tables import holdout
 from fedscreen.tables.dates import Periods
@@ -35,23 +38,25 @@ _OVERFIT = 0.03  # of AUC, if that is three standard errors too
 
 @dataclass(frozen=True)
 class Prepared:
+    """What depends on no partner."""
+
     grouping: Grouping
     split: Split
-    baseline: Baseline
+    model: OwnModel
     holdout: Holdout
     training_auc: float
     is_overfitted: bool
 
 
 def prepare(side: OwnSide, periods: Periods | None) -> Prepared:
-    """The split and the baseline depend on no partner, so they come before it connects."""
+    """Before it connects, the initiator holds some people out and fits its own model."""
     if not side.settings.data.label:
         raise InputError("`evaluate` needs the label. Name its column with --label.")
     if not side.settings.is_on_woe:
         raise InputError('`evaluate` works only with method = "sealed" and values = "woe".')
-    split = holdout.split(side.data, side.settings, matching.keys_of(side), side.workers)
+    split = holdout.split(side.data, side.settings, side.keys, side.workers)
     grouping = replace(
-        terms.grouping(side, periods),
+        preflight.group(side, periods),
         held_out=store(side.workers.scratch, split.is_held),
         first_held_period=holdout.first_held_period(side.data, split, periods),
     )
@@ -61,30 +66,8 @@ def prepare(side: OwnSide, periods: Periods | None) -> Prepared:
         raise InputError(
             f"{split.rule} holds out {extent} row with a label. Choose another hold-out."
         )
-    terms.check(side, grouping)
-    return _with_baseline(side, grouping, everyone, split)
-
-
-def _with_baseline(side: OwnSide, grouping: Grouping, everyone: Sample, split: Split) -> Prepared:
-    fitted = baseline.fit(side, everyone, split.people)
-    aucs, variance = [], 0.0
-    for part in (everyone.labelled, everyone.held):
-        is_bad = fitted.is_bad(part)
-        places = roc.placements(fitted.odds_of(part).round(9), is_bad)
-        aucs.append(roc.auc(places, is_bad))
-        variance += roc.variance(places, is_bad)
-    if aucs[1] >= _TOO_GOOD:
-        name = max(fitted.features, key=lambda feature: feature.iv or 0).name
-        raise InputError(
-            f"This side's own model has a held-out AUC of {aucs[1]:.3f}, so {name!r} must give the "
-            "label away, as a sampling weight or a later status does. Leave it out with --exclude "
-            f"{name}, or choose another --score."
-        )
-    is_overfitted = aucs[0] - aucs[1] > max(_OVERFIT, 3 * math.sqrt(variance))
-    rows, bads = everyone.held.rows(), fitted.is_bad(everyone.held)
-    fingerprint = hashlib.sha256(np.sort(split.people[rows] ^ bads).tobytes()).hexdigest()[:16]
-    held = Holdout(split.rule, len(rows), int(bads.sum()), fingerprint)
-    return Prepared(grouping, split, fitted, held, round(aucs[0], 3), is_overfitted)
+    preflight.check(side, grouping)
+    return _with_own_model(side, grouping, everyone, split)
 
 
 def initiate(
@@ -94,82 +77,131 @@ def initiate(
     ledger: Ledger,
     hold_to: Callable[[str], None],
 ) -> Evaluation:
-    agreed = opening.agree(
-        session, side, prepared.grouping, ledger, hold_to, prepared.baseline.widths
+    # 1. Agree on the job, and find the people in common.
+    job = handshake.propose(
+        session, side, prepared.grouping, ledger, hold_to, prepared.model.widths
     )
-    if agreed.grouping.people != prepared.grouping.people:
-        everyone = side.workers.run(agreed.grouping.everyone, side.workers.scratch)
-        prepared = _with_baseline(side, agreed.grouping, everyone, prepared.split)
-    own = prepared.baseline.features
+    plan = job.plan
+    if job.grouping.people != prepared.grouping.people:  # the participant counts people otherwise
+        everyone = side.workers.run(job.grouping.everyone, side.workers.scratch)
+        prepared = _with_own_model(side, job.grouping, everyone, prepared.split)
+    handshake.start(session, plan, ledger)
+    common = matching.initiate(session, job.side, plan, job.grouping)
+    matched = common.sample
 
-    def measure(job: Opened) -> Evaluation:
-        # Judge each of the participant's features alone. The initiator's are all in the baseline.
-        looking = alone.Initiator(job, replace(job.side, data=replace(job.side.data, features=[])))
-        ledger.disclose(*job.plan.by_counting)
-        theirs = looking.count(looking.describe())
-        features, telling = [*own, *theirs], job.offer.tells_blank_rows
-        rules = replace(job.rules, keep=job.rules.keep.union(range(len(own))))
-        columns = theirs
-        if telling is not None:
-            columns = blank_rows.set_apart(theirs, telling, job.side.settings.job) or theirs
-        failed = selection.judge_alone([*own, *columns], rules)
-        order = selection.precedence([*own, *columns])
-        passed = [
-            f for f in range(len(columns)) if len(own) + f not in failed and job.is_measurable
-        ]
-        passed.sort(key=lambda f: order[len(own) + f])
+    # 2. Count the rows in each bin and group of their features, and fit each one's WOE.
+    ledger.disclose(*plan.disclosure.by_counting)
+    counts = each_feature.count_offered(session, plan, matched)
+    theirs = each_feature.fit(side, common, each_feature.offered(session, plan), counts.counted)
+    columns = theirs
+    if plan.offer.tells_blank_rows is not None:
+        columns = blank_rows.apart(theirs, plan.offer.tells_blank_rows, side.settings.job)
 
-        # Let those that passed enter one by one, and measure each model on the held-out rows.
-        ledger.disclose(*job.plan.by_vif)
-        names = qualified_names([(feature.name, feature.party) for feature in features])[len(own) :]
-        candidates = sum(not feature.is_constant for feature in theirs)
-        bars = {f: chance.entry_bar(columns[f].freedom, max(candidates, 1)) for f in passed}
-        found = gain.initiate(job, prepared.baseline, looking.woe(columns), bars, names)
-        result = verdicts.screening(
-            features,
-            rules,
-            Collinearity(Elimination(), {}),
-            {},
-            job.matched.labelled.count + job.matched.held.count,
-        )
-        for f, feature in enumerate(result.features):
-            feature.marks = [m for m in feature.marks if m != "keep" or f in job.rules.keep]
-            if f - len(own) in found.entries:
-                feature.entry = found.entries[f - len(own)]
-                feature.kept, feature.reason, feature.value, feature.limit = True, None, None, None
-            elif feature.kept and f >= len(own):
-                feature.kept, feature.reason = False, found.reasons.get(f - len(own), "no-gain")
-        held = prepared.baseline.is_bad(job.matched.held)
-        return Evaluation(
-            **msgspec.structs.asdict(result),
-            gain=Gain(
-                found.baseline,
-                found.models,
-                found.match,
-                prepared.training_auc,
-                prepared.is_overfitted,
-                round(found.auc_error, 4),
-                found.has_blank_rows,
-            ),
-            holdout=msgspec.structs.replace(
-                prepared.holdout,
-                matched=len(held),
-                matched_bads=int(held.sum()),
-                periods=job.matched.period_names[job.matched.training_runs :],
-            ),
-        )
+    # 3. Judge each of them alone. Ours are all in our model.
+    own = prepared.model.features
+    candidates = sum(not feature.is_constant for feature in theirs)
+    passed = _passed_by_strength(own, columns, job.rules) if common.is_measurable else []
+    bars = {f: selection.entry_bar(columns[f], candidates) for f in passed}
 
-    return opening.initiate(session, agreed, ledger, measure)
+    # 4. Let those that passed enter one by one, and measure the models on the held-out rows.
+    ledger.disclose(*plan.disclosure.by_vif)
+    names = qualified_names([(feature.name, feature.party) for feature in [*own, *theirs]])
+    gained = gain.initiate(
+        session,
+        plan.gain_sizes(matched.rows.positions),
+        side.settings.job,
+        prepared.model,
+        matched,
+        counts.woes(columns),
+        bars,
+        names[len(own) :],
+    )
+
+    # 5. End the job.
+    result = Evaluation(
+        matched_rows=matched.labelled.count + matched.held.count,
+        features=selection.after_forward(own, theirs, job.rules, gained.entries, gained.reasons),
+        steps=[],
+        gain=Gain(
+            baseline=gained.baseline,
+            models=gained.models,
+            match=gained.match,
+            training_auc=prepared.training_auc,
+            is_overfitted=prepared.is_overfitted,
+            auc_error=round(gained.auc_error, 4),
+            has_blank_rows=gained.has_blank_rows,
+        ),
+        holdout=msgspec.structs.replace(
+            prepared.holdout,
+            matched=matched.held.count,
+            matched_bads=int(prepared.model.is_bad(matched.held).sum()),
+            periods=matched.period_names[matched.training_runs :],
+        ),
+    )
+    return handshake.conclude(session, job, common, result, ledger)
 
 
 def participate(
     session: Session, side: OwnSide, request: InitiatorScreen, ledger: Ledger, secrets: Secrets
 ) -> list[str] | None:
-    def measure(job: Answering) -> None:
-        looking = alone.Participant(session, side, request, job)
-        ledger.disclose(*job.plan.by_counting)
-        looking.count(job.plan.names_bins)
-        ledger.disclose(*job.plan.by_vif)
-        gain.participate(session, request, job, looking.woe())
+    """Gives the names of this side's features that entered, if the initiator tells."""
+    # 1. Agree on the job, and put our rows in the common order.
+    plan, blurring = handshake.answer(session, side, request, ledger, secrets)
+    handshake.start(session, plan, ledger)
+    aligned = matching.participate(session, side, plan)
+    rows = aligned.rows
 
-    return opening.participate(session, side, request, ledger, secrets, measure)
+    # 2. Bin each of our features, and have the bins counted. Step 3 is the initiator's alone.
+    preparation = each_feature.offer_preparation(session, plan, aligned, blurring)
+    binned = [held(f.binned) for f in side.profile_each(session.workers, profile, preparation)]
+    ledger.disclose(*plan.disclosure.by_counting)
+    woes = each_feature.be_counted(session, plan, binned, rows.positions)
+
+    # 4. Take part in the entry and the measuring, blind to both.
+    ledger.disclose(*plan.disclosure.by_vif)
+    gain.participate(session, plan.gain_sizes(rows.positions), rows, woes, blurring.noise)
+
+    # 5. End the job.
+    return handshake.acknowledge(session, plan, ledger)
+
+
+def _with_own_model(side: OwnSide, grouping: Grouping, everyone: Sample, split: Split) -> Prepared:
+    """Fit it on the training rows, and check it on those held out."""
+    model = own_model.fit(side, everyone, split.people)
+    aucs = []
+    variance = 0.0
+    for rows in (everyone.labelled, everyone.held):
+        is_bad = model.is_bad(rows)
+        placements = roc.placements(model.odds_of(rows).round(9), is_bad)
+        aucs.append(roc.auc(placements, is_bad))
+        variance += roc.variance(placements, is_bad)
+    training_auc, held_auc = aucs
+    if held_auc >= _TOO_GOOD:
+        name = max(model.features, key=lambda feature: feature.iv or 0).name
+        raise InputError(
+            f"This side's own model has a held-out AUC of {held_auc:.3f}, so {name!r} must give "
+            "the label away, as a sampling weight or a later status does. Leave it out with "
+            f"--exclude {name}, or choose another --score."
+        )
+
+    # Two results with one fingerprint were measured on the same people, with the same labels.
+    is_bad = model.is_bad(everyone.held)
+    labelled_people = np.sort(split.people[everyone.held.rows()] ^ is_bad)
+    fingerprint = hashlib.sha256(labelled_people.tobytes()).hexdigest()[:16]
+    return Prepared(
+        grouping=grouping,
+        split=split,
+        model=model,
+        holdout=Holdout(split.rule, len(is_bad), int(is_bad.sum()), fingerprint),
+        training_auc=round(training_auc, 3),
+        is_overfitted=training_auc - held_auc > max(_OVERFIT, 3 * math.sqrt(variance)),
+    )
+
+
+def _passed_by_strength(own: list[Feature], theirs: list[Feature], rules: Rules) -> list[int]:
+    """Of theirs, by index in the offer, the highest IV first."""
+    features = [*own, *theirs]
+    failed = selection.failed_alone(features, rules)
+    rank = selection.precedence(features)
+    passed = [f for f in range(len(own), len(features)) if f not in failed]
+    return [f - len(own) for f in sorted(passed, key=rank.__getitem__)]

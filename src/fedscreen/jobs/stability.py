@@ -1,6 +1,7 @@
 """The `stability` job: the same columns, different people. Has the population drifted?
 
-The initiator holds the expected sample, and the participant the validation sample.
+The initiator holds the reference sample, and the participant the sample to compare with it. The
+numbered steps are the same in both roles.
 """
 
 from collections.abc import Iterator
@@ -14,15 +15,20 @@ from fedscreen.config.settings import Output, Party, Period
 from fedscreen.errors import Cause, InputError, ProtocolError, RefusedError
 from fedscreen.features import drifts, histograms
 from fedscreen.features.drifts import OVERALL
-from fedscreen.jobs.baseline import Expected, Frozen, least_rows, require_sample
-from fedscreen.jobs.context import Ledger, OwnSide, Secrets
-from fedscreen.jobs.messages import MostBins, Name, Noisiness, ParticipantDone, Position
+from fedscreen.features.own_side import OwnSide
+from fedscreen.features.reference import ReferenceFeature, ReferenceSample, least_rows
+from fedscreen.jobs.baseline import require_sample
+from fedscreen.jobs.context import Ledger, Secrets
+from fedscreen.jobs.handshake import ParticipantDone
+from fedscreen.jobs.plan import Deviation, MostBins, Name
 from fedscreen.link.channel import Message
+from fedscreen.link.steps import Step
 from fedscreen.mpc.session import Session
+from fedscreen.privacy.disclosure import REQUEST
 from fedscreen.privacy.noise import Noise
 from fedscreen.privacy.promise import Promise
 from fedscreen.protocols import stability_index
-from fedscreen.results.records import NO_PERIODS, UNANSWERED, Stability, Unanswered
+from fedscreen.results.records import NO_PERIODS, UNANSWERED, Drift, Stability, Unanswered
 from fedscreen.stats import alarms, drift
 from fedscreen.stats.bins import Bins
 from fedscreen.stats.divergence import SMALL_SAMPLE, Histogram, least_for_a_verdict
@@ -33,19 +39,29 @@ from fedscreen.tables.source import find_name
 
 PeriodName = Annotated[str, Meta(pattern=r"^\d{4}(-(\d\d(-\d\d)?|W\d\d|Q\d))?\Z")]
 PeriodNames = Annotated[tuple[PeriodName, ...], Meta(max_length=MAX_PERIODS)]
+Count = Annotated[int, Meta(ge=0, le=MAX_FEATURES)]
+Answer = Unanswered | Literal["answered"]
+
+SHARES = Step("shares by bin", "participant", "Its percent of rows in each bin", ("drift-bins",))
 
 
 class InitiatorStability(Message, frozen=True):
+    """The request: the period, and whether counts are to be exact"""
+
+    opens = (REQUEST,)
     period: Period | None
     own_periods: PeriodNames | None  # only under `same-period`
     is_exact: bool
 
 
 class ParticipantColumns(Message, frozen=True):
+    """The offer: its columns' names, and its limits"""
+
+    opens = (REQUEST,)
     names: Annotated[tuple[Name, ...], Meta(max_length=MAX_FEATURES)]
     gives_shares: bool
     max_bins: MostBins
-    noise: Noisiness
+    noise: Deviation
 
     @property
     def outputs(self) -> list[Output]:
@@ -58,25 +74,42 @@ class ParticipantColumns(Message, frozen=True):
 
 
 class InitiatorAsking(Message, frozen=True):
-    features: Position
-    bins: Position  # the most of any
+    """How many features it asks about, and the most bins of any"""
+
+    opens = ("stability",)
+    features: Count
+    bins: Count
 
 
 class InitiatorBins(Message, frozen=True):
+    """One feature's cut points, codes or level names"""
+
+    opens = ("stability",)
     name: Name
     bins: Bins
 
 
-class ParticipantAnswers(Message, frozen=True):
-    """Which PSIs will follow."""
+class ParticipantAnswers(Message, frozen=True, kw_only=True):
+    """For which features and periods a PSI will follow, and their rows to a factor of 2"""
 
-    features: Annotated[tuple[Unanswered | Literal["answered"], ...], Meta(max_length=MAX_FEATURES)]
+    opens = ("stability",)
+    features: Annotated[tuple[Answer, ...], Meta(max_length=MAX_FEATURES)]
     periods: PeriodNames
     small_periods: PeriodNames
     small_sample: bool
     unanswered_periods: PeriodNames
     has_many_undated: bool
-    sizes: tuple[Annotated[int, Meta(ge=1)], ...]  # of the sample and each period, to a factor of 2
+    sizes: tuple[Annotated[int, Meta(ge=1)], ...]  # of the whole sample, and of each period
+
+    def check(self, request: InitiatorStability, features: int) -> None:
+        possible = self.periods if request.period else ()
+        allowed = set(possible if request.own_periods is None else request.own_periods)
+        if (
+            len(self.features) != features
+            or len(self.sizes) != 1 + len(self.periods)
+            or list(self.periods) != sorted(allowed.intersection(self.periods))
+        ):
+            raise ProtocolError("the answers do not fit the request")
 
     def is_small(self, period: str) -> bool:
         return period in self.small_periods if period else self.small_sample
@@ -88,82 +121,86 @@ class ParticipantAnswers(Message, frozen=True):
 
 
 class InitiatorDone(Message, frozen=True):
-    pass
+    """The word that it has finished"""
 
 
-def initiate(session: Session, settings: Party, frozen: Frozen, ledger: Ledger) -> Stability:
-    channel, job, is_dated = session.channel, settings.job, bool(settings.data.time)
-    ours = frozen.period_rows if job.baseline == "same-period" else None
-    ledger.ask(period=job.period if is_dated else None)
-    own_periods = None if ours is None else tuple(ours)
-    channel.send(InitiatorStability(job.period if is_dated else None, own_periods, job.exact))
+def initiate(
+    session: Session, settings: Party, reference: ReferenceSample, ledger: Ledger
+) -> Stability:
+    channel = session.channel
+    job = settings.job
+
+    # 1. Agree on the job.
+    request = InitiatorStability(
+        period=job.period if settings.data.time else None,
+        own_periods=tuple(reference.period_rows) if job.baseline == "same-period" else None,
+        is_exact=job.exact,
+    )
+    ledger.ask(period=request.period)
+    channel.send(request)
     offer = channel.receive(ParticipantColumns)
     if job.exact == bool(offer.noise):
         raise ProtocolError("the noise is not as asked")
-    promise = Promise(offer.noise, 2 if is_dated else 1)
+    promise = _promise(request, offer)
     ledger.state(promise)
-    asked = _asked(frozen, offer)
 
-    # 1. Send only the bin definitions of the columns on offer.
-    outputs = offer.outputs
+    # 2. Send the bins of only the columns on offer, and hear which will be answered.
+    asked = _asked(reference, offer)
     asking = InitiatorAsking(len(asked), max(feature.bins.value_bins for feature in asked))
     ledger.describe(columns=asking.features, bins=asking.bins)
-    ledger.disclose(*outputs)
+    ledger.disclose(*offer.outputs)
     channel.send(asking)
     for feature in asked:
         channel.send(InitiatorBins(feature.name, feature.bins))
     answers = channel.receive(ParticipantAnswers)
-    periods = list(answers.periods)
-    allowed = set(ours if ours is not None else periods if is_dated else ())
-    is_whole = (len(answers.features), len(answers.sizes)) == (len(asked), 1 + len(periods))
-    if not is_whole or periods != sorted(allowed.intersection(periods)):
-        raise ProtocolError("the answers do not fit the request")
-    ledger.describe(groups=len(periods))
+    answers.check(request, len(asked))
+    ledger.describe(groups=len(answers.periods))
     replies = {feature.name: reply for feature, reply in zip(asked, answers.features, strict=True)}
-    answered, groups = [f for f in asked if replies[f.name] == "answered"], [OVERALL, *periods]
+    answered = [feature for feature in asked if replies[feature.name] == "answered"]
 
-    # 3 and 4. Each PSI becomes two shares, and opens rounded.
+    # 3. Each PSI becomes two shares, and opens rounded.
+    groups = [OVERALL, *answers.periods]
+    paired = set(request.own_periods or ())  # the others are compared with the whole reference
     expected = [
-        (Histogram.of(np.array(f.by_period[p] if ours and p else f.counts)), rows)
-        for f in answered
-        for p, rows in zip(groups, answers.sizes, strict=True)
+        (Histogram.of(np.array(feature.by_period[g] if g in paired else feature.counts)), rows)
+        for feature in answered
+        for g, rows in zip(groups, answers.sizes, strict=True)
     ]
-    sides = [(own, drift.are_rare(own, rows, offer.noise)) for own, rows in expected]
-    opened = zip(expected, stability_index.initiate(session, sides, offer.decimals), strict=True)
-    psis = ((value, drift.error(*pair, offer.noise, value)) for pair, value in opened)
-    small = [
-        p
-        for p in groups
-        if answers.is_small(p) or (ours[p] if ours and p else frozen.rows) < SMALL_SAMPLE
-    ]
-    found = {feature.name: drifts.unanswered(feature) for feature in frozen.features}
+    sides = [(ours, drift.are_rare(ours, rows, offer.noise)) for ours, rows in expected]
+    opened = stability_index.initiate(session, sides, offer.decimals)
+    psis = (
+        (psi, drift.error(ours, rows, offer.noise, psi))
+        for (ours, rows), psi in zip(expected, opened, strict=True)
+    )
+    own_rows = {g: reference.period_rows[g] if g in paired else reference.rows for g in groups}
+    small = [g for g in groups if answers.is_small(g) or own_rows[g] < SMALL_SAMPLE]
+    found = {feature.name: drifts.unanswered(feature) for feature in reference.features}
     for feature in answered:
-        drifts.measure(found[feature.name], {p: next(psis) for p in groups}, small)
-        if offer.gives_shares and (shown := answers.shown):
-            percents = channel.receive_array(
-                "shares by bin", (len(shown), feature.bins.size), np.uint8
-            )
-            if np.any((percents > 100) & (percents != drift.POOLED)):
-                raise ProtocolError("a share is over 100%")
-            drifts.add_shares(found[feature.name], dict(zip(shown, percents, strict=True)))
+        drifts.measure(found[feature.name], {g: next(psis) for g in groups}, small)
+
+    # 4. Under `drift-bins`, hear the share of rows in each bin.
+    if offer.gives_shares and answers.shown:
+        for feature in answered:
+            _receive_shares(session, found[feature.name], feature.bins, answers.shown)
     channel.send(InitiatorDone())
     channel.receive(ParticipantDone)
 
     for name, feature_drift in found.items():
         if (reply := replies.get(name, "absent")) != "answered":
-            feature_drift.reason, feature_drift.reason_code = UNANSWERED[reply], reply
-    no_periods = job.baseline if is_dated and not periods else None
+            feature_drift.reason = UNANSWERED[reply]
+            feature_drift.reason_code = reply
+    no_periods = job.baseline if request.period and not answers.periods else None
     return Stability(
         features=list(found.values()),
-        periods=periods,
-        small_periods=[p for p in small if p],
+        periods=list(answers.periods),
+        small_periods=[g for g in small if g != OVERALL],
         small_sample=OVERALL in small,
         periods_reason=no_periods and NO_PERIODS[no_periods],
         periods_reason_code=no_periods,
         unanswered_periods=list(answers.unanswered_periods),
         feed_alarms=["undated"] if answers.has_many_undated else [],
-        disclosed=outputs,
-        learnt=list(outputs),
+        disclosed=offer.outputs,
+        learnt=list(offer.outputs),
         noise=offer.noise,
         promise=promise.chance,
     )
@@ -172,69 +209,96 @@ def initiate(session: Session, settings: Party, frozen: Frozen, ledger: Ledger) 
 def participate(
     session: Session, side: OwnSide, request: InitiatorStability, ledger: Ledger, secrets: Secrets
 ) -> None:
-    channel, least = session.channel, least_rows(side.settings.policy)
+    channel = session.channel
+    workers = session.workers
+    policy = side.settings.policy
+
+    # 1. Agree on the job.
     require_sample(side)
     periods = _own_periods(side, request.period)
-    names, policy = tuple(column.name for column in side.data.features), side.settings.policy
     noise = Noise(0 if request.is_exact else policy.noise, secrets.lasting)
     offer = ParticipantColumns(
-        names, "drift-bins" in policy.allow, policy.max_bins, noise.deviation
+        names=tuple(column.name for column in side.data.features),
+        gives_shares="drift-bins" in policy.allow,
+        max_bins=policy.max_bins,
+        noise=noise.deviation,
     )
-    ledger.state(Promise(noise.deviation, 2 if periods else 1))
+    ledger.state(_promise(request, offer))
     ledger.ask(period=request.period)
     channel.send(offer)
+
+    # 2. Count our rows by each definition as it arrives, with noise, and say what we will answer.
     asking = channel.receive(InitiatorAsking)
-    count = asking.features
-    ledger.describe(columns=count, bins=asking.bins)
+    ledger.describe(columns=asking.features, bins=asking.bins)
     ledger.disclose(*offer.outputs)
-    groups, sizes = session.workers.run(
-        histograms.group, periods, side.data.summary.rows, session.workers.scratch
+    period_of_row, sizes = workers.run(
+        histograms.group, periods, side.data.summary.rows, workers.scratch
     )
+    least = least_rows(policy)
     wanted = {
         name: i
         for i, name in enumerate(periods.names if periods else ())
         if request.own_periods is None or name in request.own_periods
     }
     answered = {name: i for name, i in wanted.items() if sizes[i] >= least}
-    tables = histograms.Tables.of(side, groups, sizes, answered, noise)
-
-    # 2. Bin the validation sample by the initiator's definitions, each as it arrives.
-    tasks = ((*asked, tables) for asked in _definitions(session, side, count))
-    verdicts: list[Unanswered | Literal["answered"]] = []
-    actual: list[dict[str, stability_index.Side]] = []
-    for counts in session.workers.map(histograms.count, tasks):
-        verdicts.append(counts if isinstance(counts, str) else "answered")
-        if not isinstance(counts, str):
-            actual.append(dict(zip([OVERALL, *answered], counts, strict=True)))
-        side.observer.progress("Binning", len(verdicts), count)
-
+    tables = histograms.Tables.of_rows(
+        side.data, side.workers, period_of_row, sizes, answered, noise
+    )
+    tasks = (
+        (column, bins, tables) for column, bins in _definitions(session, side, asking.features)
+    )
+    replies: list[Answer] = []
+    counted: list[dict[str, stability_index.Side]] = []
+    for counts in workers.map(histograms.count, tasks):
+        if isinstance(counts, str):
+            replies.append(counts)
+        else:
+            replies.append("answered")
+            counted.append(dict(zip([OVERALL, *answered], counts, strict=True)))
+        side.observer.progress("Binning", len(replies), asking.features)
     enough = least_for_a_verdict(noise.deviation)
-    small = tuple(name for name, i in answered.items() if sizes[i] < enough)
-    noticed = alarms.are_noticed(sizes[:-1])
+    is_noticed = alarms.are_noticed(sizes[:-1])
     answers = ParticipantAnswers(
-        tuple(verdicts),
-        tuple(answered),
-        small,
+        features=tuple(replies),
+        periods=tuple(answered),
+        small_periods=tuple(name for name, i in answered.items() if sizes[i] < enough),
         small_sample=tables.rows[0] < enough,
-        unanswered_periods=tuple(p for p, i in wanted.items() if noticed[i] and sizes[i] < least),
+        unanswered_periods=tuple(
+            p for p, i in wanted.items() if is_noticed[i] and sizes[i] < least
+        ),
         has_many_undated=periods is not None and alarms.are_many_undated(sizes, least),
-        sizes=tuple(map(drift.about, tables.rows)),
+        sizes=tuple(map(drift.rounded_size, tables.rows)),
     )
     ledger.describe(groups=len(answered))
     channel.send(answers)
-    stability_index.participate(
-        session, [counts for table in actual for counts in table.values()], offer.decimals
-    )
-    for table in actual if offer.gives_shares and answers.shown else ():
-        channel.send_array(
-            "shares by bin", np.array([drift.percents(*table[p]) for p in answers.shown])
-        )
+
+    # 3. Each PSI becomes two shares, and opens rounded to the initiator.
+    sides = [counts for by_group in counted for counts in by_group.values()]
+    stability_index.participate(session, sides, offer.decimals)
+
+    # 4. Under `drift-bins`, tell the share of rows in each bin.
+    if offer.gives_shares and answers.shown:
+        for by_group in counted:
+            percents = [drift.percents(*by_group[g]) for g in answers.shown]
+            channel.send_array(SHARES, np.array(percents))
     channel.receive(InitiatorDone)
     channel.send(ParticipantDone())
 
 
-def _asked(frozen: Frozen, offer: ParticipantColumns) -> list[Expected]:
-    asked = [f for f in frozen.features if find_name(offer.names, f.name) is not None]
+def _promise(request: InitiatorStability, offer: ParticipantColumns) -> Promise:
+    """A row is in the whole sample's table, and in that of its period."""
+    return Promise(offer.noise, tables=2 if request.period else 1)
+
+
+def _receive_shares(session: Session, found: Drift, bins: Bins, groups: list[str]) -> None:
+    percents = session.channel.receive_array(SHARES, (len(groups), bins.size), np.uint8)
+    if np.any((percents > 100) & (percents != drift.POOLED)):
+        raise ProtocolError("a share is over 100%")
+    drifts.add_shares(found, dict(zip(groups, percents, strict=True)))
+
+
+def _asked(reference: ReferenceSample, offer: ParticipantColumns) -> list[ReferenceFeature]:
+    asked = [f for f in reference.features if find_name(offer.names, f.name) is not None]
     if not asked:
         raise InputError(
             "The participant offers none of this side's features. Agree on the columns' names."
@@ -258,7 +322,8 @@ def _own_periods(side: OwnSide, period: Period | None) -> Periods | None:
 
 def _definitions(session: Session, side: OwnSide, count: int) -> Iterator[tuple[Column, Bins]]:
     """A column asked for twice with other cuts would give its distribution away."""
-    offered, seen = side.data.features, set()
+    offered = side.data.features
+    seen = set()
     names = [column.name for column in offered]
     for _ in range(count):
         asked = session.channel.receive(InitiatorBins)

@@ -37,12 +37,12 @@ class Message(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True)
 
     opens: ClassVar[tuple[str, ...]] = ()  # as in `Step`
 
-    @classmethod
-    def declared(cls) -> Step:
+    def declared(self) -> Step:
+        name = type(self).__name__
         senders: dict[str, Sender] = {"Initiator": "initiator", "Participant": "participant"}
-        named = (sender for prefix, sender in senders.items() if cls.__name__.startswith(prefix))
-        carries = (cls.__doc__ or "").partition("\n")[0]
-        return Step(cls.__name__, next(named, "either"), carries, cls.opens)
+        named = (sender for prefix, sender in senders.items() if name.startswith(prefix))
+        carries = (self.__doc__ or "").partition("\n")[0]
+        return Step(name, next(named, "either"), carries, self.opens)
 
 
 class Piece(Message, frozen=True):

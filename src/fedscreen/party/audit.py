@@ -9,7 +9,7 @@ from typing import Any
 from fedscreen.config.settings import Role
 from fedscreen.errors import FedscreenError, RefusedError
 from fedscreen.party import chain
-from fedscreen.privacy.disclosure import LEARNT, NOTHING
+from fedscreen.privacy.disclosure import LEARNT, NOTHING, REQUEST
 from fedscreen.privacy.promise import Promise
 from fedscreen.results.audit import AuditLog
 from fedscreen.results.records import JobName, Traffic
@@ -40,12 +40,14 @@ class Audit:
     job_id: str = ""
     request: dict[str, Any] = field(default_factory=dict)
     disclosed: list[str] = field(default_factory=list)
+    logged: set[str] = field(default_factory=set)  # what the channel may now open
     promise: str | None = None
     admit: Callable[[AuditLog], None] | None = None  # may refuse, until the job has started
 
     def ask(self, **shape: object) -> None:
         self.request |= shape
         self._write("asked", self.admit)
+        self.logged.add(REQUEST)
 
     def describe(self, **shape: object) -> None:
         self.request |= shape
@@ -54,16 +56,21 @@ class Audit:
         self.request["noise"], self.promise = promise.deviation, promise.text
 
     def disclose(self, *outputs: str) -> None:
-        if outputs:
-            outcome, admit = ("disclosing", None) if self.disclosed else ("started", self.admit)
-            self._write(outcome, admit, *outputs)
-            self.disclosed += outputs
+        if not outputs:
+            return
+        if self.disclosed:
+            self._write("disclosing", None, *outputs)
+        else:
+            self._write("started", self.admit, *outputs)
+        self.disclosed += outputs
+        self.logged.update(outputs)
 
     def finish(self, traffic: Traffic, error: FedscreenError | None) -> None:
-        outcome = (
-            "done" if error is None else "refused" if isinstance(error, RefusedError) else "failed"
-        )
-        self._write(outcome, None, cause=error and error.cause, traffic=traffic)
+        if error is None:
+            self._write("done", None, cause=None, traffic=traffic)
+        else:
+            outcome = "refused" if isinstance(error, RefusedError) else "failed"
+            self._write(outcome, None, cause=error.cause, traffic=traffic)
 
     def _write(
         self, outcome: str, admit: Callable[[AuditLog], None] | None, *outputs: str, **more: Any

@@ -10,8 +10,8 @@ import msgspec
 
 from fedscreen.config.settings import Party
 from fedscreen.crypto.randomness import derive
+from fedscreen.features.own_side import OwnSide
 from fedscreen.jobs import evaluate, screen
-from fedscreen.jobs.context import OwnSide
 from fedscreen.observer import Observer
 from fedscreen.party import audit, covers, meeting, monitoring
 from fedscreen.party.route import Route
@@ -40,21 +40,20 @@ def run(
     """
     if name == "stability":
         return monitoring.run(settings, frame, reach, observer, lacked_by_both)
-    job, asked, counts_bins = (
-        _JOBS[name],
-        settings.job,
-        bool(settings.data.label or settings.data.time),
-    )
-    plan = ScreenDisclosure(asked.method, asked.match_kind, counts_bins, asked.tell_kept)
-    guards.require_permitted(plan, settings.policy)
+    job = _JOBS[name]
+    asked = settings.job
+    counts_bins = bool(settings.data.label or settings.data.time)
+    disclosure = ScreenDisclosure(asked.method, asked.match_kind, counts_bins, asked.tell_kept)
+    guards.require_permitted(disclosure, settings.policy)
     audit.check_writable(settings.audit_log)
     with pool.start(settings.compute) as workers:
         needs = dataset.Needs(lacked_by_both=lacked_by_both)
         if name == "evaluate":
             needs = replace(needs, score=True, holdout=asked.holdout_column or None)
         ours = dataset.load(settings.data, frame, workers, needs, observer)
-        side, periods = OwnSide(settings, ours, workers, observer), None
+        side = OwnSide(settings, ours, workers, observer)
         meeting.announce(side)
+        periods = None
         if ours.time is not None:
             periods = dates.periods(ours.source, ours.time, settings.data, asked.period)
         prepared = job.prepare(side, periods)
@@ -75,7 +74,7 @@ def run(
 
 def _seed(side: OwnSide, periods: Periods | None) -> bytes:
     more = [side.data.label.read().numbers] if side.data.label else []
-    more += [periods.read() / 1] if periods else []
+    more += [periods.read().astype(float)] if periods else []
     job = msgspec.structs.replace(side.settings.job, lang="en")
     return derive(
         digests.of_dataset(side.data, side.workers, *more), "job", msgspec.json.encode(job)

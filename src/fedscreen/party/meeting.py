@@ -11,7 +11,7 @@ import msgspec
 
 from fedscreen.config.settings import Party, Role, legible
 from fedscreen.errors import FedscreenError, explain
-from fedscreen.jobs.context import OwnSide
+from fedscreen.features.own_side import OwnSide
 from fedscreen.link.channel import Channel
 from fedscreen.mpc.session import Session, greet
 from fedscreen.observer import Observer
@@ -24,7 +24,8 @@ from fedscreen.store.pool import Workers
 
 def announce(own: OwnSide) -> None:
     """Say what was read, before anything leaves this machine."""
-    summary, note = own.data.summary, own.observer.note
+    summary = own.data.summary
+    note = own.observer.note
     note(" ".join([f"{summary.name}: {summary.rows:,} rows.", *summary.notes]))
     for count, what in (
         (summary.blank_labels, "Rows with a blank label, which count only in PSI and match rates"),
@@ -50,9 +51,13 @@ def start_audit(own: Party, summary: Input, role: Role, route: Route) -> Audit:
 
 def stamp(result: Run, own: Party, summary: Input, trail: Audit, session: Session) -> None:
     """What was run."""
-    result.version, result.finished, result.job_id = version("fedscreen"), now(), trail.job_id
-    result.settings, result.input = trail.settings, summary
-    result.peer_fingerprint, result.is_rehearsal = trail.peer_fingerprint, trail.is_rehearsal
+    result.version = version("fedscreen")
+    result.finished = now()
+    result.job_id = trail.job_id
+    result.settings = trail.settings
+    result.input = summary
+    result.peer_fingerprint = trail.peer_fingerprint
+    result.is_rehearsal = trail.is_rehearsal
     result.peer_name = own.link.peer_name if own.link else None
     result.traffic = Traffic(session.channel.sent, session.channel.received)
 
@@ -64,7 +69,7 @@ def meet(workers: Workers, observer: Observer, route: Route, audit: Audit) -> It
     failure: FedscreenError | None = None
     with ExitStack() as stack:
         try:
-            channel = Channel(stack.enter_context(route.pipe()), audit.role, audit.disclosed)
+            channel = Channel(stack.enter_context(route.pipe()), audit.role, audit.logged)
             folder = TemporaryDirectory(dir=workers.scratch, ignore_cleanup_errors=True)
             workers = replace(
                 workers, scratch=Path(stack.enter_context(folder)), watch=channel.check

@@ -13,9 +13,10 @@ import msgspec
 from fedscreen.config.settings import Party
 from fedscreen.crypto.randomness import derive, fresh_key
 from fedscreen.errors import FedscreenError, explaining
+from fedscreen.features.own_side import OwnSide
 from fedscreen.jobs import evaluate, screen, stability
-from fedscreen.jobs.context import OwnSide, Secrets
-from fedscreen.jobs.messages import InitiatorScreen
+from fedscreen.jobs.context import Secrets
+from fedscreen.jobs.plan import InitiatorScreen
 from fedscreen.jobs.stability import InitiatorStability
 from fedscreen.observer import Observer
 from fedscreen.party import audit, meeting, policy, quota
@@ -51,12 +52,10 @@ class _Holding:
         observer: Observer,
         rehearsal: Rehearsal | None,
     ) -> None:
-        self._frame, self._workers, self._observer, self._rehearsal = (
-            frame,
-            workers,
-            observer,
-            rehearsal,
-        )
+        self._frame = frame
+        self._workers = workers
+        self._observer = observer
+        self._rehearsal = rehearsal
         self.side = self._read(settings)
 
     def current(self) -> OwnSide:
@@ -69,7 +68,8 @@ class _Holding:
 
     def _read(self, settings: Party, is_again: bool = False) -> OwnSide:
         """A column that a later version lacks leaves the offer, so that monitoring sees it go."""
-        rehearsal, folder = self._rehearsal, new_path(self._workers.scratch)
+        rehearsal = self._rehearsal
+        folder = new_path(self._workers.scratch)
         needs = dataset.Needs(
             keys=policy.allows_screening(settings.policy),
             dates="stability" in settings.policy.allow,
@@ -143,18 +143,12 @@ def _answer(
         either = cast(Any, InitiatorScreen | InitiatorStability)
         request = session.channel.receive(either, within=_REQUEST_SECONDS)
         trail.settings["request"] = msgspec.to_builtins(request)
-        trail.job = (
-            "stability"
-            if isinstance(request, InitiatorStability)
-            else "evaluate"
-            if request.models
-            else "screen"
-        )
+        trail.job = request.job if isinstance(request, InitiatorScreen) else "stability"
         with explaining():  # a file that is gone may be back for the next job
             side = holding.current()
         trail.input_sha256 = side.data.summary.sha256
         if isinstance(request, InitiatorScreen):
-            trail.describe(**request.shape)
+            trail.describe(**request.for_the_log)
         policy.check_request(request, side)
         secrets = Secrets(route.secret, fresh_key())
         if isinstance(request, InitiatorStability):
@@ -164,11 +158,11 @@ def _answer(
             if rehearsal and rehearsal.seed:
                 ours = digests.of_dataset(side.data, side.workers)
                 secrets = Secrets(route.secret, derive(ours, "rehearsal", rehearsal.seed()))
-            job = evaluate if request.models else screen
+            job = evaluate if request.job == "evaluate" else screen
             kept = job.participate(session, side, request, trail, secrets)
     if kept is None:
         article = "an" if trail.job == "evaluate" else "a"
-        side.observer.note(
+        side.observer.recap(
             f"Answered {article} {trail.job} job. The results went to the initiator alone."
         )
     else:

@@ -7,17 +7,15 @@ from fedscreen.errors import (
     GIVES_ROWS_AWAY,
     POOLING_ONLY,
     Cause,
-    ProtocolError,
     RefusedError,
     WithheldError,
 )
+from fedscreen.features.own_side import OwnSide
 from fedscreen.jobs import baseline
-from fedscreen.jobs.context import OwnSide
-from fedscreen.jobs.messages import InitiatorScreen
+from fedscreen.jobs.plan import InitiatorScreen
 from fedscreen.jobs.stability import InitiatorStability
 from fedscreen.privacy import guards
 from fedscreen.privacy.disclosure import METHOD_OUTPUT
-from fedscreen.stats.groups import padded_slots
 from fedscreen.tables import dates
 
 
@@ -59,19 +57,7 @@ def _check_screening(request: InitiatorScreen, side: OwnSide) -> None:
             f"Refused a job that would test {request.rows:,} IDs; max_ids is {policy.max_ids:,}.",
             Cause.MANY_IDS,
         )
-    if (request.match == "cover") != bool(request.cover and request.cover.part < request.key_parts):
-        raise ProtocolError("the cover does not fit the match")
-    is_plain = request.match == "shared" and request.is_exact and not request.is_on_woe
-    if request.method != "sealed" and not is_plain:
-        raise ProtocolError("the method needs a shared match, raw values and exact counts")
-    if request.is_on_woe and not request.bins:
-        raise ProtocolError("there is no WOE without bins")
-    if request.models and not (request.is_on_woe and request.has_label):
-        raise ProtocolError("a gain needs a label and WOE")
-    slots = padded_slots(request.slots if request.period else 0, request.rows)
-    most = request.totals + slots * (3 if request.has_label else 1)
-    if not request.totals <= request.groups <= most:
-        raise ProtocolError("the request counts more groups than its rows could fill")
+    request.check()
 
 
 def _require_outputs(policy: Policy, needed: Iterable[Output]) -> None:

@@ -1,7 +1,7 @@
 """What a job discloses, declared once.
 
 The policy's checks and template, the audit log, the result and the reports all read this, and a
-test holds the security page to it.
+test holds the security page to it. Each step on the link names the keys that it opens.
 """
 
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ MATCH_OUTPUT: dict[MatchKind, str] = {
     "cover": "covered-ids",
     "shared": "matched-ids",
 }
+REQUEST = "request"  # the request and the offer, which a log lists on a line of their own
 NOTHING = "Nothing more."
 _OF_THE_OFFER = (
     "Which of its own IDs matched. The participant's row count, min_rows and form of ID. The "
@@ -160,17 +161,21 @@ class ScreenDisclosure:
 
     @property
     def by_counting(self) -> list[str]:
-        return ["bin-counts", *["bin-edges"] * self.names_bins] if self.counts_bins else []
+        if not self.counts_bins:
+            return []
+        return ["bin-counts", "bin-edges"] if self.names_bins else ["bin-counts"]
 
     @property
     def by_vif(self) -> list[str]:
         if self.measures_gain:
             return ["gain"]
-        return [*["entering-list"] * self.lists_entering, METHOD_OUTPUT[self.method]]
+        if self.lists_entering:
+            return ["entering-list", METHOD_OUTPUT[self.method]]
+        return [METHOD_OUTPUT[self.method]]
 
     @property
     def by_ending(self) -> list[str]:
-        return ["kept-list"] * self.tells_kept
+        return ["kept-list"] if self.tells_kept else []
 
     @property
     def learnt(self) -> list[str]:

@@ -4,12 +4,12 @@ from fedscreen.config.settings import Policy
 from fedscreen.errors import Cause, RefusedError
 from fedscreen.privacy.disclosure import ScreenDisclosure
 
-SUPPORT = 30
-SUPPORT_PER_COLUMN = 3
-SIZE_ROWS = 300
-SIZE_ROWS_PER_COLUMN = 20
-CLASS_ROWS = 30
-SMALL_CELL = 10
+SUPPORT = 30  # rows off its commonest value in a column, or a flag's carriers could be named
+SUPPORT_PER_COLUMN = 3  # and so many for each column that the other side can aim at it
+SIZE_ROWS = 300  # in the match
+SIZE_ROWS_PER_COLUMN = 20  # of a side that learns results, or it could solve for a whole column
+CLASS_ROWS = 30  # goods, and bads
+SMALL_CELL = 10  # a bin or a level needs so many rows to be named
 
 
 def require_rows(rows: int, least: int, where: str) -> None:
@@ -52,9 +52,9 @@ def require_classes(bads: int, goods: int, where: str) -> None:
         )
 
 
-def require_permitted(plan: ScreenDisclosure, policy: Policy) -> None:
+def require_permitted(disclosure: ScreenDisclosure, policy: Policy) -> None:
     """The initiator's own policy binds its analysts."""
-    for name, cause in plan.choices.items():
+    for name, cause in disclosure.choices.items():
         if name in policy.never:
             raise RefusedError(
                 f"This side's policy lists {name!r} under never, which forbids {cause}.",

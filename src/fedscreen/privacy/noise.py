@@ -1,6 +1,6 @@
 """The participant's noise, which it adds to its own share of whatever is about to open.
 
-`model.promise` says how much each figure gets, and why. One draw never covers two different tables.
+`promise` says how much each figure gets, and why. One draw never covers two different tables.
 """
 
 from dataclasses import dataclass, field, replace

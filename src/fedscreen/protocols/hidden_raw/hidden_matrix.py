@@ -38,7 +38,6 @@ from fedscreen.mpc.words import WordShares
 from fedscreen.protocols import bin_counts
 from fedscreen.protocols.hidden_raw import moments
 from fedscreen.protocols.hidden_raw.moments import BLINDED_COUNTS
-from fedscreen.protocols.hidden_raw.old_hidden_matrix import HiddenMatrix as HiddenMatrix
 from fedscreen.protocols.hidden_raw.strata import (
     GUARDS,
     Pooling,

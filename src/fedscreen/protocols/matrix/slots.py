@@ -2,29 +2,23 @@
 
 Which features pass is a function of the labels, so even a list with decoys would let a vendor read
 them. Features of one width are alike to the sweep, so the participant sees only how many slots each
-width has. Where a width has fewer slots than features, `mpc.compaction` fills them.
+width has. Where a width has fewer slots than features, `slot_filling` fills them.
 """
 
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-import numpy as np
-
-from fedscreen.arrays import Words
-from fedscreen.mpc import compaction
-from fedscreen.mpc.shares import Arithmetic
-from fedscreen.protocols.vif.method import Layout
-
 Kind = tuple[bool, int]  # whether `--keep` names a feature, and its width
 _NARROW: Kind = (False, 1)
-LEAST_NARROW = 64
+LEAST_NARROW = 64  # slots for single columns, so that under so many their number says nothing
 
 
 class Slots:
     """For one side's offer. Some kinds have a fixed number of slots, whichever features pass."""
 
     def __init__(self, widths: Mapping[int, int], keep: Collection[int]) -> None:
-        self._widths, self._keep = widths, keep
+        self._widths = widths
+        self._keep = keep
         self.kinds: dict[Kind, list[int]] = {}
         for feature, width in widths.items():
             self.kinds.setdefault((feature in keep, width), []).append(feature)
@@ -73,39 +67,11 @@ class Slots:
         self._fixed |= dict.fromkeys(kinds, 0)
         for _, kind in sorted((turn, k) for k in kinds for turn in range(len(self.kinds[k]))):
             if kind[1] <= columns:
-                self._fixed[kind], columns = self._fixed[kind] + 1, columns - kind[1]
+                self._fixed[kind] += 1
+                columns -= kind[1]
         return columns
 
 
 def columns(counts: Mapping[Kind, int]) -> int:
     """That these slots take in the matrix."""
     return sum(width * count for (_, width), count in counts.items())
-
-
-def fill(
-    arithmetic: Arithmetic,
-    blocks: Mapping[int, Words],
-    offered: Layout,
-    layout: Layout,
-    chosen: Collection[int],
-) -> Words:
-    """From shares of some rows for each offered feature to those for each of its side's slots."""
-    if len(layout.participant) == len(blocks):
-        return np.vstack(list(blocks.values()))
-    parts = []
-    for features in Slots(offered.participant, offered.keep).kinds.values():
-        count = sum(feature in layout.participant for feature in features)
-        rows = np.stack([blocks[feature].reshape(-1) for feature in features])
-        if 0 < count < len(features):
-            rows = compaction.compact(arithmetic, rows, np.isin(features, list(chosen)), count)
-        parts.append(rows[:count].reshape(-1, blocks[features[0]].shape[1]))
-    return np.vstack(parts)
-
-
-def traffic(offered: Layout, layout: Layout, more_rows: int, length: int) -> int:
-    """Of `fill`, where a feature has so many more rows than columns."""
-    return sum(
-        compaction.traffic(len(features), (width + more_rows) * length)
-        for (_, width), features in Slots(offered.participant, offered.keep).kinds.items()
-        if not layout.participant.keys() >= set(features)
-    )

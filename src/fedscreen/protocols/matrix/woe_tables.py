@@ -7,6 +7,7 @@ import numpy as np
 
 from fedscreen.arrays import Floats, Ints
 from fedscreen.mpc.bin_sums import End
+from fedscreen.mpc.private import Private
 from fedscreen.privacy import promise
 from fedscreen.stats.divergence import Histogram
 
@@ -56,7 +57,7 @@ class WoeFeatures:
     """By position in the offer. Only the initiator has tables, and only the participant codes."""
 
     end: End
-    tables: Mapping[int, WoeTable]
+    tables: Private[Mapping[int, WoeTable]]
 
     @property
     def sizes(self) -> list[int]:

@@ -1,95 +1,102 @@
-"""The `sealed` method on WOE. The guards follow from the counts, which the initiator has."""
+"""The builder of the sealed matrix on WOE, where each feature is one column.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+The participant has each row's bin, and the initiator each bin's WOE, so the columns are looked up
+on shares (`woe_matrix`). The guards follow from the noisy counts, which the initiator already has,
+so nothing more opens here than each column's variance under a blind (`pivots`).
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fedscreen.arrays import Array
-from fedscreen.mpc.product import Matrix
+from fedscreen.mpc import blocks
+from fedscreen.mpc.private import Private, held
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.privacy import digits as ladder
 from fedscreen.privacy import guards
-from fedscreen.protocols.match.row_order import Mask, RowOrder
+from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import woe_matrix
-from fedscreen.protocols.matrix.woe_matrix import Precision, WoeMatrix
+from fedscreen.protocols.matrix.layout import Columns, Layout
+from fedscreen.protocols.matrix.woe_matrix import Precision
 from fedscreen.protocols.matrix.woe_tables import WoeFeatures
 from fedscreen.protocols.vif import lone_rows, pivots
-from fedscreen.protocols.vif.method import Layout, Terms
-from fedscreen.protocols.vif.slotted import Chosen, Slotted
-from fedscreen.results.records import Unassessed
+from fedscreen.protocols.vif.builder import Filling, TheirColumns
+from fedscreen.protocols.vif.entry import Demand, Vetted
 
 
-class Woe(Slotted):
-    """Each feature is one column, whatever its kind."""
+class OnWoe:
+    """A `Builder`."""
+
+    is_blind = True
 
     def __init__(
-        self, terms: Terms, row_order: RowOrder, rows: int, own_features: int, theirs: WoeFeatures
+        self, session: Session, row_order: RowOrder, offered: WoeFeatures, demand: Private[Demand]
     ) -> None:
-        super().__init__(
-            terms, row_order, rows, dict.fromkeys(range(own_features), 1), [1] * len(theirs.sizes)
-        )
-        self._theirs, self._tables = theirs, theirs.tables
+        self._session = session
+        self._row_order = row_order
+        self._offered = offered
+        self.positions = row_order.positions
+        self.widest = dict.fromkeys(range(demand.first_offered), 1) if demand else None
+        self.vetted = Vetted([1] * len(offered.sizes))
+        if demand:
+            tables = held(offered.tables)
+            needs = demand.supports.items()
+            rare = [f for f, least in needs if f not in tables or tables[f].support < least]
+            self.vetted = replace(self.vetted, unfit=dict.fromkeys(rare, "support"))
 
-    def vet(self, session: Session, least: Mapping[int, int]) -> dict[int, Unassessed]:
-        """From the counts, with no message."""
-        return {
-            f: "support"
-            for f in least
-            if f not in self._tables or self._tables[f].support < least[f]
-        }
-
-    def _chosen(self, features: Sequence[int]) -> Chosen:
-        tables = {f: self._tables[f] for f in features}
+    def describe(
+        self, ours: Columns, offered: Layout, chosen: Private[Sequence[int]]
+    ) -> Private[TheirColumns]:
+        """From the tables of WOE, with no message."""
+        if chosen is None:
+            return None
+        tables = {f: held(self._offered.tables)[f] for f in chosen}
+        supports = {f: table.effective_support for f, table in tables.items()}
         # No row's leverage is known, so it is taken as that of each feature's furthest bin at once.
         leverage = sum(float(np.max(table.woes**2)) for table in tables.values())
-        return Chosen(
-            {f: np.ones(1, bool) for f in tables},
-            {f: table.effective_support for f, table in tables.items()},
-            dict.fromkeys(tables, 1),
-            woe_matrix.VIF_ERROR,
-            lone_rows.reach(max(leverage, 1 / guards.SUPPORT)),
+        return TheirColumns(
+            wanted={f: np.ones(1, bool) for f in chosen},
+            digits={f: ladder.allowed(supports[f], self._row_order.count) for f in chosen},
+            leverage_bits=lone_rows.leverage_bits(max(leverage, 1 / guards.SUPPORT)),
+            edges={f: ladder.edges(supports[f], trusted_vif=1) for f in chosen},
+            error=woe_matrix.VIF_ERROR,
         )
 
-    def _their_rows(
-        self,
-        session: Session,
-        own: Matrix | None,
-        offered: Layout,
-        layout: Layout,
-        chosen: Sequence[int],
+    def share(
+        self, ours: Columns, offered: Layout, slotted: Layout, filling: Private[Filling]
     ) -> tuple[Shared, Shared]:
-        places = {f: place for place, f in self._named(offered).items()}
-        keep = [places[f] for f in offered.keep if f in places]
-        offer, slots = (
-            Layout({**some.initiator, -1: 1}, {places[f]: 1 for f in some.participant}, keep)
-            for some in (offered, layout)
+        """Tables from noisy counts give columns that are only about centred and of length 1.
+
+        So the initiator adds a constant column, whose products are their means.
+        """
+        session = self._session
+        rows = self._row_order
+        own = tables = None
+        if filling:
+            constant = blocks.combined(rows.mask_column(), np.array([[rows.count**-0.5]]))
+            own = blocks.stacked([rows.zero_padded(ours.matrix, filling.sources), constant])
+            tables = {f: held(self._offered.tables)[f] for f in filling.chosen}
+        with_constant = {-1: offered.width("initiator") + 1}
+        shares = woe_matrix.share(
+            session,
+            rows,
+            end=self._offered.end,
+            tables=tables,
+            own=own,
+            offered=replace(offered, initiator=with_constant),
+            layout=replace(slotted, initiator=with_constant),
+            precision=Precision.for_vif(rows.positions),
         )
-        precision = Precision.for_vif(self._row_order.positions)
-        matrix = WoeMatrix(session, self._row_order, self._theirs, chosen, precision)
-        columns = own and _WithConstant(own, Mask(self._row_order), self._rows)
-        cross, corner = matrix.share(columns, offer, slots)
-
-        # Tables from noisy counts are only about centred and of length 1. Our own are exactly so.
         arithmetic = session.once(Arithmetic)
-        corner -= arithmetic.truncate(arithmetic.gram(cross[:, -1:]))
-        wanted = np.isin(list(slots.participant), list(chosen))
-        return pivots.to_unit_length(session, cross[:, :-1], corner, wanted)
+        means = shares.cross[:, -1:]
+        corner = shares.corner - arithmetic.truncate(arithmetic.gram(means))
+        wanted = np.isin(list(slotted.participant), filling.chosen) if filling else None
+        return pivots.to_unit_length(session, shares.cross[:, :-1], corner, wanted)
 
 
-@dataclass(frozen=True)
-class _WithConstant:
-    """Some columns, and last one of length 1 that is the same in all the rows."""
-
-    columns: Matrix
-    mask: Mask
-    rows: int
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.columns.shape[0] + 1, self.columns.shape[1]
-
-    def __getitem__(self, at: tuple[slice, slice]) -> Array:
-        """Read with all of its columns."""
-        constant = self.mask[at] / self.rows**0.5
-        return np.vstack([self.columns[at], constant]) if self.columns.shape[0] else constant
+def traffic(offered: Layout, slotted: Layout, positions: int, bins: int) -> int:
+    """The bytes of `share`, where a feature has about so many bins."""
+    looking_up = woe_matrix.traffic(offered, slotted, Precision.for_vif(positions), bins)
+    return looking_up + woe_matrix.scaling_traffic(slotted)

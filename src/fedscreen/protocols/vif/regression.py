@@ -4,24 +4,29 @@ Every column is a target, and all targets train at once, by conjugate gradients.
 weight on every column, its own fixed at -1, so X·w_j is its residual. Each party holds only the
 weights of its own columns. Columns have unit length, so every TSS is 1.
 
-The numbers in the comments are the steps on the protocols page of the manual.
-"""
+1. Each party lays out its weights for all the targets.
+2. It works out its part of every prediction, and encrypts that.
+3. The other multiplies it by its own columns, and alone learns the product: its gradient.
+4. They add their parts of the loss and of the step in the clear, step, and go back to 2.
+5. When no gradient is left, one more product gives each RSS.
 
-from collections.abc import Collection
+Both learn every correlation and VIF, and the order of the drops.
+"""
 
 import numpy as np
 
 from fedscreen.arrays import Floats
-from fedscreen.config.settings import Role
 from fedscreen.errors import Cause, InputError, ProtocolError
 from fedscreen.link.channel import Message
-from fedscreen.mpc import product
-from fedscreen.mpc.product import CORRELATIONS, Combined
+from fedscreen.link.steps import Step
+from fedscreen.mpc import blocks, product
+from fedscreen.mpc.blocks import Matrix
+from fedscreen.mpc.product import CORRELATIONS
 from fedscreen.mpc.session import Session
-from fedscreen.privacy import guards
-from fedscreen.protocols.vif.method import Columns, Layout, Room, VifMethod, receive_local_vifs
-from fedscreen.results.measurements import Collinearity
-from fedscreen.stats.selection import VifRules, eliminate
+from fedscreen.protocols.matrix.layout import Columns, Layout
+from fedscreen.protocols.vif import entry
+from fedscreen.protocols.vif.entry import Entered
+from fedscreen.stats.stepwise import Collinearity, eliminate
 from fedscreen.stats.vif import DEPENDENT
 
 # The excess of RSS is at most |gradient|² over the least eigenvalue, itself at least DEPENDENT.
@@ -30,74 +35,64 @@ _PRODUCT_ERROR = 2.5e-9  # twice the deviation of one encrypted inner product of
 _EXACT = 1e-10
 _DAMPING = 1e-3  # keeps the preconditioner from amplifying that noise
 _LARGEST_SCALAR = 1e100
+_OPENS = ("regression",)
+LENGTHS = Step("prediction lengths", "either", "The length of each partial prediction", _OPENS)
+GRADIENT = Step("masked gradient", "either", "Its share of the reader's own gradient", _OPENS)
+SCALARS = Step("loss and step scalars", "either", "Its part of each loss and step", _OPENS)
+CROSS_TERM = Step("cross term", "participant", "Its share of each final loss", _OPENS)
 
 
 class InitiatorDrop(Message, frozen=True):
-    """The column to leave out of the next fit, or to take back in."""
+    """The column to leave out of the next fit, or to take back in"""
 
+    opens = _OPENS
     column: int | None  # None ends the elimination
     is_undone: bool = False
 
 
-class Regression(VifMethod):
-    """Both sides learn everything, so the guards bind both, and nothing is private."""
+def initiate(session: Session, entered: Entered, ridge: float) -> Collinearity:
+    """Leads the elimination, and tells the participant each drop."""
+    layout = entered.layout
+    local = layout.local_vifs("initiator", entered.columns)
+    local |= entry.receive_local_vifs(session.channel, list(layout.participant))
+    regressions = Regressions(session, entered.columns, layout, ridge)
+    found = eliminate(regressions, entered.rules)
+    session.channel.send(InitiatorDrop(None))
+    return Collinearity(found, local, loss_history=regressions.history)
 
-    assesses_text = False
-    chooses_in_private = False
 
-    def room(self, rows: int) -> Room:
-        """The size guard binds each side."""
-        each = super().room(rows).initiator
-        return Room(each, each, 2 * each)
+def participate(session: Session, layout: Layout, ours: Columns, ridge: float) -> None:
+    """Trains again after each drop, and learns every VIF."""
+    entry.send_local_vifs(session.channel, list(layout.local_vifs("participant", ours).values()))
+    regressions = Regressions(session, ours, layout, ridge)
+    regressions.vifs()
+    while (told := session.channel.receive(InitiatorDrop)).column is not None:
+        if told.is_undone:
+            regressions.restore_column(told.column)
+        else:
+            regressions.drop_column(told.column)
+            regressions.vifs()
 
-    def support(self, owner: Role, their_columns: int, is_kept: bool) -> int:
-        """The same for both sides' columns."""
-        return guards.support_against(their_columns)
 
-    def traffic(self, offered: Layout, rows: int) -> tuple[int, int]:
-        """Two products in each round of training."""
-        ours, theirs = offered.width("initiator"), offered.width("participant")
-        each = sum(product.traffic(ours + theirs, width, rows) for width in (ours, theirs))
-        return 10 * each, 2 * max_rounds(ours + theirs) * each
-
-    def initiate(
-        self,
-        session: Session,
-        ours: Columns,
-        layout: Layout,
-        rules: VifRules,
-        texts: Collection[int],
-    ) -> Collinearity:
-        """Leads the elimination, and tells the participant each drop."""
-        local = layout.local_vifs("initiator", ours) | receive_local_vifs(session.channel, layout)
-        regressions = Regressions(session, ours, layout, self.terms.ridge)
-        found = eliminate(regressions, rules)
-        session.channel.send(InitiatorDrop(None))
-        return Collinearity(found, local, loss_history=regressions.history)
-
-    def participate(self, session: Session, ours: Columns, layout: Layout) -> None:
-        """Trains again after each drop, and learns every VIF."""
-        local = layout.local_vifs("participant", ours)
-        session.channel.send_array("local VIFs", np.array(list(local.values())))
-        regressions = Regressions(session, ours, layout, self.terms.ridge)
-        regressions.vifs()
-        while (told := session.channel.receive(InitiatorDrop)).column is not None:
-            if told.is_undone:
-                regressions.restore_column(told.column)
-            else:
-                regressions.drop_column(told.column)
-                regressions.vifs()
+def traffic(offered: Layout, rows: int) -> tuple[int, int]:
+    """About the least and the most bytes. Each round of training has two products."""
+    widths = offered.width("initiator"), offered.width("participant")
+    each_round = sum(product.traffic(sum(widths), width, rows) for width in widths)
+    return 10 * each_round, 2 * max_rounds(sum(widths)) * each_round
 
 
 class Regressions:
     """Both parties make the same calls, and both learn the VIFs."""
 
     def __init__(self, session: Session, ours: Columns, layout: Layout, ridge: float) -> None:
-        self._session, self._columns, self._gram = session, ours.matrix, ours.gram
+        self._session = session
+        self._columns = ours.matrix
+        self._gram = ours.gram
         self._ridge = ridge
         # 1. The column counts are known, so each party lays out its weights for all targets.
         self._features = [*layout.initiator, *layout.participant]
-        size, width = len(self._features), len(ours.gram)
+        size = len(self._features)
+        width = len(ours.gram)
         self._their_width = size - width
         self._own = np.arange(width) + (0 if session.initiating else self._their_width)
         self._weights = np.where(self._own[:, None] == np.arange(size), -1.0, 0.0)
@@ -151,12 +146,14 @@ class Regressions:
         pinned = whiten @ is_target / np.maximum(whiten.diagonal() @ is_target, 1e-9)
 
         cross, noise = self._cross_gradient(weights)
-        direction, previous = np.zeros_like(weights), np.full(len(self._live), np.inf)
+        direction = np.zeros_like(weights)
+        previous = np.full(len(self._live), np.inf)
         training = np.ones(len(self._live), bool)
         self.history.append([])
         for round_number in range(1, max_rounds(len(self._live)) + 1):
             cross = real @ (real.T @ cross)
-            own, penalty = self._gram @ weights, self._ridge * weights * free
+            own = self._gram @ weights
+            penalty = self._ridge * weights * free
             gradient = (own + cross + penalty) * free
             whitened = whiten @ gradient
             whitened = (whitened - pinned * _dot(whitened, is_target)) * free
@@ -194,56 +191,58 @@ class Regressions:
             Cause.NO_CONVERGENCE,
         )
 
-    def _predictions(self, weights: Floats) -> tuple[Combined, Floats, Floats]:
+    def _predictions(self, weights: Floats) -> tuple[Matrix, Floats, Floats]:
         """2. Our partial predictions at unit length, with our lengths and the other side's."""
         squares = np.maximum(_dot(weights, self._gram @ weights), 0)
         ours = np.sqrt(squares + 1e-12 * _dot(weights, weights))  # never below the true length
-        self._session.channel.send_array("prediction lengths", ours)
-        theirs = self._receive("prediction lengths", ours.shape)
-        return Combined(self._columns, weights / np.where(ours > 0, ours, 1)), ours, theirs
+        self._session.channel.send_array(LENGTHS, ours)
+        theirs = self._receive(LENGTHS, ours.shape)
+        return blocks.combined(self._columns, weights / np.where(ours > 0, ours, 1)), ours, theirs
 
     def _cross_gradient(self, weights: Floats) -> tuple[Floats, Floats]:
         """3. Our columns times the other side's encrypted predictions, opened to us. Each way.
 
         Also gives the squared length of the noise in both sides' results, the same to both.
         """
-        session, cross = self._session, np.zeros_like(weights)
+        session = self._session
+        cross = np.zeros_like(weights)
         if not (len(weights) and self._their_width):
             return cross, np.full(weights.shape[1], _PRODUCT_ERROR**2)
         predictions, lengths, their_lengths = self._predictions(weights)
         for owner in ("initiator", "participant"):
             if owner == session.role:
                 share = product.encrypt(session, predictions, self._their_width, CORRELATIONS)
-                share.give(session, "masked gradient")
+                share.give(session, GRADIENT)
             else:
                 share = product.evaluate(session, self._columns, weights.shape[1], CORRELATIONS)
-                cross = share.take(session, "masked gradient") * their_lengths
+                cross = share.take(session, GRADIENT) * their_lengths
         noise = len(weights) * their_lengths**2 + self._their_width * lengths**2
         return cross, _PRODUCT_ERROR**2 * noise
 
     def _residual_sums(self, weights: Floats) -> Floats:
         """The loss afresh, with its cross term as one encrypted product of both predictions."""
-        session, ours = self._session, _dot(weights, self._gram @ weights)
+        session = self._session
+        ours = _dot(weights, self._gram @ weights)
         if len(weights) and self._their_width:
             predictions, lengths, their_lengths = self._predictions(weights)
             share = product.multiply(
                 session, predictions, weights.shape[1], CORRELATIONS
             ).diagonal()
             if session.initiating:
-                ours += 2 * share.take(session, "cross term") * lengths * their_lengths
+                ours += 2 * share.take(session, CROSS_TERM) * lengths * their_lengths
             else:
-                share.give(session, "cross term")
+                share.give(session, CROSS_TERM)
         return self._add_theirs(ours)[0]
 
     def _add_theirs(self, *parts: Floats) -> list[Floats]:
         ours = np.stack(parts)
-        self._session.channel.send_array("loss and step scalars", ours)
-        return list(ours + self._receive("loss and step scalars", ours.shape))
+        self._session.channel.send_array(SCALARS, ours)
+        return list(ours + self._receive(SCALARS, ours.shape))
 
-    def _receive(self, step: str, shape: tuple[int, ...]) -> Floats:
+    def _receive(self, step: Step, shape: tuple[int, ...]) -> Floats:
         theirs: Floats = self._session.channel.receive_array(step, shape, np.float64)
         if np.abs(theirs).max() > _LARGEST_SCALAR:
-            raise ProtocolError(f"'{step}' are out of range")
+            raise ProtocolError(f"'{step.name}' are out of range")
         return theirs
 
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from fedscreen.tables.keys import Keys
-from fedscreen.tables.months import MonthForm
-from fedscreen.tables.shapes import HALF_MD5, Shape, hex_digits
+from fedscreen.tables.shapes import HALF_MD5, MonthForm, Shape, hex_digits
 
 _DIGESTS = {
     16: ("16 hex characters, as in the middle of an MD5 digest", "md5"),

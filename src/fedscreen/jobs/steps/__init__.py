@@ -1,1 +1,0 @@
-"""The steps that the jobs are made of, and their messages."""

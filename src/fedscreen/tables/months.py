@@ -1,3 +1,0 @@
-"""Moved to `shapes`."""
-
-from fedscreen.tables.shapes import MonthForm as MonthForm
