@@ -6,16 +6,14 @@ rest. So in `evaluate` it gets a column of its own, and each feature the WOE of 
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
 
 import numpy as np
 
 from fedscreen.arrays import Ints
 from fedscreen.config.settings import Job
 from fedscreen.privacy.guards import SUPPORT
-from fedscreen.results.measurements import Fine, Measured
 from fedscreen.results.records import ChanceTests, Feature
-from fedscreen.stats import fitting, measures
+from fedscreen.stats import fitting
 from fedscreen.stats.fine_counts import FineCounts, merging_of
 from fedscreen.tables.features import Column
 
@@ -63,40 +61,3 @@ def _without(feature: Feature, blank: Ints, job: Job) -> Feature:
     own_blanks = counts.totals[:, -1] - blank
     counts.totals[:, -1] = own_blanks if own_blanks.sum() >= SUPPORT else 0
     return fitting.with_bins(feature, counts, merging_of(feature), job)
-
-
-def set_apart(features: Sequence[Measured], telling: int, job: Job) -> list[Measured] | None:
-    """The features as measured on the other rows, and last the blank rows as one more."""
-    anchor = features[telling]
-    if (fine := anchor.fine) is None or fine.kinds[-1] != "missing" or len(fine.kinds) < 2:
-        return None
-    blank = fine.totals[:, -1]
-    if min(blank.sum(), *(fine.totals.sum(axis=1) - blank)) < SUPPORT:
-        return None
-
-    def among_the_rest(feature: Measured) -> Measured:
-        if (
-            feature.fine is None
-            or feature.merged_bin_of is None
-            or feature.fine.kinds[-1] != "missing"
-        ):
-            return feature
-        totals = feature.fine.totals.copy()
-        totals[:, -1] = (totals[:, -1] - blank) * (totals[:, -1].sum() - blank.sum() >= SUPPORT)
-        return _measured(feature, replace(feature.fine, totals=totals), feature.merged_bin_of, job)
-
-    is_blank = (np.arange(len(fine.kinds)) == len(fine.kinds) - 1).astype(np.int64)
-    flag = replace(_measured(replace(anchor, kind="number"), fine, is_blank, job), freedom=1)
-    return [*map(among_the_rest, features), flag]
-
-
-def _measured(feature: Measured, fine: Fine, merged_bin_of: Ints, job: Job) -> Measured:
-    """Its tests by period stay as they were."""
-    found = measures.measure(feature, fine, merged_bin_of, job, measures.is_fitted(fine, job))
-    return replace(
-        feature,
-        bins=found.bins,
-        merged_bin_of=found.merged_bin_of,
-        power=found.power,
-        noise_p=found.noise_p,
-    )

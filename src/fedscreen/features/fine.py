@@ -28,7 +28,7 @@ class Counted:
     """One feature's counts, with the way from its owner's bins to the fine bins that stood."""
 
     fine: FineCounts
-    merged_bin_of: Ints  # for each of its owner's bins, the fine one
+    fine_bin_of: Ints  # for each of its owner's bins, the fine one
     is_constant: bool
 
     def fit(self, feature: Feature, offered: OfferedRows, job: Job) -> Feature:
@@ -41,7 +41,7 @@ class Counted:
 
     def woes(self, feature: Feature) -> Floats:
         """The WOE of each of its owner's bins."""
-        return fitting.woes(feature)[merging_of(feature)[self.merged_bin_of]]
+        return fitting.woes(feature)[merging_of(feature)[self.fine_bin_of]]
 
     def woe_table(self, feature: Feature) -> WoeTable:
         merged_bin_of = merging_of(feature)
@@ -49,7 +49,7 @@ class Counted:
             fitting.woes(feature),
             merged(self.fine.totals, merged_bin_of),
             merged(self.fine.variances[0], merged_bin_of),
-            merged_bin_of[self.merged_bin_of],
+            merged_bin_of[self.fine_bin_of],
         )
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -63,10 +62,6 @@ class Tables:
     periods: list[int]  # those that are answered
     noises: list[Noise]  # for each histogram
     strangers: Ints  # for each, the rows that are added or taken away
-
-    @classmethod
-    def of(cls, side: Any, *rest: Any) -> "Tables":
-        return cls.of_rows(side.data, side.workers, *rest)
 
     @classmethod
     def of_rows(

@@ -15,12 +15,6 @@ from fedscreen.tables.dates import Periods
 
 _FEW_REPEATS = 0.25  # further rows for each person, up to which a file counts as one row each
 
-Frozen = ReferenceSample
-Expected = ReferenceFeature
-load = reference.load
-narrowed = reference.narrowed
-least_rows = reference.least_rows
-
 
 def require_sample(side: OwnSide) -> None:
     least = reference.least_rows(side.settings.policy)

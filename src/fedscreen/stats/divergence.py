@@ -10,7 +10,6 @@ from fedscreen.results.records import Band
 
 SMALL_SAMPLE = 300  # with no drift at all, 40% of 100-row samples pass a PSI of 0.1
 PSI_FROM = {"watch": 0.1, "shifted": 0.25}
-LEAK_IV = {"participant": 0.5, "initiator": 3.0}  # a lender's own score often passes 2
 
 
 @dataclass(frozen=True)
@@ -100,6 +99,3 @@ def ks_and_auc(bads: Ints, goods: Ints) -> tuple[float, float]:
     caught = np.cumsum([0, *bads[order]]) / bads.sum()
     refused = np.cumsum([0, *goods[order]]) / goods.sum()
     return float(np.max(caught - refused)), float(np.trapezoid(caught, refused))
-
-
-terms = parts

@@ -100,6 +100,3 @@ def cause(
     after = float(actual[i])
     text = SHIFTS[code].format(bin=bins[i].label, before=before, after=after)
     return Shift(code, text, bins[i].label, before, after)
-
-
-about = rounded_size

@@ -5,7 +5,6 @@ import numpy as np
 from fedscreen.arrays import Floats, Ints
 from fedscreen.config.limits import MAX_COLUMNS
 from fedscreen.privacy import promise
-from fedscreen.stats import suspect_values
 from fedscreen.stats.bins import frequent
 
 _EXACT = 1e-10  # a direction with less variance than this is a dependency
@@ -64,6 +63,3 @@ def dummies(group: Ints, sizes: Floats) -> Floats:
     gram = np.diag(sizes[others]) - np.outer(sizes[others], sizes[others]) / sizes.sum()
     # Dividing by the Cholesky factor is Gram-Schmidt in this order.
     return np.linalg.solve(np.linalg.cholesky(gram), centred).astype(np.float64)
-
-
-likely_codes = suspect_values.likely_codes

@@ -107,9 +107,3 @@ def joined(extents: Sequence[Extent | None]) -> Extent | None:
     if not first.named_levels:
         return Extent(first.low, last.high)
     return bins.of_levels([level for e in extents if e for level in e.named_levels])
-
-
-def named(extents: Sequence[Extent | None]) -> Extent | None:
-    """The same, but a bin of one value is that value and no range."""
-    extent = joined(extents)
-    return Extent(value=extent.value) if extent and extent.value is not None else extent

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscreen.arrays import Array, Bools, Floats, Ints
-from fedscreen.results.measurements import Fine
 from fedscreen.results.records import BinKind, BinRule, Extent, Feature, FineBin, Noisy
 from fedscreen.stats import bins
 from fedscreen.stats.divergence import Histogram
 
 
 @dataclass(frozen=True, eq=False)
-class FineCounts(Fine):
+class FineCounts:
     """The last axis of each array is the fine bins. With noise, a count may be negative."""
 
     rule: BinRule

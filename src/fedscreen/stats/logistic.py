@@ -90,6 +90,3 @@ def _line(values: Floats, is_ranked: Bools, is_training: Bools) -> Floats | None
     line = np.zeros(len(values))
     line[is_ranked] = ranked.clip(ordered[SUPPORT - 1], ordered[-SUPPORT])
     return line
-
-
-newton_terms = newton_sums

@@ -8,13 +8,12 @@ which has the initiator's first.
 import math
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
+from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
 from msgspec import UNSET
 
-from fedscreen.results.measurements import Measured
-from fedscreen.results.measurements import Rules as Rules
 from fedscreen.results.records import (
     UNASSESSED,
     ChanceTests,
@@ -29,15 +28,19 @@ from fedscreen.results.records import (
     qualified_names,
 )
 from fedscreen.stats import chance
-from fedscreen.stats.stepwise import TIE as TIE
 from fedscreen.stats.stepwise import Collinearity, Drop
-from fedscreen.stats.stepwise import VifRules as VifRules
-from fedscreen.stats.stepwise import decorrelate as decorrelate
-from fedscreen.stats.stepwise import eliminate as eliminate
-from fedscreen.stats.stepwise import strongest_that_fit as strongest_that_fit
 from fedscreen.stats.vif import MAX_VIF
 
 _LEAK_IV = {"participant": 0.5, "initiator": 3.0}  # a lender's own score often passes 2
+
+
+@dataclass(frozen=True)
+class Rules:
+    min_iv: float
+    max_psi: float
+    max_vif: float
+    max_correlation: float | None
+    keep: frozenset[int]  # the features that no test may drop
 
 
 def select(
@@ -105,7 +108,7 @@ def _first_failure(feature: Feature, rules: Rules) -> Drop | None:
     return None
 
 
-def precedence(features: Sequence[Feature | Measured]) -> list[int]:
+def precedence(features: Sequence[Feature]) -> list[int]:
     """Each one's rank. The higher IV comes first, then the initiator's, then the earlier column."""
     keys = [(-round(f.iv or 0, 9), f.party == "participant") for f in features]
     strongest_first = sorted(range(len(keys)), key=keys.__getitem__)
@@ -192,25 +195,3 @@ def _with_vifs(feature: Feature, f: int, found: Collinearity) -> Feature:
 
 def _shown(vif: float, found: Collinearity) -> float:
     return float(found.ceiling or MAX_VIF) if math.isinf(vif) else min(vif, MAX_VIF)
-
-
-def judge_alone(features: Sequence[Measured], rules: Rules) -> dict[int, Drop]:
-    """The features that fail a test by themselves, each with the first that it fails."""
-
-    def drop(feature: Measured) -> Drop | None:
-        if feature.is_constant:
-            return Drop("constant")
-        if feature.iv is not None and feature.iv < rules.min_iv:
-            return Drop("iv", feature.iv, rules.min_iv)
-        if feature.noise_p is not None and feature.noise_p >= chance.NOISE_LEVEL:
-            return Drop("noise", feature.noise_p, chance.NOISE_LEVEL)
-        shifts = [psi.value for psi in feature.psis if psi.value > max(rules.max_psi, psi.bar)]
-        if shifts:
-            return Drop("psi", max(shifts), rules.max_psi)
-        if feature.coverage_fall is not None:
-            return Drop("coverage", feature.coverage_fall, chance.HALF)
-        if feature.reversal is not None:
-            return Drop("reversed", feature.reversal, 0)
-        return None
-
-    return {f: d for f, d in enumerate(map(drop, features)) if d and f not in rules.keep}

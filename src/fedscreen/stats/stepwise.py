@@ -6,16 +6,13 @@ rule on shares.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from fedscreen.arrays import Floats
-from fedscreen.results.measurements import Collinearity as Collinearity
-from fedscreen.results.measurements import Drop as Drop
-from fedscreen.results.measurements import Elimination as Elimination
-from fedscreen.results.measurements import VifStep as VifStep
+from fedscreen.results.records import Reason
 from fedscreen.stats.vif import MAX_VIF, companion
 
 TIE = 1e-4  # VIFs whose logarithms are closer are equal, so that noise decides nothing
@@ -38,6 +35,49 @@ class VifRules:
         return is_free and self.precedence[feature] > self.precedence[than]
 
 
+@dataclass(frozen=True)
+class Drop:
+    """Why a feature goes: the value that broke a limit, and any feature that it repeats."""
+
+    reason: Reason
+    value: float | None = None
+    limit: float | None = None
+    partner: int | None = None
+
+
+@dataclass(frozen=True)
+class VifStep:
+    feature: int
+    vif: float
+    companion: int | None  # the feature that explains most of it
+    instead_of: int | None = None  # the worst, if this one went for its lower IV
+    worst_vif: float | None = None  # that one's
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """The VIFs before and after the drops. An infinite one opened only as over the ceiling."""
+
+    first: Mapping[int, float] = field(default_factory=dict)
+    steps: Sequence[VifStep] = ()
+    final: Mapping[int, float] = field(default_factory=dict)
+    df: Mapping[int, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Collinearity:
+    """What a VIF method gives the initiator."""
+
+    elimination: Elimination
+    local: Mapping[int, float]
+    digits: Mapping[int, int] = field(default_factory=dict)  # none where a VIF is exact
+    ceiling: int | None = None
+    own_stood_in: frozenset[int] = frozenset()  # features whose own VIF stood for a joint one
+    correlated: Mapping[int, Drop] = field(default_factory=dict)
+    correlations: Mapping[int, list[float]] | None = None  # a row for each number feature
+    loss_history: list[list[float]] | None = None
+
+
 class Vifs(Protocol):
     """VIFs that the initiator has in the clear."""
 
@@ -57,6 +97,7 @@ class Vifs(Protocol):
 
 
 def strongest_that_fit(ranking: Sequence[int], fits: Callable[[list[int]], bool]) -> list[int]:
+    """The features in order of rank, less each one that would not fit beside those before it."""
     if fits(list(ranking)):
         return list(ranking)
     chosen: list[int] = []
@@ -100,12 +141,13 @@ def eliminate(method: Vifs, rules: VifRules) -> Elimination:
 
 
 def decorrelate(matrix: Floats, columns: Mapping[int, int], rules: VifRules) -> dict[int, Drop]:
-    """Drop one of each pair above the limit, strongest first."""
+    """Drop the weaker of each pair that correlates above the limit, from the closest pair down."""
     limit = rules.max_correlation
     if limit is None:
         return {}
-    members, places = list(columns), list(columns.values())
-    strength = np.abs(matrix[np.ix_(places, places)])
+    members = list(columns)
+    positions = list(columns.values())
+    strength = np.abs(matrix[np.ix_(positions, positions)])
     settled = np.triu(strength.round(7), 1)  # so that encryption noise does not reorder the pairs
     dropped: dict[int, Drop] = {}
     for i, j in sorted(np.argwhere(settled > limit).tolist(), key=lambda at: -settled[*at]):
@@ -118,6 +160,7 @@ def decorrelate(matrix: Floats, columns: Mapping[int, int], rules: VifRules) -> 
 
 
 def _worst(vifs: Mapping[int, float], rules: VifRules) -> int | None:
+    """The feature furthest over the limit, if any is. Of equals, the weakest."""
     excess = {f: math.log(vif / rules.limit) for f, vif in vifs.items() if f not in rules.keep}
     floor = max(TIE, max(excess.values(), default=0) - TIE)
     tied = (f for f in excess if excess[f] > floor)

@@ -1,5 +1,0 @@
-"""Moved to logistic."""
-
-from fedscreen.stats import logistic
-
-of = logistic.score_columns
