@@ -15,6 +15,7 @@ No tweak may repeat under one key of H. So each use of some transfers has a key 
 hashes of one use are simply numbered: those of transfer 0, then those of transfer 1, and so on.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,27 +37,37 @@ class Pads:
 
     def chosen(self, keys: Words, first: int) -> Words:
         """For the chooser: P_bit, as transfers × length."""
-        return self._hash(keys, first)
+        return self._hash(Permutation(self.seed), keys, self._tweaks(first, len(keys)))
 
-    def for_zero(self, keys: Words, first: int) -> Words:
-        """For the sender: P₀."""
-        return self._hash(keys, first)
+    def both(self, keys: Words, first: int) -> tuple[Words, Words]:
+        """For the sender: P₀ and P₁."""
+        permutation = Permutation(self.seed)
+        tweaks = self._tweaks(first, len(keys))
+        for_zero = self._hash(permutation, keys, tweaks)
+        return for_zero, self._hash(permutation, self._flipped(keys), tweaks)
 
     def for_one(self, keys: Words, first: int) -> Words:
-        """For the sender: P₁."""
+        """For the sender: P₁ alone."""
+        return self.chosen(self._flipped(keys), first)
+
+    def _flipped(self, keys: Words) -> Words:
         if self.secret is None:
             raise ValueError("only the sender has both pads")
-        return self._hash(keys ^ self.secret, first)
+        return keys ^ self.secret
 
-    def _hash(self, keys: Words, first: int) -> Words:
+    def _tweaks(self, first: int, count: int) -> Words:
         hashes = -(-self.length // 2)  # each gives two words
-        tweaks = np.arange(first * hashes, (first + len(keys)) * hashes, dtype=np.uint64)
-        hashed = Permutation(self.seed).hash(keys, tweaks.reshape(len(keys), hashes))
-        return hashed.reshape(len(keys), 2 * hashes)[:, : self.length]
+        numbers = np.arange(first * hashes, (first + count) * hashes, dtype=np.uint64)
+        return numbers.reshape(count, hashes)
+
+    def _hash(self, permutation: Permutation, keys: Words, tweaks: Words) -> Words:
+        hashed = permutation.hash(keys, tweaks)
+        return hashed.reshape(len(keys), 2 * tweaks.shape[1])[:, : self.length]
 
 
-def offer(for_zero: Array, for_one: Array, values: Array | int) -> tuple[Array, Array]:
+def offer(both: Sequence[Array], values: Array | int) -> tuple[Array, Array]:
     """The sender's half of bit × value: the corrections to send, and its own share."""
+    for_zero, for_one = both
     corrections = for_zero - for_one
     corrections += values
     return corrections, -for_zero

@@ -32,8 +32,7 @@ def times_flags(arithmetic: Arithmetic, rows: WordShares, flags: Private[Bools])
     for part in tiles(len(rows), max(_PIECE_WORDS // pads.length, 1)):
         ours = rows.raw[part]
         if flags is None:
-            for_zero = pads.for_zero(keys[part], part.start)
-            corrections, out[part] = offer(for_zero, pads.for_one(keys[part], part.start), ours)
+            corrections, out[part] = offer(pads.both(keys[part], part.start), ours)
             channel.send_array(MOVED_ROWS, corrections)
         else:
             chosen = pads.chosen(keys[part], part.start)

@@ -175,9 +175,8 @@ def _answer(
 ) -> tuple[Words, list[Path]]:
     """The reply for the blocks that the replies are numbered by, and files of our shares."""
     blocks = replies.numbers
-    row_keys = keys.read(blocks)
     # The entry itself is added to these corrections under the encryption.
-    corrections, share = offer(pads.for_zero(*row_keys), pads.for_one(*row_keys), 0)
+    corrections, share = offer(pads.both(*keys.read(blocks)), 0)
     mask = -corrections.reshape(-1, N)
     ciphertexts = fetch(table, "<u8").reshape(-1, N)
     reply = evaluation.look_up(ciphertexts, codes.read(blocks)[0], replies, mask)

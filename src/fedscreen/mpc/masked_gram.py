@@ -107,7 +107,7 @@ def _offer(
         w[index] = rounded
         scaled = w[index].T.astype(np.uint64) << np.uint64(_SHARE_BITS - _W_BITS)
         row_keys = keys.read(blocks[index : index + 1])
-        corrections[index], b = offer(pads.for_zero(*row_keys), pads.for_one(*row_keys), scaled)
+        corrections[index], b = offer(pads.both(*row_keys), scaled)
         own += rlwe.inner_products(np.ascontiguousarray(b.T), rounded, _PRODUCT.y_norm)
     return corrections, store(keys.path.parent, w), own
 

@@ -83,10 +83,9 @@ class Multiplier:
         corrections = np.empty(shape, np.uint8)
         for part in parts:
             keys = committed.keys[part.start * each : part.stop * each]
-            for_zero = as_residues(pads.for_zero(keys, part.start * each), part)
-            for_one = as_residues(pads.for_one(keys, part.start * each), part)
+            both = [as_residues(pad, part) for pad in pads.both(keys, part.start * each)]
             multiples = held(b)[part, None].astype(np.int32) << _SHIFTS[:, : shape[1], :, None]
-            unreduced, ours = offer(for_zero, for_one, multiples)
+            unreduced, ours = offer(both, multiples)
             corrections[part] = residues.modulo(unreduced, MODULI[part.start : part.stop])
             shares[part] = ours.sum(axis=1)
         self._channel.send_array(PAD_CORRECTIONS, corrections)
