@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import TypeAlias
 
 import numpy as np
 
@@ -44,14 +44,7 @@ class Reader:
         return values
 
 
-class Matrix(Protocol):
-    """To become `Array | Reader`."""
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Columns, rows."""
-
-    def __getitem__(self, at: tuple[slice, slice], /) -> Array: ...
+Matrix: TypeAlias = Array | Reader
 
 
 def combined(matrix: Matrix, weights: Floats) -> Reader:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedscreen.arrays import Bools, Words
+from fedscreen.arrays import Bools
 from fedscreen.mpc import transfers
 from fedscreen.mpc.flags import times_flags
 from fedscreen.mpc.private import Private
@@ -46,9 +46,3 @@ def _flags_by_layer(chosen: Bools) -> Iterator[Bools]:
         flags = np.zeros(len(chosen) - shift, bool)
         flags[standing[moves]] = True
         yield flags
-
-
-def compact(arithmetic: Arithmetic, table: Words, chosen: Bools, count: int) -> Words:
-    """OLD FORM."""
-    private = chosen if arithmetic.session.initiating else None
-    return move_to_top(arithmetic, WordShares(table, 0), private).raw[:count]

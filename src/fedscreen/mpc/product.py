@@ -22,8 +22,7 @@ from fedscreen.crypto.reply import Replies
 from fedscreen.crypto.ring import N
 from fedscreen.link.steps import Step
 from fedscreen.mpc import top_bytes
-from fedscreen.mpc.blocks import Matrix as Matrix
-from fedscreen.mpc.blocks import as_slice, block_count, read_blocks, split
+from fedscreen.mpc.blocks import Matrix, as_slice, block_count, read_blocks, split
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.words import WordShares
 
@@ -78,7 +77,7 @@ class Share:
         """Of a square product, each column with its own number only."""
         return Share(self.unopened.linear(np.diagonal), self.fixed)
 
-    def give(self, session: Session, step: Step | str) -> None:
+    def give(self, session: Session, step: Step) -> None:
         """Send our share, rounded, so that the other side can `take` the product."""
         bits = self.fixed.rounded_bits
         if not bits:
@@ -86,16 +85,12 @@ class Share:
         rounded = (self.unopened.raw + np.uint64(1 << (bits - 1))) >> np.uint64(bits)
         session.channel.send_array(step, rounded.T)
 
-    def take(self, session: Session, step: Step | str) -> Floats:
+    def take(self, session: Session, step: Step) -> Floats:
         """Open the product with the share that the other side gives."""
         theirs = session.channel.receive_array(step, self.unopened.shape, np.uint64)
         total = self.unopened.raw + (theirs << np.uint64(self.fixed.rounded_bits))
         opened: Floats = total.view(np.int64) / 2.0**self.unopened.bits
         return opened
-
-    def for_arithmetic(self) -> Words:
-        """OLD FORM."""
-        return self.unopened.raw
 
 
 def multiply(
@@ -254,18 +249,3 @@ def _evaluate(
         products.absorb(chunk[some], ciphertexts[some], values, 2.0**fixed.y_bits)
     r = products.r(replies if chunk.start == 0 else None)  # the first part hides the whole
     return as_slice(columns), r, products.sums, products.squares
-
-
-@dataclass(frozen=True)
-class Combined:
-    """OLD FORM."""
-
-    columns: Matrix
-    weights: Floats
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.weights.shape[1], self.columns.shape[1]
-
-    def __getitem__(self, at: tuple[slice, slice]) -> Floats:
-        return self.weights[:, at[0]].T @ self.columns[:, at[1]]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedscreen.arrays import Array, Bools, Words
+from fedscreen.arrays import Array, Bools
 from fedscreen.config.limits import MAX_ROWS
 from fedscreen.crypto.garbling import Wires
 from fedscreen.crypto.ring import tiles
@@ -69,9 +69,8 @@ def lifted(session: Session, counts: WordShares, most: int, unit_bits: int = 0) 
     return session.once(Arithmetic).lift(centred).plus(middle / 2**unit_bits)
 
 
-def under(session: Session, counts: WordShares | Words, limits: Private[ArrayLike]) -> Wires:
+def under(session: Session, counts: WordShares, limits: Private[ArrayLike]) -> Wires:
     """Inside a circuit: a wire for each whole count, set if it is under the initiator's limit."""
-    counts = counts if isinstance(counts, WordShares) else WordShares(counts, BITS)  # OLD FORM
     if session.initiating:
         counts = counts.minus(np.asarray(held(limits)) - 0.5)
     # The comparison errs by 2^-2, and a whole number is a half away.
@@ -120,8 +119,3 @@ def pour(
 ) -> WordShares:
     """The table with each run's pool added to its row that is `into`."""
     return table + times_flags(session.once(Arithmetic), pools[runs.owners], into)
-
-
-def of(values: Any) -> Words:
-    """OLD FORM."""
-    return zeros(1).plus(values).raw

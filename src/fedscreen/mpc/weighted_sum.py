@@ -88,7 +88,7 @@ def _chunks(matrix: Matrix) -> list[range]:
 
 
 def _first_polynomial(matrix: Matrix, blocks: range) -> int:
-    return 1 + blocks.start * matrix.shape[0]
+    return 1 + blocks.start * int(matrix.shape[0])
 
 
 def _encrypt(encryptor: rlwe.Encryptor, ours: Matrix, blocks: range) -> Words:

@@ -56,7 +56,7 @@ class OnHiddenMatch:
         return TheirColumns(
             wanted={f: found.choices.columns[f] for f in chosen},
             digits={f: ladder.allowed(found.supports[f], self._row_order.count) for f in chosen},
-            leverage_bits=found.reach,
+            leverage_bits=found.leverage_bits,
             edges={f: ladder.edges(found.supports[f], found.trusted[f]) for f in chosen},
             error=found.error(chosen),
         )
@@ -68,7 +68,6 @@ class OnHiddenMatch:
         return hidden_matrix.share(
             self._session,
             self._strata,
-            names={f: f for f in offered.participant},
             own=self._row_order.zero_padded(ours.matrix, filling.sources) if filling else None,
             offered=offered,
             layout=slotted,

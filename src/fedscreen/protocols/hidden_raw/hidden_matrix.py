@@ -72,21 +72,12 @@ class Choices:
     poolings: Mapping[int, Pooling]
     columns: Mapping[int, Bools]  # which of a feature's are wanted
 
-    @property
-    def tamed(self) -> frozenset[int]:
-        """OLD FORM."""
-        return self.without_extremes
-
     def only(self, chosen: Collection[int]) -> "Choices":
         """For these features, and no others."""
-        return self.renamed({feature: feature for feature in chosen})
-
-    def renamed(self, names: Mapping[int, int]) -> "Choices":
-        """For the features that are named, under their new numbers."""
         return Choices(
-            without_extremes=frozenset(names[f] for f in self.without_extremes if f in names),
-            poolings={names[f]: pooling for f, pooling in self.poolings.items() if f in names},
-            columns={names[f]: wanted for f, wanted in self.columns.items() if f in names},
+            without_extremes=self.without_extremes.intersection(chosen),
+            poolings={f: self.poolings[f] for f in chosen if f in self.poolings},
+            columns={f: self.columns[f] for f in chosen},
         )
 
 
@@ -121,22 +112,17 @@ def share(
     session: Session,
     counts: StratumCounts,
     *,
-    names: Mapping[int, int],
     own: Private[Matrix],
     offered: Layout,
     layout: Layout,
     choices: Private[Choices],
 ) -> tuple[Shared, Shared]:
-    """The participant's rows of the matrix: against the initiator's columns `own`, and its own.
-
-    `counts` and `choices` number features as in the offer, and `names` gives those of the layouts.
-    """
+    """The participant's rows of the matrix: against the initiator's columns `own`, and its own."""
     arithmetic = session.once(Arithmetic)
     split = layout.width("initiator")
     size = layout.width("participant")
-    shapes = {name: counts.shapes[f] for f, name in names.items()}
-    strata = derived(counts.ours, lambda ours: {name: ours[f] for f, name in names.items()})
-    choices = choices and choices.renamed(names)
+    shapes = {f: counts.shapes[f] for f in offered.participant}
+    strata = derived(counts.ours, lambda ours: {f: ours[f] for f in offered.participant})
     parts = _Parts(shapes, _patterns(session, shapes, strata))
 
     if strata is None:

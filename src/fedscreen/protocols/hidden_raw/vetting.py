@@ -48,7 +48,7 @@ class ParticipantSpread(Message, frozen=True):
         tuple[Annotated[int, Meta(ge=1, le=MAX_LEVELS)], ...], Meta(max_length=MAX_FEATURES)
     ]
     vif_bits: tuple[_Bits, ...]  # rounded up to a power of two
-    reaches: tuple[_Bits, ...]  # as in `lone_rows.reach`
+    leverage_bits: tuple[_Bits, ...]  # as in `lone_rows.leverage_bits`
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Vetted:
     supports: Mapping[int, int]  # effective: at least 0, 100 or 10,000
     fractions: Mapping[int, float]  # of a feature's squares, that the match has at least
     trusted: Mapping[int, float]  # the VIF over the whole file, rounded up
-    reach: int  # of the match's 30th highest leverage
+    leverage_bits: int  # of the match's 30th highest leverage
     rows: int
     positions: int
 
@@ -148,7 +148,7 @@ def vet(
         supports={f: int(supports[f]) for f in choices.columns},
         fractions={f: float(fractions[f]) for f in choices.columns},
         trusted={f: 2.0**bits for f, bits in zip(offered, told.vif_bits, strict=True)},
-        reach=_reach_in_match(told.reaches, positions / rows),
+        leverage_bits=_leverage_bits_in_match(told.leverage_bits, positions / rows),
         rows=rows,
         positions=positions,
     )
@@ -192,7 +192,7 @@ def _spread(
     """What the participant tells. Also, private to it, its residuals and their supports."""
     if ours is None:
         told = session.channel.receive(ParticipantSpread)
-        lengths = (len(told.columns), len(told.vif_bits), len(told.reaches))
+        lengths = (len(told.columns), len(told.vif_bits), len(told.leverage_bits))
         if lengths != (features, features, len(_RANKS)):
             raise ProtocolError("the spread does not fit the features")
         return told, None
@@ -204,13 +204,15 @@ def _spread(
     told = ParticipantSpread(
         columns=tuple(ours.widths),
         vif_bits=tuple(np.ceil(np.log2(vifs)).clip(0, _MOST_BITS).astype(int).tolist()),
-        reaches=tuple(lone_rows.reach(leverage - mean_leverage) for leverage in highest),
+        leverage_bits=tuple(
+            lone_rows.leverage_bits(leverage - mean_leverage) for leverage in highest
+        ),
     )
     session.channel.send(told)
     return told, (combined(ours.matrix, spread.residuals), spread.residual_supports)
 
 
-def _reach_in_match(reaches: Sequence[int], ratio: float) -> int:
+def _leverage_bits_in_match(leverage_bits: Sequence[int], ratio: float) -> int:
     """The match's 30th highest leverage, if it is like the file; at least that of a rare flag."""
-    rank = min(math.floor(math.log2(ratio)), len(reaches) - 1)
-    return lone_rows.reach(max(2.0 ** -reaches[rank] * ratio, 1 / guards.SUPPORT))
+    rank = min(math.floor(math.log2(ratio)), len(leverage_bits) - 1)
+    return lone_rows.leverage_bits(max(2.0 ** -leverage_bits[rank] * ratio, 1 / guards.SUPPORT))

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from fedscreen.arrays import Floats
 from fedscreen.config.settings import Role
-from fedscreen.mpc.product import Matrix
+from fedscreen.mpc.blocks import Matrix
 from fedscreen.stats.vif import MAX_VIF, plain_vifs
 
 

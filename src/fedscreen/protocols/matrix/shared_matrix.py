@@ -22,41 +22,33 @@ _STAGE = "Choosing features in private"
 
 
 def share(
-    arithmetic: Arithmetic,
+    session: Session,
     ours: Columns,
     offered: Layout,
     layout: Layout,
     chosen: Private[Collection[int]],
-) -> Shared:
-    """The square matrix of `layout`, with the initiator's columns first."""
-    session = arithmetic.session
+) -> tuple[Shared, Shared]:
+    """The participant's rows of the matrix: against the initiator's columns, and its own."""
+    arithmetic = session.once(Arithmetic)
     split = layout.width("initiator")
-    offered_width = offered.width("participant")
-    size = split + layout.width("participant")
-    initiators_gram = ours.gram if session.initiating else None
+    width = offered.width("participant")
     participants_gram = None if session.initiating else ours.gram
-    chosen = chosen if session.initiating else None  # OLD FORM
+    cross = cross_products(session, ours.matrix, split, width)
+    if len(layout.participant) == len(offered.participant):
+        return arithmetic.lift(cross), Shared.zeros(width, width).plus(participants_gram)
 
     def in_slots(table: WordShares) -> WordShares:
         spans = zip(offered.participant, ranges(offered.participant.values()), strict=True)
         blocks = {feature: table[span.start : span.stop] for feature, span in spans}
         return slot_filling.fill(arithmetic, blocks, offered, layout, chosen)
 
-    cross = cross_products(session, ours.matrix, split, offered_width)
-    matrix = Shared.zeros(size, size)
-    matrix[:split, :split] = Shared.zeros(split, split).plus(initiators_gram)
-    if layout.participant is offered.participant:
-        matrix[split:, split:] = matrix[split:, split:].plus(participants_gram)
-        matrix[split:, :split] = arithmetic.lift(cross)
-    else:
-        session.observer.progress(_STAGE, 0, 1)
-        corner = WordShares.zeros(offered_width, offered_width, bits=_BITS).plus(participants_gram)
-        rows = in_slots(WordShares.concatenate([cross, corner], axis=1))
-        corner = in_slots(rows[:, split:].transpose())
-        matrix[split:] = arithmetic.lift(WordShares.concatenate([rows[:, :split], corner], axis=1))
-        session.observer.progress(_STAGE, 1, 1)
-    matrix[:split, split:] = matrix[split:, :split].transpose()
-    return matrix
+    session.observer.progress(_STAGE, 0, 1)
+    corner = WordShares.zeros(width, width, bits=_BITS).plus(participants_gram)
+    rows = in_slots(WordShares.concatenate([cross, corner], axis=1))
+    corner = in_slots(rows[:, split:].transpose())
+    both = arithmetic.lift(WordShares.concatenate([rows[:, :split], corner], axis=1))
+    session.observer.progress(_STAGE, 1, 1)
+    return both[:, :split], both[:, split:]
 
 
 def cross_products(

@@ -1,7 +1,6 @@
 """One party's columns in scratch files, and what it computes from them in the clear."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from fedscreen.arrays import Bools, Floats
 from fedscreen.mpc.blocks import Matrix, Reader, as_slice, overlaps, split
-from fedscreen.protocols.matrix.layout import ranges
 from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import fetch, fetch_into
 
@@ -99,54 +97,3 @@ def _read_indicators(
     paths = {path for path, _ in wanted[columns]}
     codes = {path: fetch(path, dtype, rows.start, rows.stop - rows.start) for path in paths}
     return np.stack([codes[path] == code for path, code in wanted[columns]])
-
-
-@dataclass(frozen=True)
-class Stored:
-    """Columns that are read from their files a piece at a time."""
-
-    parts: list[tuple[range, Path, Floats | None]]
-    shape: tuple[int, int]
-
-    @classmethod
-    def of(cls, parts: Sequence[tuple[Path, Floats | None]], rows: int) -> "Stored":
-        """Each file is one column, or holds codes and comes with a table of columns × codes."""
-        spans = ranges(1 if table is None else len(table) for _, table in parts)
-        padded = [
-            (span, path, None if table is None else np.pad(table, ((0, 0), (0, 1))))
-            for span, (path, table) in zip(spans, parts, strict=True)
-        ]
-        return cls(padded, (sum(map(len, spans)), rows))
-
-    def __getitem__(self, at: tuple[slice, slice]) -> Floats:
-        wanted, rows = range(self.shape[0])[at[0]], range(self.shape[1])[at[1]]
-        out = np.empty((len(wanted), len(rows)))
-        for span, path, table in self.parts:
-            first, last = max(span.start, wanted.start), min(span.stop, wanted.stop)
-            if first >= last:
-                continue
-            if table is None:
-                fetch_into(path, rows.start, out[first - wanted.start])
-            else:
-                codes = fetch(path, np.uint8, rows.start, len(rows))
-                part = out[first - wanted.start : last - wanted.start]
-                table[first - span.start : last - span.start].take(codes, 1, part, mode="clip")
-        return out
-
-
-@dataclass(frozen=True)
-class Indicators:
-    """0/1 columns, each of which says where a file of codes holds one code."""
-
-    cells: Sequence[tuple[Path, int]]
-    rows: int
-    dtype: str = "u1"
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.cells), self.rows
-
-    def __getitem__(self, at: tuple[slice, slice]) -> Bools:
-        cells, rows = self.cells[at[0]], range(self.rows)[at[1]]
-        codes = {path: fetch(path, self.dtype, rows.start, len(rows)) for path in dict(cells)}
-        return np.stack([codes[path] == code for path, code in cells])

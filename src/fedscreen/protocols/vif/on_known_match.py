@@ -14,7 +14,7 @@ from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import Message
 from fedscreen.mpc.private import Private
 from fedscreen.mpc.session import Session
-from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.mpc.shares import Shared
 from fedscreen.privacy import digits as ladder
 from fedscreen.privacy import guards
 from fedscreen.protocols.matrix import shared_matrix
@@ -72,9 +72,7 @@ class OnKnownMatch:
     ) -> tuple[Shared, Shared]:
         """Our slots are our columns, with no padding."""
         chosen = filling.chosen if filling else None
-        matrix = shared_matrix.share(self._session.once(Arithmetic), ours, offered, slotted, chosen)
-        split = slotted.width("initiator")
-        return matrix[split:, :split], matrix[split:, split:]
+        return shared_matrix.share(self._session, ours, offered, slotted, chosen)
 
     def _tell(self, ours: Columns, offered: Layout) -> None:
         rows = self.positions
