@@ -29,8 +29,15 @@ def advantage(readings, truth):
 
 
 def assert_advantage(readings, truth, is_protected):
+    """With few readings the bound would allow no difference at all. Use `assert_alike` for that."""
+    assert len(readings) >= 24, "too few readings to measure an advantage"
     found = advantage(readings, truth)
     assert found <= 0.15 if is_protected else found > 0.5
+
+
+def assert_alike(readings, truth, is_protected):
+    """Under the rule everybody's reading is the same, and without it the readings tell."""
+    assert len(set(readings)) == 1 if is_protected else advantage(readings, truth) > 0.5
 
 
 def drop_order(job, i):

@@ -13,8 +13,9 @@ from scipy import special, stats
 
 import fedscreen
 from fedscreen.errors import InputError, RefusedError, WithheldError
-from fedscreen.protocols.gain import forward
-from fedscreen.report.verdict import sentences
+from fedscreen.report.jobs import sentences
+
+thorough = pytest.mark.thorough
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +46,17 @@ def test_bad_rates_roc_and_held_out_iv(usual):
     assert usual.result.match.overall.matched == pooled.is_matched.sum()
 
 
-@pytest.mark.parametrize("match", ["hidden", "shared", "cover"])
+@pytest.mark.parametrize(
+    "match", ["hidden", *(pytest.param(kind, marks=thorough) for kind in ("shared", "cover"))]
+)
 def test_each_kind_of_match_where_bads_match_more_often(match):
     bank, vendor = people(seed=1, match=(0.6, 0.9))
     assert_agrees(evaluate(bank, vendor, **BY_PART, match=match).result, gain.Pooled(bank, vendor))
 
 
-@pytest.mark.parametrize("scale", [special.expit, lambda odds: 650 - 40 * odds])
+@pytest.mark.parametrize(
+    "scale", [pytest.param(special.expit, marks=thorough), lambda odds: 650 - 40 * odds]
+)
 def test_an_existing_score_is_the_baseline(scale):
     bank, vendor = people(seed=2)
     bank, vendor = (
@@ -65,6 +70,7 @@ def test_an_existing_score_is_the_baseline(scale):
     assert [f.name for f in with_b.features if f.party == "initiator"] == ["old", "b"]
 
 
+@thorough
 def test_holding_out_by_time_is_holding_out_those_rows():
     bank, vendor = people(4000)
     month = np.where(bank.part == "test", 7 + bank.id % 2, 5 + bank.id % 2)
@@ -79,6 +85,7 @@ def test_holding_out_by_time_is_holding_out_those_rows():
     assert by_time.holdout.periods == ["2024-07", "2024-08"]
 
 
+@thorough
 def test_holding_out_by_id_keeps_a_person_whole_and_ignores_the_order_of_rows():
     bank, vendor = people(2000, match=1)
     twice = [
@@ -92,7 +99,9 @@ def test_holding_out_by_id_keeps_a_person_whole_and_ignores_the_order_of_rows():
     assert (two.rows, two.bads) == (2 * one.rows, 2 * one.bads) and 540 < one.rows < 660
 
 
-@pytest.mark.parametrize("kind", ["shuffled", "copies", "no features"])
+@pytest.mark.parametrize(
+    "kind", [pytest.param("shuffled", marks=thorough), "copies", "no features"]
+)
 def test_worthless_data_shows_no_gain(kind):
     bank, vendor = people(6000, seed=3)
     vendor = {
@@ -107,6 +116,7 @@ def test_worthless_data_shows_no_gain(kind):
     assert sentences(result)[0].startswith("No gain was shown")
 
 
+@thorough
 def test_with_no_own_feature_the_baseline_is_a_coin():
     bank, vendor = people(4000)
     result = evaluate(bank[["id", "y", "part"]], vendor, **BY_PART).result
@@ -212,6 +222,7 @@ def test_reports_in_both_languages_and_the_result_opens_again(usual, tmp_path):
         result.select(min_iv=0.1)
 
 
+@thorough
 def test_compare(tmp_path):
     bank, vendor = people(5000)
     weak = vendor[["id", "plan"]][:1500]
@@ -247,6 +258,7 @@ def test_compare(tmp_path):
         fedscreen.compare([tmp_path / "acme", tmp_path / "all"])
 
 
+@thorough
 def test_a_strong_own_score_with_rare_bads():
     z, rng = normal("s c d", 12_000), np.random.default_rng(0)
     bank = people()[0][["id", "part"]].assign(
@@ -259,6 +271,7 @@ def test_a_strong_own_score_with_rare_bads():
     )
 
 
+@thorough
 def test_people_who_carry_every_flag_are_ranked_riskiest():
     bank, rng = people()[0], np.random.default_rng(1)
     is_in_ring = rng.random(len(bank)) < 0.006
@@ -279,18 +292,8 @@ def ten_vendor_features(rows):
     return normal("a b", rows) | {"y": sum(list(theirs.values())[:7]) + noise > 2}, theirs
 
 
-def test_a_wide_matrix_is_swept_to_the_same_model(monkeypatch):
-    narrow = evaluate(*ten_vendor_features(4000), label="y", sizes="all")
-    monkeypatch.setattr(forward, "_WIDE", 0)
-    monkeypatch.setattr(forward, "_PIECE", 3)
-    wide = evaluate(*ten_vendor_features(4000), label="y", sizes="all")
-    assert "masked values" in wide.transcript.kinds("initiator") - narrow.transcript.kinds(
-        "initiator"
-    )
-    assert len(wide.values("entry")) >= 7 and wide.values("entry") == narrow.values("entry")
-
-
 @pytest.mark.parametrize("run", [evaluate, screen])
+@thorough
 def test_the_traffic_on_woe_is_as_announced(run):
     job = run(*ten_vendor_features(20_000), label="y")
     (note,) = (note for note in job.notes if "traffic" in note)

@@ -7,7 +7,15 @@ import numpy as np
 import oracle
 import pytest
 from parties import attempt, normal, repeated, screen, stability
-from readings import assert_advantage, drop_order, let_one_row_decide, show_every_digit
+from readings import (
+    advantage,
+    assert_advantage,
+    assert_alike,
+    drop_order,
+    let_one_row_decide,
+    show_every_digit,
+)
+from views import protected
 
 from fedscreen.config import settings
 from fedscreen.errors import RefusedError
@@ -15,12 +23,12 @@ from fedscreen.features import histograms
 from fedscreen.jobs import stability as stability_job
 from fedscreen.protocols.hidden_raw import builder
 from fedscreen.protocols.vif import lone_rows
-from fedscreen.stats import identifiers
+from fedscreen.stats import suspect_values
 
-protected = pytest.mark.parametrize("is_protected", [True, False])
+thorough = pytest.mark.thorough
 
 
-@pytest.fixture(params=["hidden", "shared", "hidden, rule off"])
+@pytest.fixture(params=["hidden", pytest.param("shared", marks=thorough), "hidden, rule off"])
 def is_guarded(request, monkeypatch):
     """Both kinds of match have their own way to the digits."""
     monkeypatch.setattr(settings.Job, "match_kind", request.param.split(",")[0])
@@ -37,8 +45,7 @@ def rare_flags(rng, rows, count=24):
     return flags
 
 
-@pytest.mark.parametrize("rows", [1000, 10_000])
-@pytest.mark.thorough_after(2)
+@pytest.mark.parametrize("rows", [1000, pytest.param(10_000, marks=thorough)])
 def test_a_shared_column_with_one_blank(rows, is_guarded, monkeypatch):
     """Dropping the twin lowers the VIF of each flag that the blank's owner has."""
     if not is_guarded:
@@ -55,8 +62,9 @@ def test_a_shared_column_with_one_blank(rows, is_guarded, monkeypatch):
     assert_advantage(readings, truth, is_guarded)
 
 
-@pytest.mark.parametrize("leverage", [0.15, 0.45, 0.99])
-@pytest.mark.thorough_after(2)
+@pytest.mark.parametrize(
+    "leverage", [0.45, *(pytest.param(h, marks=thorough) for h in (0.15, 0.99))]
+)
 def test_one_row_with_leverage(leverage, is_guarded, monkeypatch):
     if not is_guarded:
         show_every_digit(monkeypatch)
@@ -71,8 +79,7 @@ def test_one_row_with_leverage(leverage, is_guarded, monkeypatch):
 
 
 @protected
-@pytest.mark.parametrize("rows", [600, 3000])
-@pytest.mark.thorough_after(2)
+@pytest.mark.parametrize("rows", [600, pytest.param(3000, marks=thorough)])
 def test_two_flags_that_differ_in_one_row(rows, is_protected, monkeypatch):
     """Together they add that row as a column, which raises own VIFs in a pattern of its own."""
     if not is_protected:
@@ -101,7 +108,7 @@ def definitions(job):
 
 
 def ignore_identifiers(monkeypatch):
-    monkeypatch.setattr(identifiers, "HUNDREDS", 10**9)
+    monkeypatch.setattr(suspect_values, "HUNDREDS", 10**9)
 
 
 @protected
@@ -161,33 +168,38 @@ def spiked(seed, vif, people=12, rows=3000):
     return ours, {"flag": flag}, flag[:people]
 
 
-@pytest.mark.parametrize("vif", [50_000, 42])
-@pytest.mark.thorough_after(2)
+@pytest.mark.parametrize("vif", [42, pytest.param(50_000, marks=thorough)])
 def test_near_collinear_columns_that_magnify_the_last_digits(vif, is_guarded, monkeypatch):
     if not is_guarded:
         show_every_digit(monkeypatch)
     ours, theirs, truth = spiked(0, vif)
     job = screen(ours, theirs)
     people = range(len(truth))
-    assert_advantage([job[f"b{i}"].vif for i in people], truth, is_guarded)
+    assert_alike([job[f"b{i}"].vif for i in people], truth, is_guarded)
     at_drop = {int(step.name[1:]): step.vif for step in job.result.steps}
-    assert_advantage([at_drop[i] for i in people], truth, is_guarded)
+    assert_alike([at_drop[i] for i in people], truth, is_guarded)
 
 
 @protected
 @pytest.mark.parametrize(
     ("vif", "options", "reading"),
     [
-        (50_000, {}, drop_order),
-        (42, {}, drop_order),
-        (4.97, {}, lambda job, i: job[f"b{i}"].kept),
-        (2.485, {}, lambda job, i: job[f"b{i}"].vif),
-        (99.4, {}, lambda job, i: "vif-over" in job[f"b{i}"].marks),
-        (496_000, {"keep": "flag"}, lambda job, i: job[f"b{i}"].df),
+        pytest.param(4.97, {}, lambda job, i: job[f"b{i}"].kept, id="limit"),
+        pytest.param(50_000, {}, drop_order, id="order, over", marks=thorough),
+        pytest.param(42, {}, drop_order, id="order", marks=thorough),
+        pytest.param(2.485, {}, lambda job, i: job[f"b{i}"].vif, id="digit", marks=thorough),
+        pytest.param(
+            99.4, {}, lambda job, i: "vif-over" in job[f"b{i}"].marks, id="ceiling", marks=thorough
+        ),
+        pytest.param(
+            496_000,
+            {"keep": "flag"},
+            lambda job, i: job[f"b{i}"].df,
+            id="dependence",
+            marks=thorough,
+        ),
     ],
-    ids=["order, over", "order", "limit", "digit", "ceiling", "dependence"],
 )
-@pytest.mark.thorough_after(4)
 def test_own_vifs_set_at_a_boundary(vif, options, reading, is_protected, monkeypatch):
     """The participant's flag is inverted for those people in a second job."""
     if not is_protected:
@@ -195,8 +207,8 @@ def test_own_vifs_set_at_a_boundary(vif, options, reading, is_protected, monkeyp
     ours, theirs, truth = spiked(1, vif, people=6)
     inverse = {"flag": theirs["flag"] ^ (np.arange(3000) < len(truth))}
     jobs = screen(ours, theirs, **options), screen(ours, inverse, **options)
-    readings = [reading(job, i) for job in jobs for i in range(len(truth))]
-    assert_advantage(readings, [*truth, *~truth], is_protected)
+    first, second = ([reading(job, i) for i in range(len(truth))] for job in jobs)
+    assert first == second if is_protected else advantage(first + second, [*truth, *~truth]) > 0.5
 
 
 def view(job, role="initiator"):
@@ -214,6 +226,7 @@ def small_groups(defaulters, rows=1200, count=300, size=20):
     return {"y": np.random.default_rng(defaulters).permutation(rows) < 61}, flags
 
 
+@thorough
 def test_flags_of_a_few_people_do_not_tell_the_participant_who_defaulted():
     ours, theirs = small_groups(1)
     options = {"label": "y", "min_iv": 0.03, "binning": "quantile", "values": "raw"}
@@ -228,7 +241,7 @@ def test_flags_of_a_few_people_do_not_tell_the_participant_who_defaulted():
     assert first.answered.kept is None and "kept-list" in told.result.learnt
 
 
-@pytest.mark.parametrize("method", ["sealed", "open"])
+@pytest.mark.parametrize("method", [pytest.param("sealed", marks=thorough), "open"])
 def test_the_participant_sees_the_same_whichever_features_pass_or_are_dropped(method):
     z = normal("a b c d e f g h noise", 1500)
     theirs = {name: z[name] for name in "abcdefgh"} | {"t": np.char.mod("L%d", z["h"] // 0.8)}
@@ -242,7 +255,7 @@ def test_the_participant_sees_the_same_whichever_features_pass_or_are_dropped(me
         assert view(jobs[0], role) == view(jobs[1], role) == view(jobs[2], role)
 
 
-@pytest.mark.parametrize(("drops", "rounds"), [(0, 8), (8, 8), (9, 16)])
+@pytest.mark.parametrize(("drops", "rounds"), [pytest.param(0, 8, marks=thorough), (8, 8), (9, 16)])
 def test_drops_are_padded_to_a_power_of_two(drops, rounds):
     ours = normal(" ".join("abcdefghi"))
     theirs = {
@@ -262,6 +275,7 @@ def long_offer(drivers, **options):
     return ours, theirs, screen(ours, theirs, label="y", min_iv=0.2, values="raw", **options)
 
 
+@thorough
 def test_the_participant_sees_the_same_whichever_of_a_long_offer_pass():
     jobs = []
     for drivers, passing in (([1, 5, 68], {1, 5, 68, 69}), ([0, 30], {0, 30})):
@@ -298,7 +312,7 @@ def test_own_vifs_set_at_a_boundary_with_the_help_of_a_shared_column(is_guarded,
     size = min(np.linspace(0.8, 0.83, 301), key=lambda size: abs(vif(size) - 2.494))
     ours = {f"b{i}": age + size * spike for i, spike in enumerate(spikes)}
     job = screen(ours, {"age": age, "flag": flag}, max_vif=50)
-    assert_advantage([job[name].vif for name in ours], flag[:people], is_guarded)
+    assert_alike([job[name].vif for name in ours], flag[:people], is_guarded)
     assert {job[name].own_vif_stood_in for name in ours} == {is_guarded}
 
 

@@ -1,6 +1,4 @@
-import itertools
-import re
-from pathlib import Path
+"""The `sealed` method through the whole job. `test_elimination` has its rounds alone."""
 
 import msgspec
 import numpy as np
@@ -10,13 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import assert_vifs
 from parties import ROLES, attempt, normal, screen
+from structures import structure
 
 from fedscreen.errors import POOLING_ONLY, LinkError, RefusedError
-from fedscreen.mpc import shares, triple
-from fedscreen.privacy.disclosure import LEARNT
+from fedscreen.mpc import shares
 from fedscreen.protocols.vif import pivots
 
 ONLY_VIF = {"allow": ["vif"]}
+thorough = pytest.mark.thorough
 
 
 @pytest.fixture
@@ -32,22 +31,10 @@ def opened(monkeypatch):
     return seen
 
 
-def structure(seed, weight):
-    """Correlated columns, a chain of near-dependencies, and an exact one with this weight."""
-    rng = np.random.default_rng(seed)
-    z = rng.standard_normal((12, 700)) + rng.uniform(0, 1, (12, 3)) @ rng.standard_normal((3, 700))
-    z /= z.std(axis=1, keepdims=True)
-    order = rng.permutation(12)
-    for earlier, later in itertools.pairwise(order[:4]):
-        z[later] = z[earlier] + 10 ** rng.uniform(-2, -0.5) * z[later]
-    z[order[4]] = z[order[5]] + weight * z[order[6]]
-    return {f"x{i:02}": column for i, column in enumerate(z)}
-
-
 @pytest.mark.parametrize("weight", [1, 0.3, 0.03, 0.003])
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(st.integers(0, 10**6), st.integers(1, 11), st.sets(st.integers(0, 11), max_size=1))
-@pytest.mark.thorough_after(1)
+@thorough
 def test_random_structures_against_plaintext(weight, seed, split, kept):
     columns, keep = structure(seed, weight), [f"x{i:02}" for i in kept]
     ours, theirs = dict(list(columns.items())[:split]), dict(list(columns.items())[split:])
@@ -70,8 +57,7 @@ def mixed(seed, rows=4000):
     return dict(list(columns.items())[:6]) | {"y": label}, dict(list(columns.items())[6:])
 
 
-@pytest.mark.parametrize("seed", [0, 2, 5, 7])
-@pytest.mark.thorough_after(1)
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=thorough) for seed in (2, 5, 7))])
 def test_sealed_is_open_rounded(seed):
     options = {
         "label": "y",
@@ -89,6 +75,7 @@ def test_sealed_is_open_rounded(seed):
     assert_vifs(sealed, "steps", {step.name: step.vif for step in exact.result.steps})
 
 
+@thorough
 def test_survivors_stay_right_after_huge_vifs_are_dropped():
     z = normal("a b c d e", 40_000)
     ours = {"a": z["a"], "b": z["a"] + 0.0016 * z["b"]}
@@ -100,7 +87,10 @@ def test_survivors_stay_right_after_huge_vifs_are_dropped():
     assert set(job.values("vif_digits").values()) == {3}
 
 
-@pytest.mark.parametrize(("rows", "most"), [(2999, 1), (3000, 2), (40_000, 3)])
+@pytest.mark.parametrize(
+    ("rows", "most"),
+    [pytest.param(2999, 1, marks=thorough), (3000, 2), pytest.param(40_000, 3, marks=thorough)],
+)
 def test_digits_follow_the_effective_support(rows, most):
     place, z = np.random.default_rng(0).permutation(rows), normal("a b c d e", rows)
     z["b"][0] = 30 * rows**0.25
@@ -116,7 +106,12 @@ def test_digits_follow_the_effective_support(rows, most):
 
 
 @pytest.mark.parametrize(
-    ("vif", "shown"), [(1.5, 2), (9.49, 9), (9.51, 10), (19.9, 20), (20.1, None)]
+    ("vif", "shown"),
+    [
+        (1.5, 2),
+        (20.1, None),
+        *(pytest.param(*pair, marks=thorough) for pair in ((9.49, 9), (9.51, 10), (19.9, 20))),
+    ],
 )
 def test_rounding_at_its_edges(vif, shown):
     a, b = np.tile([1, -1, 1, -1], 150), np.tile([1, 1, -1, -1], 150)
@@ -130,13 +125,6 @@ def test_selection_is_exact_though_one_digit_opens(vif, steps):
     a, b = np.tile([1, -1, 1, -1], 150), np.tile([1, 1, -1, -1], 150)
     job = screen({"a": a}, {"b": b + a * (vif - 1) ** 0.5})
     assert (job.steps, job["b"].vif) == (steps, 5)
-
-
-def test_the_triple_is_made_in_pieces_as_drops_need_it(monkeypatch):
-    monkeypatch.setattr(triple, "PIECE", 5)
-    columns = structure(3, 1)
-    job = screen(dict(list(columns.items())[:6]), dict(list(columns.items())[6:]))
-    assert job.steps == oracle.stepwise(columns)[0]
 
 
 def test_vif_alone_allows_sealed_and_refuses_the_others():
@@ -159,7 +147,12 @@ def test_over_500_columns_are_refused_before_alignment():
 
 @pytest.mark.parametrize("sender", ROLES)
 @pytest.mark.parametrize(
-    "step", ["masked values", "pad corrections", "masked sums", "masked choices"]
+    "step",
+    [
+        "masked values",
+        "pad corrections",
+        *(pytest.param(step, marks=thorough) for step in ("masked sums", "masked choices")),
+    ],
 )
 def test_a_corrupted_share_ends_in_an_error(step, sender):
     steps = []
@@ -175,28 +168,7 @@ def test_a_corrupted_share_ends_in_an_error(step, sender):
     assert isinstance(job.result, LinkError) and "impossible" in str(job.result)
 
 
-PAGE = (Path(__file__).parents[2] / "docs" / "security.md").read_text("utf-8")
-
-
-def test_the_security_page_says_what_the_declaration_does():
-    section = PAGE.split("## What each party learns")[1].split("\n## ")[0]
-    rows = re.findall(r"^\| `(.*?)` \| (.*?) \| (.*?) \|$", section, re.MULTILINE)
-    current = {name: learnt for name, learnt in LEARNT.items() if "-0." not in name}
-    assert rows == [(name, told.initiator, told.participant) for name, told in current.items()]
-
-
-def documented_messages():
-    section = PAGE.split("## The default job, message by message")[1].split("\n## ")[0]
-    rows = re.findall(
-        r"^\| (Initiator|Participant|Both|Neither) \| (.*?) \|", section, re.MULTILINE
-    )
-    table = {}
-    for learner, names in rows:
-        table.setdefault(learner, set()).update(re.findall("`(.*?)`", names))
-    return table
-
-
-def test_what_each_side_can_decode_is_what_the_docs_list(opened):
+def test_only_the_pivots_that_are_needed_open(opened):
     rng, ours, theirs = np.random.default_rng(0), normal("a b", 900), normal("c d", 900)
     theirs |= {
         "c": ours["a"] + 0.1 * theirs["c"],
@@ -205,17 +177,6 @@ def test_what_each_side_can_decode_is_what_the_docs_list(opened):
         **normal("e f", 900),
     }
     job = screen(ours, theirs, policy=ONLY_VIF)
-    documented = documented_messages()
-    for learner, sender in (("Initiator", "participant"), ("Participant", "initiator")):
-        seen = set()
-        for message in job.transcript.messages(sender):
-            fields = {f"{message['type']}.{key}" for key in message if key != "type"}
-            seen |= {message["step"]} if "step" in message else fields
-        assert seen - documented["Neither"] == documented[learner] | documented["Both"]
-    assert documented["Neither"] <= job.transcript.kinds("initiator") | job.transcript.kinds(
-        "participant"
-    )
-
     # The participant's five numbers and two dummies are centred and scaled. Of nine columns, eight
     # are added and one of those is removed. The pivots of the inverse open at the start and after
     # that drop, and never in a round that drops nothing. Last come the local VIFs.

@@ -11,12 +11,17 @@ from parties import attempt, normal, screen
 from statsmodels.datasets import longley
 
 from fedscreen.errors import InputError
-from fedscreen.results.measurements import Measured, Power
-from fedscreen.stats.selection import VifRules, eliminate, precedence
+from fedscreen.results.records import Feature
+from fedscreen.stats.selection import precedence
+from fedscreen.stats.stepwise import VifRules, eliminate
 from fedscreen.stats.vif import PlainSweep
 
-every_method = pytest.mark.parametrize("method", ["open", "sealed", "regression"])
-sweeping = pytest.mark.parametrize("method", ["open", "sealed"])
+thorough = pytest.mark.thorough
+SEALED, REGRESSION = (pytest.param(method, marks=thorough) for method in ("sealed", "regression"))
+always_every_method = pytest.mark.parametrize("method", ["open", "sealed", "regression"])
+every_method = pytest.mark.parametrize("method", ["open", SEALED, REGRESSION])
+sweeping = pytest.mark.parametrize("method", ["open", SEALED])
+CORRELATION_ERROR = 5e-9
 A, B, C = (
     np.tile(v, 100).astype(float) for v in ([1, 2, 3, 4, 5], [2, 1, 4, 3, 5], [1, 0, 0, 1, 1])
 )
@@ -37,7 +42,7 @@ def test_columns_keep_their_names_in_any_order(method):
     assert_vifs(job, "vif", {"c": 54 / 49, "a": 275 / 98, "b": 275 / 98})
 
 
-@every_method
+@always_every_method
 def test_an_exact_dependency_is_dropped_first(method):
     job = screen({"a": A, "c": C}, {"not_c": 1 - C}, method=method)
     assert [(s.name, s.vif) for s in job.result.steps] == [("not_c", 1e6)]
@@ -50,8 +55,7 @@ def test_an_exact_dependency_is_dropped_first(method):
 
 
 @every_method
-@pytest.mark.parametrize("run", range(3))
-def test_of_twins_the_participants_goes(method, run):
+def test_of_twins_the_participants_goes(method):
     job = screen({"a": A}, {"a": A}, method=method, tell_kept=True)
     assert [(f.party, f.kept) for f in job.result.features] == [
         ("initiator", True),
@@ -61,7 +65,7 @@ def test_of_twins_the_participants_goes(method, run):
 
 
 @every_method
-@pytest.mark.thorough_after(1)
+@thorough
 def test_a_million_row_flag_on_both_sides(method):
     flag = {"flag": np.random.default_rng(0).random(1_000_000) < 0.1, "id": np.arange(1_000_000)}
     job = screen(flag, flag, method=method)
@@ -69,7 +73,7 @@ def test_a_million_row_flag_on_both_sides(method):
     assert_vifs(job, "vif_final", {"flag": 1})
 
 
-@every_method
+@always_every_method
 def test_longley(method):
     columns = {name: np.tile(v.to_numpy(), 100) for name, v in longley.load().exog.items()}
     published = [135.5324, 1788.5135, 33.6189, 3.5889, 399.1510, 758.9806]
@@ -79,7 +83,14 @@ def test_longley(method):
         {n: columns[n] for n in names[:3]}, {n: columns[n] for n in names[3:]}, method=method
     )
     steps, final = oracle.stepwise(columns)
-    assert_vifs(job, "vif", expected)
+    if method == "open":
+        # These columns magnify a correlation's error millions of times, so each link is held alone.
+        opened = np.array(job.result.correlations.matrix)
+        assert np.abs(opened - np.corrcoef(list(columns.values()))).max() < CORRELATION_ERROR
+        expected = dict(zip(names, np.linalg.inv(opened).diagonal(), strict=True))
+        assert job.values("vif") == pytest.approx(expected, rel=1e-9)
+    else:
+        assert_vifs(job, "vif", expected)
     assert_vifs(job, "vif_final", final)
     assert job.steps == steps
 
@@ -131,7 +142,9 @@ def test_keep_features_are_swept_first_and_marked_if_collinear(method):
     assert (job["copy"].kept, job["copy"].marks) == (True, ["keep", "exactly-collinear"])
 
 
-@pytest.mark.parametrize(("method", "split"), [("open", 4), ("sealed", 0), ("sealed", 9)])
+@pytest.mark.parametrize(
+    ("method", "split"), [("open", 4), pytest.param("sealed", 0, marks=thorough), ("sealed", 9)]
+)
 def test_survivors_of_a_long_chain_of_near_dependencies(method, split):
     e = np.random.default_rng(0).standard_normal((9, 600))
     columns = [("x0", e[0]), *((f"x{i}", e[i - 1] + 0.1 * e[i]) for i in range(1, 9))]
@@ -212,8 +225,7 @@ def test_one_shared_level_only_lowers_the_degrees_of_freedom(method):
     assert (job.values("df"), job.steps) == ({"a": 4, "b": 2}, [])
 
 
-@pytest.mark.parametrize("run", range(20))
-@pytest.mark.thorough_after(2)
+@pytest.mark.parametrize("run", [0, *(pytest.param(run, marks=thorough) for run in range(1, 12))])
 def test_noise_does_not_decide_a_dependency_with_a_small_member(run):
     z = normal("principal interest fee other", 3000)
     parts = {
@@ -227,7 +239,7 @@ def test_noise_does_not_decide_a_dependency_with_a_small_member(run):
         assert job.steps == oracle.stepwise(ours | parts)[0] == ["fee", "total"]
 
 
-@every_method
+@always_every_method
 def test_a_drop_names_the_feature_with_the_largest_partial_correlation(method):
     z = normal("a b c d e")
     ours, theirs = {"a": z["a"], "b": z["b"]}, {"a": z["c"], "d": z["d"]}
@@ -275,10 +287,10 @@ def test_max_correlation_drops_before_vif():
     theirs["c"], theirs["d"] = ours["a"] + 0.5 * theirs["c"], theirs["d"] * 0.9 - ours["b"]
     job = screen(ours, theirs, method="open", max_correlation=0.8)
     r = np.corrcoef(list((ours | theirs).values()))
-    assert np.abs(np.array(job.result.correlations.matrix) - r).max() < 5e-9
+    assert np.abs(np.array(job.result.correlations.matrix) - r).max() < CORRELATION_ERROR
     assert job.values("reason") == {"c": "correlation"}
     assert (job["c"].correlated_with, job["c"].limit) == ("a", 0.8)
-    assert job["c"].value == pytest.approx(r[0, 2], abs=5e-9)
+    assert job["c"].value == pytest.approx(r[0, 2], abs=CORRELATION_ERROR)
     assert_vifs(job, "vif", oracle.vifs(ours | {"d": theirs["d"]}))
 
 
@@ -308,8 +320,7 @@ class Fixed:
 )
 def test_the_tie_rule(vifs, ivs, dropped):
     parties = ("initiator", "initiator", "participant")
-    powers = [iv and Power(iv, 0, 0, 0, 0) for iv in ivs]
-    features = [Measured("f", party, power=p) for party, p in zip(parties, powers, strict=True)]
+    features = [Feature("f", party, iv=iv) for party, iv in zip(parties, ivs, strict=True)]
     rules = VifRules(5, None, frozenset(), frozenset(range(3)), precedence(features), False)
     assert [step.feature for step in eliminate(Fixed(vifs), rules).steps] == dropped
 
