@@ -17,7 +17,9 @@ ROWS = 30_000  # as far as the ceiling goes, which is then 1,000
 thorough = pytest.mark.thorough
 
 
-def eliminated(columns, limit=5, keep=(), ivs=None, passed=None, edges=None, transcript=None):
+def eliminated(
+    columns, limit=5, keep=(), ivs=None, passed=None, edges=None, clamps=False, transcript=None
+):
     """The first column is the initiator's. With `edges`, the local VIFs open too."""
     names = list(columns)
     blocks = [np.linalg.qr(oracle._block(values))[0] for values in columns.values()]
@@ -26,7 +28,7 @@ def eliminated(columns, limit=5, keep=(), ivs=None, passed=None, edges=None, tra
     layout = Layout({0: widths[0]}, dict(enumerate(widths[1:], 1)), kept)
     public = PublicRules(
         highest_ceiling=ROWS / 30,
-        clamps=True,
+        clamps=clamps,
         may_undo=bool(ivs),
         opens_local_vifs=edges is not None,
         tests_edges=edges is not None,
@@ -94,6 +96,14 @@ def test_a_weaker_companion_goes_in_place_of_a_wide_feature():
     assert (found.steps[-1].feature, found.steps[-1].instead_of, found.df[0]) == (0, 1, 5)
 
 
+@pytest.mark.parametrize(("clamps", "order"), [(False, [1, 3]), (True, [3, 1])])
+def test_vifs_over_the_ceiling_count_as_equal_when_clamped(clamps, order):
+    z = normal("a b c d")
+    columns = z | {"b": z["a"] + 0.005 * z["b"], "d": z["c"] + 0.02 * z["d"]}
+    steps = eliminated(columns, clamps=clamps).elimination.steps
+    assert [(s.feature, s.vif) for s in steps] == [(f, np.inf) for f in order]
+
+
 def test_a_local_vif_past_an_edge_loses_digits():
     z = normal("a b c d")
     theirs = {"b": z["b"], "c": z["b"] + 0.5 * z["c"], "d": z["b"] + 0.5 * z["d"]}
@@ -111,7 +121,7 @@ def test_the_messages_are_alike_whatever_passes_goes_or_is_undone():
     for passed, ivs in (("abcd", (4, 3, 2, 1)), ("abcd", (1, 2, 3, 4)), ("ad", (1, 2, 3, 4))):
         transcript = Transcript()
         ivs = dict(zip("abcd", ivs, strict=True))
-        found = eliminated(columns, ivs=ivs, passed=passed, transcript=transcript)
+        found = eliminated(columns, ivs=ivs, passed=passed, clamps=True, transcript=transcript)
         outcomes.append(tuple(step.feature for step in found.elimination.steps))
         sent = [*transcript.messages("initiator"), *transcript.messages("participant")]
         views.append([(m["type"], m.get("step"), m.get("shape")) for m in sent])

@@ -15,7 +15,7 @@ def problem():
     theirs = np.column_stack([b + 0.5 * a, b + 0.5 * a + 0.3 * c, d + 0.5 * b, e, f, g, c])
     theirs = (theirs - theirs.mean(axis=0)) / theirs.std(axis=0) / 2000**0.5
     theirs[:, 5] *= 0.1  # too rare
-    residual = 0.5 * b + 0.3 * d + 0.15 * e + 0.3 * g - 0.2 * c + noise
+    residual = 0.9 * b + 0.3 * d + 0.15 * e + 0.3 * g - 0.2 * c + noise
     return own, theirs, residual - own @ (own.T @ residual)
 
 

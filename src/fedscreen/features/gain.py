@@ -52,7 +52,7 @@ from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import woe_matrix
 from fedscreen.protocols.matrix.layout import Layout
 from fedscreen.protocols.matrix.slots import Slots
-from fedscreen.protocols.matrix.woe_matrix import Precision, WoeMatrix
+from fedscreen.protocols.matrix.woe_matrix import Precision, WoeShares
 from fedscreen.protocols.matrix.woe_tables import WoeFeatures, WoeTable
 from fedscreen.protocols.vif.elimination import LEAST_ROUNDS
 from fedscreen.results.records import Entered, Model, Performance, Reason, headline_size
@@ -142,15 +142,21 @@ def initiate(
     # 2. Share the curvature and the slope. Both are divided by the weight of a curvature row.
     training = matched.labelled
     step = newton.prepare(session.workers, with_match, training, sizes.own_columns)
-    matrix = WoeMatrix(
-        session, step.curvature_rows, theirs, chosen, sizes.precision, keeps_values=True
+    matrix = woe_matrix.share(
+        session,
+        step.curvature_rows,
+        end=theirs.end,
+        tables={f: tables[f] for f in chosen},
+        own=training.zero_padded(step.columns),
+        offered=sizes.layout(offer),
+        layout=sizes.layout(in_slots),
+        precision=sizes.precision,
+        keeps_values=True,
     )
-    own_columns = training.zero_padded(step.columns)
-    cross, corner = matrix.share(own_columns, sizes.layout(offer), sizes.layout(in_slots))
     root = math.sqrt(step.row_weight)
     spans = np.array([np.ptp(tables[f].woes) if f in chosen else 0 for f in in_slots])
     sensitivities = spans * step.residual_peak / root  # the most that one value moves each slope
-    slope = _noisy_slope(session, cross[:, -1], step.residual_length / root, sensitivities, None)
+    slope = _noisy_slope(session, matrix, step.residual_length / root, sensitivities, None)
 
     # 3. Select.
     weakness = [chosen.index(f) if f in chosen else len(chosen) for f in in_slots]
@@ -162,7 +168,7 @@ def initiate(
         least_variance=_LEAST_VARIANCE * step.curvature_rows.count / training.count,
         noise_variances=(sensitivities * sizes.noise_deviation) ** 2,
     )
-    selector = Forward(session, corner, cross[:, :-1], slope)
+    selector = Forward(session, matrix.corner, matrix.cross[:, :-1], slope)
     selection = held(selector.select(rules))
     order = [in_slots[slot] for slot in selection.order]
     chi2s = {f: float(c) for f, c in zip(order, selection.added, strict=True) if f < len(names)}
@@ -226,12 +232,21 @@ def participate(
         raise ProtocolError("there are more slots than features")
 
     # 2. Share the curvature and the slope.
-    matrix = WoeMatrix(session, row_order, ours, (), sizes.precision, keeps_values=True)
-    cross, corner = matrix.share(None, sizes.layout(offer), sizes.layout(slots))
-    slope = _noisy_slope(session, cross[:, -1], None, None, noise)
+    matrix = woe_matrix.share(
+        session,
+        row_order,
+        end=ours.end,
+        tables=None,
+        own=None,
+        offered=sizes.layout(offer),
+        layout=sizes.layout(slots),
+        precision=sizes.precision,
+        keeps_values=True,
+    )
+    slope = _noisy_slope(session, matrix, None, None, noise)
 
     # 3. Select.
-    selector = Forward(session, corner, cross[:, :-1], slope)
+    selector = Forward(session, matrix.corner, matrix.cross[:, :-1], slope)
     selector.select(None)
 
     # 4. Open each model's coefficients to the initiator.
@@ -263,13 +278,14 @@ def traffic(sizes: PublicSizes, features: int, bins: int) -> tuple[int, int]:
 
 def _noisy_slope(
     session: Session,
-    by_unit_residual: Shared,
+    matrix: WoeShares,
     scale: Private[float],
     sensitivities: Private[Floats],
     participants_noise: Private[Noise],
 ) -> Shared:
     """Each slope gets the noise of a count, in units of what one person can move it by."""
     arithmetic = session.once(Arithmetic)
+    by_unit_residual = matrix.cross[:, -1]
     (count,) = by_unit_residual.shape
     drawn = Shared.zeros(count)
     if noise := participants_noise:

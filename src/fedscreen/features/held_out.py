@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 
 from fedscreen.arrays import Bools, Bytes, Floats
 from fedscreen.features.own_model import OwnModel
-from fedscreen.mpc.cell_product import NO_CELL, Codes
+from fedscreen.mpc.bin_sums import NO_BIN, Codes
 from fedscreen.protocols.gain.ranking import BANDS, WEIGHT_SCALE, HeldOutRows, Ranked, RankingSizes
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import stored
@@ -124,7 +124,7 @@ class HeldOut:
         is_out = ~self._is_matched
         weights = np.rint((self._references - 0.5) * WEIGHT_SCALE)
         of_classes = [
-            store(scratch, self._matched.spread(np.where(is_in, parts, np.uint8(NO_CELL)), NO_CELL))
+            store(scratch, self._matched.spread(np.where(is_in, parts, np.uint8(NO_BIN)), NO_BIN))
             for is_in in (~is_bad, is_bad)
         ]
         of_weights = [

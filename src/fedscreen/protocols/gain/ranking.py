@@ -28,8 +28,8 @@ import numpy as np
 from fedscreen.arrays import Floats, Ints
 from fedscreen.crypto.ring import N
 from fedscreen.link.steps import Step
-from fedscreen.mpc import cell_product, rounding
-from fedscreen.mpc.cell_product import MOST_WEIGHT, Codes
+from fedscreen.mpc import bin_sums, rounding
+from fedscreen.mpc.bin_sums import MOST_WEIGHT, Codes
 from fedscreen.mpc.private import Private, derived, held
 from fedscreen.mpc.product import FixedPoint
 from fedscreen.mpc.session import Session
@@ -44,7 +44,6 @@ ROUNDED_AUC = Step(
 ROC_BANDS = Step("ROC bands", "participant", "the goods and bads in bands of score", ("gain",))
 
 BAND_BITS = 7
-CELL_BITS = BAND_BITS  # OLD
 BANDS = 1 << BAND_BITS
 WEIGHT_SCALE = 2 * MOST_WEIGHT  # r - ½, times this and rounded, is a row's weight
 _REFERENCES = 2
@@ -81,9 +80,6 @@ class RankingSizes:
         word_bytes = 4 if self.most_rows < 2**17 else 5 if self.most_rows < 2**22 else 6
         largest_sum = self.most_rows * (1 if self.auc_noise else MOST_WEIGHT)
         return FixedPoint(x_bits=62 - largest_sum.bit_length(), y_bits=0, word_bytes=word_bytes)
-
-
-Terms = RankingSizes  # OLD
 
 
 @final
@@ -154,7 +150,7 @@ def measure(
 def traffic(sizes: RankingSizes) -> int:
     """About the bytes of one `measure`."""
     sums = sizes.histograms * BANDS
-    product = cell_product.traffic(BANDS, sums, sizes.positions, sizes.fixed_point)
+    product = bin_sums.traffic(BANDS, sums, sizes.positions, sizes.fixed_point)
     on_shares = 1_500_000 if sizes.auc_noise else 6_500_000  # whatever the rows
     return product + sums * sizes.fixed_point.reply_bytes * N + on_shares
 
@@ -169,17 +165,16 @@ def _histograms(
     fixed = sizes.fixed_point
     if ours:
         parts = ours.parts[: sizes.histograms]
-        summer = cell_product.Evaluator(session, parts, sizes.positions, fixed.reply_bytes, _STAGE)
+        summer = bin_sums.Evaluator(session, parts, sizes.positions, fixed.reply_bytes, _STAGE)
         by_parts = summer.share(BANDS, fixed)
     else:
         values = [(held(participants_parts), part) for part in range(BANDS)]
-        encryptor = cell_product.Encryptor(session, [BANDS] * sizes.histograms, fixed.reply_bytes)
+        encryptor = bin_sums.Encryptor(session, [BANDS] * sizes.histograms, fixed.reply_bytes)
         by_parts = encryptor.share(stored.indicators(values, sizes.positions), fixed, _STAGE)
     first = np.arange(BANDS)[:, None]
     second = (np.arange(BANDS) - first) % BANDS  # the part that makes up each band with the first
-    return WordShares(
-        by_parts.reshape(-1, BANDS, BANDS)[:, first, second].sum(axis=1), fixed.x_bits
-    )
+    by_both = by_parts.reshape(-1, BANDS, BANDS)
+    return by_both.linear(lambda sums: sums[:, first, second].sum(axis=1))
 
 
 def _doubled_placements(fractions: Shared) -> Shared:
