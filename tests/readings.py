@@ -3,14 +3,14 @@
 import numpy as np
 
 from fedscreen.privacy import digits
-from fedscreen.protocols.vif import lone_rows, slotted
+from fedscreen.protocols.vif import lone_rows, sealed
 
 
 def show_every_digit(monkeypatch):
     monkeypatch.setattr(digits, "MOST_DIGITS", 7)
     monkeypatch.setattr(digits, "allowed", lambda support, rows: 7)
     monkeypatch.setattr(digits, "ceiling", lambda rows: 999_999)
-    monkeypatch.setattr(slotted, "_VIF_ERROR", 1)
+    monkeypatch.setattr(sealed, "_VIF_ERROR", 1)
     monkeypatch.setattr(digits, "edges", lambda support, trusted: [1e9, 1e9])
     let_one_row_decide(monkeypatch)
 

@@ -21,7 +21,7 @@ from fedscreen.config import settings
 from fedscreen.errors import RefusedError
 from fedscreen.features import histograms
 from fedscreen.jobs import stability as stability_job
-from fedscreen.protocols.hidden_raw import builder
+from fedscreen.protocols.hidden_raw import vetting
 from fedscreen.protocols.vif import lone_rows
 from fedscreen.stats import suspect_values
 
@@ -300,7 +300,7 @@ def test_only_regression_shows_a_list_and_a_policy_can_forbid_that():
 def test_own_vifs_set_at_a_boundary_with_the_help_of_a_shared_column(is_guarded, monkeypatch):
     if not is_guarded:
         monkeypatch.setattr(lone_rows, "_LARGE_SHARE", 1)
-        monkeypatch.setattr(builder, "_reach", lambda reaches, ratio: reaches[0])
+        monkeypatch.setattr(vetting, "_reach_in_match", lambda reaches, ratio: reaches[0])
     rng, rows, people = np.random.default_rng(0), 3000, 12
     age, flag = rng.standard_normal(rows), rng.random(rows) < 0.05
     age[:people], flag[:people] = 0, np.arange(people) % 2
