@@ -13,7 +13,7 @@ from fedscreen import Result
 from fedscreen.errors import InputError
 from fedscreen.mpc import lookup
 from fedscreen.protocols.matrix import woe_matrix
-from fedscreen.protocols.vif import sealed
+from fedscreen.protocols.vif import entry
 from fedscreen.report.jobs import sentences
 
 
@@ -79,7 +79,7 @@ def test_woe_iv_verdicts_and_vifs_equal_the_plaintexts(match):
 
 
 def test_a_long_offer_in_several_batches_and_chunks(monkeypatch):
-    monkeypatch.setattr(sealed, "MAX_SEALED_COLUMNS", 8)
+    monkeypatch.setattr(entry, "MAX_SEALED_COLUMNS", 8)
     monkeypatch.setattr(woe_matrix, "_BINS_PER_PRODUCT", 100)
     monkeypatch.setattr(lookup, "_CHUNK_ROWS", 4096)
     z = normal("risk noise " + " ".join(f"x{i}" for i in range(12)), 9000)
