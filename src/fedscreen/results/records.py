@@ -378,7 +378,7 @@ class Gain(Struct):
     training_auc: float | None = None  # the own model's
     is_overfitted: bool = False  # whether that is far above its held-out AUC
     auc_error: float = 0  # the deviation that noise gives the headline's AUC
-    has_blank_rows: bool = False  # whether the models have a term for rows with no value at all
+    has_blank_rows: bool = False  # whether the models have a column for rows with no value at all
 
 
 class Holdout(Struct):
