@@ -96,11 +96,8 @@ def test_ranking_on_shares_gives_the_auc_and_delongs_interval():
     assert model.auc_matched == pytest.approx(expected.auc_matched, abs=0.002)
 
 
-@pytest.mark.parametrize(
-    ("trials", "least", "most"),
-    [(80, 0.87, 0.99), pytest.param(600, 0.92, 0.98, marks=pytest.mark.thorough)],
-)
-def test_the_interval_covers_the_truth_about_95_times_in_100(trials, least, most):
+@pytest.mark.thorough
+def test_the_interval_covers_the_truth_about_95_times_in_100():
     """Under noise the variance does not open, so the interval rests on the likely scores."""
     rng = np.random.default_rng(2)
     everyone = sample(300_000, rng)
@@ -109,7 +106,7 @@ def test_the_interval_covers_the_truth_about_95_times_in_100(trials, least, most
     sizes = RankingSizes(positions=3000, most_rows=3000, auc_noise=2, is_headline=False)
     covered = []
     with pool.start(settings.Compute(threads=1)) as workers:
-        for _ in range(trials):
+        for _ in range(600):
             rows = sample(3000, rng)
             held, model = held_out(workers, rows)
             noise = rng.normal() * sizes.auc_noise / held.smaller_class
@@ -118,4 +115,4 @@ def test_the_interval_covers_the_truth_about_95_times_in_100(trials, least, most
             rises = held.match, found, found.beyond_match
             covered.append([r.low <= t <= r.high for r, t in zip(rises, truths, strict=True)])
     coverage = np.mean(covered, axis=0)
-    assert least <= coverage.min() and coverage.max() <= most, coverage
+    assert coverage.min() >= 0.92 and coverage.max() <= 0.98, coverage

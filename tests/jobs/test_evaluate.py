@@ -23,14 +23,18 @@ def usual():
     return evaluate(*people(), **BY_PART, sizes=[1, 2, "all"])
 
 
-def test_order_shares_auc_interval_and_ks(usual):
-    assert_agrees(usual.result, gain.Pooled(*people()))
+@pytest.fixture(scope="module")
+def pooled():
+    return gain.Pooled(*people())
+
+
+def test_order_shares_auc_interval_and_ks(usual, pooled):
+    assert_agrees(usual.result, pooled)
     assert [len(model.features) for model in usual.result.gain.models] == [1, 2, 3]
     assert sorted(usual.values("reason").values()) == ["vif", "vif"]
 
 
-def test_bad_rates_roc_and_held_out_iv(usual):
-    pooled = gain.Pooled(*people())
+def test_bad_rates_roc_and_held_out_iv(usual, pooled):
     held, model = pooled.is_held, usual.result.gain.models[-1]
     scores, label = pooled.scores(3)[held], pooled.label[held]
     rates = label[np.argsort(scores)].cumsum() / np.arange(1, len(label) + 1)
@@ -46,17 +50,15 @@ def test_bad_rates_roc_and_held_out_iv(usual):
     assert usual.result.match.overall.matched == pooled.is_matched.sum()
 
 
-@pytest.mark.parametrize(
-    "match", ["hidden", *(pytest.param(kind, marks=thorough) for kind in ("shared", "cover"))]
-)
+@thorough
+@pytest.mark.parametrize("match", ["hidden", "shared", "cover"])
 def test_each_kind_of_match_where_bads_match_more_often(match):
     bank, vendor = people(seed=1, match=(0.6, 0.9))
     assert_agrees(evaluate(bank, vendor, **BY_PART, match=match).result, gain.Pooled(bank, vendor))
 
 
-@pytest.mark.parametrize(
-    "scale", [pytest.param(special.expit, marks=thorough), lambda odds: 650 - 40 * odds]
-)
+@thorough
+@pytest.mark.parametrize("scale", [special.expit, lambda odds: 650 - 40 * odds])
 def test_an_existing_score_is_the_baseline(scale):
     bank, vendor = people(seed=2)
     bank, vendor = (
@@ -100,7 +102,12 @@ def test_holding_out_by_id_keeps_a_person_whole_and_ignores_the_order_of_rows():
 
 
 @pytest.mark.parametrize(
-    "kind", [pytest.param("shuffled", marks=thorough), "copies", "no features"]
+    "kind",
+    [
+        pytest.param("shuffled", marks=thorough),
+        pytest.param("copies", marks=thorough),
+        "no features",
+    ],
 )
 def test_worthless_data_shows_no_gain(kind):
     bank, vendor = people(6000, seed=3)

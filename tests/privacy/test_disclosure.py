@@ -45,13 +45,15 @@ def rare_flags(rng, rows, count=24):
     return flags
 
 
-@pytest.mark.parametrize("rows", [1000, pytest.param(10_000, marks=thorough)])
-def test_a_shared_column_with_one_blank(rows, is_guarded, monkeypatch):
+@pytest.mark.parametrize(
+    ("rows", "runs"), [(1000, 1), *(pytest.param(n, 4, marks=thorough) for n in (1000, 10_000))]
+)
+def test_a_shared_column_with_one_blank(rows, runs, is_guarded, monkeypatch):
     """Dropping the twin lowers the VIF of each flag that the blank's owner has."""
     if not is_guarded:
         show_every_digit(monkeypatch)
     readings, truth = [], []
-    for seed in range(4 if is_guarded else 1):
+    for seed in range(runs if is_guarded else 1):
         flags, ours = rare_flags(np.random.default_rng(seed), rows), normal("age b", rows, seed)
         theirs = flags | {"twin": ours["age"].copy()}
         theirs["twin"][0], ours["age"][0] = 2, np.nan
@@ -63,13 +65,14 @@ def test_a_shared_column_with_one_blank(rows, is_guarded, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "leverage", [0.45, *(pytest.param(h, marks=thorough) for h in (0.15, 0.99))]
+    ("leverage", "runs"),
+    [(0.45, 1), *(pytest.param(h, 3, marks=thorough) for h in (0.15, 0.45, 0.99))],
 )
-def test_one_row_with_leverage(leverage, is_guarded, monkeypatch):
+def test_one_row_with_leverage(leverage, runs, is_guarded, monkeypatch):
     if not is_guarded:
         show_every_digit(monkeypatch)
     readings, truth, rows = [], [], 20_000
-    for seed in range(3 if is_guarded else 1):
+    for seed in range(runs if is_guarded else 1):
         flags, ours = rare_flags(np.random.default_rng(seed), rows), normal("a b", rows, seed)
         ours["a"][0] = (rows * leverage / (1 - leverage)) ** 0.5
         job = screen(ours, flags)
@@ -79,12 +82,14 @@ def test_one_row_with_leverage(leverage, is_guarded, monkeypatch):
 
 
 @protected
-@pytest.mark.parametrize("rows", [600, pytest.param(3000, marks=thorough)])
-def test_two_flags_that_differ_in_one_row(rows, is_protected, monkeypatch):
+@pytest.mark.parametrize(
+    ("rows", "runs"), [(600, 1), *(pytest.param(n, 10, marks=thorough) for n in (600, 3000))]
+)
+def test_two_flags_that_differ_in_one_row(rows, runs, is_protected, monkeypatch):
     """Together they add that row as a column, which raises own VIFs in a pattern of its own."""
     if not is_protected:
         show_every_digit(monkeypatch)
-    named, runs = 0, 10 if is_protected else 2
+    named, runs = 0, runs if is_protected else min(runs, 2)
     for seed in range(runs):
         rng = np.random.default_rng(seed)
         x = 0.5 * rng.standard_normal((14, rows)) + 0.87 * rng.standard_normal(rows)
@@ -255,7 +260,10 @@ def test_the_participant_sees_the_same_whichever_features_pass_or_are_dropped(me
         assert view(jobs[0], role) == view(jobs[1], role) == view(jobs[2], role)
 
 
-@pytest.mark.parametrize(("drops", "rounds"), [pytest.param(0, 8, marks=thorough), (8, 8), (9, 16)])
+@pytest.mark.parametrize(
+    ("drops", "rounds"),
+    [pytest.param(0, 8, marks=thorough), pytest.param(8, 8, marks=thorough), (9, 16)],
+)
 def test_drops_are_padded_to_a_power_of_two(drops, rounds):
     ours = normal(" ".join("abcdefghi"))
     theirs = {
@@ -300,7 +308,7 @@ def test_only_regression_shows_a_list_and_a_policy_can_forbid_that():
 def test_own_vifs_set_at_a_boundary_with_the_help_of_a_shared_column(is_guarded, monkeypatch):
     if not is_guarded:
         monkeypatch.setattr(lone_rows, "_LARGE_SHARE", 1)
-        monkeypatch.setattr(vetting, "_reach_in_match", lambda reaches, ratio: reaches[0])
+        monkeypatch.setattr(vetting, "_leverage_bits_in_match", lambda reaches, ratio: reaches[0])
     rng, rows, people = np.random.default_rng(0), 3000, 12
     age, flag = rng.standard_normal(rows), rng.random(rows) < 0.05
     age[:people], flag[:people] = 0, np.arange(people) % 2

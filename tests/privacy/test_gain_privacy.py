@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from gain import BY_PART
 from oracle import looks_uniform
 from parties import evaluate
@@ -53,7 +54,8 @@ def flags_and_label(seed, rows, person, share=0.1):
 
 
 @protected
-def test_an_own_column_that_rests_on_three_people(is_protected, monkeypatch):
+@pytest.mark.parametrize("runs", [1, pytest.param(4, marks=pytest.mark.thorough)])
+def test_an_own_column_that_rests_on_three_people(runs, is_protected, monkeypatch):
     """If two are known, what each flag changes in its coefficient is the third's flag."""
     if not is_protected:
         monkeypatch.setattr(gain, "_PEOPLE_IN_A_UNIT", 0)
@@ -66,7 +68,7 @@ def test_an_own_column_that_rests_on_three_people(is_protected, monkeypatch):
 
     monkeypatch.setattr(forward.Forward, "own_changes", recorded)
     readings, truth, row = [], [], np.arange(2500)
-    for seed in range(4):
+    for seed in range(runs):
         flags, y = flags_and_label(seed, 2500, 200)
         flags[:, 201:203], y[:203] = False, row[:203] % 2
         vendor = pd.DataFrame(flags.T * 1).add_prefix("f").assign(id=row)[200:]
@@ -79,12 +81,13 @@ def test_an_own_column_that_rests_on_three_people(is_protected, monkeypatch):
 
 
 @protected
-def test_an_own_column_that_is_the_label_for_all_but_one_person(is_protected, monkeypatch):
+@pytest.mark.parametrize("runs", [1, pytest.param(3, marks=pytest.mark.thorough)])
+def test_an_own_column_that_is_the_label_for_all_but_one_person(runs, is_protected, monkeypatch):
     """The slope is then that person's, so a flag enters if they carry it."""
     if not is_protected:
         monkeypatch.setattr(newton, "_MOST_RESIDUAL", 1)
     readings, truth, row = [], [], np.arange(6000)
-    for seed in range(3):
+    for seed in range(runs):
         flags, y = flags_and_label(seed, 6000, 0, 0.012)
         y[0] = True
         bank = {

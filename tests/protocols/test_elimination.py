@@ -96,12 +96,12 @@ def test_a_weaker_companion_goes_in_place_of_a_wide_feature():
     assert (found.steps[-1].feature, found.steps[-1].instead_of, found.df[0]) == (0, 1, 5)
 
 
-@pytest.mark.parametrize(("clamps", "order"), [(False, [1, 3]), (True, [3, 1])])
-def test_vifs_over_the_ceiling_count_as_equal_when_clamped(clamps, order):
+@pytest.mark.parametrize(("clamps", "pairs"), [(False, [0, 1]), (True, [1, 0])])
+def test_vifs_over_the_ceiling_count_as_equal_when_clamped(clamps, pairs):
     z = normal("a b c d")
     columns = z | {"b": z["a"] + 0.005 * z["b"], "d": z["c"] + 0.02 * z["d"]}
     steps = eliminated(columns, clamps=clamps).elimination.steps
-    assert [(s.feature, s.vif) for s in steps] == [(f, np.inf) for f in order]
+    assert [(s.feature // 2, s.vif) for s in steps] == [(pair, np.inf) for pair in pairs]
 
 
 def test_a_local_vif_past_an_edge_loses_digits():

@@ -87,10 +87,8 @@ def test_survivors_stay_right_after_huge_vifs_are_dropped():
     assert set(job.values("vif_digits").values()) == {3}
 
 
-@pytest.mark.parametrize(
-    ("rows", "most"),
-    [pytest.param(2999, 1, marks=thorough), (3000, 2), pytest.param(40_000, 3, marks=thorough)],
-)
+@thorough
+@pytest.mark.parametrize(("rows", "most"), [(2999, 1), (3000, 2), (40_000, 3)])
 def test_digits_follow_the_effective_support(rows, most):
     place, z = np.random.default_rng(0).permutation(rows), normal("a b c d e", rows)
     z["b"][0] = 30 * rows**0.25

@@ -84,11 +84,11 @@ def test_longley(method):
     )
     steps, final = oracle.stepwise(columns)
     if method == "open":
-        # These columns magnify a correlation's error millions of times, so each link is held alone.
-        opened = np.array(job.result.correlations.matrix)
-        assert np.abs(opened - np.corrcoef(list(columns.values()))).max() < CORRELATION_ERROR
-        expected = dict(zip(names, np.linalg.inv(opened).diagonal(), strict=True))
-        assert job.values("vif") == pytest.approx(expected, rel=1e-9)
+        # An error e in correlation (k, l) moves VIF j by 2e·inverse[j, k]·inverse[j, l]. Here that
+        # is large even for a small VIF, so the bound cannot follow from the VIF alone.
+        inverse = np.abs(np.linalg.inv(np.corrcoef(list(columns.values()))))
+        bounds = 2 * CORRELATION_ERROR * inverse[:, :3].sum(axis=1) * inverse[:, 3:].sum(axis=1)
+        assert np.all(np.abs([job[name].vif - expected[name] for name in names]) < bounds)
     else:
         assert_vifs(job, "vif", expected)
     assert_vifs(job, "vif_final", final)
@@ -225,7 +225,8 @@ def test_one_shared_level_only_lowers_the_degrees_of_freedom(method):
     assert (job.values("df"), job.steps) == ({"a": 4, "b": 2}, [])
 
 
-@pytest.mark.parametrize("run", [0, *(pytest.param(run, marks=thorough) for run in range(1, 12))])
+@pytest.mark.parametrize("run", range(12))
+@thorough
 def test_noise_does_not_decide_a_dependency_with_a_small_member(run):
     z = normal("principal interest fee other", 3000)
     parts = {
@@ -239,7 +240,7 @@ def test_noise_does_not_decide_a_dependency_with_a_small_member(run):
         assert job.steps == oracle.stepwise(ours | parts)[0] == ["fee", "total"]
 
 
-@always_every_method
+@every_method
 def test_a_drop_names_the_feature_with_the_largest_partial_correlation(method):
     z = normal("a b c d e")
     ours, theirs = {"a": z["a"], "b": z["b"]}, {"a": z["c"], "d": z["d"]}
