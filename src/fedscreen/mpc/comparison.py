@@ -13,7 +13,6 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -27,6 +26,7 @@ from fedscreen.mpc import transfers
 from fedscreen.mpc.private import Private, derived, held
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared, impossible
+from fedscreen.mpc.words import WordShares
 
 
 @dataclass(frozen=True)
@@ -41,36 +41,13 @@ class Window:
         return self.whole + self.fraction + 1
 
 
-@dataclass(frozen=True)
-class InWords:
-    """A share modulo 2^64 of some numbers, at a scale of 2^bits."""
-
-    _words: Words
-    bits: int
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._words.shape
-
-    def words(self, bits: int) -> Words:
-        """At a coarser scale, as far as a window reaches."""
-        return self._words >> np.uint64(self.bits - bits)
-
-
-class Comparable(Protocol):
-    """Our share of some numbers, from which a window can be cut."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def words(self, bits: int) -> Words:
-        """The share modulo 2^64, at a scale of 2^bits."""
+Comparable = Shared | WordShares
 
 
 class Comparer:
     """Both parties make the same calls, inside `circuit` unless a method takes a step."""
 
-    _step: Step | str  # of the circuit under way
+    _step: Step  # of the circuit under way
 
     def __init__(self, session: Session) -> None:
         session.once(Arithmetic)  # its transfers are set up first, at a point that both know
@@ -87,13 +64,13 @@ class Comparer:
         )
 
     @contextmanager
-    def circuit(self, step: Step | str) -> Iterator[None]:
+    def circuit(self, step: Step) -> Iterator[None]:
         """The gates and outputs of one circuit travel as one stream, named for what it opens."""
         self._step = step
         yield
         self._flush()
         if len(self._unread):
-            raise ProtocolError(f"'{getattr(step, 'name', step)}' is too long")
+            raise ProtocolError(f"'{step.name}' is too long")
 
     def input(self, bits: Private[Bools], *shape: int) -> Wires:
         """Wires for the initiator's bits. After any gate, that takes another round trip."""
@@ -209,7 +186,7 @@ class Comparer:
         opened[are_set] = x[are_set].opened_with(residues.reduce(theirs[are_set].T))
         return opened
 
-    def tell_participant(self, step: Step | str, wire: Wires) -> Private[bool]:
+    def tell_participant(self, step: Step, wire: Wires) -> Private[bool]:
         """One wire of a finished circuit, private to the participant, by a pad of its label."""
         if isinstance(self._gates, Evaluator):
             self._channel.send_array(step, self._gates.pad(wire[None])[0])
@@ -219,26 +196,6 @@ class Comparer:
         if is_zero == is_one:
             raise impossible()
         return bool(is_one)
-
-    def reveal(self, wires: Wires) -> Bools:  # OLD
-        """OLD."""
-        found = self.open(wires)
-        return np.zeros(wires.shape[:-1], bool) if found is None else found
-
-    def any(self, wires: Wires, asked: Bools, owners: Ints, count: int) -> Bools:  # OLD
-        """OLD."""
-        found = self.open_any(wires, asked if self._initiating else None, owners, count)
-        return np.zeros((count, *asked.shape[1:]), bool) if found is None else found
-
-    def argmax(self, x: Comparable, window: Window) -> Ints:  # OLD
-        """OLD."""
-        found = self.open_argmax(x, window)
-        return np.zeros(x.shape[0], np.int64) if found is None else found
-
-    def floors(self, x: Comparable, window: Window) -> Ints:  # OLD
-        """OLD."""
-        found = self.open_floors(x, window)
-        return np.zeros(x.shape, np.int64) if found is None else found
 
     def _addends(self, bits: Bools) -> tuple[Wires, Wires]:
         """Wires for the initiator's bits and for the participant's. Each passes its own."""

@@ -211,20 +211,6 @@ class Arithmetic:
         committed = self._multipliers["initiator"].commit_flags(ours, count)
         return Factor("initiator", committed, ours, bits=0)
 
-    def private(self, values: Any, bits: int = FRACTION_BITS) -> Shared:  # OLD
-        """OLD."""
-        return Shared.of(np.asarray(values, np.float64) * self.session.initiating, bits)
-
-    def factor(self, owner: Role, values: Any, bits: int = FRACTION_BITS) -> Factor:  # OLD
-        """OLD."""
-        return self.commit(
-            owner, values if owner == self.session.role else None, np.size(values), bits
-        )
-
-    def flags(self, values: Bools | bool) -> Factor:  # OLD
-        """OLD."""
-        return self.commit_flags(values if self.session.initiating else None, np.size(values))
-
     def scale(self, x: Shared, factor: Factor) -> Shared:
         """Each row of x times its own private number, or all of x times the only one. Exact."""
         own = x._residues.reshape(len(MODULI), factor.committed.count, -1)
@@ -295,18 +281,17 @@ class Arithmetic:
         own = _local_product(x._residues, x._residues)
         return Shared(residues.reduce(own + cross + cross.swapaxes(1, 2)), 2 * x.bits)
 
-    def lift(self, x: WordShares | Words, bits: int = 0) -> Shared:
+    def lift(self, x: WordShares) -> Shared:
         """From shares modulo 2^64 whose sums lie within ±2^62."""
-        words, bits = (x.raw, x.bits) if isinstance(x, WordShares) else (x, bits)  # OLD
         offset = 2**62 if self.session.initiating else 0
-        shifted = words.reshape(-1) + np.uint64(offset)
+        shifted = x.raw.reshape(-1) + np.uint64(offset)
         # The sum now lies in [0, 2^63), so the shares wrapped if either has its top bit set.
         top = residues.encode(shifted >> np.uint64(63), 0)
         wrapped = self._either(top, self._multipliers["initiator"].commit_flags)
         total = residues.of_words(shifted) - residues.split([offset])
-        exact = Shared(residues.reduce(total - wrapped * residues.split([2**64])), bits)
-        scaled = self.truncate(exact) if bits >= FRACTION_BITS else exact.finer(FRACTION_BITS)
-        return scaled.reshape(*words.shape)
+        exact = Shared(residues.reduce(total - wrapped * residues.split([2**64])), x.bits)
+        scaled = self.truncate(exact) if x.bits >= FRACTION_BITS else exact.finer(FRACTION_BITS)
+        return scaled.reshape(*x.shape)
 
     def open_masked(self, x: Shared, mask: Shared) -> Ints:
         """Open the residues of x - mask to both, for a random mask that is used only here."""

@@ -11,7 +11,7 @@ it knows. Everything else follows from the histograms:
     DeLong's variance of a gain = Σ over classes of var(placement - r) / rows
 
 Here r is a row's placement under a reference, which the initiator knows. There are two references:
-its own model, and that model refitted with the match. The histograms weighted by r give E[r·p].
+its own model, and that model refitted with the match. Histograms weighted by r give the covariance.
 
 With the participant's noise, the initiator learns the gain in AUC to three decimals and, for one
 model, the goods and bads in ten wide bands. One person moves a variance by too much of it for any

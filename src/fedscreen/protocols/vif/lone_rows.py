@@ -30,9 +30,6 @@ def leverage_bits(leverage: float) -> int:
     return math.floor(-math.log2(min(max(leverage, 2.0**-40), 1)))
 
 
-reach = leverage_bits  # OLD
-
-
 @dataclass(frozen=True)
 class LoneRows:
     """The initiator's guard. It works in the clear, and `elimination` applies its bounds."""

@@ -63,7 +63,7 @@ class Blinded:
         return self._opened
 
     def open_chosen(
-        self, step: Step | str, are_wanted: Private[Bools], sign: int = 1, least: float = 0
+        self, step: Step, are_wanted: Private[Bools], sign: int = 1, least: float = 0
     ) -> None:
         """Open those that the initiator chooses. One under `least` shows a damaged share."""
         comparer = comparer_of(self._session)
@@ -104,11 +104,11 @@ class Roots(Blinded):
     """Divides rows by the square roots of positive numbers, or makes them zero if not wanted."""
 
     def __init__(
-        self, session: Session, step: Step | str, numbers: Shared, are_wanted: Private[Bools]
+        self, session: Session, step: Step, numbers: Shared, are_wanted: Private[Bools]
     ) -> None:
         super().__init__(session, numbers.shape[0])
         self.load(numbers.reshape(-1, 1))
-        self.open_chosen(step, are_wanted if session.initiating else None)  # OLD
+        self.open_chosen(step, are_wanted)
         self._factors = [self._by_blinds, *self._inverse_roots(are_large=False)]
 
     def divide(self, rows: Shared) -> Shared:
