@@ -7,7 +7,7 @@ from parties import attempt, normal, screen
 
 from fedscreen.errors import InputError, RefusedError
 
-every_method = pytest.mark.parametrize("method", ["open", "sealed", "regression"])
+every_method = pytest.mark.parametrize("method", ["sealed", "open", "regression"])
 
 
 def flag(carriers, rows=600):
@@ -98,6 +98,7 @@ def test_a_label_with_too_few_bads_is_refused_before_connecting():
         ("cover", {"match": "cover"}),
     ],
 )
+@pytest.mark.thorough_after(1)
 def test_the_initiators_own_policy_binds_its_flags(never, options):
     job = attempt("screen", normal("a"), normal("b"), own_policy={"never": [never]}, **options)
     assert_refused_alone(job, f"{never!r} under never")
@@ -113,6 +114,7 @@ def test_finest_period_binds_screen():
 
 
 @every_method
+@pytest.mark.thorough_after(1)
 def test_support_needs_30_rows_off_the_commonest_value(method):
     sparse = np.where(np.arange(600) < 30, np.arange(600), np.nan)
     job = screen(
@@ -145,6 +147,7 @@ def test_under_regression_the_initiators_columns_need_that_support_too():
 
 
 @every_method
+@pytest.mark.thorough_after(1)
 def test_extreme_rows_count_in_full(method):
     ours, theirs = normal("a b c"), normal("d e")
     ours["b"] = ours["a"] + 0.01 * ours["b"]
@@ -160,6 +163,7 @@ def snapshots(values, months=12):
 
 
 @pytest.mark.parametrize("spelling", [np.asarray, lambda v: np.asarray(v).astype(str)])
+@pytest.mark.thorough_after(1)
 def test_an_identifier_stays_one_however_often_it_repeats(spelling):
     rng = np.random.default_rng(0)
     identifiers = {
@@ -243,6 +247,7 @@ def test_a_job_does_not_start_without_its_audit_log(tmp_path):
 
 @pytest.mark.parametrize("match", ["hidden", "shared"])
 @pytest.mark.parametrize("exact", [True, False])
+@pytest.mark.thorough_after(1)
 def test_the_participants_coverage_counts_blanks_and_codes(exact, match):
     x, row = normal("x")["x"], np.arange(600)
     theirs = {"full": x, "coded": np.where(row < 30, -999, np.where(row < 90, np.nan, x))}

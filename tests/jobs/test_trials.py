@@ -1,28 +1,23 @@
 """`evaluate` on the files that lenders really have: selective coverage, odd scores, dead feeds."""
 
+import fitted
 import gain
 import numpy as np
 import pandas as pd
 import pytest
+from books import book
+from gain import BY_PART, people
 from parties import evaluate, normal
 from scipy import special
-from test_evaluate import BY_PART, people
 
 import fedscreen
 from fedscreen.config.settings import Job
-from fedscreen.report.gains import leading
-from fedscreen.report.verdict import sentences
-from fedscreen.results.measurements import Fine, Measured, Rules
-from fedscreen.stats import chance, divergence, measures, optimal_bins, roc, score_terms, selection
+from fedscreen.report.evaluate import leading
+from fedscreen.report.jobs import sentences
+from fedscreen.results.records import Feature
+from fedscreen.stats import chance, divergence, fitting, logistic, optimal_bins, roc, selection
 from fedscreen.stats.divergence import Histogram
-
-
-def book(rows=8000, seed=0, base=-1.8):
-    """A bank with the feature `a`, and `c`, which it lacks."""
-    z, rng = normal("a c", rows, seed), np.random.default_rng(seed)
-    bank = {"id": range(rows), "a": z["a"], "part": np.where(rng.random(rows) < 0.4, "test", "x")}
-    y = rng.random(rows) < special.expit(base + 0.8 * z["a"] + 0.8 * z["c"])
-    return pd.DataFrame(bank).assign(y=y), z["c"], rng
+from fedscreen.stats.fine_counts import FineCounts
 
 
 def noise(count, ids, rng):
@@ -30,6 +25,7 @@ def noise(count, ids, rng):
 
 
 @pytest.mark.parametrize("columns", [2, 40])
+@pytest.mark.thorough_after(1)
 def test_a_gain_that_is_all_from_the_match_is_credited_to_no_feature(columns):
     bank, _, rng = book()
     vendor = noise(columns, bank.id[rng.random(len(bank)) < np.where(bank.y, 0.5, 0.1)], rng)
@@ -63,16 +59,17 @@ def test_a_no_hit_gives_the_same_total_whether_it_is_left_out_or_blank(tmp_path)
 
 def test_a_scores_terms_are_the_same_under_any_monotonic_rescaling():
     score, is_training = normal("s")["s"].round(2), np.arange(600) % 3 > 0
-    plain = score_terms.of(score, (), is_training)
+    plain = logistic.score_columns(score, (), is_training)
     for rescale in (special.expit, np.exp, lambda s: s**3):
-        assert np.array_equal(score_terms.of(rescale(score), (), is_training), plain)
-    line, *bends = score_terms.of(650 - 40 * score, (), is_training)
+        assert np.array_equal(logistic.score_columns(rescale(score), (), is_training), plain)
+    line, *bends = logistic.score_columns(650 - 40 * score, (), is_training)
     assert np.allclose([-line, *bends[::-1]], plain)
 
 
 @pytest.mark.parametrize(
     ("code", "special_codes"), [(np.nan, None), (-1, None), (-1, -1), (9002, None)]
 )
+@pytest.mark.thorough_after(1)
 def test_a_scores_blanks_and_codes_have_terms_of_their_own(code, special_codes):
     bank, c, rng = book(12_000)
     is_coded = rng.random(len(bank)) < np.where(bank.y, 0.25, 0.07)
@@ -107,6 +104,7 @@ def test_of_one_real_column_among_200_only_that_enters():
 @pytest.mark.parametrize(
     "fine_bins", [(30, True), (8, True), (13, False)], ids=["numbers", "counts", "levels"]
 )
+@pytest.mark.thorough_after(1)
 def test_the_bar_allows_for_fitted_bins_and_for_the_candidates(fine_bins):
     (count, are_ordered), rng, found = fine_bins, np.random.default_rng(0), []
     for _ in range(1000):
@@ -135,14 +133,23 @@ def shows_a_gain_beyond_the_match(seed, coverage):
         deciles = totals.reshape(2, 10, 3).sum(axis=2)
         if min(chance.no_relation(*totals), chance.no_relation(*deciles)) > 0.1:
             continue  # it fails the test for noise, and binning them all would be slow
-        fine = Fine(
-            "cuts", ("value",) * 30, (None,) * 30, totals, np.zeros((0, 2, 30)), [], 0, False
+        counts = FineCounts(
+            rule="cuts",
+            kinds=("value",) * 30,
+            extents=(None,) * 30,
+            totals=totals,
+            by_period=np.zeros((0, 2, 30), int),
+            periods=[],
+            training_periods=0,
+            is_coarse=False,
+            variances=np.zeros((2, 30)),
         )
-        merged_bin_of = measures.merging(fine, Job())
-        feature = measures.measure(Measured("", "participant"), fine, merged_bin_of, Job(), True)
-        if not selection.judge_alone([feature], Rules(0.02, 0.25, 5, None, frozenset())):
-            woes[name] = np.array([cell.woe for cell in feature.bins])[merged_bin_of[codes]]
-            bars[name] = chance.entry_bar(feature.freedom, 200)
+        merged_bin_of = fitting.merge(counts, Job())
+        offered = fitting.OfferedRows([], np.zeros(0), np.zeros((0, 1)), np.array([fits.sum()]))
+        feature = fitting.fit(Feature("", "participant", kind="number"), counts, offered, Job())
+        if not selection.failed_alone([feature], fitted.rules()):
+            woes[name] = fitting.woes(feature)[merged_bin_of[codes]]
+            bars[name] = selection.entry_bar(feature, 200)
     theirs, own = pd.DataFrame(woes, bank.index), bank[["a"]]
     order, _, step = gain.forward(own[fits], theirs[fits], odds[fits], y[fits], bank.id[fits], bars)
     added = np.column_stack([np.ones(3000), own, theirs[order]]) @ step(len(order)) * is_matched
@@ -167,6 +174,7 @@ def dated(rows=9000):
 
 @pytest.mark.parametrize("split", ["time", "column"])
 @pytest.mark.parametrize("fault", ["blank", "shifted", "unmatched"])
+@pytest.mark.thorough_after(1)
 def test_a_feed_that_broke_in_the_held_out_periods_does_not_enter(fault, split, tmp_path):
     bank, c, month, rng = dated()
     late = {"blank": np.nan, "shifted": c + 2, "unmatched": c}[fault]
@@ -191,6 +199,7 @@ def test_a_match_that_ends_before_the_last_periods_is_named_in_the_headline():
     assert "the match rate fell to 0.0% in 2024-06" in sentences(result)[0]
 
 
+@pytest.mark.thorough
 def test_held_out_labels_drop_no_feature():
     bank, c, month, _ = dated()
     vendor = bank[["id"]].assign(c=np.where(month > 4, -c, c))
@@ -215,6 +224,7 @@ def test_no_interval_is_printed_with_no_width(tmp_path):
     assert result.record.gain.match.low < 0 < result.record.gain.match.high
 
 
+@pytest.mark.thorough
 def test_the_interval_covers_the_truth_about_95_times_in_100():
     bank, vendor = people(150_000, seed=4, match=(0.6, 0.9))
     bank["part"] = np.where(bank.id < 12_000, "train", "test")
@@ -234,6 +244,7 @@ def test_the_interval_covers_the_truth_about_95_times_in_100():
 
 
 @pytest.mark.parametrize("exact", [True, False])
+@pytest.mark.thorough
 def test_blank_rows_in_a_vendor_of_many_features_give_about_the_same_total(exact):
     rng, z = np.random.default_rng(0), pd.DataFrame(normal("c d e f g h", 20_000))
     is_hit = rng.random(20_000) < 0.85

@@ -126,6 +126,7 @@ for method, kind, change in [
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory through /proc and setrlimit")
+@pytest.mark.thorough
 def test_a_claim_past_a_limit_is_refused_under_a_cap_on_memory(request):
     done = subprocess.run(
         [sys.executable, "-c", CAPPED],

@@ -8,20 +8,21 @@ import oracle
 import pandas as pd
 import pytest
 import scorecard
+from books import book
+from counts import opened_counts
+from gain import BY_PART
 from parties import attempt, evaluate, normal, screen, stability
 from scipy.special import expit
-from test_evaluate import BY_PART
-from test_trials import book
 
 import fedscreen
 from fedscreen import Result
 from fedscreen.config import settings
 from fedscreen.errors import InputError, RefusedError
-from fedscreen.jobs import gain
-from fedscreen.mpc import product, rounding
+from fedscreen.features import gain
+from fedscreen.mpc import rounding
 from fedscreen.party import quota
 from fedscreen.privacy.noise import Noise
-from fedscreen.report.verdict import sentences
+from fedscreen.report.jobs import sentences
 from fedscreen.stats import divergence, fine_bins
 from fedscreen.stats.bins import Values
 from fedscreen.stats.divergence import Histogram
@@ -47,21 +48,20 @@ def no_noise_on_tables(monkeypatch):
 
 def errors_in_the_counts(monkeypatch, run):
     """Cells × groups, for each of two jobs, against a third whose noise is left off."""
-    seen = recorded(monkeypatch, product.Share, "take")
-    run(), run()
+    first, second = run(), run()
     no_noise_on_tables(monkeypatch)
-    run()
-    first, second, exact = (np.rint(table) for _, table in seen)
+    exact = run()
     return first - exact, second - exact
 
 
 @pytest.mark.parametrize(("match", "deviation"), [("hidden", 3), ("cover", 3), ("shared", 5)])
+@pytest.mark.thorough_after(1)
 def test_every_count_has_noise_of_its_own(match, deviation, monkeypatch):
     bank = book(1500)[0].assign(day=np.repeat(["2024-01", "2024-02", "2024-03"], 500))
     vendor = columns(1500, 30).assign(id=range(1500))
     options = {"time": "day", "match": match, "policy": {"noise": deviation}}
     first, second = errors_in_the_counts(
-        monkeypatch, lambda: evaluate(bank, vendor, **BY_PART, **NOISY, **options)
+        monkeypatch, lambda: opened_counts("evaluate", bank, vendor, **BY_PART, **NOISY, **options)
     )
     with_strangers = np.sqrt(deviation**2 + 30 / (len(first) / 30))
     assert first.shape[1] == 4 + 3 * 2 and np.abs(first.mean(axis=0)).max() < 0.7
@@ -74,17 +74,20 @@ def test_every_count_has_noise_of_its_own(match, deviation, monkeypatch):
         )
 
 
+@pytest.mark.thorough
 def test_noise_by_period_grows_with_the_periods_that_a_person_can_be_in(monkeypatch):
     people = columns(600, 30).assign(id=range(600))
     vendor = pd.concat([people.assign(month=f"2024-0{month}") for month in range(1, 5)])
     key = ["id", "month"]
     errors, _ = errors_in_the_counts(
-        monkeypatch, lambda: screen(vendor[key], vendor, id=key, time="month", max_psi=0, **NOISY)
+        monkeypatch,
+        lambda: opened_counts("screen", vendor[key], vendor, id=key, time="month", **NOISY),
     )
     assert errors.std(axis=0) == pytest.approx([3.3, *[6.6] * 4], rel=0.12)
 
 
-@pytest.mark.parametrize("match", ["hidden", "shared"])
+@pytest.mark.thorough_after(1)
+@pytest.mark.parametrize("match", ["shared", "hidden"])
 def test_coverage_and_support_read_noisy_counts(match):
     rng = np.random.default_rng(0)
     blanks = columns(600, 60).mask(rng.random((600, 60)) < 0.3)
@@ -98,16 +101,17 @@ def test_coverage_and_support_read_noisy_counts(match):
     assert job["one"].reason == "constant"
 
 
+@pytest.mark.thorough
 def test_each_slope_has_the_noise_of_a_count(monkeypatch):
     no_noise_on_tables(monkeypatch)
     bank, c, _ = book(3000)
     vendor = (columns(3000, 60) + c[:, None]).assign(id=range(3000))
-    seen, slopes = recorded(monkeypatch, gain, "_forward"), []
+    seen, slopes = recorded(monkeypatch, gain, "_noisy_slope"), []
     for _ in range(2):
         evaluate(bank, vendor, **BY_PART, **NOISY, sizes=1)
         (arguments, ours), (_, theirs) = sorted(seen[-2:], key=lambda call: call[0][0].role)
-        steps = np.where(arguments[-2] > 0, arguments[-2], np.nan)
-        slopes.append(ours._slopes[0].opened_with(theirs._slopes[0]._residues) / steps)
+        sensitivities = np.where(arguments[3] > 0, arguments[3], np.nan)
+        slopes.append(ours.opened_with(theirs._residues) / sensitivities)
     assert np.nanstd(slopes[0] - slopes[1]) / 2**0.5 == pytest.approx(3, rel=0.25)
 
 
@@ -115,17 +119,18 @@ def test_each_slope_has_the_noise_of_a_count(monkeypatch):
 def test_the_auc_and_the_roc_have_their_noise(monkeypatch):
     no_noise_on_tables(monkeypatch)
     bank, c, _ = book(3000)
-    seen = recorded(monkeypatch, rounding, "floors")
+    seen = recorded(monkeypatch, rounding, "nearest")
     vendor = {"id": range(3000), "c": np.digitize(c, [-1, 0, 1]), "d": c + normal("d", 3000)["d"]}
     results = [evaluate(bank, vendor, **BY_PART, **NOISY, sizes=1).result for _ in range(30)]
     error = 1.8 / results[0].holdout.bads
     assert results[0].gain.auc_error == pytest.approx(error, abs=1e-4)
     assert np.std([r.gain.models[0].auc for r in results]) == pytest.approx(error, rel=0.35)
-    bands = [found for (s, step, *_), found in seen if s.initiating and step == "ROC bands"]
+    bands = [found for (s, step, *_), found in seen if s.initiating and step.name == "ROC bands"]
     totals = np.reshape(bands, (30, 10, 2)).sum(axis=1)
     assert np.std(totals - totals.mean(axis=0)) == pytest.approx(3 * 10**0.5, rel=0.3)
 
 
+@pytest.mark.thorough
 def test_a_psi_is_unbiased_and_has_its_stated_error():
     baseline, sample = columns(5000, 150), columns(1000, 150, 1) + 0.3
     exact, noisy = (stability(baseline, sample, exact=e) for e in (True, False))
@@ -173,6 +178,7 @@ def test_bins_are_those_of_the_whole_file_whoever_matched():
     assert cuts[0] == cuts[1] == cuts[2]
 
 
+@pytest.mark.thorough
 def test_a_rehearsal_repeats_in_any_format_but_not_for_other_labels(tmp_path):
     bank, c, _ = book(3000)
     vendor = pd.DataFrame({"id": range(3000), "c": c.round(6), "t": np.where(c > 1, "a", "b")})[
@@ -212,6 +218,7 @@ def test_two_periods_with_the_same_rows_have_noise_of_their_own():
     assert all(len(set(periods.values())) == 2 for periods in job.values("periods").values())
 
 
+@pytest.mark.thorough
 def test_evaluate_then_screen_then_evaluate_with_a_few_more_loans(pair):
     pair.configure(allow=["vif", "gain", "bin-counts"])
     pair.serve("--jobs", "3")
@@ -251,6 +258,7 @@ def test_a_small_sample_is_told_before_it_connects(rows, is_told):
 
 
 @pytest.mark.parametrize("options", [{}, {"binning": "quantile", "match": "shared"}])
+@pytest.mark.thorough_after(1)
 def test_vifs_are_right_for_the_woe_that_the_report_shows(options):
     z, rng = normal("a b c d e", 12_000), np.random.default_rng(0)
     y = rng.random(12_000) < expit(z["a"] + z["b"] + z["c"] - 1)
@@ -330,6 +338,7 @@ def test_200_sound_features_stay_stable_over_12_months(monkeypatch):
     assert not watched.result.alarms and not watched.result.feed_alarms
 
 
+@pytest.mark.thorough
 def test_a_history_of_exact_periods_goes_on_with_noise(tmp_path, monkeypatch):
     monkeypatch.setattr(quota, "today", lambda: date(2024, 4, 3))
     baseline, feed = columns(5000, 40), months(1, 2, 3, count=40)

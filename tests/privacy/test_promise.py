@@ -11,11 +11,12 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 import pytest
+from counts import opened_counts
 from parties import attempt, evaluate, normal, screen, stability
 from scipy.special import expit
 
 from fedscreen.errors import RefusedError
-from fedscreen.mpc import comparison, product
+from fedscreen.mpc import comparison
 from fedscreen.privacy import noise, promise
 from fedscreen.privacy.promise import Promise
 
@@ -44,19 +45,12 @@ def hints(rows, seed=0):
     return pd.DataFrame(fact[:, None] ^ (rng.random((rows, 300)) < 0.1)).add_prefix("f") * 1
 
 
-@pytest.fixture
-def carriers(monkeypatch):
-    """Runs a job, and gives each flag's ones by group from the counts as they crossed the link."""
-    seen, take = [], product.Share.take
-    monkeypatch.setattr(product.Share, "take", lambda *a: seen.append(take(*a)) or seen[-1])
-
-    def run(labels, vendor, **options):
-        screen({"y": labels}, dict(vendor), **ONLY_COUNTS, **options)
-        zeros, ones, _ = np.rint(seen[-1]).reshape(vendor.shape[1], 3, 2).transpose(1, 0, 2)
-        sizes = [np.sum(np.equal(labels, kind)) for kind in (0, 1)]
-        return (ones - zeros + sizes) / 2
-
-    return run
+def carriers(labels, vendor, **options):
+    """Each flag's ones by group, from the counts of a job."""
+    counts = opened_counts("screen", {"y": labels}, dict(vendor), **ONLY_COUNTS, **options)
+    zeros, ones, _ = counts.reshape(vendor.shape[1], 3, 2).transpose(1, 0, 2)
+    sizes = [np.sum(np.equal(labels, kind)) for kind in (0, 1)]
+    return (ones - zeros + sizes) / 2
 
 
 def without_strangers(monkeypatch):
@@ -74,7 +68,7 @@ def test_the_promise_follows_from_what_opens(deviation, tables, models, chance):
 
 
 @protected
-def test_1_a_blank_label_where_each_bins_whole_size_is_known(is_protected, carriers):
+def test_1_a_blank_label_where_each_bins_whole_size_is_known(is_protected):
     vendor = flags(600, 300)
     counted = carriers([np.nan, *[0, 1] * 299, 0], vendor, exact=not is_protected).sum(axis=1)
     assert_chance(np.mean((vendor.sum() - counted > 0.5) == vendor.iloc[0]), is_protected)
@@ -82,7 +76,7 @@ def test_1_a_blank_label_where_each_bins_whole_size_is_known(is_protected, carri
 
 @protected
 @pytest.mark.thorough
-def test_1_with_300_columns_that_hint_at_one_fact(is_protected, carriers, monkeypatch):
+def test_1_with_300_columns_that_hint_at_one_fact(is_protected, monkeypatch):
     if not is_protected:
         without_strangers(monkeypatch)
     vendor, labels = hints(600), [np.nan, *[0, 1] * 299, 0]
@@ -154,8 +148,10 @@ def test_3_with_300_columns_that_hint_at_one_fact(is_protected, monkeypatch):
 
 
 @protected
-@pytest.mark.parametrize("attack", ["parity", "knowing everyone else"])
-def test_4_three_jobs_whose_sum_has_one_odd_cell(attack, is_protected, carriers):
+@pytest.mark.parametrize(
+    "attack", ["parity", pytest.param("knowing everyone else", marks=pytest.mark.thorough)]
+)
+def test_4_three_jobs_whose_sum_has_one_odd_cell(attack, is_protected):
     vendor, part = flags(600, 200), np.arange(600) % 6
     part[0] = -1
     bads = [np.isin(part, some) * 1 for some in ([0, 1], [1, 2], [0, 2, -1])]
@@ -220,12 +216,13 @@ def test_6_a_bin_or_level_for_one_person_in_300_correlated_columns(aim, is_prote
 
 
 @protected
+@pytest.mark.thorough
 def test_7_a_vif_that_reopens_under_many_blinds(is_protected, monkeypatch):
     seen, open_where = [], comparison.Comparer.open_where
 
     def recording(self, *arguments):
         found = open_where(self, *arguments)
-        if len(found) == 42 and np.isfinite(found).any():
+        if found is not None and len(found) == 42 and np.isfinite(found).any():
             seen.append(np.log(found[:2]).mean())
         return found
 
@@ -255,6 +252,7 @@ def test_8_cover_lists_in_two_spellings_would_meet_at_the_customers():
     assert 400 / (400 + 39_600 * covered[0] * covered[1]) > 3 * 400 / (40_000 * covered[0])
 
 
+@pytest.mark.thorough
 def test_8_a_cover_list_in_another_spelling_is_refused_whatever_the_audit_log(pair):
     cover = ("--match", "cover")
     pair.serve("--jobs", "3")

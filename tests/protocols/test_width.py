@@ -5,7 +5,7 @@ import oracle
 import pytest
 from parties import normal, screen
 
-from fedscreen.protocols.vif import sealed
+from fedscreen.protocols.vif import entry
 
 
 def graded(prefix, count, label):
@@ -24,6 +24,7 @@ def assert_the_strongest_went_in(job, columns, names):
 
 
 @pytest.mark.parametrize(("method", "count"), [("sealed", 20), ("open", 20), ("regression", 20)])
+@pytest.mark.thorough_after(1)
 def test_the_size_guard_takes_the_initiators_strongest(method, count):
     label = np.arange(400) % 2
     ours, theirs = graded("a", 30, label), graded("b", 2, label)
@@ -32,8 +33,9 @@ def test_the_size_guard_takes_the_initiators_strongest(method, count):
 
 
 @pytest.mark.parametrize("own", [0, 2])
+@pytest.mark.thorough
 def test_the_strongest_of_a_long_offer_go_in(own, monkeypatch):
-    monkeypatch.setattr(sealed, "MAX_SEALED_COLUMNS", 24)
+    monkeypatch.setattr(entry, "MAX_SEALED_COLUMNS", 24)
     label = np.arange(2000) % 2
     ours, theirs = graded("a", own, 2 * label), dict(sorted(graded("b", 70, label).items()))
     job = screen(ours | {"y": label}, theirs, label="y", max_vif=50, values="raw")
@@ -43,7 +45,7 @@ def test_the_strongest_of_a_long_offer_go_in(own, monkeypatch):
 
 
 def test_text_features_of_one_width_compete_for_its_slots(monkeypatch):
-    monkeypatch.setattr(sealed, "MAX_SEALED_COLUMNS", 16)
+    monkeypatch.setattr(entry, "MAX_SEALED_COLUMNS", 16)
     label = np.arange(4000) % 2
     scores = graded("t", 8, label)
     theirs = {
@@ -56,7 +58,7 @@ def test_text_features_of_one_width_compete_for_its_slots(monkeypatch):
 
 
 def test_dummies_count_and_a_kept_feature_goes_in_first(monkeypatch):
-    monkeypatch.setattr(sealed, "MAX_SEALED_COLUMNS", 10)
+    monkeypatch.setattr(entry, "MAX_SEALED_COLUMNS", 10)
     rng = np.random.default_rng(0)
     theirs = {name: rng.choice(list("abcdef"), 600) for name in ("t", "u", "v")}
     job = screen(normal("x"), theirs, keep="v")

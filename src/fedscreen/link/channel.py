@@ -79,7 +79,7 @@ class Pipe:
 
 
 class Channel:
-    def __init__(self, pipe: Pipe, role: Role | None = None, logged: Container[str] = ()) -> None:
+    def __init__(self, pipe: Pipe, role: Role, logged: Container[str]) -> None:
         """`logged` holds what the job's audit log says that it discloses, and grows with it."""
         self._pipe = pipe
         self._role = role
@@ -95,10 +95,8 @@ class Channel:
         self._admit(message.declared())
         self._put(message)
 
-    def _admit(self, step: Step | str) -> None:
+    def _admit(self, step: Step) -> None:
         """Nothing leaves but through here. A refusal is a fault in this program."""
-        if isinstance(step, str) or self._role is None:
-            return
         if step.sender not in (self._role, "either"):
             raise RuntimeError(f"'{step.name}' is not the {self._role}'s to send")
         if step.opens and not any(output in self._logged for output in step.opens):
@@ -131,32 +129,30 @@ class Channel:
             if message.frames_read >= self._turn_out:
                 raise ProtocolError("each side is waiting for the other")
 
-    def send_array(self, step: Step | str, array: Array) -> None:
+    def send_array(self, step: Step, array: Array) -> None:
         self._admit(step)
-        step = _name(step)
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
         for start in range(0, len(data), PIECE_BYTES):
-            self._put(Piece(step, array.shape, data[start : start + PIECE_BYTES]))
+            self._put(Piece(step.name, array.shape, data[start : start + PIECE_BYTES]))
 
-    def receive_array(self, step: Step | str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        step = _name(step)
+    def receive_array(self, step: Step, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         array = np.empty(shape, dtype)
         data = array.reshape(-1).view(np.uint8)
         for start in range(0, len(data), PIECE_BYTES):
-            piece, room = self.receive(Piece), data[start : start + PIECE_BYTES]
-            if (piece.step, piece.shape, len(piece.data)) != (step, shape, len(room)):
-                raise ProtocolError(f"'{step}' is missing or has the wrong shape")
+            piece = self.receive(Piece)
+            room = data[start : start + PIECE_BYTES]
+            if (piece.step, piece.shape, len(piece.data)) != (step.name, shape, len(room)):
+                raise ProtocolError(f"'{step.name}' is missing or has the wrong shape")
             room[:] = np.frombuffer(piece.data, np.uint8)
         if array.dtype.kind == "f" and not np.isfinite(array).all():
-            raise ProtocolError(f"'{step}' is not finite")
+            raise ProtocolError(f"'{step.name}' is not finite")
         return array
 
-    def receive_words(self, step: Step | str) -> Words:
+    def receive_words(self, step: Step) -> Words:
         """The next part of a stream: a vector of whatever length fits one frame."""
-        step = _name(step)
         piece = self.receive(Piece)
-        if piece.step != step or not piece.data or piece.shape != (len(piece.data) / 8,):
-            raise ProtocolError(f"'{step}' is missing or has the wrong shape")
+        if piece.step != step.name or not piece.data or piece.shape != (len(piece.data) / 8,):
+            raise ProtocolError(f"'{step.name}' is missing or has the wrong shape")
         return np.frombuffer(piece.data, np.uint64)
 
     def check(self) -> None:
@@ -188,7 +184,8 @@ class Channel:
         patience = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
             if time.monotonic() > patience and not self._pipe.outbox.full():
-                patience, waiting = math.inf, Waiting(self._turn_in)
+                patience = math.inf
+                waiting = Waiting(self._turn_in)
                 self._pipe.outbox.put(msgspec.msgpack.encode((self._turn_out, waiting)))
             ended = self._pipe.ended.is_set()
             try:
@@ -200,12 +197,9 @@ class Channel:
                         f"The link to the other side was lost: {self._pipe.why}. Run the job "
                         "again when it is back."
                     ) from None
-                deadline += _POLL_SECONDS * self._pipe.down.is_set()
+                if self._pipe.down.is_set():  # an outage stops the clock
+                    deadline += _POLL_SECONDS
         raise LinkError("The other side connected but did not start the job. Run it again.")
-
-
-def _name(step: Step | str) -> str:
-    return step if isinstance(step, str) else step.name
 
 
 @cache

@@ -19,7 +19,10 @@ _HELLO_SECONDS = 40  # longer than it takes to notice an outage, which stops thi
 
 
 class Hello(Message, frozen=True):
-    """The first message of both sides. Its form never changes, so any two versions can read it."""
+    """The protocol version, and random bytes for the public seed
+
+    It is the first message of both sides. Its form never changes, so any two versions can read it.
+    """
 
     version: int
     role: Role
@@ -72,6 +75,6 @@ def greet(channel: Channel, role: Role, workers: Workers, observer: Observer) ->
         )
     if theirs.role == role:
         raise ProtocolError(f"both sides are the {role}, but exactly one must run `serve`")
-    first, second = (ours, theirs) if role == "initiator" else (theirs, ours)
+    first, second = sorted((ours, theirs), key=lambda hello: hello.role)
     seed = derive(first.contribution, "public seed", second.contribution)
     return Session(channel, role, workers, observer, seed)
