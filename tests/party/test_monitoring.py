@@ -16,7 +16,7 @@ from parties import attempt, normal, screen, stability
 import fedscreen
 from fedscreen import InputError, Observer, Result
 from fedscreen.party import history, meeting, quota
-from fedscreen.report.verdict import sentences
+from fedscreen.report.jobs import sentences
 
 STORED = Path(__file__).parents[1] / "stored" / "1"
 PSI_ONLY = {"allow": ["stability"]}
