@@ -8,7 +8,8 @@ import pytest
 from parties import ROLES, attempt, normal
 
 from fedscreen.crypto.randomness import Stream
-from fedscreen.jobs import matching
+from fedscreen.link.steps import Step
+from fedscreen.protocols.match import enough
 from fedscreen.store.scratch import fetch
 
 protected = pytest.mark.parametrize("is_protected", [True, False])
@@ -78,16 +79,17 @@ def participants_view(data, tmp_path, name="screen", **options):
 
 
 def send_the_bitmap(monkeypatch):
-    has_enough = matching._has_enough
+    has_enough = enough.has_enough
+    bitmap = Step("matched rows", "initiator", "what must not be sent")
 
     def leaky(session, row_order, part):
         if session.initiating:
-            session.channel.send_array("matched rows", fetch(row_order.mask, np.uint8))
+            session.channel.send_array(bitmap, fetch(row_order.mask, np.uint8))
         else:
-            session.channel.receive_array("matched rows", (row_order.positions,), np.uint8)
+            session.channel.receive_array(bitmap, (row_order.positions,), np.uint8)
         return has_enough(session, row_order, part)
 
-    monkeypatch.setattr(matching, "_has_enough", leaky)
+    monkeypatch.setattr(enough, "has_enough", leaky)
 
 
 def zeroed(monkeypatch, method, dtype):

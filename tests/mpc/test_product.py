@@ -2,15 +2,19 @@ import numpy as np
 import pytest
 from parties import Transcript, protocol
 
+from fedscreen.crypto.reply import Replies
 from fedscreen.crypto.ring import N
 from fedscreen.errors import FedscreenError
+from fedscreen.link.steps import Step
 from fedscreen.mpc import product
+
+SHARE = Step("share", "participant", "a rounded share")
 
 
 def opened(x, y, use=product.CORRELATIONS, transcript=None):
     return protocol(
-        lambda s: product.multiply(s, x, len(y), use).take(s, "share"),
-        lambda s: product.multiply(s, y, len(x), use).give(s, "share"),
+        lambda s: product.multiply(s, x, len(y), use).take(s, SHARE),
+        lambda s: product.multiply(s, y, len(x), use).give(s, SHARE),
         transcript,
     )[0]
 
@@ -40,7 +44,7 @@ def test_error_bound_on_hard_columns_and_at_block_edges(rows):
 @pytest.mark.parametrize(
     ("ours", "theirs", "encryptor"), [(2, 300, "initiator"), (4, 3, "participant")]
 )
-def test_the_narrower_side_encrypts_at_eight_bytes_a_cell(ours, theirs, encryptor):
+def test_the_narrower_side_encrypts_at_eight_bytes_a_value(ours, theirs, encryptor):
     rng, transcript = np.random.default_rng(0), Transcript()
     x, y = (rng.standard_normal((width, 2 * N)) / 100 for width in (ours, theirs))
     assert np.abs(opened(x, y, transcript=transcript) - x @ y.T).max() < 5e-9
@@ -68,6 +72,19 @@ def test_a_block_computed_twice_gives_the_same_bytes():
     x, seed, key, use = hard_columns(2 * N), b"s" * 32, b"k" * 32, product.CORRELATIONS
     whole = product._encrypt(seed, key, x, range(3), use)[0]
     assert np.array_equal(product._encrypt(seed, key, x, range(2, 3), use)[0], whole[2:])
-    first, second = (product._evaluate(seed, key, x, range(3), range(5), whole, use) for _ in "12")
+    first = product._evaluate(Replies(seed, key, range(5)), x, range(3), whole, use)
+    second = product._evaluate(Replies(seed, key, range(5)), x, range(3), whole, use)
     assert np.array_equal(first[1], second[1])
     assert np.array_equal(first[2], second[2])
+
+
+def test_a_share_with_no_rounding_cannot_be_given():
+    x = hard_columns(10)
+    with pytest.raises(ValueError, match="no rounding"):
+        opened(x, x, product.FixedPoint(x_bits=32, y_bits=29, y_norm=2**30))
+
+
+def test_a_chunk_that_holds_only_block_zero(monkeypatch):
+    monkeypatch.setattr(product, "_CHUNK_POLYNOMIALS", 5)
+    x = hard_columns(N + 1)
+    assert np.abs(opened(x, x) - x @ x.T).max() < 5e-9

@@ -10,25 +10,34 @@ from oracle import looks_uniform
 from parties import attempt, normal, repeated, screen
 from views import BANKS, participants_view, protected, send_the_bitmap
 
+from fedscreen.crypto.pads import accept, offer
 from fedscreen.errors import RefusedError
-from fedscreen.mpc import comparison, product, row_transfers
+from fedscreen.mpc import comparison, masked_gram, product, row_transfers
 from fedscreen.protocols.vif import elimination
-from fedscreen.report.verdict import sentences
+from fedscreen.report.jobs import sentences
 
 
 @pytest.mark.parametrize(
-    ("values", "leak"),
-    [("raw", None), ("woe", None), ("woe", "bitmap"), ("raw", "drop count"), ("woe", "kept list")],
+    ("values", "count", "leak"),
+    [
+        ("woe", 2, None),
+        ("raw", 2, None),
+        ("woe", 2, "bitmap"),
+        ("woe", 3, None),
+        ("raw", 3, None),
+        ("raw", 2, "drop count"),
+        ("woe", 2, "kept list"),
+    ],
 )
-@pytest.mark.thorough_after(2)
+@pytest.mark.thorough_after(3)
 def test_the_participants_view_is_the_same_whoever_the_customers_are(
-    values, leak, tmp_path, monkeypatch
+    values, count, leak, tmp_path, monkeypatch
 ):
     if leak == "bitmap":
         send_the_bitmap(monkeypatch)
     if leak == "drop count":
-        monkeypatch.setattr(elimination, "may_end_after", lambda rounds: rounds > 0)
-    banks = BANKS[:2] if leak else BANKS
+        monkeypatch.setattr(elimination, "LEAST_ROUNDS", 1)
+    banks = BANKS[:count]
     jobs, views = zip(
         *(
             participants_view(b, tmp_path, values=values, tell_kept=leak == "kept list")
@@ -60,11 +69,13 @@ def test_a_refusal_that_depends_on_the_match_looks_like_any_other_job(tmp_path):
 @pytest.fixture
 def opened(monkeypatch):
     """Every bit and count that opens to the initiator."""
-    seen, reveal, take = [], comparison.Comparer.reveal, product.Share.take
+    seen = []
+    open_wires = comparison.Comparer.open
+    take = product.Share.take
 
-    def revealing(self, wires):
-        bits = reveal(self, wires)
-        if self._arithmetic.session.initiating:
+    def opening(self, wires):
+        bits = open_wires(self, wires)
+        if bits is not None:
             seen.append((self._step, bits.tolist()))
         return bits
 
@@ -73,7 +84,7 @@ def opened(monkeypatch):
         seen.append((step, np.rint(values).tolist()))
         return values
 
-    monkeypatch.setattr(comparison.Comparer, "reveal", revealing)
+    monkeypatch.setattr(comparison.Comparer, "open", opening)
     monkeypatch.setattr(product.Share, "take", taking)
     return seen
 
@@ -97,6 +108,7 @@ def test_the_coverage_less_the_blanks_shows_no_small_count(match):
         assert job[name].bins[-1].rows == round(800 * (1 - job[name].coverage))
 
 
+@pytest.mark.thorough
 def test_the_size_guard_does_not_show_how_many_matched():
     ours, theirs = normal(" ".join(f"x{i}" for i in range(66)), 1400), normal("b", 1400)
     told = []
@@ -130,19 +142,19 @@ def test_without_bin_counts_no_count_opens(opened):
         assert "noisy counts" not in job.transcript.kinds("participant")
         seen.append(opened.copy())
         opened.clear()
-    assert seen[0] == seen[1]
+    assert seen[0] and seen[0] == seen[1]
 
 
 @protected
 def test_masked_rows_do_not_show_the_participants_values(is_protected, monkeypatch):
     if not is_protected:
-        pads = row_transfers.RowKeys.pads
-        monkeypatch.setattr(row_transfers.RowKeys, "pads", lambda *a: [p & 0 for p in pads(*a)])
+        monkeypatch.setattr(masked_gram, "offer", lambda both, x: offer([p & 0 for p in both], x))
+        monkeypatch.setattr(masked_gram, "accept", lambda pad, *rest: accept(pad & 0, *rest))
     theirs = normal("b")
     wire = screen(normal("a"), theirs).transcript.payload("masked rows")
-    cells = np.frombuffer(wire, np.int64).reshape(-1, 2)[:600, 0] / 2**34
+    values = np.frombuffer(wire, np.int64).reshape(-1, 2)[:600, 0] / 2**34
     unit = (theirs["b"] - theirs["b"].mean()) / theirs["b"].std() / 600**0.5
-    assert np.allclose(np.sort(cells), np.sort(unit), atol=1e-6) != is_protected
+    assert np.allclose(np.sort(values), np.sort(unit), atol=1e-6) != is_protected
     assert looks_uniform(wire) == is_protected
 
 
@@ -151,9 +163,9 @@ def test_the_choices_of_rows_do_not_show_the_mask(is_protected, monkeypatch):
     if not is_protected:
         choose = row_transfers._choose
 
-        def bare(keys, mask, rows):
-            chosen, choices = choose(keys, mask, rows)
-            return chosen, choices ^ keys.rows(rows.start, len(rows))[1]
+        def bare(keys, mask, blocks):
+            chosen, choices = choose(keys, mask, blocks)
+            return chosen, choices ^ keys.rows(blocks.start, len(chosen))[1]
 
         monkeypatch.setattr(row_transfers, "_choose", bare)
     messages = attempt("screen", normal("a", 400), normal("b")).transcript.messages("initiator")
@@ -189,6 +201,7 @@ def test_two_jobs_name_the_same_buckets_and_every_customer_matches():
 
 
 @pytest.mark.parametrize("spell", ["2024-0{}-01".format, "20240{}".format])
+@pytest.mark.thorough_after(1)
 def test_buckets_hold_a_person_in_every_month(spell):
     theirs = pd.DataFrame(
         {

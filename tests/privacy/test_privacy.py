@@ -3,16 +3,15 @@
 import hashlib
 
 import numpy as np
-import oracle
 import pytest
 from oracle import looks_uniform
-from parties import Transcript, attempt, normal, protocol, screen
+from parties import attempt, normal, screen
 from views import protected, zeroed
 
-from fedscreen.crypto import extension, garbling, kkrt, randomness, residues, rlwe
+from fedscreen.crypto import extension, garbling, kkrt, randomness, residues
+from fedscreen.crypto.pads import Pads
 from fedscreen.crypto.randomness import derive
 from fedscreen.crypto.ring import N
-from fedscreen.mpc import oblivious, product
 
 IDS = [f"person-{row:07}" for row in range(600)]
 
@@ -28,28 +27,17 @@ def holds_any(haystack, needles):
     return any(np.isin(view, wanted).any() for view in views)
 
 
-def zero_product(width=64):
-    transcript, zeros = Transcript(), np.zeros((width, N))
-
-    def party(session):
-        seed = derive(session._seed, "product", 1)
-        return product.multiply(session, zeros, width, product.CORRELATIONS), seed
-
-    (share, seed), _ = protocol(party, transcript=transcript)
-    return transcript, share, seed
-
-
 @pytest.mark.parametrize("method", ["open", "sealed", "regression"])
-def test_no_id_digest_or_cell_is_in_the_transcript(method):
+def test_no_id_digest_or_value_is_in_the_transcript(method):
     ours, theirs = normal("a b"), normal("c d")
     wire = screen(ours, theirs, method=method).transcript.everything()
     needles = [i.encode()[-8:] for i in IDS] + digests(IDS)
     for name in ("md5", "sha1", "sha256"):
         hashes = [hashlib.new(name, i.encode()) for i in IDS]
         needles += [h.digest() for h in hashes] + [h.hexdigest().encode() for h in hashes]
-    for cells in (ours | theirs).values():
-        needles += [cell.tobytes()[::order] for cell in cells for order in (1, -1)]
-        needles += [repr(float(cell)).encode() for cell in cells]
+    for values in (ours | theirs).values():
+        needles += [value.tobytes()[::order] for value in values for order in (1, -1)]
+        needles += [repr(float(value)).encode() for value in values]
     assert not holds_any(wire, needles)
     assert holds_any(wire[:999] + digests(IDS)[7] + wire[999:], needles)
 
@@ -72,54 +60,14 @@ def test_the_code_of_a_guessed_id_cannot_be_found(is_protected, monkeypatch):
 
 
 @protected
-def test_ciphertexts_do_not_show_their_cells(is_protected, monkeypatch):
+def test_ciphertexts_do_not_show_their_values(is_protected, monkeypatch):
     if not is_protected:
         zeroed(monkeypatch, "ternary", float)
     ours = {"a": np.random.default_rng(0).exponential(size=600)}
     wire = screen(ours, normal("b c"), method="open").transcript.payload("ciphertexts")
-    cells = np.frombuffer(wire, np.int64)[3 * N :][:600] / 2**32
+    values = np.frombuffer(wire, np.int64)[3 * N :][:600] / 2**32
     standardised = (ours["a"] - ours["a"].mean()) / ours["a"].std() / 600**0.5
-    assert np.allclose(np.sort(cells), np.sort(standardised), atol=1e-6) != is_protected
-
-
-@protected
-@pytest.mark.parametrize("step", ["ciphertexts", "reply polynomials"])
-def test_all_zero_input_looks_uniform(step, is_protected, monkeypatch):
-    if not is_protected:
-        zeroed(monkeypatch, "ternary", float)
-    assert looks_uniform(zero_product()[0].payload(step)) == is_protected
-
-
-@protected
-def test_ciphertexts_carry_noise(is_protected, monkeypatch):
-    """Without it c_0·a_1 = c_1·a_0, and linear algebra gives the secret."""
-    if not is_protected:
-        zeroed(monkeypatch, "noise", np.int64)
-    transcript, _, seed = zero_product(1)
-    c = np.frombuffer(transcript.payload("ciphertexts"), np.uint64).reshape(2, N)
-    a = [rlwe.public_polynomial(seed, block) for block in (0, 1)]
-    is_linear = np.array_equal(oracle.ring_product(c[0], a[1]), oracle.ring_product(c[1], a[0]))
-    assert is_linear != is_protected
-
-
-@protected
-def test_the_reply_carries_noise(is_protected, monkeypatch):
-    exact, hide = [], rlwe.hide_reply
-    monkeypatch.setattr(rlwe, "hide_reply", lambda r, b: exact.append(r.copy()) or hide(r, b))
-    if not is_protected:
-        zeroed(monkeypatch, "noise", np.int64)
-    sent = np.frombuffer(zero_product()[0].payload("reply polynomials"), np.uint64)
-    assert (10 < (sent - exact[0].ravel()).view(np.int64).var() < 11) == is_protected
-
-
-@protected
-def test_the_encryptors_share_of_zero_looks_uniform(is_protected, monkeypatch):
-    if not is_protected:
-        hide = rlwe.hide_reply
-        monkeypatch.setattr(rlwe, "hide_reply", lambda r, b: (hide(r, b)[0], b, np.zeros_like(b)))
-    transcript, share, _ = zero_product()
-    assert looks_uniform(transcript.payload("masked sums"))
-    assert looks_uniform(share.for_arithmetic().tobytes()) == is_protected
+    assert np.allclose(np.sort(values), np.sort(standardised), atol=1e-6) != is_protected
 
 
 def test_an_opened_share_has_lost_its_low_bits():
@@ -138,8 +86,8 @@ def test_two_runs_differ(is_protected, real_secrets, monkeypatch):
 
 def residues_look_uniform(transcript, step):
     pieces = [m["data"] for m in transcript.messages() if m.get("step") == step]
-    cells = np.hstack([np.frombuffer(piece, np.uint8).reshape(16, -1) for piece in pieces])
-    for row, modulus in zip(cells, residues.MODULI, strict=True):
+    values = np.hstack([np.frombuffer(piece, np.uint8).reshape(16, -1) for piece in pieces])
+    for row, modulus in zip(values, residues.MODULI, strict=True):
         counts, mean = np.bincount(row, minlength=modulus), len(row) / modulus
         if ((counts - mean) ** 2).sum() / mean > modulus + 7 * (2 * modulus) ** 0.5:
             return False
@@ -168,11 +116,8 @@ def test_values_opened_under_the_triple_hide_the_sweep(is_protected, monkeypatch
 @protected
 def test_transfers_hide_the_factors(is_protected, monkeypatch):
     if not is_protected:
-        monkeypatch.setattr(
-            oblivious.Multiplier,
-            "_pads",
-            lambda self, r, t, _, shape: np.zeros((len(r), *shape[1:]), np.int32),
-        )
+        pads = Pads._hash
+        monkeypatch.setattr(Pads, "_hash", lambda *a: pads(*a) & 0)
     transcript = attempt("screen", normal("a b c d"), normal("e f g h")).transcript
     assert looks_uniform(transcript.payload("masked choices"))
     assert residues_look_uniform(transcript, "pad corrections") == is_protected

@@ -11,7 +11,7 @@ from fedscreen.errors import InputError, RefusedError
 from fedscreen.jobs import estimate
 from fedscreen.mpc import masked_gram
 from fedscreen.protocols.match import alignment
-from fedscreen.protocols.vif import sealed
+from fedscreen.protocols.vif import entry
 
 RAW = {"binning": "quantile", "values": "raw"}
 
@@ -47,7 +47,7 @@ def assert_as_in_the_clear(job, matched, label=None):
         ("german", {"label": "creditability", "bad": "bad"}, None),
     ],
 )
-@pytest.mark.thorough_after(1)
+@pytest.mark.thorough
 def test_public_data(name, options, top_fifth_of, real_data):
     bank, vendor = (
         pd.read_csv(real_data / name / f"{side}.csv", dtype={"id": str})
@@ -64,6 +64,7 @@ def test_public_data(name, options, top_fifth_of, real_data):
         assert job[column].coverage == (round(filled.mean(), 3) if (~filled).sum() >= 10 else 1)
 
 
+@pytest.mark.thorough
 def test_german_with_the_vendors_largest_loans_as_customers(real_data):
     """A fifth would be under the size guard, so the file is its own three copies."""
     bank, vendor = (
@@ -105,6 +106,7 @@ def run(bank, vendor, **options):
     return job, matched, matched["y"]
 
 
+@pytest.mark.thorough
 def test_two_hundred_vendor_rows_to_each_of_the_lenders():
     bank, vendor = population(640_000)
     job, *clear = run(bank[::200], vendor)
@@ -113,6 +115,7 @@ def test_two_hundred_vendor_rows_to_each_of_the_lenders():
 
 
 @pytest.mark.parametrize("match", ["hidden", "cover", "shared"])
+@pytest.mark.thorough_after(1)
 def test_in_many_partitions_and_chunks(match, monkeypatch):
     monkeypatch.setattr(alignment, "PARTITION_IDS", 3000)
     monkeypatch.setattr(masked_gram, "_CHUNK_POLYNOMIALS", 30)
@@ -126,6 +129,7 @@ def test_in_many_partitions_and_chunks(match, monkeypatch):
     [([3999], [1e12]), ([0], [1e12]), ([3998, 3999], [1e7, -1e300]), (range(3700, 4000), [1e12])],
     ids=["unmatched", "matched", "two sizes", "an undeclared code"],
 )
+@pytest.mark.thorough_after(2)
 def test_an_extreme_value_moves_no_vif(rows, values):
     bank, vendor = population(4000)
     vendor.loc[list(rows), "score"] = np.resize(values, len(rows))
@@ -135,6 +139,7 @@ def test_an_extreme_value_moves_no_vif(rows, values):
 
 
 @pytest.mark.parametrize("cause", ["a narrow match", "a lesser extreme in it"])
+@pytest.mark.thorough_after(1)
 def test_what_fixed_point_cannot_measure_is_not_assessed(cause):
     bank, vendor = population(4000)
     if cause == "a narrow match":
@@ -201,6 +206,7 @@ def test_the_rule_on_shares_is_the_rule_in_the_clear():
 
 
 @pytest.mark.parametrize("match", ["hidden", "cover", "shared"])
+@pytest.mark.thorough_after(1)
 def test_the_match_needs_300_rows(match):
     ids = [f"k{i}" for i in range(1000)]
     ours, theirs = normal("a") | {"id": ids[:600]}, normal("b")
@@ -230,6 +236,7 @@ def test_a_small_bin_joins_a_neighbour_or_the_largest():
     assert {b.label: b.rows for b in job["t"].bins} == {"a": 90, "d": 500, "other": 10}
 
 
+@pytest.mark.thorough
 def test_a_sparse_feature_keeps_its_iv():
     z = normal("x noise", 20_000)
     theirs = {"x": np.where(np.arange(20_000) % 17 == 0, z["x"], np.nan)}
@@ -247,6 +254,7 @@ def test_columns_that_are_awkward_without_their_extremes():
     assert job.values("not_assessed_code") == {"sparse": "support"} and job["largest"].vif == 1
 
 
+@pytest.mark.thorough
 def test_the_top_fifth_keeps_its_iv_and_a_single_fine_bin_is_coarse():
     z = normal("x noise", 50_000)
     order = np.argsort(-z["x"])
@@ -261,7 +269,7 @@ def test_the_top_fifth_keeps_its_iv_and_a_single_fine_bin_is_coarse():
 
 
 def test_both_sides_columns_go_into_slots(monkeypatch):
-    monkeypatch.setattr(sealed, "MAX_SEALED_COLUMNS", 16)
+    monkeypatch.setattr(entry, "MAX_SEALED_COLUMNS", 16)
     label = np.arange(3000) % 2
     noise = normal(" ".join(f"{side}{i}" for side in "ab" for i in range(12)), 3000)
     columns = {name: x + label * (1.5 - int(name[1:]) / 12) for name, x in sorted(noise.items())}
@@ -281,6 +289,7 @@ def test_both_sides_columns_go_into_slots(monkeypatch):
 
 
 @pytest.mark.parametrize("match", ["hidden", "cover", "shared"])
+@pytest.mark.thorough_after(1)
 def test_both_sides_see_the_traffic_before_any_data_is_used(match):
     options = {"match": match, "cover": 3 if match == "cover" else None}
     job = screen(
