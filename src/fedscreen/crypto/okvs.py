@@ -20,7 +20,7 @@ from fedscreen.errors import FedscreenError
 
 DENSE_ROWS = 44
 _WINDOW = 11  # dense rows whose every sum is tabulated
-_LEAST_THIRD = 1024  # with fewer rows, the bound of 3/1000 above would not hold
+_LEAST_THIRD = 1024  # so that the bound of 3/1000 above also holds for few keys
 
 
 def third(keys: int) -> int:

@@ -15,8 +15,8 @@ Why the encryptor learns nothing of y, if it follows the protocol:
 1. a_0·u + e' is a ring-LWE sample with the parameters of `rlwe`. a_0 comes from the public seed,
    which neither party chose. So r' cannot be told from uniform, whatever r is.
 2. The mask makes v' exactly uniform and independent of all else, the noise included. No flooding
-   is needed for as long as the mask stays a share. `mpc.product.Share` covers the one way to send
-   it, which is rounded far above the noise.
+   is needed for as long as the mask stays a share. Where it is given up, `mpc.product.Share`
+   rounds it first, to hide the part of the noise that depends on the keys.
 
 Where only inner products are wanted, a_t is conjugated, since ⟨a·s, y⟩ = ⟨s, conj(a)·y⟩. Then v is
 one word for each of the encryptor's secrets, each with a mask of its own, and one r' serves them

@@ -105,7 +105,7 @@ def limbs_for(norm: float) -> int:
 def inner_products(words: Words, small: Floats, norm: float, word_bytes: int = 8) -> Words:
     """words · smallᵀ for one block, where no row of `small` is longer than `norm`.
 
-    Any error is far under the noise of words that came in `word_bytes`: that of 6 bytes is 2^14.
+    Any error is under the noise of words that came in `word_bytes`: that of 6 bytes is 2^14.
     """
     exact_bits = 0 if word_bytes <= 6 else 64 // limbs_for(norm)
     return ring.inner_products(words, small, exact_bits)

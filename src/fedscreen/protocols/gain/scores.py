@@ -2,11 +2,10 @@
 
 `mpc.weighted_sum` shares the scores, at a scale where the top bits of a word are the band. Both
 sides keep only those bits of their shares, which rounds a score at random, by the participant's low
-bits. It draws those with its noise, so that a rehearsal can repeat. So it takes a new share, and
-sends the difference from its old one, which the new share's fresh top bits keep uniform there.
+bits. So that a rehearsal can repeat, it replaces its share by one with fresh top bits and with low
+bits drawn with its noise. It sends the difference, which the initiator adds to its own share.
 
-Neither party learns anything: the initiator's own share stays uniform in the band, and below that
-it is masked by low bits that only the participant knows.
+Neither party learns anything: the new share is secret and uniform, and masks that difference.
 """
 
 from collections.abc import Sequence
@@ -23,7 +22,7 @@ from fedscreen.mpc.session import Session
 from fedscreen.privacy.noise import Noise
 from fedscreen.protocols.gain.ranking import BAND_BITS
 from fedscreen.protocols.match.row_order import RowOrder
-from fedscreen.protocols.matrix.woe_matrix import WoeMatrix, WoeShares
+from fedscreen.protocols.matrix.woe_matrix import WoeShares
 from fedscreen.store.scratch import fetch, store
 
 MOVED_SCORES = Step("moved scores", "participant", "the difference between two of its shares")
@@ -35,7 +34,7 @@ _OWN_BITS = 32  # the scale that an own part is rounded to
 
 def initiate(
     session: Session,
-    matrix: WoeShares | WoeMatrix,
+    matrix: WoeShares,
     weights: Floats,
     rows: RowOrder,
     own_parts: Sequence[Floats],
@@ -56,7 +55,7 @@ def initiate(
 
 
 def participate(
-    session: Session, matrix: WoeShares | WoeMatrix, row_order: RowOrder, models: int, noise: Noise
+    session: Session, matrix: WoeShares, row_order: RowOrder, models: int, noise: Noise
 ) -> list[Path]:
     """For each model, a file of this side's part in every position."""
     word_bytes = matrix.precision.word_bytes

@@ -274,7 +274,8 @@ class StratumCounts:
             has_pool = np.isin(runs.owners, runs.owners[leaving])
             among = ~leaving & has_pool & held(is_small)[runs.owners]
         commonest = tallies.largest(session, SMALL_LEVELS, table[:, 0], runs, among)
-        into = poolings = None
+        into = None
+        poolings = None
         if leaving is not None:
             is_first = leaving & (runs.running(leaving.astype(np.int64)) == 1)
             into = np.where(held(is_small)[runs.owners], held(commonest), is_first)

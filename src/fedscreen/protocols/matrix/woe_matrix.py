@@ -12,7 +12,7 @@ participant has each row's bin. Neither learns anything: no WOE, no merge of bin
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -32,7 +32,7 @@ from fedscreen.privacy.guards import SMALL_CELL
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import slot_filling
 from fedscreen.protocols.matrix.layout import Layout, ranges
-from fedscreen.protocols.matrix.woe_tables import WoeFeatures, WoeTable
+from fedscreen.protocols.matrix.woe_tables import WoeTable
 
 VIF_ERROR = 1e-8  # of a correlation
 # A sum times a table's entry stands at 2^61, like any other correlation in words.
@@ -218,37 +218,3 @@ def _weighted(
             of_our_share[:, slot] = sums.raw[:, bins_of[feature]] @ weights[feature].view(np.uint64)
     found = product.evaluate(session, by_slot, len(sums), _WEIGHTING).unopened
     return WordShares(found.raw.T + of_our_share, _MATRIX_BITS)
-
-
-class WoeMatrix:
-    """OLD FORM."""
-
-    table_columns: list[int]
-    values: Matrix | None
-
-    def __init__(
-        self,
-        session: Session,
-        row_order: RowOrder,
-        theirs: WoeFeatures,
-        chosen: Collection[int],
-        precision: Precision,
-        keeps_values: bool = False,
-    ) -> None:
-        self.features, self.precision = len(theirs.sizes), precision
-        tables = {f: held(theirs.tables)[f] for f in chosen} if session.initiating else None
-        self._share = partial(
-            share,
-            session,
-            row_order,
-            end=theirs.end,
-            tables=tables,
-            precision=precision,
-            keeps_values=keeps_values,
-        )
-
-    def share(self, own: Matrix | None, offered: Layout, layout: Layout) -> tuple[Shared, Shared]:
-        """OLD FORM."""
-        found = self._share(own=own, offered=offered, layout=layout)
-        self.values, self.table_columns = found.values, found.table_columns
-        return found.cross, found.corner
