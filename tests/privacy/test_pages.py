@@ -83,18 +83,21 @@ def steps_of(monkeypatch):
     return run
 
 
-def row(name, carries, senders, opens):
+def row(name, carries, senders, opens, is_new):
+    """A message's fields are listed where it first appears."""
     (message,) = [m for m in Message.__subclasses__() if m.__name__ == name] or [None]
-    fields = [field.name for field in msgspec.structs.fields(message)] if message else []
-    listed = f": {', '.join(fields)}" if len(fields) > 1 else ""
+    fields = [f"`{field.name}`" for field in msgspec.structs.fields(message)] if message else []
+    listed = f" ({', '.join(fields)})" if is_new and len(fields) > 1 else ""
     sender = "Both" if len(senders) > 1 else next(iter(senders)).title()
     logged = ", ".join("The request" if key == REQUEST else f"`{key}`" for key in sorted(opens))
-    return f"| `{name}` | {sender} | {carries.rstrip('.')}{listed} | {logged} |"
+    sentence = carries[0].upper() + carries[1:].rstrip(".")
+    return f"| `{name}` | {sender} | {sentence}{listed} | {logged} |"
 
 
-def table(steps):
-    head = ["| Step | Sender | Carries | Opens |", "|---|---|---|---|"]
-    return "\n".join([*head, *(row(*key, *sent) for key, sent in steps.items())])
+def table(steps, seen):
+    rows = [row(*key, *sent, key not in seen) for key, sent in steps.items()]
+    seen.update(steps)
+    return "\n".join(["| Step | Sender | Carries | Opens |", "|---|---|---|---|", *rows])
 
 
 def test_the_page_of_messages_has_every_step_of_every_job(steps_of):
@@ -104,13 +107,11 @@ def test_the_page_of_messages_has_every_step_of_every_job(steps_of):
     seen = set()
     for title, job in TABLES.items():
         steps = steps_of(job)
-        seen |= steps.keys()
-        sections.append(f"## {title}\n\n{table(steps)}\n")
+        sections.append(f"## {title}\n\n{table(steps, seen)}\n")
     sections.append("## What other settings add\n")
     for title, job in OTHERS.items():
         steps = {key: sent for key, sent in steps_of(job).items() if key not in seen}
-        seen |= steps.keys()
-        sections.append(f"### {title}\n\n{table(steps)}\n")
+        sections.append(f"### {title}\n\n{table(steps, seen)}\n")
     made = page[: page.index("\n## ") + 1] + "\n".join(sections)
     if os.environ.get("FEDSCREEN_REWRITE"):
         path.write_text(made, "utf-8")
