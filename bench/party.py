@@ -10,13 +10,14 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from fedscreen import cli
-from fedscreen.jobs.steps import alone, collinearity
+from fedscreen.features.own_side import OwnSide
 from fedscreen.link.channel import Channel
-from fedscreen.mpc import masked_gram, product
+from fedscreen.mpc import product
 from fedscreen.protocols import bin_counts
 from fedscreen.protocols.gain import forward, ranking, scores
 from fedscreen.protocols.match import alignment
 from fedscreen.protocols.matrix import woe_matrix
+from fedscreen.protocols.vif import in_the_open, regression, sealed
 from fedscreen.report import files
 from fedscreen.tables import dataset
 
@@ -41,12 +42,12 @@ def meter(module: object, name: str, step: str) -> None:
     setattr(module, name, metered)
 
 
-def count_frames(name: str) -> None:
+def count_frames(name: str, turn: str) -> None:
     method = getattr(Channel, name)
 
     def counted(channel: Channel, *args: object, **options: object) -> object:
         value = method(channel, *args, **options)
-        turns.append(name[0])
+        turns.append(turn)
         traffic[0] = channel.sent + channel.received
         return value
 
@@ -55,20 +56,20 @@ def count_frames(name: str) -> None:
 
 if __name__ == "__main__":
     target = Path(sys.argv.pop(1))
-    count_frames("send")
-    count_frames("receive")
+    count_frames("_put", "s")
+    count_frames("receive", "r")
     meter(dataset, "load", "read")
     meter(dataset, "read_keys", "digests")
     meter(alignment, "align", "alignment")
-    meter(alone, "_each", "features")
+    meter(OwnSide, "profile_each", "features")
     meter(product, "multiply", "product")
-    meter(masked_gram, "share", "masked rows")
-    meter(woe_matrix.WoeMatrix, "share", "woe matrix")
+    meter(woe_matrix, "share", "woe matrix")
     meter(forward.Forward, "select", "forward")
     meter(ranking, "measure", "ranking")
     meter(files, "write", "reports")
     for role in ("initiate", "participate"):
-        meter(collinearity, role, "vif")
+        for method in (sealed, in_the_open, regression):
+            meter(method, role, "vif")
         meter(bin_counts, role, "counts")
         meter(scores, role, "scores")
     atexit.register(

@@ -315,8 +315,7 @@ def test_nine_months_against_one_standing_serve(real_data, pair):
         if month is not None:
             month.to_csv(live, index=False)
         flags = ["--time=day", "--history=history.json", "--fail-on=shifted", "--out=out"]
-        # In one month's file these have levels of under 10 rows, which a guard moves.
-        flags += ["--exact", "--exclude=sub_grade,purpose"]
+        flags += ["--exact"]
         return bank.start("stability", "base.json", "--config", "bank.toml", *flags).finish()
 
     assert [run(month) for month in months.values()] == [0] * 9

@@ -72,21 +72,8 @@ def test_lending_club_screening(real_data):
     )
     assert_vifs_of_those_that_pass(job, folder)
     assert_vifs(job, "vif", expected(folder, "screen")["vif"])
-    answers = expected(folder, "screen")
-
-    # The stored answers put this feature's eight rare rows with its blanks, by an earlier rule.
-    name = "sec_app_collections_12_mths_ex_med"
-    rows = pd.read_csv(folder / "bank.csv").merge(pd.read_csv(folder / "vendor.csv"), on="id")
-    bin_of = rows[name].mask(rows[name] > 2, 1).fillna(-1)
-    answers["iv"][name] = oracle.divergence(*pd.crosstab(rows["loan_status"], bin_of).to_numpy())
-    month = pd.to_datetime(rows["issue_d"]).dt.strftime("%Y-%m")
-    first, *later = (
-        pd.crosstab(month.between(run[:7], run[-7:]), bin_of).loc[True]
-        for run in job.result.period_rows
-    )
-    answers["psi"][name] = max(oracle.divergence(first, counts) for counts in later)
     for key in ("iv", "psi"):
-        assert job.values(key) == pytest.approx(answers[key], abs=1e-12)
+        assert job.values(key) == pytest.approx(expected(folder, "screen")[key], abs=1e-12)
 
 
 def test_lending_club_stability(real_data):

@@ -67,7 +67,7 @@ def of(
     least = _surely_rows(deviation, len(totals))
     in_each = periods.sum(axis=1) / _surely_rows(period_deviation, periods.shape[1])
     in_all = periods.sum(axis=(0, 1)) / _surely_rows(period_deviation, periods[..., 0].size)
-    spans, fine_bin_of = _pooled(shape, np.array([rows / least, *in_each, in_all]))
+    spans, fine_bin_of = _pooled(shape, np.array([rows / least, *in_each, in_all]), deviation > 0)
     kinds = tuple(shape.kinds[span.start] for span in spans)
     pooled = merged(rows, fine_bin_of).clip(0)
 
@@ -116,7 +116,7 @@ def _adding_up(table: Ints, sizes: Ints, deviation: float) -> Ints:
     return np.asarray((table - np.diff(running)) * (sizes > 0)[:, None])
 
 
-def _pooled(shape: BinShape, weights: Floats) -> tuple[list[range], Ints]:
+def _pooled(shape: BinShape, weights: Floats, is_noisy: bool) -> tuple[list[range], Ints]:
     """The bins that each fine bin is named for, and each bin's fine one. A weight of 1 stands."""
     size = len(shape.kinds)
     ordered = shape.kinds.count("value") if shape.rule in ("cuts", "values") else 0
@@ -135,7 +135,11 @@ def _pooled(shape: BinShape, weights: Floats) -> tuple[list[range], Ints]:
     spans += [range(i, i + 1) for i in range(ordered, size) if weights[:, i].max() >= 1]
     spans = spans or [range(size)]
 
-    ranks = [(shape.kinds[s.start] in ("value", "other"), weights[0, s].sum()) for s in spans]
+    # The rest join the largest. Noise alone must not move the count of blanks, and so the coverage.
+    ranks = [
+        (is_noisy and shape.kinds[span.start] in ("value", "other"), weights[0, span].sum())
+        for span in spans
+    ]
     fine_bin_of = np.full(size, ranks.index(max(ranks)))
     for number, span in enumerate(spans):
         fine_bin_of[span] = number

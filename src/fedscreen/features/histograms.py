@@ -104,7 +104,8 @@ def count(column: Column, definition: Bins, tables: Tables) -> list[Side] | Unan
     counts = _histograms(definition, values, tables.groups, len(tables.sizes))
     counts = np.vstack([counts.sum(axis=0), counts[tables.periods]])
     few = np.flatnonzero((counts[0] > 0) & (counts[0] < SMALL_CELL))
-    if len(few) and not tables.noises[0].deviation:  # with noise, `drift.noisy` hides all such
+    # With noise, `drift.noisy` hides every bin of a few rows, levels included.
+    if len(few) and values.levels is None and not tables.noises[0].deviation:
         aimed = np.intersect1d(few, _pinpoints(definition, values, column.special))
         counts[:, counts[0].argmax()] += counts[:, aimed].sum(axis=1)
         counts[:, aimed] = 0
@@ -120,9 +121,7 @@ def count(column: Column, definition: Bins, tables: Tables) -> list[Side] | Unan
 
 
 def _pinpoints(definition: Bins, values: bins.Values, own_codes: tuple[float, ...]) -> Ints:
-    """Bins that can ask whether one person is there: levels, or narrow ones among unique values."""
-    if values.levels is not None:
-        return np.arange(definition.rest)
+    """Bins that can ask whether one person is there: narrow ones, among nearly unique values."""
     present = values.finite().present()
     if len(np.unique(present)) < _MANY_VALUES:
         return np.empty(0, np.int64)
