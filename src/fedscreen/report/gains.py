@@ -1,5 +1,0 @@
-"""Moved to `evaluate`."""
-
-from fedscreen.report.evaluate import leading
-
-__all__ = ["leading"]
