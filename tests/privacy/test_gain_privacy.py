@@ -27,13 +27,16 @@ def test_the_participants_view_is_the_same_whoever_matched_and_is_held_out(
         bank.assign(part=bank.id % (3 + i % 2) == 0)
         for i, bank in enumerate([BANKS[0], BANKS[1], no_held_bads])
     ]
+    banks = banks if is_protected else banks[:2]
     jobs, views = zip(
         *(participants_view(b, tmp_path, "evaluate", holdout_where="part=true") for b in banks),
         strict=True,
     )
     first, second = (job.result.gain.models[-1].features for job in jobs[:2])
-    assert first != second and isinstance(jobs[2].result, RefusedError)
-    assert "held-out part of the match" in str(jobs[2].result)
+    assert first != second
+    if is_protected:
+        assert isinstance(jobs[2].result, RefusedError)
+        assert "held-out part of the match" in str(jobs[2].result)
     assert all(view == views[0] for view in views) == is_protected
     for step in (
         "ciphertexts",

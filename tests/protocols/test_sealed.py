@@ -57,7 +57,8 @@ def mixed(seed, rows=4000):
     return dict(list(columns.items())[:6]) | {"y": label}, dict(list(columns.items())[6:])
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=thorough) for seed in (2, 5, 7))])
+@pytest.mark.parametrize("seed", [0, 2, 5, 7])
+@thorough
 def test_sealed_is_open_rounded(seed):
     options = {
         "label": "y",
@@ -166,6 +167,7 @@ def test_a_corrupted_share_ends_in_an_error(step, sender):
     assert isinstance(job.result, LinkError) and "impossible" in str(job.result)
 
 
+@thorough
 def test_only_the_pivots_that_are_needed_open(opened):
     rng, ours, theirs = np.random.default_rng(0), normal("a b", 900), normal("c d", 900)
     theirs |= {

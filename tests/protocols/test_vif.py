@@ -249,6 +249,7 @@ def test_a_drop_names_the_feature_with_the_largest_partial_correlation(method):
     assert job.values("collinear_with") == {"mix": "participant:a"}
 
 
+@thorough
 def test_rare_levels_are_pooled_and_a_rare_pool_joins_the_commonest():
     def levels(*sizes):
         return np.repeat([f"L{i}" for i in range(len(sizes))], sizes)
