@@ -11,7 +11,7 @@ def show_every_digit(monkeypatch):
     monkeypatch.setattr(digits, "allowed", lambda support, rows: 7)
     monkeypatch.setattr(digits, "ceiling", lambda rows: 999_999)
     monkeypatch.setattr(sealed, "_VIF_ERROR", 1)
-    monkeypatch.setattr(digits, "edges", lambda support, trusted: [1e9, 1e9])
+    monkeypatch.setattr(digits, "edges", lambda support, trusted_vif: [1e9, 1e9])
     let_one_row_decide(monkeypatch)
 
 
