@@ -36,6 +36,7 @@ def hard_columns(rows):
 
 
 @pytest.mark.parametrize("rows", [3, N - 1, N, N + 1, 2 * N, 63 * N, 63 * N + 1, 1_100_000])
+@pytest.mark.thorough_after(7)
 def test_error_bound_on_hard_columns_and_at_block_edges(rows):
     x = hard_columns(rows)
     assert np.abs(opened(x, x) - x @ x.T).max() < 5e-9

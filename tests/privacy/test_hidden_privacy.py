@@ -59,6 +59,7 @@ def test_the_participants_view_is_the_same_whoever_the_customers_are(
     )
 
 
+@pytest.mark.thorough
 def test_a_refusal_that_depends_on_the_match_looks_like_any_other_job(tmp_path):
     few_bads = BANKS[0].assign(y=np.arange(2000) > 970)
     job, view = participants_view(few_bads, tmp_path)
@@ -90,6 +91,7 @@ def opened(monkeypatch):
 
 
 @pytest.mark.parametrize("match", ["hidden", "shared"])
+@pytest.mark.thorough_after(1)
 def test_the_coverage_less_the_blanks_shows_no_small_count(match):
     theirs = {
         "coded": repeated((np.nan, 400), (-9, 3), (1, 200), (2, 197)),
@@ -184,6 +186,7 @@ def bucket(key, count):
     return int.from_bytes(digest[:8], "little") * count >> 64
 
 
+@pytest.mark.thorough
 def test_two_jobs_name_the_same_buckets_and_every_customer_matches():
     ids = [f"person-{row:07}" for row in range(50_000)]
     ours, theirs = normal("a") | {"id": [*ids[:500], *map(str, range(100))]}, normal("b", 50_000)
@@ -201,7 +204,7 @@ def test_two_jobs_name_the_same_buckets_and_every_customer_matches():
 
 
 @pytest.mark.parametrize("spell", ["2024-0{}-01".format, "20240{}".format])
-@pytest.mark.thorough_after(1)
+@pytest.mark.thorough
 def test_buckets_hold_a_person_in_every_month(spell):
     theirs = pd.DataFrame(
         {
@@ -225,6 +228,7 @@ def test_buckets_hold_a_person_in_every_month(spell):
         ("shared", "Exactly which"),
     ],
 )
+@pytest.mark.thorough_after(1)
 def test_the_audit_logs_say_what_the_participant_learnt(match, words, tmp_path):
     logs = tmp_path / "bank.jsonl", tmp_path / "vendor.jsonl"
     screen(normal("a"), normal("b"), match=match, audit_log=logs[0], peer={"audit_log": logs[1]})

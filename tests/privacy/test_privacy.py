@@ -27,7 +27,8 @@ def holds_any(haystack, needles):
     return any(np.isin(view, wanted).any() for view in views)
 
 
-@pytest.mark.parametrize("method", ["open", "sealed", "regression"])
+@pytest.mark.parametrize("method", ["sealed", "open", "regression"])
+@pytest.mark.thorough_after(1)
 def test_no_id_digest_or_value_is_in_the_transcript(method):
     ours, theirs = normal("a b"), normal("c d")
     wire = screen(ours, theirs, method=method).transcript.everything()

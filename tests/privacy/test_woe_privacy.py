@@ -28,7 +28,7 @@ def test_two_columns_that_differ_in_one_person(holder, is_protected, monkeypatch
     if not is_protected:
         show_every_digit(monkeypatch)
     readings, truth, rows = [], [], 6000
-    for seed in range(3 if is_protected else 1):
+    for seed in range(3 if is_protected else 2):
         rng = np.random.default_rng(seed)
         (flags, risk), old = flags_and_label(rng, rows), rng.random(rows) < 0.5
         ours = {"y": rng.random(rows) < risk + 0.2 * old, "old": old}

@@ -129,7 +129,7 @@ def test_in_many_partitions_and_chunks(match, monkeypatch):
     [([3999], [1e12]), ([0], [1e12]), ([3998, 3999], [1e7, -1e300]), (range(3700, 4000), [1e12])],
     ids=["unmatched", "matched", "two sizes", "an undeclared code"],
 )
-@pytest.mark.thorough_after(2)
+@pytest.mark.thorough_after(1)
 def test_an_extreme_value_moves_no_vif(rows, values):
     bank, vendor = population(4000)
     vendor.loc[list(rows), "score"] = np.resize(values, len(rows))
@@ -152,6 +152,7 @@ def test_what_fixed_point_cannot_measure_is_not_assessed(cause):
     assert_as_in_the_clear(job, *clear)
 
 
+@pytest.mark.thorough
 def test_less_precision_lowers_the_ceiling_and_still_finds_a_dependency():
     z = normal("a b c d", 40_000)
     z["b"][:20_000] *= 0.03
@@ -217,6 +218,7 @@ def test_the_match_needs_300_rows(match):
     assert "matched rows" not in job.transcript.kinds("initiator")
 
 
+@pytest.mark.thorough
 def test_a_small_bin_joins_a_neighbour_or_the_largest():
     label = np.arange(600) % 2
     rest = np.arange(1400)
@@ -289,7 +291,7 @@ def test_both_sides_columns_go_into_slots(monkeypatch):
 
 
 @pytest.mark.parametrize("match", ["hidden", "cover", "shared"])
-@pytest.mark.thorough_after(1)
+@pytest.mark.thorough
 def test_both_sides_see_the_traffic_before_any_data_is_used(match):
     options = {"match": match, "cover": 3 if match == "cover" else None}
     job = screen(
