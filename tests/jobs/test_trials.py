@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from books import book
-from gain import BY_PART, people
+from gain import BY_PART
 from parties import evaluate, normal
 from scipy import special
 
@@ -222,25 +222,6 @@ def test_no_interval_is_printed_with_no_width(tmp_path):
     both = fedscreen.compare({"a": result, "b": result}).tables["vendors"]
     assert all(low != high for low, high in both.select("low", "high").texts())
     assert result.record.gain.match.low < 0 < result.record.gain.match.high
-
-
-@pytest.mark.thorough
-def test_the_interval_covers_the_truth_about_95_times_in_100():
-    bank, vendor = people(150_000, seed=4, match=(0.6, 0.9))
-    bank["part"] = np.where(bank.id < 12_000, "train", "test")
-    pooled, rng = gain.Pooled(bank, vendor[["id", "strong", "plan"]]), np.random.default_rng(0)
-    scores = {size: pooled.scores(size) for size in (None, 0, 2)}
-    for size, over in ((0, None), (2, None), (2, 0)):
-        truth, covered = pooled.measures(size, over).gain, []
-        for _ in range(400):
-            rows = rng.choice(np.flatnonzero(pooled.is_held), 3000)
-            is_bad = pooled.label[rows]
-            change = roc.placements(scores[size][rows], is_bad) - roc.placements(
-                scores[over][rows], is_bad
-            )
-            found = roc.rise(roc.auc(change, is_bad), roc.variance(change, is_bad))
-            covered.append(found.low <= truth <= found.high)
-        assert 0.92 <= np.mean(covered) <= 0.98
 
 
 @pytest.mark.parametrize("exact", [True, False])

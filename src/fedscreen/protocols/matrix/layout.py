@@ -63,10 +63,6 @@ class Layout:
         side = self.side(role)
         return sum(side.values() if features is None else (side.get(f, 0) for f in features))
 
-    def widths_of(self, features: Collection[int]) -> tuple[int, int]:
-        """The columns of these features: the initiator's, and the participant's."""
-        return self.width("initiator", features), self.width("participant", features)
-
     def blocks(self, role: Role | None = None) -> dict[int, range]:
         """Each feature's columns in the joint matrix, or in one side's own, in sweep order.
 
