@@ -85,7 +85,7 @@ def test_ranking_on_shares_gives_the_auc_and_delongs_interval():
 
     def participant(session):
         parts = store(session.workers.scratch, their_parts)
-        return ranking.measure(session, sizes, None, parts, Noise(0))
+        return ranking.measure(session, sizes, None, parts, Noise(0, bytes(32)))
 
     model, nothing = protocol(initiator, participant)
     assert nothing is None

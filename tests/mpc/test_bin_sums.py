@@ -23,7 +23,7 @@ def test_sums_by_bin_with_weights_an_addend_and_unequal_needs(rows, word_bytes):
     fixed = product.FixedPoint(x_bits=44, word_bytes=word_bytes)
 
     def encryptor(session):
-        return bin_sums.Encryptor(session, sizes, fixed.reply_bytes).share(x, fixed, "", needs)
+        return bin_sums.ColumnHolder(session, sizes, fixed.reply_bytes).share(x, fixed, "", needs)
 
     def evaluator(session):
         scratch = session.workers.scratch
@@ -31,7 +31,7 @@ def test_sums_by_bin_with_weights_an_addend_and_unequal_needs(rows, word_bytes):
             bin_sums.Codes(store(scratch, c), size) for c, size in zip(codes, sizes, strict=True)
         ]
         ours[0] = bin_sums.Codes(ours[0].path, sizes[0], store(scratch, weights))
-        end = bin_sums.Evaluator(session, ours, rows, fixed.reply_bytes, "")
+        end = bin_sums.BinHolder(session, ours, rows, fixed.reply_bytes, "")
         return end.share(3, fixed, (addend << fixed.x_bits).astype(np.uint64), needs)
 
     expected = [

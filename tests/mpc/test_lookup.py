@@ -18,7 +18,7 @@ def test_the_shares_add_up_to_the_entries_within_the_stated_noise(monkeypatch):
     mask = rng.random(rows) < 0.8
 
     def read(found):
-        return np.array([found.masked[:, :], found.unmasked[:, :]])
+        return np.array([found.on_match[:, :], found.on_all_rows[:, :]])
 
     def initiator(session):
         return read(lookup.initiate(session, mask[None], tables, lookup.WordBytes(), True))

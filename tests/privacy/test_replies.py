@@ -64,8 +64,10 @@ def of_product():
 def of_bin_sums():
     run = Run(
         "bin sums",
-        lambda s: bin_sums.Encryptor(s, [2], 8).share(np.zeros((WIDTH, N)), product.COUNTS, "").raw,
-        lambda s: bin_sums.Evaluator(s, codes_of(s, 2), N, 8, "").share(WIDTH, product.COUNTS),
+        lambda s: (
+            bin_sums.ColumnHolder(s, [2], 8).share(np.zeros((WIDTH, N)), product.COUNTS, "").raw
+        ),
+        lambda s: bin_sums.BinHolder(s, codes_of(s, 2), N, 8, "").share(WIDTH, product.COUNTS),
     )
     rest = run.words("reply polynomials")[0] - run.inner_product_r(CODES == 0)
     return rest, run.shares[0], (run.seed, run.words("ciphertexts")[::WIDTH])
@@ -74,7 +76,7 @@ def of_bin_sums():
 def looked_up(table):
     def initiator(session):
         found = lookup.initiate(session, MASK[None], [table], lookup.WordBytes(), True)
-        return found.masked[:, :][0], found.unmasked[:, :][0]
+        return found.on_match[:, :][0], found.on_all_rows[:, :][0]
 
     return Run(
         "lookup", initiator, lambda s: lookup.participate(s, codes_of(s, 3), N, lookup.WordBytes())
@@ -179,11 +181,11 @@ def test_what_the_initiator_looks_up_is_uniform_on_and_off_the_match(is_protecte
 
 def test_each_lot_of_columns_has_secrets_and_masks_of_its_own():
     def encryptor(session):
-        end = bin_sums.Encryptor(session, [2], 8)
+        end = bin_sums.ColumnHolder(session, [2], 8)
         return [end.share(np.ones((WIDTH, N)), product.COUNTS, "") for _ in range(2)]
 
     def evaluator(session):
-        end = bin_sums.Evaluator(session, codes_of(session, 2), N, 8, "")
+        end = bin_sums.BinHolder(session, codes_of(session, 2), N, 8, "")
         return [end.share(WIDTH, product.COUNTS) for _ in range(2)]
 
     run = Run("bin sums", encryptor, evaluator)

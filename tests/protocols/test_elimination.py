@@ -12,6 +12,7 @@ from fedscreen.protocols.matrix.layout import Layout
 from fedscreen.protocols.vif import elimination
 from fedscreen.protocols.vif.elimination import PrivateRules, PublicRules, Schedule
 from fedscreen.stats.stepwise import VifRules
+from fedscreen.stats.vif import DEPENDENT
 
 ROWS = 30_000  # as far as the ceiling goes, which is then 1,000
 thorough = pytest.mark.thorough
@@ -46,6 +47,8 @@ def eliminated(
         digits=dict.fromkeys(range(len(names)), 3),
         ceiling=ROWS / 30,
         lone_rows=None,
+        dependent=DEPENDENT,
+        columns=np.ones(sum(widths), bool),
         edges=edges or {},
     )
     x = np.hstack(blocks)
@@ -135,3 +138,13 @@ def test_the_messages_are_alike_whatever_passes_goes_or_is_undone():
 def test_the_schedule_has_rounds_enough_to_drop_everything(widths, may_undo, each, most):
     schedule = Schedule.of(widths, may_undo)
     assert (schedule.removals_each, schedule.most_rounds) == (each, most)
+
+
+def test_a_vif_between_the_ceiling_and_the_limit_is_not_dropped():
+    vif, ceiling = 1.002 * ROWS / 30, ROWS / 30
+    draws = np.random.default_rng(0).standard_normal((ROWS, 2))
+    a, b = np.linalg.qr(draws - draws.mean(axis=0))[0].T
+    columns = {"a": a, "near": np.sqrt(vif - 1) * a + b}
+    found = eliminated(columns, limit=1.005 * ceiling, clamps=True).elimination
+    assert not found.steps and list(found.final.values()) == [np.inf, np.inf]
+    assert len(eliminated(columns, limit=1.001 * ceiling, clamps=True).elimination.steps) == 1

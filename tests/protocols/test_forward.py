@@ -28,7 +28,7 @@ def test_order_statistics_and_coefficients(is_wide, monkeypatch):
     rules = EntryRules(
         wanted=np.arange(7) < 6,
         bars=np.full(7, 12.0),
-        precedence=np.arange(7),
+        tie_priority=np.arange(7),
         max_vif=5,
         least_variance=0.05,
         noise_variances=np.zeros(7),

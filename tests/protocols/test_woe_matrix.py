@@ -28,10 +28,10 @@ def test_the_matrix_on_woe_keeps_its_error_when_few_of_many_match():
     def share(session):
         scratch = session.workers.scratch
         if session.initiating:
-            end = bin_sums.Encryptor(session, [5] * 3, REPLY_BYTES)
+            end = bin_sums.ColumnHolder(session, [5] * 3, REPLY_BYTES)
         else:
             files = [bin_sums.Codes(store(scratch, some), 5) for some in codes]
-            end = bin_sums.Evaluator(session, files, positions, REPLY_BYTES, "")
+            end = bin_sums.BinHolder(session, files, positions, REPLY_BYTES, "")
         filled = np.where(rows < matched, rows, -1) if session.initiating else rows
         return woe_matrix.share(
             session,

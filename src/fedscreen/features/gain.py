@@ -6,7 +6,9 @@ WOE columns Z exist only as shares. A model with some of them is one Newton step
     coefficients = curvature⁻¹ · slope
     curvature = [X Z]ᵀ·diag(p(1 - p))·[X Z]              slope = [X Z]ᵀ·(y - p)
 
-both over the matched training rows. `initiate` and `participate` go through the same five steps:
+Both are over the matched training rows, and p is from the own model refitted with a flag for the
+match. In the curvature, a secret subsample of rows stands in for the weights. Only the slope gets
+noise. `initiate` and `participate` go through the same five steps:
 
     1. The initiator says how many slots the matrix has for columns of Z, and fills them in private.
     2. The curvature and the slope are shared (`newton`, `woe_matrix`), with noise on the slope.
@@ -40,7 +42,7 @@ from fedscreen.features.own_model import OwnModel
 from fedscreen.features.sample import Sample
 from fedscreen.link.channel import Message
 from fedscreen.mpc import weighted_sum
-from fedscreen.mpc.private import Private, held
+from fedscreen.mpc.private import Private, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.privacy import guards
@@ -50,7 +52,7 @@ from fedscreen.protocols.gain.forward import FINEST_COEFFICIENT, EntryRules, For
 from fedscreen.protocols.gain.ranking import RankingSizes
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import woe_matrix
-from fedscreen.protocols.matrix.layout import Layout
+from fedscreen.protocols.matrix.layout import OWN_BLOCK, Layout
 from fedscreen.protocols.matrix.slots import Slots
 from fedscreen.protocols.matrix.woe_matrix import Precision, WoeShares
 from fedscreen.protocols.matrix.woe_tables import WoeFeatures, WoeTable
@@ -92,7 +94,7 @@ class PublicSizes:
 
     def layout(self, features: Sequence[int]) -> Layout:
         """X and the residual as one block, and a column for each of these features."""
-        return Layout({-1: self.own_columns + 1}, dict.fromkeys(features, 1))
+        return Layout({OWN_BLOCK: self.own_columns + 1}, dict.fromkeys(features, 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,15 +134,17 @@ def initiate(
 
     # 1. Fill the slots.
     offer = range(len(theirs.sizes))
-    tables = held(theirs.tables)
+    tables = owned(theirs.tables)
     supported = [f for f in bars if f in tables and tables[f].support >= guards.SUPPORT]
     chosen = supported[:MAX_MODEL_COLUMNS]
     slots = Slots(dict.fromkeys(offer, 1), keep=())
-    in_slots = list(slots.filled(slots.allot(chosen, MAX_MODEL_COLUMNS) or {}, chosen))
+    counts = slots.allot(chosen, MAX_MODEL_COLUMNS)
+    assert counts is not None, "no more were chosen than fit"
+    in_slots = list(slots.filled(counts, chosen))
     session.channel.send(InitiatorSlots(len(in_slots)))
 
     # 2. Share the curvature and the slope. Both are divided by the weight of a curvature row.
-    training = matched.labelled
+    training = matched.training
     step = newton.prepare(session.workers, with_match, training, sizes.own_columns)
     matrix = woe_matrix.share(
         session,
@@ -163,13 +167,13 @@ def initiate(
     rules = EntryRules(
         wanted=np.isin(in_slots, chosen) & step.is_spread,
         bars=np.array([bars.get(f, 1) for f in in_slots]),
-        precedence=np.argsort(np.argsort(np.negative(weakness), kind="stable")),
+        tie_priority=np.argsort(np.argsort(np.negative(weakness), kind="stable")),
         max_vif=job.max_vif,
         least_variance=_LEAST_VARIANCE * step.curvature_rows.count / training.count,
         noise_variances=(sensitivities * sizes.noise_deviation) ** 2,
     )
     selector = Forward(session, matrix.corner, matrix.cross[:, :-1], slope)
-    selection = held(selector.select(rules))
+    selection = owned(selector.select(rules))
     order = [in_slots[slot] for slot in selection.order]
     chi2s = {f: float(c) for f, c in zip(order, selection.added, strict=True) if f < len(names)}
 
@@ -193,7 +197,7 @@ def initiate(
     models = []
     for model, part, ranking_sizes in zip(banded, parts, sizes.rankings, strict=True):
         rows = held_out.rows_to_rank(model, part, ranking_sizes)
-        ranked = held(ranking.measure(session, ranking_sizes, rows, None, None))
+        ranked = owned(ranking.measure(session, ranking_sizes, rows, None, None))
         if rows.is_asked:
             models.append(held_out.result(model, rows, ranking_sizes, ranked))
     models.sort(key=lambda model: len(model.features))
@@ -327,14 +331,14 @@ def _open_coefficients(
     """
     root = math.sqrt(step.row_weight)
     scales = np.array([1 / root / tables[f].length if f in entered else 0 for f in in_slots])
-    opened = held(selector.coefficients(len(entered), scales))
+    opened = owned(selector.coefficients(len(entered), scales))
     of_feature = {f: opened[in_slots.index(f)] for f in entered}
 
     jump = max((abs(c) * np.ptp(tables[f].woes) for f, c in of_feature.items()), default=0)
     finest = FINEST_COEFFICIENT * root * math.sqrt(step.curvature_rows.count)
     units = np.maximum(finest, _PEOPLE_IN_A_UNIT * jump * step.peaks)
     is_asked = (step.peaks > 0) & opened.any()
-    changes = held(selector.own_changes(opened, np.where(is_asked, FINEST_COEFFICIENT / units, 0)))
+    changes = owned(selector.own_changes(opened, np.where(is_asked, FINEST_COEFFICIENT / units, 0)))
     return {f: c / root for f, c in of_feature.items()}, step.basis @ changes / root
 
 

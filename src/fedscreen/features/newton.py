@@ -8,6 +8,10 @@ plain product of columns over a mask, times one number.
 The own columns are made orthonormal on those rows, and taken out of the residual. They then change
 only as the participant's features require, so those features earn nothing for what the own model
 could have done alone.
+
+The changes in their coefficients open with no noise, and rest on the curvature rows alone, of which
+a rare label leaves few. What protects a person there is not the number of rows, but that no row has
+much leverage, and that `gain` opens each change in units that one row cannot move it by.
 """
 
 from dataclasses import dataclass

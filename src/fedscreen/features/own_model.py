@@ -89,7 +89,7 @@ def with_match(workers: Workers, model: OwnModel, matched: Sample) -> OwnModel:
 
     That column is the same in all the matched rows, so it is left out of the `parts`.
     """
-    if matched.labelled.count == model.sample.labelled.count:
+    if matched.training.count == model.sample.training.count:
         return model
     is_matched = np.isin(model.sample.rows.rows(), matched.rows.rows())
     flag = store(workers.scratch, is_matched.view(np.uint8)), np.array([[0.0, 1.0]])
@@ -112,7 +112,7 @@ def _binned(
         workers.scratch,
         is_fine=True,
         encodes=False,
-        labelled=everyone.labelled,
+        training=everyone.training,
         chosen=everyone.chosen,
     )
     offered = sample.offered_rows(everyone, everyone)
@@ -156,7 +156,7 @@ def _score_columns(score: Column, everyone: Sample, scratch: Path) -> list[Path]
     """The model's columns for a score, with zeros in rows that are set aside or have no label."""
     is_used = everyone.totals.read() < everyone.totals.sizes.size
     values = score.read(everyone.rows.rows()[is_used]).numbers
-    used = logistic.score_columns(values, score.special, everyone.is_labelled()[is_used])
+    used = logistic.score_columns(values, score.special, everyone.is_training()[is_used])
     if not used:
         raise InputError(
             f"The score {score.name!r} is constant or blank in nearly all training rows. Check "
@@ -169,7 +169,7 @@ def _score_columns(score: Column, everyone: Sample, scratch: Path) -> list[Path]
 
 def _fitted(workers: Workers, start: OwnModel) -> OwnModel:
     """Newton's method under the penalty |β|²/2, which spares the constant. A bad step is halved."""
-    rows = start.sample.labelled
+    rows = start.sample.training
     x = stored.columns(start.parts_over(workers, rows), rows.count)
     bads = store(workers.scratch, start.is_bad(rows))
     penalty = np.arange(x.shape[0]) > 0

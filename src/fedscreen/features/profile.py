@@ -72,7 +72,7 @@ class Preparation:
     is_fine: bool = False
     encodes: bool = True  # on WOE, the bins are all that is needed
     chosen: RowOrder | None = None  # if exact bins are to be learnt from only these of its rows
-    labelled: RowOrder | None = None  # if only these count for more than the bins
+    training: RowOrder | None = None  # if only these count for more than the bins
     is_by_position: bool = False  # whether to store a value for each position, or for each row
     most_bins: int = MAX_BINS  # of values or levels
     blurring: Blurring | None = None
@@ -120,7 +120,7 @@ class Profile:
 
 def profile(column: Column, preparation: Preparation) -> Profile:
     read = preparation.read(column)
-    raw = preparation.among(read.raw, preparation.labelled)
+    raw = preparation.among(read.raw, preparation.training)
     values = raw.as_missing(column.special)
     codes = suspect_values.likely_codes(values.finite().present()) if raw.levels is None else []
     bins_found = binned(read, column, preparation)

@@ -82,7 +82,7 @@ class Groups:
 class Sample:
     rows: RowOrder  # those that are in a group
     chosen: RowOrder  # of those, the one that stands for each person
-    labelled: RowOrder  # the chosen with a label, less any that are held out; with no label, all
+    training: RowOrder  # the chosen with a label, less any that are held out; with no label, all
     held: RowOrder  # the chosen with a label that are held out
     totals: Groups  # training and any held out × good and bad
     periods: Groups  # runs × good, bad and any unlabelled
@@ -117,7 +117,7 @@ class Sample:
         """For the rows in the totals."""
         return np.asarray(self.totals.read() % 2 == 1)
 
-    def is_labelled(self) -> Bools:
+    def is_training(self) -> Bools:
         return np.asarray(self.totals.read() < self.totals.sizes.shape[1])
 
     def require_classes(self, where: str) -> None:
@@ -128,11 +128,11 @@ class Sample:
 
     def at(self, rows: RowOrder) -> "Sample":
         """The same rows at other positions."""
-        chosen, labelled, held = (
+        chosen, training, held = (
             rows.subset(fetch(some.mask, bool)[fetch(self.rows.mask, bool)])
-            for some in (self.chosen, self.labelled, self.held)
+            for some in (self.chosen, self.training, self.held)
         )
-        return replace(self, rows=rows, chosen=chosen, labelled=labelled, held=held)
+        return replace(self, rows=rows, chosen=chosen, training=training, held=held)
 
     def count(self, binned: Binned) -> Ints:
         """Groups × bins, for a feature on the initiator's own side."""
@@ -143,10 +143,10 @@ class Sample:
             [bins.cross_count(assigned, size, t.read(), t.sizes.size + 1)[:-1] for t in tables]
         )
 
-    def labelled_codes(self, binned: Binned) -> Path:
-        if self.labelled.count == self.rows.count:
+    def training_codes(self, binned: Binned) -> Path:
+        if self.training.count == self.rows.count:
             return binned.path
-        return store(binned.path.parent, fetch(binned.path, np.uint8)[self.is_labelled()])
+        return store(binned.path.parent, fetch(binned.path, np.uint8)[self.is_training()])
 
 
 def every_row(keys: Keys, scratch: Path) -> RowOrder:
@@ -189,7 +189,7 @@ def divide(grouping: Grouping, row_order: RowOrder, min_rows: int) -> Sample:
     return Sample(
         rows=row_order.subset(is_in),
         chosen=row_order.subset(is_in & (turn == 0)),
-        labelled=row_order.subset(part == 0),
+        training=row_order.subset(part == 0),
         held=row_order.subset(part == 1),
         totals=Groups.of(scratch, part[is_in], kind[is_in], grouping.totals_shape),
         periods=Groups.of(scratch, run[is_in], kind[is_in], grouping.periods_shape),

@@ -20,8 +20,8 @@ from fedscreen.features.sample import Sample
 from fedscreen.jobs.matching import Aligned, Matched
 from fedscreen.jobs.plan import Plan
 from fedscreen.link.channel import Message
-from fedscreen.mpc.bin_sums import End
-from fedscreen.mpc.private import held
+from fedscreen.mpc.bin_sums import BinSummer
+from fedscreen.mpc.private import owned
 from fedscreen.mpc.session import Session
 from fedscreen.protocols import bin_counts
 from fedscreen.protocols.hidden_raw.strata import StratumCounts
@@ -42,10 +42,10 @@ class OfferedCounts:
     """The initiator's, of each of the participant's features."""
 
     counted: list[Counted]
-    end: End  # can sum more by the same bins
+    end: BinSummer  # can sum more by the same bins
 
     def woes(self, features: Sequence[Feature]) -> WoeFeatures:
-        """From the features as fitted."""
+        """From the features as fitted, with the flag for blank rows only if it is in use."""
         fitted = enumerate(zip(features, self.counted, strict=False))
         tables = {f: counts.woe_table(feature) for f, (feature, counts) in fitted if feature.bins}
         return WoeFeatures(self.end, tables)
@@ -60,7 +60,7 @@ def own_preparation(session: Session, plan: Plan, matched: Sample) -> Preparatio
         is_fine=plan.request.has_fine_bins,
         encodes=not plan.variant.is_on_woe,
         chosen=matched.chosen,
-        labelled=matched.labelled,
+        training=matched.training,
     )
 
 
@@ -77,7 +77,7 @@ def offer_preparation(
         is_fine=plan.has_fine_bins,
         encodes=not plan.variant.is_on_woe,
         chosen=aligned.chosen,
-        labelled=aligned.chosen,
+        training=aligned.chosen,
         is_by_position=True,
         most_bins=plan.offer.max_bins,
         blurring=blurring if plan.offer.noise else None,
@@ -98,14 +98,19 @@ def own(side: OwnSide, profiles: Sequence[Profile]) -> list[Feature]:
     ]
 
 
-def offered(session: Session, plan: Plan, strata: StratumCounts | None = None) -> list[Feature]:
-    """The records of the participant's features. Where bins are counted, `fit` completes them."""
+def receive_offered(
+    session: Session, plan: Plan, strata: StratumCounts | None = None
+) -> list[Feature]:
+    """The records of the participant's features.
+
+    Where bins are counted nothing crosses the link here, and `fit` completes them from the counts.
+    """
     named = plan.offer.features
     if plan.request.bins:
         told = ParticipantCoverage((False,) * len(named), (1.0,) * len(named))
     elif strata:
-        constant = held(strata.constancy()).tolist()
-        told = ParticipantCoverage(constant, held(strata.coverage()).tolist())
+        constant = owned(strata.constancy()).tolist()
+        told = ParticipantCoverage(constant, owned(strata.coverage()).tolist())
     else:
         told = session.channel.receive(ParticipantCoverage)
         if not len(told.constant) == len(told.coverage) == len(named):
@@ -119,7 +124,7 @@ def offered(session: Session, plan: Plan, strata: StratumCounts | None = None) -
 
 
 def tell_coverage(session: Session, profiles: Sequence[Profile]) -> None:
-    """The participant's end of `offered`, where it knows the match and no bins are counted."""
+    """The other end of `receive_offered`, where the match is known and no bins are counted."""
     constant = tuple(profile.is_constant for profile in profiles)
     coverage = tuple(round(profile.coverage, 3) for profile in profiles)
     session.channel.send(ParticipantCoverage(constant, coverage))
@@ -160,7 +165,7 @@ def be_counted(
 def fit(
     side: OwnSide, common: Matched, features: Sequence[Feature], counted: Sequence[Counted]
 ) -> list[Feature]:
-    """The records with their bins, IV and PSI."""
+    """The records with their bins, IV and PSI. `counted` may have one more, for the blank rows."""
     if not common.is_measurable:
         return list(features)
     rows = sample.offered_rows(common.everyone, common.sample)

@@ -65,8 +65,7 @@ def _together(plan: Plan, positions: int, bins_each: int) -> tuple[int, int]:
         case Variant.REGRESSION:
             return regression.traffic(offered, positions)
         case _:
-            admission = plan.request.admission
-            return sealed.traffic(offered, admission, bool(plan.request.bins), of_builder)
+            return sealed.traffic(offered, plan.sealed_terms, bool(plan.request.bins), of_builder)
 
 
 def sentence(plan: Plan) -> str:

@@ -22,7 +22,7 @@ from fedscreen.features.sample import Grouping, Sample
 from fedscreen.jobs import each_feature, handshake, matching, preflight
 from fedscreen.jobs.context import Ledger, Secrets
 from fedscreen.jobs.plan import InitiatorScreen
-from fedscreen.mpc.private import held
+from fedscreen.mpc.private import owned
 from fedscreen.mpc.session import Session
 from fedscreen.results.records import Evaluation, Feature, Gain, Holdout, qualified_names
 from fedscreen.stats import roc, selection
@@ -61,7 +61,7 @@ def prepare(side: OwnSide, periods: Periods | None) -> Prepared:
         first_held_period=holdout.first_held_period(side.data, split, periods),
     )
     everyone = side.workers.run(grouping.everyone, side.workers.scratch)
-    if not everyone.held.count or not everyone.labelled.count:
+    if not everyone.held.count or not everyone.training.count:
         extent = "every" if everyone.held.count else "no"
         raise InputError(
             f"{split.rule} holds out {extent} row with a label. Choose another hold-out."
@@ -75,11 +75,11 @@ def initiate(
     side: OwnSide,
     prepared: Prepared,
     ledger: Ledger,
-    hold_to: Callable[[str], None],
+    check_cover_spelling: Callable[[str], None],
 ) -> Evaluation:
     # 1. Agree on the job, and find the people in common.
     job = handshake.propose(
-        session, side, prepared.grouping, ledger, hold_to, prepared.model.widths
+        session, side, prepared.grouping, ledger, check_cover_spelling, prepared.model.widths
     )
     plan = job.plan
     if job.grouping.people != prepared.grouping.people:  # the participant counts people otherwise
@@ -92,19 +92,21 @@ def initiate(
     # 2. Count the rows in each bin and group of their features, and fit each one's WOE.
     ledger.disclose(*plan.disclosure.by_counting)
     counts = each_feature.count_offered(session, plan, matched)
-    theirs = each_feature.fit(side, common, each_feature.offered(session, plan), counts.counted)
-    columns = theirs
+    theirs = each_feature.fit(
+        side, common, each_feature.receive_offered(session, plan), counts.counted
+    )
+    with_blank_flag = theirs  # rows with no value at all can be one more column, after the features
     if plan.offer.tells_blank_rows is not None:
-        columns = blank_rows.apart(theirs, plan.offer.tells_blank_rows, side.settings.job)
+        with_blank_flag = blank_rows.apart(theirs, plan.offer.tells_blank_rows, side.settings.job)
 
     # 3. Judge each of them alone. Ours are all in our model.
     own = prepared.model.features
     candidates = sum(not feature.is_constant for feature in theirs)
-    passed = _passed_by_strength(own, columns, job.rules) if common.is_measurable else []
-    bars = {f: selection.entry_bar(columns[f], candidates) for f in passed}
+    passed = _passed_by_strength(own, with_blank_flag, job.rules) if common.is_measurable else []
+    bars = {f: selection.entry_bar(with_blank_flag[f], candidates) for f in passed}
 
     # 4. Let those that passed enter one by one, and measure the models on the held-out rows.
-    ledger.disclose(*plan.disclosure.by_vif)
+    ledger.disclose(*plan.disclosure.by_joint_step)
     names = qualified_names([(feature.name, feature.party) for feature in [*own, *theirs]])
     gained = gain.initiate(
         session,
@@ -112,14 +114,14 @@ def initiate(
         side.settings.job,
         prepared.model,
         matched,
-        counts.woes(columns),
+        counts.woes(with_blank_flag),
         bars,
         names[len(own) :],
     )
 
     # 5. End the job.
     result = Evaluation(
-        matched_rows=matched.labelled.count + matched.held.count,
+        matched_rows=matched.training.count + matched.held.count,
         features=selection.after_forward(own, theirs, job.rules, gained.entries, gained.reasons),
         steps=[],
         gain=Gain(
@@ -153,12 +155,12 @@ def participate(
 
     # 2. Bin each of our features, and have the bins counted. Step 3 is the initiator's alone.
     preparation = each_feature.offer_preparation(session, plan, aligned, blurring)
-    binned = [held(f.binned) for f in side.profile_each(session.workers, profile, preparation)]
+    binned = [owned(f.binned) for f in side.profile_each(session.workers, profile, preparation)]
     ledger.disclose(*plan.disclosure.by_counting)
     woes = each_feature.be_counted(session, plan, binned, rows.positions)
 
     # 4. Take part in the entry and the measuring, blind to both.
-    ledger.disclose(*plan.disclosure.by_vif)
+    ledger.disclose(*plan.disclosure.by_joint_step)
     gain.participate(session, plan.gain_sizes(rows.positions), rows, woes, blurring.noise)
 
     # 5. End the job.
@@ -170,7 +172,7 @@ def _with_own_model(side: OwnSide, grouping: Grouping, everyone: Sample, split: 
     model = own_model.fit(side, everyone, split.people)
     aucs = []
     variance = 0.0
-    for rows in (everyone.labelled, everyone.held):
+    for rows in (everyone.training, everyone.held):
         is_bad = model.is_bad(rows)
         placements = roc.placements(model.odds_of(rows).round(9), is_bad)
         aucs.append(roc.auc(placements, is_bad))

@@ -1,7 +1,8 @@
 """How `screen` and `evaluate` begin and end.
 
-Until `InitiatorStart` no data is used, so whatever stops the job costs the participant's approval
-nothing.
+Before `InitiatorStart` only the request and the offer cross, and whatever stops the job costs the
+participant's approval nothing. The offer has exact facts of the participant's file as a whole,
+which are the same in every job. Nothing yet depends on the people in the other's file.
 """
 
 from collections.abc import Callable, Sequence
@@ -55,7 +56,7 @@ class ParticipantDone(Message, frozen=True):
 
 @dataclass(frozen=True)
 class Agreed:
-    """The initiator's job, before any data is used."""
+    """The initiator's job, before it starts."""
 
     plan: Plan
     side: OwnSide  # with its IDs spelt as the participant's are
@@ -68,12 +69,12 @@ def propose(
     side: OwnSide,
     grouping: Grouping,
     ledger: Ledger,
-    hold_to: Callable[[str], None],
+    check_cover_spelling: Callable[[str], None],
     widths: Sequence[int] = (),
 ) -> Agreed:
     """Send the request, and check that the job can go ahead with the offer.
 
-    `hold_to` refuses a cover list that is spelt unlike this partner's earlier ones.
+    `check_cover_spelling` refuses a cover list that is spelt unlike this partner's earlier ones.
     """
     request = preflight.request(side, grouping, widths)
     ledger.ask(**request.for_the_log)
@@ -87,7 +88,7 @@ def propose(
     grouping = _with_their_person(side, grouping, offer)
     rules = _rules(side, grouping, plan)
     if request.cover:
-        hold_to(side.keys.spelling(request.cover.part))
+        check_cover_spelling(side.keys.spelling(request.cover.part))
     return Agreed(plan, side, grouping, rules)
 
 

@@ -79,8 +79,8 @@ def initiate(session: Session, side: OwnSide, plan: Plan, grouping: Grouping) ->
     # 3. The participant learns whether there are enough. Each side gives its part of the bar.
     their_bar = max(offer.min_rows, guards.SIZE_ROWS)
     bar = max(their_bar, min_rows)
-    enough.has_enough(session, matched.labelled, bar - their_bar)
-    if (rows := matched.labelled.count) < bar:
+    enough.has_enough(session, matched.training, bar - their_bar)
+    if (rows := matched.training.count) < bar:
         session.channel.send(InitiatorKeys(tuple(keys.shapes)))
         found = f"Only {rows:,} of {keys.count:,} IDs" if rows else "No ID"
         if rows < aligned.count:
@@ -94,7 +94,7 @@ def initiate(session: Session, side: OwnSide, plan: Plan, grouping: Grouping) ->
     if plan.request.match == "shared":
         matched = workers.run(matched.at, alignment.tell_match(session, matched.rows))
     if plan.tells_chosen_rows:
-        session.channel.send_array(CHOSEN_ROWS, np.packbits(matched.is_labelled()))
+        session.channel.send_array(CHOSEN_ROWS, np.packbits(matched.is_training()))
 
     cover_report = None
     if plan.request.cover:

@@ -79,7 +79,7 @@ class Covering(Message, frozen=True):
 
 
 class InitiatorScreen(Message, frozen=True, kw_only=True):
-    """The request: the settings, and the shape of its file"""
+    """The request, of `evaluate` too: the settings, and the shape of its file"""
 
     opens = (REQUEST,)
     job: Literal["screen", "evaluate"]

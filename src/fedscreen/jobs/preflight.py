@@ -117,7 +117,7 @@ def check(side: OwnSide, grouping: Grouping) -> None:
 def _check_classes(side: OwnSide, grouping: Grouping) -> None:
     everyone = side.workers.run(grouping.everyone, side.workers.scratch)
     where = f"the training part of {_OWN}" if grouping.held_out else _OWN
-    guards.require_sample(everyone.labelled.count, side.settings.policy, where)
+    guards.require_sample(everyone.training.count, side.settings.policy, where)
     everyone.require_classes(_OWN)
     fewest = everyone.totals.sizes[0].min()
     if fewest < _CLEAR_ROWS and not side.settings.job.counts_exactly:

@@ -17,7 +17,7 @@ from fedscreen.features.sample import Grouping, Sample
 from fedscreen.jobs import each_feature, handshake, matching, preflight
 from fedscreen.jobs.context import Ledger, Secrets
 from fedscreen.jobs.plan import InitiatorScreen, Variant
-from fedscreen.mpc.private import held
+from fedscreen.mpc.private import owned
 from fedscreen.mpc.session import Session
 from fedscreen.protocols.hidden_raw.builder import OnHiddenMatch
 from fedscreen.protocols.hidden_raw.strata import StratumCounts
@@ -44,17 +44,17 @@ def initiate(
     side: OwnSide,
     grouping: Grouping,
     ledger: Ledger,
-    hold_to: Callable[[str], None],
+    check_cover_spelling: Callable[[str], None],
 ) -> Screening:
     # 1. Agree on the job, and find the people in common.
-    job = handshake.propose(session, side, grouping, ledger, hold_to)
+    job = handshake.propose(session, side, grouping, ledger, check_cover_spelling)
     plan = job.plan
     side = job.side
     handshake.start(session, plan, ledger)
     common = matching.initiate(session, side, plan, job.grouping)
-    rows = common.sample.labelled
+    rows = common.sample.training
 
-    # 2. Read each of our features once. Learn which of theirs are constant, and their coverage.
+    # 2. Read each of our features once. If no bins are counted, learn their features' coverage.
     preparation = each_feature.own_preparation(session, plan, common.sample)
     profiles = side.profile_each(session.workers, profile, preparation)
     strata = None
@@ -64,14 +64,14 @@ def initiate(
             session, rows, deviation=plan.offer.noise, rows=rows.count, texts=are_text, ours=None
         )
     own = each_feature.own(side, profiles)
-    theirs = each_feature.offered(session, plan, strata)
+    theirs = each_feature.receive_offered(session, plan, strata)
 
     # 3. With a label or periods, count the rows in each bin and group, for IV and PSI.
     woes = None
     if plan.request.bins:
         ledger.disclose(*plan.disclosure.by_counting)
         own_counts = each_feature.count_own(
-            session, common.sample, [held(feature.binned) for feature in profiles]
+            session, common.sample, [owned(feature.binned) for feature in profiles]
         )
         their_counts = each_feature.count_offered(session, plan, common.sample)
         own = each_feature.fit(side, common, own, own_counts)
@@ -94,7 +94,7 @@ def initiate(
     )
 
     # 5. Judge those that passed together.
-    ledger.disclose(*plan.disclosure.by_vif)
+    ledger.disclose(*plan.disclosure.by_joint_step)
     admission = plan.request.admission
     ours = EncodedFeatures.of(side, profiles, rows.count, session.workers)
     texts = frozenset(f for f, feature in enumerate(features) if feature.kind == "text")
@@ -108,8 +108,8 @@ def initiate(
             entered = entry.initiate(session.channel, admission, ours, demand)
             found = regression.initiate(session, entered, plan.request.ridge)
         case _:
-            if woes:
-                builder = OnWoe(session, rows, woes, demand)
+            if plan.variant is Variant.SEALED_ON_WOE:
+                builder = OnWoe(session, rows, owned(woes), demand)
             elif strata:
                 widest = _widest(session, side, common.everyone)
                 builder = OnHiddenMatch(session, rows, strata, ours, demand, widest)
@@ -132,14 +132,14 @@ def participate(
     aligned = matching.participate(session, side, plan)
     rows = aligned.rows
 
-    # 2. Read each of our features once. Tell which are constant, and their coverage.
+    # 2. Read each of our features once. If no bins are counted, tell their coverage.
     preparation = each_feature.offer_preparation(session, plan, aligned, blurring)
     strata = None
     if plan.variant is Variant.SEALED_HIDDEN_RAW:
         profiles = side.profile_each(
             session.workers, hidden_profile.profile, preparation, request.rows
         )
-        own_strata = [held(feature.strata) for feature in profiles]
+        own_strata = [owned(feature.strata) for feature in profiles]
         strata = StratumCounts(
             session, rows, deviation=plan.offer.noise, rows=None, texts=None, ours=own_strata
         )
@@ -155,12 +155,13 @@ def participate(
     woes = None
     if request.bins:
         ledger.disclose(*plan.disclosure.by_counting)
-        binned = [held(feature.binned) for feature in profiles]
+        binned = [owned(feature.binned) for feature in profiles]
         woes = each_feature.be_counted(session, plan, binned, rows.positions)
 
     # 5. Have the features judged together.
-    ledger.disclose(*plan.disclosure.by_vif)
+    ledger.disclose(*plan.disclosure.by_joint_step)
     admission = request.admission
+    # Only on raw values do our features have columns here. On WOE the initiator has the values.
     row_count = aligned.chosen.count if aligned.chosen else rows.positions
     ours = EncodedFeatures.of(side, profiles, row_count, session.workers)
     builder: Builder
@@ -173,7 +174,7 @@ def participate(
             regression.participate(session, layout, columns, request.ridge)
         case _:
             if plan.variant is Variant.SEALED_ON_WOE:
-                builder = OnWoe(session, rows, held(woes), demand=None)
+                builder = OnWoe(session, rows, owned(woes), demand=None)
             elif strata:
                 builder = OnHiddenMatch(session, rows, strata, ours, demand=None, widest=None)
             else:
@@ -196,7 +197,7 @@ def _on_woe(
     def on_woe(read: Profile, feature: Feature, counts: Counted) -> Profile:
         if not feature.bins:
             return read
-        bin_of_row = session.workers.run(matched.labelled_codes, held(read.binned))
+        bin_of_row = session.workers.run(matched.training_codes, owned(read.binned))
         return replace(read, encoded=Woes(bin_of_row, counts.woe_table(feature)))
 
     return list(map(on_woe, profiles, features, counted))
@@ -206,6 +207,6 @@ def _widest(session: Session, side: OwnSide, everyone: Sample) -> dict[int, int]
     """Each of the initiator's features' widths over its whole sample, which no match can exceed."""
     columns = side.data.features
     texts = [f for f, column in enumerate(columns) if column.kind == "text"]
-    widths = own_widths([columns[f] for f in texts], everyone.labelled, session.workers)
+    widths = own_widths([columns[f] for f in texts], everyone.training, session.workers)
     of_texts = {f: max(width, 1) for f, width in zip(texts, widths, strict=True)}
     return dict.fromkeys(range(len(columns)), 1) | of_texts

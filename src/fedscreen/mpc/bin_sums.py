@@ -5,7 +5,8 @@ codes never overlap. So its sums of ciphertexts are a sparse product. Its polyno
 ciphertext, so they go first, and once. Any number of lots of columns can follow, each under fresh
 secrets (see `crypto.reply`).
 
-The encryptor learns how many bins each file has, and the evaluator how many columns there are.
+The `ColumnHolder` encrypts, and learns how many bins each file has. The `BinHolder` evaluates, and
+learns how many columns there are. The initiator can be either.
 """
 
 from collections.abc import Iterator, Sequence
@@ -49,7 +50,7 @@ class Codes:
         return codes, _read_padded(self.weights, np.int8, blocks, 0)
 
 
-class Encryptor:
+class ColumnHolder:
     """The side with the columns."""
 
     def __init__(self, session: Session, sizes: Sequence[int], reply_bytes: int) -> None:
@@ -86,7 +87,7 @@ class Encryptor:
         return WordShares(shares, fixed.x_bits)
 
 
-class Evaluator:
+class BinHolder:
     """The side with the bins. It sees only ciphertexts, and its shares are its own masks."""
 
     def __init__(
@@ -151,7 +152,7 @@ class Evaluator:
         return WordShares(shares, fixed.x_bits)
 
 
-End = Encryptor | Evaluator
+BinSummer = ColumnHolder | BinHolder
 
 
 def traffic(width: int, bins: int, rows: int, fixed: FixedPoint) -> int:

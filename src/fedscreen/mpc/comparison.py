@@ -23,7 +23,7 @@ from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import PIECE_BYTES
 from fedscreen.link.steps import Step
 from fedscreen.mpc import transfers
-from fedscreen.mpc.private import Private, derived, held
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared, impossible
 from fedscreen.mpc.words import WordShares
@@ -165,7 +165,7 @@ class Comparer:
         winner = self.open(circuits.greatest(gates, gates.and_(inputs[:rank_bits], is_tied)))
         if winner is None or not winner.any():
             return None
-        return int(np.argsort(held(precedence))[_number(winner) - 1])
+        return int(np.argsort(owned(precedence))[_number(winner) - 1])
 
     def open_where(
         self, wires: Wires, are_set: Private[Bools], x: Shared, bits: int
@@ -181,7 +181,7 @@ class Comparer:
             return None
         padded = self._take(wires.size).reshape(wires.shape)
         theirs = (padded ^ self._gates.pad(wires)).view(np.uint8)
-        are_set = held(are_set)
+        are_set = owned(are_set)
         opened = np.full(x.shape, np.nan)
         opened[are_set] = x[are_set].opened_with(residues.reduce(theirs[are_set].T))
         return opened

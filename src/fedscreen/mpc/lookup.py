@@ -1,4 +1,4 @@
-"""Shares of mask·table[bin] for every row, where the initiator has the table and the mask.
+"""Shares of flag·table[bin] for every row, where the initiator has the table and the 0/1 flags.
 
 The participant has each row's bin. For a block of N rows, let y_b be the 0/1 polynomial of bin b.
 
@@ -7,12 +7,12 @@ The participant has each row's bin. For a block of N rows, let y_b be the 0/1 po
                   hides both, with P₁ - P₀ as the mask                    `crypto.reply`
     initiator     v - r·s = table[bin] + noise + P₀ - P₁
 
-P₀ and P₁ are the pads of one transfer for each row, in which the initiator chose by its mask. So
+P₀ and P₁ are the pads of one transfer for each row, in which the initiator chose by its flag. So
 what it decrypts is the correction of `crypto.pads` for bit × value, and is uniform to it, noise and
-all. That and P₁ - P₀ are shares too: of table[bin] in every row, whatever the mask.
+all. That and P₁ - P₀ are shares too: of table[bin] in every row, whatever the flag.
 
-Each table has its own secret s and its own pads. The noise is 100 times a word's. The participant
-learns how many tables there are, and the initiator nothing.
+Each table has its own secret s and its own pads. A result's error is about 100 times that of one
+word of a ciphertext. The participant learns how many tables there are, and the initiator nothing.
 """
 
 import math
@@ -67,22 +67,22 @@ class WordBytes:
 class LookedUp:
     """Our shares, as words at the tables' scale, with a column for each table. All are uniform."""
 
-    masked: Matrix
-    unmasked: Matrix | None  # if they were kept
+    on_match: Matrix
+    on_all_rows: Matrix | None  # if they were kept
 
 
 def initiate(
     session: Session,
-    mask: Matrix,
+    flags: Matrix,
     tables: Sequence[Words],
     sizes: WordBytes,
-    keeps_unmasked: bool = False,
+    keeps_all_rows: bool = False,
 ) -> LookedUp:
-    """The mask is one 0/1 column."""
+    """The flags are one 0/1 column."""
     channel = session.channel
-    rows = mask.shape[1]
+    rows = flags.shape[1]
     seed = session.next_seed("lookup")
-    keys = row_transfers.transfer(session, mask, rows)
+    keys = row_transfers.transfer(session, flags, rows)
     key = fresh_key()
     secrets = [derive(key, "table", index) for index in range(len(tables))]
     encryptions = ((seed, secret, table) for secret, table in zip(secrets, tables, strict=True))
@@ -95,9 +95,9 @@ def initiate(
             for blocks in _chunks(rows):
                 r = top_bytes.receive(channel, MASKED_LOOKUPS, (len(blocks), N), sizes.r)
                 v = top_bytes.receive(channel, MASKED_LOOKUPS, (len(blocks), N), sizes.v)
-                yield rlwe.Encryptor(seed, secret), r, v, keys, pads, mask, blocks, keeps_unmasked
+                yield rlwe.Encryptor(seed, secret), r, v, keys, pads, flags, blocks, keeps_all_rows
 
-    return _collect(session, session.workers.map(_unmask, tasks()), len(tables), rows)
+    return _collect(session, session.workers.map(_decrypt, tasks()), len(tables), rows)
 
 
 def participate(
@@ -105,7 +105,7 @@ def participate(
     files: Sequence[Codes],
     rows: int,
     sizes: WordBytes,
-    keeps_unmasked: bool = False,
+    keeps_all_rows: bool = False,
 ) -> LookedUp:
     """Takes each row's bin for each table. A code past the table looks up zero."""
     channel = session.channel
@@ -122,7 +122,7 @@ def participate(
             pads = transfers.new_pads(session, 1, keys.secret)
             replies = Replies(seed, derive(key, "table", index), range(block_count(rows)))
             for blocks in _chunks(rows):
-                yield replies[as_slice(blocks)], table, codes, keys, pads, keeps_unmasked
+                yield replies[as_slice(blocks)], table, codes, keys, pads, keeps_all_rows
 
     def answers() -> Iterator[list[Path]]:
         for (r, v), paths in session.workers.map(_answer, tasks()):
@@ -156,11 +156,11 @@ def _collect(session: Session, results: Iterable[list[Path]], tables: int, rows:
         by_table = (paths[as_slice(own)] for own in split(range(len(paths)), len(chunks)))
         return stacked([in_files(own, chunks, (1, rows), "<u8") for own in by_table])
 
-    return LookedUp(masked=columns(0), unmasked=columns(1) if len(files[0]) > 1 else None)
+    return LookedUp(on_match=columns(0), on_all_rows=columns(1) if len(files[0]) > 1 else None)
 
 
-def _store(keys: RowKeys, masked: Words, unmasked: Words, keeps_unmasked: bool) -> list[Path]:
-    kept = [masked, unmasked] if keeps_unmasked else [masked]
+def _store(keys: RowKeys, on_match: Words, on_all_rows: Words, keeps_all_rows: bool) -> list[Path]:
+    kept = [on_match, on_all_rows] if keeps_all_rows else [on_match]
     return [store(keys.path.parent, shares) for shares in kept]
 
 
@@ -171,7 +171,7 @@ def _encrypt(seed: bytes, key: bytes, table: Words) -> Words:
 
 
 def _answer(
-    replies: Replies, table: Path, codes: Codes, keys: RowKeys, pads: Pads, keeps_unmasked: bool
+    replies: Replies, table: Path, codes: Codes, keys: RowKeys, pads: Pads, keeps_all_rows: bool
 ) -> tuple[Words, list[Path]]:
     """The reply for the blocks that the replies are numbered by, and files of our shares."""
     blocks = replies.numbers
@@ -180,19 +180,19 @@ def _answer(
     mask = -corrections.reshape(-1, N)
     ciphertexts = fetch(table, "<u8").reshape(-1, N)
     reply = evaluation.look_up(ciphertexts, codes.read(blocks)[0], replies, mask)
-    return reply, _store(keys, share, mask, keeps_unmasked)
+    return reply, _store(keys, share, mask, keeps_all_rows)
 
 
-def _unmask(
+def _decrypt(
     encryptor: rlwe.Encryptor,
     r: Words,
     v: Words,
     keys: RowKeys,
     pads: Pads,
-    mask: Matrix,
+    flags: Matrix,
     blocks: range,
-    keeps_unmasked: bool,
+    keeps_all_rows: bool,
 ) -> list[Path]:
     corrections = encryptor.decrypt(r, v).reshape(-1, 1)
-    share = accept(pads.chosen(*keys.read(blocks)), row_transfers.bits(mask, blocks), corrections)
-    return _store(keys, share, corrections, keeps_unmasked)
+    share = accept(pads.chosen(*keys.read(blocks)), row_transfers.bits(flags, blocks), corrections)
+    return _store(keys, share, corrections, keeps_all_rows)

@@ -17,7 +17,7 @@ from fedscreen.crypto.pads import accept, offer
 from fedscreen.crypto.residues import MODULI
 from fedscreen.crypto.ring import tiles
 from fedscreen.link.steps import Step
-from fedscreen.mpc.private import Private, held
+from fedscreen.mpc.private import Private, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.transfers import Correlated
 
@@ -84,7 +84,7 @@ class Multiplier:
         for part in parts:
             keys = committed.keys[part.start * each : part.stop * each]
             both = [as_residues(pad, part) for pad in pads.both(keys, part.start * each)]
-            multiples = held(b)[part, None].astype(np.int32) << _SHIFTS[:, : shape[1], :, None]
+            multiples = owned(b)[part, None].astype(np.int32) << _SHIFTS[:, : shape[1], :, None]
             unreduced, ours = offer(both, multiples)
             corrections[part] = residues.modulo(unreduced, MODULI[part.start : part.stop])
             shares[part] = ours.sum(axis=1)

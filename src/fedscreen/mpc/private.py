@@ -4,7 +4,10 @@ Both parties run the same lines of a protocol. In its signatures,
 
     Shared         is a secret that neither party knows, of which each holds a share;
     Private[T]     is a T on its owner's side, and None on the other's;
-    anything else  is public, and the same on both sides.
+    a plain value  is public, and the same on both sides.
+
+Each side also has its own `RowOrder`, `Matrix` and `BinSummer`, and its own keys in a `Layout`. Of
+those only the sizes are public.
 
 The owner is the initiator, unless the function says otherwise. What opens to the initiator alone
 comes back as `Private` too, so the type checker refuses code that reads it on both sides.
@@ -28,7 +31,7 @@ def derived(value: Private[T], function: Callable[[T], U]) -> Private[U]:
     return None if value is None else function(value)
 
 
-def held(value: Private[T]) -> T:
+def owned(value: Private[T]) -> T:
     """The value itself, in code that only its owner runs."""
     if value is None:
         raise ValueError("this value is the other party's")

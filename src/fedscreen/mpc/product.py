@@ -67,7 +67,10 @@ COUNTS = FixedPoint(x_bits=36, y_bits=0, rounded_bits=34, x_norm=2**49.49, y_nor
 class Share:
     """Our share of a product, with our columns along the first axis.
 
-    Only its rounded form can be sent: the low bits hold noise that depends on the keys.
+    Only its rounded form can be sent: the low bits hold noise that depends on the evaluator's
+    columns. The share is uniform, so rounding adds to that noise a uniform error of one unit. One
+    row of a count changes the noise by about 3, in a unit of 2³⁴, so it shifts what is seen of that
+    count by a statistical distance of about 2⁻³².
     """
 
     unopened: WordShares  # for further work on shares

@@ -9,7 +9,7 @@ import numpy as np
 from fedscreen.arrays import Bools, Floats
 from fedscreen.link.steps import Step
 from fedscreen.mpc.comparison import Window, comparer_of
-from fedscreen.mpc.private import Private, derived, held
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 
@@ -47,5 +47,5 @@ def two_digits(
         is_within = comparer.open(comparer.and_(below[:, :_DECADES], below[:, _DECADES:]))
 
     units = derived(is_within, lambda is_within: finest * 10.0 ** (~is_within).sum(axis=1))
-    counts = nearest(session, step, x, derived(units, lambda units: held(asked) / units))
-    return derived(counts, lambda counts: np.round(counts * held(units), 12))
+    counts = nearest(session, step, x, derived(units, lambda units: owned(asked) / units))
+    return derived(counts, lambda counts: np.round(counts * owned(units), 12))

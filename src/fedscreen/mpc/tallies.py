@@ -18,7 +18,7 @@ from fedscreen.link.steps import Step
 from fedscreen.mpc import product
 from fedscreen.mpc.comparison import Window, comparer_of
 from fedscreen.mpc.flags import times_flags
-from fedscreen.mpc.private import Private, held
+from fedscreen.mpc.private import Private, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.mpc.words import WordShares
@@ -72,7 +72,7 @@ def lifted(session: Session, counts: WordShares, most: int, unit_bits: int = 0) 
 def under(session: Session, counts: WordShares, limits: Private[ArrayLike]) -> Wires:
     """Inside a circuit: a wire for each whole count, set if it is under the initiator's limit."""
     if session.initiating:
-        counts = counts.minus(np.asarray(held(limits)) - 0.5)
+        counts = counts.minus(np.asarray(owned(limits)) - 0.5)
     # The comparison errs by 2^-2, and a whole number is a half away.
     return comparer_of(session).negative(counts, Window(MAX_ROWS.bit_length(), 3))
 

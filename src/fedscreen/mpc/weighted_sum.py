@@ -8,9 +8,9 @@ polynomial of its own:
                   hides both, under a uniform mask                `crypto.reply`
     participant   v - r·s = Σ w_j·share_j + noise - mask
 
-The initiator's share is the mask plus the same sum of its own shares. The noise is about ‖w‖ + 50
-times a word's. Several sets of weights use the same ciphertexts, and the participant learns only
-how many there are.
+The initiator's share is the mask plus the same sum of its own shares. A sum's error is about
+‖w‖ + 50 times that of one word of a ciphertext. Several sets of weights use the same ciphertexts,
+and the participant learns only how many there are.
 """
 
 from pathlib import Path

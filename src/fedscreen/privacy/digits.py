@@ -1,4 +1,4 @@
-"""How many digits of a VIF may open, so that no one person can be read from them.
+"""How many digits of a VIF may open, so that one person seldom changes any of them.
 
 A column's effective support, (Σx²)²/Σx⁴, is about the number of rows that it rests on. One of them
 moves a VIF by about one part in that many, so more digits need more support.

@@ -28,7 +28,7 @@ _OF_THE_OFFER = (
 )
 _OF_THE_REQUEST = (
     "The method, the bin count and the period. The initiator's row, column and level counts. "
-    "Which of its own features --keep names."
+    "Which of its own features --keep names. If too few matched, the form of the initiator's IDs."
 )
 
 
@@ -47,8 +47,9 @@ LEARNT: dict[str, Learnt] = {
     "covered-ids": Learnt(
         f"{_OF_THE_OFFER} How many people the participant has, and how many were covered.",
         "A list of its own people that holds all who matched, and --cover or more for each of the "
-        "initiator's if it has so many. Not who on that list matched, nor how many: only whether "
-        f"enough did. How many people the initiator has. {_OF_THE_REQUEST}",
+        "initiator's if it has so many. It can test any other ID against that list too. Not who on "
+        "that list matched, nor how many: only whether enough did. How many people the initiator "
+        f"has. {_OF_THE_REQUEST}",
     ),
     "matched-ids": Learnt(
         _OF_THE_OFFER,
@@ -65,10 +66,10 @@ LEARNT: dict[str, Learnt] = {
     "vif": Learnt(
         "Each feature's joint, local and final VIF, rounded to 1 to 3 digits. Which columns are "
         "dependent. For each drop, the feature and its companion, and the rounded VIFs of the "
-        "worst and of the one that went. Pivots under "
-        "a blind of up to 65,536 times. The participant's 30th highest leverage, to a factor of 2, "
-        "and which of the initiator's VIFs rest on one row and are hardly raised by the "
-        "participant.",
+        "worst and of the one that went. Pivots under a blind of up to 65,536 times, which many "
+        "rounds thin out. In each round, which VIFs are over the ceiling. Which local VIFs cost a "
+        "digit. The participant's 30th highest leverage, to a factor of 2, and which of the "
+        "initiator's VIFs rest on one row and are hardly raised by the participant.",
         "The sweep order and block sizes. The number of rounds, padded to a power of two of at "
         "least 8, and how many of each side's columns passed, padded to one of at least 64. With a "
         "shared match, the initiator's number is exact.",
@@ -95,8 +96,9 @@ LEARNT: dict[str, Learnt] = {
     "gain": Learnt(
         "The order in which the participant's features enter, and which are too collinear to. "
         "Each one's χ² and each model's coefficients, to two digits. Pivots under a blind of up "
-        "to 65,536 times. With noise: each model's held-out AUC, and one model's goods and bads "
-        "in ten bands of score. No score. Whether the participant has many rows with no value.",
+        "to 65,536 times, which many rounds thin out. With noise: each model's held-out AUC, and "
+        "one model's goods and bads in ten bands of score. No score. Whether the participant has "
+        "many rows with no value, and if so which feature has the fewest blanks.",
         "The number of models. The number of rounds, padded to a power of two of at least 8, and "
         "how many of its features passed, padded to one of at least 64. No score, split or "
         "coefficient.",
@@ -166,7 +168,7 @@ class ScreenDisclosure:
         return ["bin-counts", "bin-edges"] if self.names_bins else ["bin-counts"]
 
     @property
-    def by_vif(self) -> list[str]:
+    def by_joint_step(self) -> list[str]:
         if self.measures_gain:
             return ["gain"]
         if self.lists_entering:
@@ -179,12 +181,12 @@ class ScreenDisclosure:
 
     @property
     def learnt(self) -> list[str]:
-        return [*self.by_alignment, *self.by_counting, *self.by_vif, *self.by_ending]
+        return [*self.by_alignment, *self.by_counting, *self.by_joint_step, *self.by_ending]
 
     @property
     def outputs(self) -> list[Output]:
         """Those that need the participant's consent."""
-        learnt = (*self.by_vif, *self.by_counting, *self.by_alignment)
+        learnt = (*self.by_joint_step, *self.by_counting, *self.by_alignment)
         return cast(list[Output], [name for name in learnt if name in get_args(Output)])
 
     @property

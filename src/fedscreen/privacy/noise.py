@@ -16,29 +16,29 @@ _SIGNS = np.resize([1, -1], STRANGERS)
 
 @dataclass(frozen=True)
 class Noise:
-    """The initiator knows only the deviation, so all that it draws is zero."""
+    """Only the participant has one. Under `--exact` its deviation is 0."""
 
     deviation: float
-    key: bytes | None = field(default=None, repr=False)
+    key: bytes = field(repr=False)
 
     def of(self, purpose: str, *parts: int | bytes) -> "Noise":
         """Independent noise for one use."""
-        return replace(self, key=self.key and derive(self.key, purpose, *parts))
+        return replace(self, key=derive(self.key, purpose, *parts))
 
     def normal(self, *shape: int) -> Floats:
         """Of deviation 1."""
-        return Stream(self.key).normal(*shape) if self.key else np.zeros(shape)
+        return Stream(self.key).normal(*shape)
 
     def words(self, count: int) -> Words:
         """Uniform."""
-        return Stream(self.key).words(count) if self.key else np.zeros(count, np.uint64)
+        return Stream(self.key).words(count)
 
     def strangers(self, groups: int, rows: int) -> Ints:
         """Random rows for each group, the same for every feature. With no noise, there are none.
 
         Many columns that each hint at one fact would otherwise average their noise away.
         """
-        if not (self.key and self.deviation):
+        if not self.deviation:
             return np.empty((groups, 0), np.int64)
         return Stream(derive(self.key, "strangers")).below(rows, groups, STRANGERS)
 

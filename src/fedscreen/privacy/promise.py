@@ -10,7 +10,9 @@ from statistics import NormalDist
 
 from fedscreen.config.limits import DEVIATION
 
-STRANGERS = 30  # rows of the participant's file in each group, half added and half taken away
+# Random rows of the participant's file, whose bins are added to a group's counts or taken from
+# them, half each. They are the same rows for every feature.
+STRANGERS = 30
 SURE = 4  # deviations by which a noisy count must stand off zero to be taken for rows
 CERTAIN = 6  # the same where a column with no variance would end the job
 SENTENCE = (
@@ -23,10 +25,12 @@ LIMITS = (
     "and weights of a model, or whether a period's rows have changed."
 )
 # Each μ² is at the default deviation. All noise grows with it.
-_MOST = 1.09  # 70 in 100
+_MOST = 1.09  # (2·Φ⁻¹(0.70))², rounded down
 _TABLE = 2 / DEVIATION**2  # a person leaves one cell for another
 _SLOPE = 1 / DEVIATION**2
-_HEADLINE = 1.8  # the noise on its AUC, times the held-out rows of the smaller class
+# The noise on its AUC, in units of one over the held-out rows of the smaller class, which is the
+# most that one person moves an AUC by. Less would leave the other models too little of `_MOST`.
+_HEADLINE = 1.8
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Promise:
     @property
     def auc_noises(self) -> list[float]:
         """The other models share what the tables, the ROC and the headline leave."""
-        left = _MOST - (self.tables + 1) * _TABLE - _HEADLINE**-2
+        left = _MOST - (self.tables + 1) * _TABLE - _HEADLINE**-2  # the ROC is one more table
         others = [
             max(_HEADLINE, math.sqrt((self.models - 1) / left)) for _ in range(1, self.models)
         ]

@@ -9,6 +9,7 @@ nothing.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +24,7 @@ from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import Message
 from fedscreen.link.steps import Step
 from fedscreen.mpc import bin_sums
-from fedscreen.mpc.bin_sums import Codes, Encryptor, Evaluator
+from fedscreen.mpc.bin_sums import BinHolder, Codes, ColumnHolder
 from fedscreen.mpc.blocks import Matrix
 from fedscreen.mpc.product import COUNTS, Share
 from fedscreen.mpc.session import Session
@@ -39,14 +40,17 @@ REPLY_BYTES = 6  # which adds 2^-16 of a row to a count
 
 
 class BinShape(Message, frozen=True):
-    """One feature's bins. The participant sends their extents only under `bin-edges`."""
-
-    opens = ("bin-counts",)
+    """One feature's kinds of bin, and only under `bin-edges` their extents"""
 
     rule: BinRule
     kinds: Annotated[tuple[BinKind, ...], Meta(min_length=1, max_length=MAX_BINS)]
     extents: tuple[Extent | None, ...]
     singles: tuple[bool, ...]  # whether each holds one value, level or code, or the blanks
+
+    def declared(self) -> Step:
+        """It opens more if it names any bin."""
+        opens = "bin-edges" if any(self.extents) else "bin-counts"
+        return replace(super().declared(), sender="participant", opens=(opens,))
 
     def unnamed(self) -> "BinShape":
         """Without the cut points, codes and level names."""
@@ -61,12 +65,12 @@ class BinShape(Message, frozen=True):
 
 def initiate(
     session: Session, groups: Matrix, features: int
-) -> tuple[list[tuple[BinShape, Ints]], Encryptor]:
+) -> tuple[list[tuple[BinShape, Ints]], ColumnHolder]:
     """Each feature's bins and its groups × bins; and this end, which can sum more by those bins."""
     shapes = [session.channel.receive(BinShape) for _ in range(features)]
     if not all(shape.is_sound() for shape in shapes):
         raise ProtocolError("a feature's bins do not add up")
-    end = Encryptor(session, [len(shape.kinds) for shape in shapes], REPLY_BYTES)
+    end = ColumnHolder(session, [len(shape.kinds) for shape in shapes], REPLY_BYTES)
     if not shapes:
         return [], end
     opened = Share(end.share(groups, COUNTS, STAGE), COUNTS).take(session, NOISY_COUNTS)
@@ -79,12 +83,12 @@ def participate(
     features: Sequence[tuple[BinShape, Path]],
     noise: Sequence[Floats],
     positions: int,
-) -> Evaluator:
+) -> BinHolder:
     """Takes each feature's shape, file of bins and groups × bins of noise. Returns this end."""
     for shape, _ in features:
         session.channel.send(shape)
     files = [Codes(path, len(shape.kinds)) for shape, path in features]
-    end = Evaluator(session, files, positions, REPLY_BYTES, STAGE)
+    end = BinHolder(session, files, positions, REPLY_BYTES, STAGE)
     if features:
         added = np.rint(np.hstack(noise))
         counts = end.share(len(added), COUNTS).transpose()

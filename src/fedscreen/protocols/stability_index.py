@@ -27,7 +27,7 @@ from fedscreen.link.steps import Step
 from fedscreen.mpc import product
 from fedscreen.mpc.blocks import Reader
 from fedscreen.mpc.comparison import Window, comparer_of
-from fedscreen.mpc.private import Private, held
+from fedscreen.mpc.private import Private, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.words import WordShares
 from fedscreen.stats.divergence import Histogram
@@ -60,7 +60,7 @@ def initiate(session: Session, expected: Sequence[Side], decimals: int) -> list[
         )
         shares = product.encrypt(session, x, -(-len(batch) // width), _fixed(decimals)).unopened
         units = _open_rounded(session, shares.transpose().reshape(-1)[: len(batch)], decimals)
-        results += (held(units) / 10.0**decimals).tolist()
+        results += (owned(units) / 10.0**decimals).tolist()
     if not all(abs(psi) < _MOST for psi in results):
         raise ProtocolError("a PSI is impossible")
     return [max(psi, 0.0) for psi in results]

@@ -25,7 +25,7 @@ class VifRules:
     limit: float
     max_correlation: float | None
     keep: frozenset[int]
-    passed: frozenset[int]  # any other feature in the matrix is there only as cover
+    passed: frozenset[int]  # any other feature in the matrix is there only as a decoy
     precedence: Sequence[int]  # in a tie, the feature with the higher number goes
     weighs_iv: bool  # with a label, which both sides know
 

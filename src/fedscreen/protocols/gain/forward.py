@@ -11,11 +11,14 @@ t = g[j] / √pivot, whose square is the χ² that it would add to the model. In
     2. that column is picked in private and swept in, by the delayed sweep of `vif.sweep`:
        with v = (column - e_j) / √pivot, each pivot falls by v², and g by v·t.
 
-After that, the entries of g for the columns that are in are the model's coefficients.
+To choose, the variance of the noise on g is added to each pivot, so that noise passes no bar. The
+χ² that opens has the plain pivot. At the end, the entries of g for the columns that are in are the
+model's coefficients.
 
 The initiator learns the order of entry, which columns are too collinear or too rare, the pivots
 under a blind, and each χ² and coefficient to two digits. The participant learns only the number of
 rounds, which is 8, 16, 32 ... or one for each column: a round in which nothing enters looks alike.
+Only pivots within the VIF limit open, and over many rounds their blinds thin out as in `vif.sweep`.
 """
 
 from dataclasses import dataclass
@@ -29,7 +32,7 @@ from fedscreen.mpc import exact_product, rounding, triple
 from fedscreen.mpc.comparison import Window, comparer_of
 from fedscreen.mpc.oblivious import TRANSFERS
 from fedscreen.mpc.picking import Choice
-from fedscreen.mpc.private import Private, derived, held
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.protocols.vif.elimination import ends_after
@@ -58,7 +61,7 @@ class EntryRules:
 
     wanted: Bools
     bars: Floats  # the χ² that each must add
-    precedence: Ints  # in a tie, the higher enters
+    tie_priority: Ints  # in a tie, the higher enters
     max_vif: float
     least_variance: float
     noise_variances: Floats  # of each slope; it is added to the pivot, so that noise passes no bar
@@ -113,7 +116,7 @@ class Forward:
         comparer = comparer_of(session)
         spare_variances = self._variances.minus(rules and rules.least_variance)
         is_varied = self._open_positive(spare_variances, rules and rules.wanted)
-        found = rules and Selection(rules.wanted, held(is_varied))
+        found = rules and Selection(rules.wanted, owned(is_varied))
 
         # A column's VIF is its variance over its pivot, so the limit sets a least pivot.
         over_limit = arithmetic.commit("initiator", rules and 1 / rules.max_vif, count=1)
@@ -124,12 +127,14 @@ class Forward:
             # 1. Find the best.
             is_within = self._open_positive(pivots - least_pivots, found and found.is_free)
             if found:
-                found.narrow(held(is_within))
+                found.narrow(owned(is_within))
             spreads = pivots.plus(rules and rules.noise_variances)
             ts = Roots(session, BLINDED_PIVOTS, spreads, is_within).divide(self._slopes[-1])
             excesses = ts.minus(rules and np.sqrt(rules.bars))
             with comparer.circuit(BEST_FEATURE):
-                best = comparer.open_highest(excesses, _T_VALUES, _TIE, rules and rules.precedence)
+                best = comparer.open_highest(
+                    excesses, _T_VALUES, _TIE, rules and rules.tie_priority
+                )
             if ends_after(session, number, found and best is not None):
                 break
 
@@ -143,7 +148,7 @@ class Forward:
         chi2s = self._squares(Shared.concatenate(entering_ts))
         added = rounding.two_digits(session, STATISTICS, chi2s, _FINEST_CHI2, has_entered)
         if found:
-            found.added = held(added)[: len(found.order)]
+            found.added = owned(added)[: len(found.order)]
         return found
 
     def coefficients(self, size: Private[int], scales: Private[Floats]) -> Private[Floats]:
@@ -195,13 +200,13 @@ class Forward:
         asked = derived(scales, lambda scales: scales > 0)
         scaled = self._arithmetic.times_private(x, scales)
         opened = rounding.two_digits(self._session, COEFFICIENTS, scaled, FINEST_COEFFICIENT, asked)
-        return derived(opened, lambda opened: opened / np.where(held(asked), held(scales), 1))
+        return derived(opened, lambda opened: opened / np.where(owned(asked), owned(scales), 1))
 
     def _open_positive(self, x: Shared, asked: Private[Bools]) -> Private[Bools]:
         """One that is not asked is replaced by -1."""
         masked = self._arithmetic.keep_rows(x, asked).minus(derived(asked, np.logical_not))
         is_negative = comparer_of(self._session).open_negative(VIF_LIMIT, masked, _PIVOTS)
-        return derived(is_negative, lambda is_negative: ~is_negative & held(asked))
+        return derived(is_negative, lambda is_negative: ~is_negative & owned(asked))
 
     def _squares(self, x: Shared) -> Shared:
         return self._arithmetic.truncate(self._arithmetic.squares(x))

@@ -30,7 +30,7 @@ from fedscreen.crypto.ring import N
 from fedscreen.link.steps import Step
 from fedscreen.mpc import bin_sums, rounding
 from fedscreen.mpc.bin_sums import MOST_WEIGHT, Codes
-from fedscreen.mpc.private import Private, derived, held
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.product import FixedPoint
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
@@ -137,14 +137,14 @@ def measure(
     gain = _open_thousandths(session, noisy_auc.minus(ours and 2 * ours.own_auc), ours)
     counts = _open_counts(session, sizes.wide_bands, matched[:2], ours, participants_noise)
     if sizes.auc_noise:
-        return ours and Ranked(held(gain), held(counts))
+        return ours and Ranked(owned(gain), owned(counts))
 
     # 3. With exact counts, the variances and the AUC of the matched rows alone.
     alone = _over(arithmetic, matched[:2], ours and np.maximum(ours.matched_rows, 1))
     doubled_alone = _each_times(arithmetic, alone[1], _doubled_placements(alone)[1]).sum(0)
     variances = _open_variances(session, fractions, placed, ours)
     auc_matched = _open_thousandths(session, doubled_alone.reshape(1), ours)
-    return ours and Ranked(held(gain), held(counts), auc_matched, variances)
+    return ours and Ranked(owned(gain), owned(counts), auc_matched, variances)
 
 
 def traffic(sizes: RankingSizes) -> int:
@@ -165,11 +165,11 @@ def _histograms(
     fixed = sizes.fixed_point
     if ours:
         parts = ours.parts[: sizes.histograms]
-        summer = bin_sums.Evaluator(session, parts, sizes.positions, fixed.reply_bytes, _STAGE)
+        summer = bin_sums.BinHolder(session, parts, sizes.positions, fixed.reply_bytes, _STAGE)
         by_parts = summer.share(BANDS, fixed)
     else:
-        values = [(held(participants_parts), part) for part in range(BANDS)]
-        encryptor = bin_sums.Encryptor(session, [BANDS] * sizes.histograms, fixed.reply_bytes)
+        values = [(owned(participants_parts), part) for part in range(BANDS)]
+        encryptor = bin_sums.ColumnHolder(session, [BANDS] * sizes.histograms, fixed.reply_bytes)
         by_parts = encryptor.share(stored.indicators(values, sizes.positions), fixed, _STAGE)
     first = np.arange(BANDS)[:, None]
     second = (np.arange(BANDS) - first) % BANDS  # the part that makes up each band with the first

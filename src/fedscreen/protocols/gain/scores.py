@@ -1,9 +1,10 @@
 """Each side's part of every row's score band, for scores that are weighted sums of shared WOE.
 
 `mpc.weighted_sum` shares the scores, at a scale where the top bits of a word are the band. Both
-sides keep only those bits of their shares, which rounds a score at random, by the participant's low
-bits. So that a rehearsal can repeat, it replaces its share by one with fresh top bits and with low
-bits drawn with its noise. It sends the difference, which the initiator adds to its own share.
+sides keep only those bits of their shares. That rounds a score up or down at random, by the low
+bits of the participant's share, so two rehearsals would differ. The participant therefore takes a
+new share, whose top bits are fresh and whose low bits come from the key of its noise. It sends the
+difference, which the initiator adds to its own share. Privacy does not need this step.
 
 Neither party learns anything: the new share is secret and uniform, and masks that difference.
 """
@@ -17,7 +18,7 @@ from fedscreen.arrays import Bytes, Floats, Words
 from fedscreen.crypto.randomness import Stream
 from fedscreen.link.steps import Step
 from fedscreen.mpc import top_bytes, weighted_sum, words
-from fedscreen.mpc.private import held
+from fedscreen.mpc.private import owned
 from fedscreen.mpc.session import Session
 from fedscreen.privacy.noise import Noise
 from fedscreen.protocols.gain.ranking import BAND_BITS
@@ -42,7 +43,7 @@ def initiate(
     """For each model, this side's part in these rows. Weights and own parts are in bands."""
     precision = matrix.precision
     whole = words.encode(weights, _BITS - precision.value_bits)
-    scores = weighted_sum.initiate(session, held(matrix.values), whole, precision.word_bytes)
+    scores = weighted_sum.initiate(session, owned(matrix.values), whole, precision.word_bytes)
     is_filled = fetch(rows.mask, bool)
     parts = []
     for model, own in enumerate(own_parts):
@@ -59,7 +60,7 @@ def participate(
 ) -> list[Path]:
     """For each model, a file of this side's part in every position."""
     word_bytes = matrix.precision.word_bytes
-    scores = weighted_sum.participate(session, held(matrix.values), models, word_bytes)
+    scores = weighted_sum.participate(session, owned(matrix.values), models, word_bytes)
     is_filled = fetch(row_order.mask, bool)
     rows = row_order.rows()
     parts = []

@@ -6,7 +6,7 @@ its corner of the matrix (`hidden_matrix`). Both sides have already counted its 
 
 from collections.abc import Mapping, Sequence
 
-from fedscreen.mpc.private import Private, held
+from fedscreen.mpc.private import Private, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Shared
 from fedscreen.privacy import digits as ladder
@@ -22,7 +22,7 @@ from fedscreen.protocols.vif.entry import Demand, OwnFeatures, Vetted, whole_off
 class OnHiddenMatch:
     """A `Builder`."""
 
-    is_blind = True
+    participant_lacks_columns = True
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class OnHiddenMatch:
         """From what vetting found, with no message."""
         if chosen is None:
             return None
-        found = held(self._found)
+        found = owned(self._found)
         return TheirColumns(
             wanted={f: found.choices.columns[f] for f in chosen},
             digits={f: ladder.allowed(found.supports[f], self._row_order.count) for f in chosen},
@@ -71,5 +71,5 @@ class OnHiddenMatch:
             own=self._row_order.zero_padded(ours.matrix, filling.sources) if filling else None,
             offered=offered,
             layout=slotted,
-            choices=held(self._found).choices.only(filling.chosen) if filling else None,
+            choices=owned(self._found).choices.only(filling.chosen) if filling else None,
         )

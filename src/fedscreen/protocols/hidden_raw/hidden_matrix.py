@@ -30,7 +30,7 @@ from fedscreen.mpc import masked_gram, tallies
 from fedscreen.mpc.blocks import Matrix
 from fedscreen.mpc.flags import times_flags
 from fedscreen.mpc.oblivious import TRANSFERS
-from fedscreen.mpc.private import Private, derived, held
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import LIFT_BYTES, Arithmetic, Shared
 from fedscreen.mpc.tallies import Runs
@@ -126,7 +126,7 @@ def share(
     parts = _Parts(shapes, _patterns(session, shapes, strata))
 
     if strata is None:
-        ours = held(own)
+        ours = owned(own)
         mask = counts.row_order.mask_column()
         products = masked_gram.initiate(session, mask, parts.width, "Encrypted product")
     else:

@@ -19,7 +19,7 @@ from fedscreen.link.steps import Step
 from fedscreen.mpc import product, tallies
 from fedscreen.mpc.blocks import Matrix, Reader
 from fedscreen.mpc.comparison import Window, comparer_of
-from fedscreen.mpc.private import Private, derived, held
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.mpc.words import WordShares
@@ -178,9 +178,9 @@ class MomentTests:
             # Rungs above a quarter of the usual fraction would tell of an ordinary column.
             usual = self._rows / self._row_order.positions
             asked = (usual / 4 >= 4.0**-RUNGS) | (RUNGS[-1] == RUNGS)
-        margins = [held(test.of_fraction) for test in tests]
+        margins = [owned(test.of_fraction) for test in tests]
         fails = self._open_failures(PRECISION, margins, tests, asked, features)
-        return derived(fails, lambda f: np.where(held(asked) & ~f, 4.0**-RUNGS, 0).max(axis=1))
+        return derived(fails, lambda f: np.where(owned(asked) & ~f, 4.0**-RUNGS, 0).max(axis=1))
 
     def _sums(self, powers: Private[Matrix], count: int, each: int) -> Shared:
         """The sums over the match of the participant's powers, as count × each."""
@@ -211,7 +211,7 @@ class MomentTests:
         owners = np.concatenate([test.features for test in tests])
         asked = None
         if columns is not None:
-            asked = np.concatenate([held(test.asked) for test in tests])[:, None] & columns
+            asked = np.concatenate([owned(test.asked) for test in tests])[:, None] & columns
         with comparer.circuit(step):
             return comparer.open_any(comparer.negative(stacked, _WINDOW), asked, owners, features)
 

@@ -21,7 +21,7 @@ from fedscreen.link.channel import Message
 from fedscreen.link.steps import Step
 from fedscreen.mpc import bin_sums, tallies
 from fedscreen.mpc.comparison import comparer_of
-from fedscreen.mpc.private import Private, derived, held
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.product import COUNTS
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.tallies import Runs
@@ -166,7 +166,7 @@ class StratumCounts:
         self._deviation = deviation
         if ours is None:
             self.shapes = session.channel.receive(ParticipantCells).features
-            is_as_offered = [shape.is_text for shape in self.shapes] == list(held(texts))
+            is_as_offered = [shape.is_text for shape in self.shapes] == list(owned(texts))
             if not (is_as_offered and all(shape.is_sound() for shape in self.shapes)):
                 raise ProtocolError("the strata do not fit the features")
         else:
@@ -198,7 +198,7 @@ class StratumCounts:
         found = np.zeros(len(self.shapes), np.int64)
         for bit in reversed(range(_COVERAGE_BITS)):
             tried = found + (1 << bit)
-            limits = None if least is None else np.minimum(least[tried], held(self._nearly_all))
+            limits = None if least is None else np.minimum(least[tried], owned(self._nearly_all))
             is_under = tallies.are_under(self._session, COVERAGE, present, limits)
             if is_under is not None:
                 found = np.where(is_under, found, tried)
@@ -235,9 +235,9 @@ class StratumCounts:
             are_few = comparer.and_(*tallies.under(session, others, limits))
             lacks = comparer.open_any(are_few, asked, owners, len(features))
             is_there = comparer.not_(tallies.under(session, self._exact[strata[is_extreme]], 1))
-            asked = derived(asked, lambda asked: (asked & ~held(lacks)[owners])[is_extreme])
+            asked = derived(asked, lambda asked: (asked & ~owned(lacks)[owners])[is_extreme])
             has_extreme = comparer.open_any(is_there, asked, owners[is_extreme], len(features))
-        return derived(lacks, lambda lacks: (~lacks, held(has_extreme)))
+        return derived(lacks, lambda lacks: (~lacks, owned(has_extreme)))
 
     def pool(
         self, features: Sequence[int], least: Private[Ints]
@@ -261,24 +261,24 @@ class StratumCounts:
             is_rest = runs.is_last & np.array([shape.mixed > 0 for shape in shapes])[runs.owners]
             may_stand = (least > 0)[runs.owners] & ~is_rest
             alone = self._surely(least, np.maximum(absent, 1))
-            limits = np.where(may_stand, alone[runs.owners], 2 * held(self.rows))
+            limits = np.where(may_stand, alone[runs.owners], 2 * owned(self.rows))
         leaving = tallies.are_under(session, SMALL_LEVELS, table[:, 0], limits)
         table, pools = tallies.gather(session, table, runs, leaving)
 
         # Those that left become one level, or if that is small too they join the commonest.
         if leaving is not None:
-            limits = self._surely(held(least), np.bincount(runs.owners, leaving) + absent)
+            limits = self._surely(owned(least), np.bincount(runs.owners, leaving) + absent)
         is_small = tallies.are_under(session, SMALL_LEVELS, pools[:, 0], limits)
         among = None
         if leaving is not None:
             has_pool = np.isin(runs.owners, runs.owners[leaving])
-            among = ~leaving & has_pool & held(is_small)[runs.owners]
+            among = ~leaving & has_pool & owned(is_small)[runs.owners]
         commonest = tallies.largest(session, SMALL_LEVELS, table[:, 0], runs, among)
         into = None
         poolings = None
         if leaving is not None:
             is_first = leaving & (runs.running(leaving.astype(np.int64)) == 1)
-            into = np.where(held(is_small)[runs.owners], held(commonest), is_first)
+            into = np.where(owned(is_small)[runs.owners], owned(commonest), is_first)
             poolings = list(map(Pooling, runs.split(leaving), runs.split(into)))
         return poolings, tallies.pour(session, table, pools, runs, into)
 
@@ -288,13 +288,13 @@ class StratumCounts:
         counted = [(f, int(length) - 1) for f, length in enumerate(runs.lengths) if length > 1]
         counts = tallies.zeros(len(runs.owners))
         if counted and self.ours is None:
-            encryptor = bin_sums.Encryptor(self._session, [n for _, n in counted], REPLY_BYTES)
+            encryptor = bin_sums.ColumnHolder(self._session, [n for _, n in counted], REPLY_BYTES)
             mask = self.row_order.mask_column()
             counts[~runs.is_last] = encryptor.share(mask, COUNTS, STAGE)[:, 0]
         elif counted:
-            files = [bin_sums.Codes(held(self.ours)[f].path, n) for f, n in counted]
+            files = [bin_sums.Codes(owned(self.ours)[f].path, n) for f, n in counted]
             positions = self.row_order.positions
-            evaluator = bin_sums.Evaluator(self._session, files, positions, REPLY_BYTES, STAGE)
+            evaluator = bin_sums.BinHolder(self._session, files, positions, REPLY_BYTES, STAGE)
             counts[~runs.is_last] = evaluator.share(1, COUNTS)[:, 0]
         counts[runs.is_last] = self._all_rows() - runs.sums(counts)
         return counts

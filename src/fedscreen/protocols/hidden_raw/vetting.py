@@ -20,7 +20,7 @@ from fedscreen.config.limits import MAX_FEATURES
 from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import Message
 from fedscreen.mpc.blocks import Matrix, combined
-from fedscreen.mpc.private import Private, derived, held
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.privacy import digits, guards
 from fedscreen.protocols.hidden_raw import hidden_matrix
@@ -109,8 +109,8 @@ def vet(
     poolings, level_rows = counts.pool(texts, needed(texts))
     choices = None
     if least is not None:
-        pooled = dict(zip(texts, held(poolings), strict=True))
-        choices = _choices(counts, least, numbers, *held(answers), pooled)
+        pooled = dict(zip(texts, owned(poolings), strict=True))
+        choices = _choices(counts, least, numbers, *owned(answers), pooled)
 
     # Steps 2 and 3. A number with extreme values is tested both ways, and only one way is asked.
     tests = MomentTests(session, counts.row_order, counts.rows)
@@ -133,11 +133,11 @@ def vet(
     if choices is None or supports is None or fractions is None:
         return None
 
-    rows = held(counts.rows)
+    rows = owned(counts.rows)
     if 2 * sum(told.columns) >= rows:  # so many columns could leave a residual on a few rows
         supports[:] = 0
     unassessed: dict[int, Unassessed] = {}
-    for feature in (f for f in offered if f in held(least)):
+    for feature in (f for f in offered if f in owned(least)):
         if feature not in choices.columns:
             unassessed[feature] = "levels" if shapes[feature].is_text else "support"
         elif not fractions[feature]:

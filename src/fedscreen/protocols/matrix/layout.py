@@ -14,6 +14,8 @@ from fedscreen.config.settings import Role
 from fedscreen.mpc.blocks import Matrix
 from fedscreen.stats.vif import MAX_VIF, plain_vifs
 
+OWN_BLOCK = -1  # stands for all the initiator's columns, where its features need no numbers
+
 
 @dataclass(frozen=True)
 class Spread:

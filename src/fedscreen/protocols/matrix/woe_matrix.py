@@ -20,11 +20,11 @@ import numpy as np
 
 from fedscreen.arrays import Ints, Words
 from fedscreen.mpc import exact_product, lookup, product, top_bytes, words
-from fedscreen.mpc.bin_sums import Encryptor, End
+from fedscreen.mpc.bin_sums import BinSummer, ColumnHolder
 from fedscreen.mpc.blocks import Matrix, Reader, stacked
 from fedscreen.mpc.flags import SHIFT_BYTES, shifted_down
 from fedscreen.mpc.oblivious import TRANSFERS
-from fedscreen.mpc.private import Private, held
+from fedscreen.mpc.private import Private, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import LIFT_BYTES, Arithmetic, Shared
 from fedscreen.mpc.words import WordShares
@@ -59,7 +59,11 @@ class Precision:
 
     @classmethod
     def for_gain(cls, positions: int) -> "Precision":
-        """The root of a χ² then errs by about 1e-4. At worst, a correlation errs by 7e-5."""
+        """The root of a χ² is √positions times a correlation, so it errs by at most 2.2e-4.
+
+        The worst crowding multiplies a correlation's error by √(positions / 10), to 7e-5. Under
+        100,000 positions the error stays as it is there.
+        """
         return cls(positions, min(7e-7, 2.2e-4 / math.sqrt(positions)))
 
     @property
@@ -82,7 +86,7 @@ class Precision:
 
     @property
     def _noise(self) -> float:
-        """Each of five roundings may add this, as 1/√5 is 0.45."""
+        """Five independent roundings of words on the link may each add this, as 1/√5 is 0.45."""
         return 0.45 * self.error * 2.0**self.value_bits
 
 
@@ -92,7 +96,7 @@ class WoeShares:
 
     cross: Shared  # against the initiator's columns
     corner: Shared  # against its own
-    values: Matrix | None  # if kept: words at `precision.value_bits`, every row's WOE with no mask
+    values: Matrix | None  # if kept: shares of the WOE at every position, matched or not
     table_columns: list[int]  # the feature in each column of `values`
     precision: Precision
 
@@ -101,7 +105,7 @@ def share(
     session: Session,
     row_order: RowOrder,
     *,
-    end: End,
+    end: BinSummer,
     tables: Private[Mapping[int, WoeTable]],
     own: Private[Matrix],
     offered: Layout,
@@ -122,20 +126,20 @@ def share(
 
     # Steps 1 and 2.
     weights: Private[list[Ints]] = None
-    if isinstance(end, Encryptor):
-        weights = _rounded(held(tables), end.sizes)
+    if isinstance(end, ColumnHolder):
+        weights = _rounded(owned(tables), end.sizes)
         shift = precision.value_bits - _WEIGHT_BITS
         entries = [(weights[feature] << shift).view(np.uint64) for feature in order]
         found = lookup.initiate(session, row_order.mask_column(), entries, sizes, keeps_values)
-        in_words = Reader(held(own).shape, partial(_read_words, held(own), precision.value_bits))
-        columns = stacked([in_words, found.masked])
+        in_words = Reader(owned(own).shape, partial(_read_words, owned(own), precision.value_bits))
+        columns = stacked([in_words, found.on_match])
         sums = end.share(columns, precision.sums, "Encrypted product", needs)
     else:
         files = [end.files[feature] for feature in order]
         found = lookup.participate(session, files, row_order.positions, sizes, keeps_values)
         nothing = np.broadcast_to(np.uint64(0), (split, row_order.positions))
         sums = end.share(
-            split + len(order), precision.sums, stacked([nothing, found.masked]), needs
+            split + len(order), precision.sums, stacked([nothing, found.on_match]), needs
         )
 
     # Step 3, which gives all columns × slots.
@@ -155,7 +159,7 @@ def share(
     return WoeShares(
         cross=both[:, :split],
         corner=both[:, split:],
-        values=found.unmasked,
+        values=found.on_all_rows,
         table_columns=order,
         precision=precision,
     )

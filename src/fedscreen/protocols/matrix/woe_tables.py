@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscreen.arrays import Floats, Ints
-from fedscreen.mpc.bin_sums import End
+from fedscreen.mpc.bin_sums import BinSummer
 from fedscreen.mpc.private import Private
 from fedscreen.privacy import promise
 from fedscreen.stats.divergence import Histogram
@@ -56,7 +56,7 @@ class WoeTable:
 class WoeFeatures:
     """By position in the offer. Only the initiator has tables, and only the participant codes."""
 
-    end: End
+    end: BinSummer
     tables: Private[Mapping[int, WoeTable]]
 
     @property

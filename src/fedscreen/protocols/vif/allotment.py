@@ -49,7 +49,9 @@ class Allotment:
         """From the widths of our features that enter, to those of the slots that hold them."""
         if self._ours is None:
             return own
-        return self._ours.filled(self._own_counts(self._ours, own) or {}, own)
+        counts = self._own_counts(self._ours, own)
+        assert counts is not None, "only what `fits` may enter"
+        return self._ours.filled(counts, own)
 
     def their_counts(self, own_columns: int, chosen: Collection[int]) -> dict[Kind, int] | None:
         """The participant's slots of each kind, or None if its chosen features do not fit."""

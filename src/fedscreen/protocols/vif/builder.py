@@ -30,7 +30,7 @@ class TheirColumns:
 
     wanted: Mapping[int, Bools]  # which columns of each one's slot hold something
     digits: Mapping[int, int]  # to which each one's VIFs may open
-    leverage_bits: int  # of its 30th highest leverage, for `lone_rows`
+    leverage_bits: int  # of its 30th highest leverage, or an estimate of that, for `lone_rows`
     # The local VIFs past which each one loses its second and its third digit.
     edges: Mapping[int, Sequence[float]] = field(default_factory=dict)
     error: float = 0  # that rounding can leave in the worst correlation
@@ -54,7 +54,7 @@ class Builder(Protocol):
         """The public bound on the rows of the match."""
 
     @property
-    def is_blind(self) -> bool:
+    def participant_lacks_columns(self) -> bool:
         """Whether the participant lacks the match or the WOE, and so its own columns."""
 
     @property

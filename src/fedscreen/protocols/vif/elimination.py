@@ -1,8 +1,10 @@
 """Stepwise elimination by VIF, on a correlation matrix that stays in shares.
 
-It decides as `stats.stepwise.eliminate` does in the clear. The exactly collinear features go first.
-Then the feature with the worst VIF goes, until none is over the limit. Its companion is the feature
-whose VIF falls most when it has gone. With a label, the companion goes instead if its IV is lower.
+The exactly collinear features go first. Then the feature with the worst VIF goes, until none is
+over the limit. Its companion is the feature whose VIF falls most when it has gone. With a label,
+the companion goes instead if its IV is lower. That is `stats.stepwise.eliminate`, but for two
+guards. VIFs over a clamp tie, and their companions go by `sweep.traces`. And `lone_rows` may put an
+own VIF in place of a joint one, or count a nearly dependent own column as dependent.
 
 `sweep` gives shares of each feature's log GVIF, the log determinant of its block of the inverse.
 Its log VIF is that over df, its number of independent columns. In each round:
@@ -34,7 +36,7 @@ from fedscreen.link.channel import Message
 from fedscreen.link.steps import Step
 from fedscreen.mpc.comparison import Window, comparer_of
 from fedscreen.mpc.picking import Choice
-from fedscreen.mpc.private import Private, derived, held
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.privacy import digits as ladder
@@ -43,7 +45,7 @@ from fedscreen.protocols.vif import sweep
 from fedscreen.protocols.vif.lone_rows import LoneRows
 from fedscreen.protocols.vif.sweep import SharedSweep, SweepState
 from fedscreen.stats.stepwise import TIE, Collinearity, Elimination, VifRules, VifStep
-from fedscreen.stats.vif import COMPANION_STEP, DEPENDENT, MAX_VIF, is_collinear
+from fedscreen.stats.vif import COMPANION_STEP, MAX_VIF, is_collinear
 
 LONE_ROWS = Step(
     "lone rows", "participant", "which VIFs that rest on one row are hardly raised", ("vif",)
@@ -96,8 +98,8 @@ class PrivateRules:
     digits: dict[int, int]  # to which each feature's VIFs open
     ceiling: float  # a VIF above it opens only as over
     lone_rows: LoneRows | None
-    dependent: float = DEPENDENT
-    columns: Bools | None = None  # of the matrix, those that belong to a feature; by default all
+    dependent: float  # τ in the test of dependence
+    columns: Bools  # of the matrix, those that belong to a feature
     edges: Mapping[int, Sequence[float]] = field(default_factory=dict)  # see `digits.edges`
 
 
@@ -109,13 +111,12 @@ def select(
     ours: Private[PrivateRules],
 ) -> Private[Collinearity]:
     """The drops and the rounded VIFs. The local ones are only the participant's, if any."""
-    ours = ours and replace(ours, digits=dict(ours.digits))  # a local VIF can lower them
+    # Both passes share this copy of the digits, since a high local VIF lowers the joint one's too.
+    ours = ours and replace(ours, digits=dict(ours.digits))
     local = None
     if public.opens_local_vifs:
         split = layout.width("initiator")
-        of_corner = ours and replace(
-            ours, lone_rows=None, columns=derived(ours.columns, lambda columns: columns[split:])
-        )
+        of_corner = ours and replace(ours, lone_rows=None, columns=ours.columns[split:])
         corner = matrix[split:, split:]
         local = _SharedVifs(session, corner, layout.blocks("participant"), public, of_corner).vifs()
 
@@ -123,11 +124,11 @@ def select(
     joint = _SharedVifs(session, matrix, layout.blocks(), public, ours, schedule.likely_removals)
     found = joint.eliminate(schedule)
     return ours and Collinearity(
-        held(found),
+        owned(found),
         local or {},
         digits=ours.digits,
         ceiling=math.floor(ours.ceiling),
-        own_stood_in=frozenset(held(joint.leader).own_stood_in),
+        own_stood_in=frozenset(owned(joint.leader).own_stood_in),
     )
 
 
@@ -153,7 +154,7 @@ def ends_after(session: Session, rounds: int, goes_on: Private[bool]) -> bool:
     if rounds < LEAST_ROUNDS or rounds.bit_count() > 1:
         return False
     if session.initiating:
-        session.channel.send(InitiatorGoesOn(held(goes_on)))
+        session.channel.send(InitiatorGoesOn(owned(goes_on)))
         return not goes_on
     return not session.channel.receive(InitiatorGoesOn).goes_on
 
@@ -198,9 +199,9 @@ class _SharedVifs:
             for digits in range(1, len(ladder.SUPPORTS) + 1):
                 is_under = self._open_under(logs, leader and leader.edges_past(digits))
                 if leader:
-                    leader.lower_digits(~held(is_under), digits)
+                    leader.lower_digits(~owned(is_under), digits)
         opened = self._open_digits(logs, leader and leader.digits_where(leader.is_sound))
-        return leader and leader.by_feature(held(opened), leader.is_sound, leader.is_wanted)
+        return leader and leader.by_feature(owned(opened), leader.is_sound, leader.is_wanted)
 
     def eliminate(self, schedule: Schedule) -> Private[Elimination]:
         """Drop the worst until none is over the limit."""
@@ -237,7 +238,7 @@ class _SharedVifs:
 
             # 4. Open its companion. If that is to go instead, the removal is undone.
             companion = self._open_companion(falls, picked[:-1], traces - self._sweep.traces())
-            is_final = leader and leader.end_round(held(companion))
+            is_final = leader and leader.end_round(owned(companion))
             is_undone = leader and leader.undone is not None
             if self._public.may_undo:
                 self._sweep.settle(is_undone, is_final)
@@ -248,7 +249,7 @@ class _SharedVifs:
 
         everything = Shared.concatenate([first_logs, logs, *logs_at_drop])
         opened = self._open_digits(everything, leader and leader.digits_at_end(len(logs_at_drop)))
-        return leader and leader.result(held(opened))
+        return leader and leader.result(owned(opened))
 
     def _log_determinants(self, is_wanted: Private[bool]) -> Shared:
         """The log GVIFs, with the initiator's own wherever one person could make the difference."""
@@ -256,11 +257,11 @@ class _SharedVifs:
         joint = self._sweep.log_determinants(is_wanted)
         own = edges = is_joint = None
         if leader:
-            own, edges = leader.own_determinants(held(is_wanted))
+            own, edges = leader.own_determinants(owned(is_wanted))
         is_own = self._comparer.open_negative(LONE_ROWS, joint.minus(edges), _DETERMINANTS)
         if leader:
-            is_joint = ~held(is_own)
-            own = np.where(is_joint, 0, held(own))
+            is_joint = ~owned(is_own)
+            own = np.where(is_joint, 0, owned(own))
             leader.own_stood_in.update(leader.features[~is_joint].tolist())
         return self._arithmetic.keep_rows(joint, is_joint).plus(own)
 
@@ -283,13 +284,13 @@ class _SharedVifs:
 
     def _open_digits(self, logs: Shared, digits: Private[Ints]) -> Private[Floats]:
         """Each VIF to its digits, or infinity if it is over. Nothing opens where they are 0."""
-        ceilings = self.leader and np.where(held(digits), self.leader.rules.ceiling, np.inf)
+        ceilings = self.leader and np.where(owned(digits), self.leader.rules.ceiling, np.inf)
         is_under = self._open_under(logs, ceilings)
-        search = derived(is_under, lambda is_under: ladder.Bisection(held(digits), ~is_under))
+        search = derived(is_under, lambda is_under: ladder.Bisection(owned(digits), ~is_under))
         for stride in ladder.strides(self._public.highest_ceiling):
             is_under = self._open_under(logs, search and search.edges(stride))
             if search:
-                search.climb(stride, ~held(is_under))
+                search.climb(stride, ~owned(is_under))
         return search and search.vifs()
 
 
@@ -322,9 +323,7 @@ class _Leader:
 
         widths = [len(block) for block in blocks.values()]
         self._order = np.concatenate(list(blocks.values()))
-        self._is_real = wanted = np.repeat(self.is_wanted, widths)
-        if rules.columns is not None:
-            self._is_real = wanted = wanted & rules.columns[self._order]
+        self._is_real = wanted = np.repeat(self.is_wanted, widths) & rules.columns[self._order]
         if lone := rules.lone_rows:
             follows_theirs = np.logical_or.accumulate(self._order >= len(lone.gram))
             wanted = wanted & ~(follows_theirs & np.isin(self._order, lone.nearly_dependent()))
@@ -332,7 +331,10 @@ class _Leader:
         self.state = SweepState(widths, wanted, rules.dependent, clamps)
 
     def note_dependencies(self) -> None:
-        """Once the columns are swept in. A sound feature is wanted and not exactly collinear."""
+        """Sets `df` and `is_sound`, once the columns are swept in.
+
+        A sound feature is wanted and not exactly collinear.
+        """
         self.df = self.state.count(self.state.live)
         widths = np.maximum(self.state.count(self._is_real), 1)
         self.is_sound = ~np.array(list(map(is_collinear, self.df, widths)))
@@ -345,7 +347,7 @@ class _Leader:
         edges = np.full(len(self.features), -_FAR_DETERMINANT, float)
         if lone := self.rules.lone_rows:
             live = self.state.live[np.argsort(self._order)][: len(lone.gram)]
-            for feature, (value, allowance) in lone.bounds(live).items():
+            for feature, (value, allowance) in lone.update_bounds(live).items():
                 own[self.features == feature] = value
                 if is_wanted:
                     edges[self.features == feature] = value + allowance
@@ -469,9 +471,9 @@ class _Leader:
         return self._is_live()
 
 
-def traffic(widths: Sequence[int], rounds: int) -> int:
+def traffic(widths: Sequence[int], rounds: int, may_undo: bool = False) -> int:
     """About the bytes in both directions, with this many rounds. With none, only the first VIFs."""
-    schedule = Schedule.of(widths)
+    schedule = Schedule.of(widths, may_undo)
     count = len(widths)
     rounds = min(rounds, schedule.most_rounds)
     likely_removals = schedule.likely_removals if rounds else 0

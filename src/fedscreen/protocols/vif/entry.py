@@ -3,7 +3,7 @@
 A feature enters if it passed the tests on it alone, if enough rows support it, and if there is
 room, which the strongest get. Which ones passed can show the labels, the dates or the match. So
 wherever one of those is secret, the participant brings its whole offer, and those that failed are
-only cover. `regression` alone cannot hide them.
+only decoys. `regression` alone cannot hide them.
 
 Features have two numberings. In a `Layout` and in the rules, the participant's follow the
 initiator's. In everything else here they go by their index in the offer.

@@ -35,7 +35,7 @@ class ParticipantDigits(Message, frozen=True):
 class OnKnownMatch:
     """A `Builder`."""
 
-    is_blind = False
+    participant_lacks_columns = False
     widest = None
 
     def __init__(

@@ -11,14 +11,14 @@ from dataclasses import replace
 import numpy as np
 
 from fedscreen.mpc import blocks
-from fedscreen.mpc.private import Private, held
+from fedscreen.mpc.private import Private, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.privacy import digits as ladder
 from fedscreen.privacy import guards
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import woe_matrix
-from fedscreen.protocols.matrix.layout import Columns, Layout
+from fedscreen.protocols.matrix.layout import OWN_BLOCK, Columns, Layout
 from fedscreen.protocols.matrix.woe_matrix import Precision
 from fedscreen.protocols.matrix.woe_tables import WoeFeatures
 from fedscreen.protocols.vif import lone_rows, pivots
@@ -29,7 +29,7 @@ from fedscreen.protocols.vif.entry import Demand, Vetted
 class OnWoe:
     """A `Builder`."""
 
-    is_blind = True
+    participant_lacks_columns = True
 
     def __init__(
         self, session: Session, row_order: RowOrder, offered: WoeFeatures, demand: Private[Demand]
@@ -41,7 +41,7 @@ class OnWoe:
         self.widest = dict.fromkeys(range(demand.first_offered), 1) if demand else None
         self.vetted = Vetted([1] * len(offered.sizes))
         if demand:
-            tables = held(offered.tables)
+            tables = owned(offered.tables)
             needs = demand.supports.items()
             rare = [f for f, least in needs if f not in tables or tables[f].support < least]
             self.vetted = replace(self.vetted, unfit=dict.fromkeys(rare, "support"))
@@ -52,9 +52,10 @@ class OnWoe:
         """From the tables of WOE, with no message."""
         if chosen is None:
             return None
-        tables = {f: held(self._offered.tables)[f] for f in chosen}
+        tables = {f: owned(self._offered.tables)[f] for f in chosen}
         supports = {f: table.effective_support for f, table in tables.items()}
         # No row's leverage is known, so it is taken as that of each feature's furthest bin at once.
+        # That assumes uncorrelated features, so it is an estimate and no bound.
         leverage = sum(float(np.max(table.woes**2)) for table in tables.values())
         return TheirColumns(
             wanted={f: np.ones(1, bool) for f in chosen},
@@ -77,8 +78,8 @@ class OnWoe:
         if filling:
             constant = blocks.combined(rows.mask_column(), np.array([[rows.count**-0.5]]))
             own = blocks.stacked([rows.zero_padded(ours.matrix, filling.sources), constant])
-            tables = {f: held(self._offered.tables)[f] for f in filling.chosen}
-        with_constant = {-1: offered.width("initiator") + 1}
+            tables = {f: owned(self._offered.tables)[f] for f in filling.chosen}
+        with_constant = {OWN_BLOCK: offered.width("initiator") + 1}
         shares = woe_matrix.share(
             session,
             rows,

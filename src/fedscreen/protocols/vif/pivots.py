@@ -20,7 +20,7 @@ from fedscreen.crypto.garbling import Wires
 from fedscreen.crypto.randomness import Stream
 from fedscreen.link.steps import Step
 from fedscreen.mpc.comparison import comparer_of
-from fedscreen.mpc.private import Private, derived, held
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import FRACTION_BITS, Arithmetic, Factor, Shared, impossible
 
@@ -76,7 +76,7 @@ class Blinded:
         """log |p| where the pivot opened. Elsewhere it is -log ρ², within ±12."""
         if self._blinds is not None:
             return Shared.of(-2 * np.log(self._blinds))
-        return Shared.of(np.nan_to_num(np.log(held(self._opened))))
+        return Shared.of(np.nan_to_num(np.log(owned(self._opened))))
 
     def over_roots(self, are_large: bool) -> Shared:
         """Each row, without its pivot, over √|p| where that opened, and zero elsewhere."""

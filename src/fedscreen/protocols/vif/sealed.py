@@ -1,4 +1,4 @@
-"""The `sealed` method: select on exact VIFs in shares, and open only the digits that nobody moves.
+"""The `sealed` method: select on exact VIFs in shares, and open only their first digits.
 
 With R the correlation matrix of both sides' columns, the VIF of column j is (R⁻¹)ⱼⱼ. Neither side
 ever has R.
@@ -13,6 +13,9 @@ ever has R.
 
 The initiator learns the drops, their companions and the rounded VIFs. The participant learns the
 slots, and the number of rounds padded to a power of two.
+
+R has no noise. One person rarely changes a digit or a drop, but can at a boundary, so those are
+guarded by rules of thumb and are outside `privacy.promise`.
 """
 
 import math
@@ -27,12 +30,12 @@ from fedscreen.arrays import Floats
 from fedscreen.config.limits import MAX_SEALED_COLUMNS
 from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import Message
-from fedscreen.mpc.private import held
+from fedscreen.mpc.private import owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Shared
 from fedscreen.privacy import digits as ladder
 from fedscreen.protocols.matrix import slots
-from fedscreen.protocols.matrix.layout import Layout, Spread
+from fedscreen.protocols.matrix.layout import OWN_BLOCK, Layout, Spread
 from fedscreen.protocols.matrix.slots import Kind, Slots
 from fedscreen.protocols.vif import elimination, entry, in_the_open, lone_rows
 from fedscreen.protocols.vif.allotment import Allotment
@@ -74,7 +77,7 @@ class Terms:
             clamps=self.clamps,
             may_undo=self.has_label,
             opens_local_vifs=self.admission.is_passing_secret,
-            tests_edges=builder.is_blind,
+            tests_edges=builder.participant_lacks_columns,
         )
 
 
@@ -84,7 +87,7 @@ def initiate(
     """Assess the features that passed, as far as they enter, and drop the collinear ones."""
     admission = terms.admission
     channel = session.channel
-    first = demand.first_offered
+    first_offered = demand.first_offered
     room = admission.room(ours.rows)
 
     # 1. Choose the features, and announce their slots.
@@ -98,28 +101,31 @@ def initiate(
         return in_the_open.in_the_clear(entered.columns.gram, layout, entered.rules), entered
     if not admission.takes_whole_offer:  # so it brings fewer than the candidates
         allotment = Allotment(layout, room, is_whole_offer=False, widest=None)
-    counts = allotment.their_counts(sum(own_slots.values()), entered.rules.passed) or {}
+    counts = allotment.their_counts(sum(own_slots.values()), entered.rules.passed)
+    assert counts is not None, "`choose` took only what fits"
     are_kept = tuple(f in layout.keep for f in own_slots)
     channel.send(InitiatorBlocks(tuple(own_slots.values()), are_kept, tuple(counts.values())))
-    chosen = [f - first for f in layout.participant if f in entered.rules.passed]
-    offered, slotted = _for_builder(replace(layout, initiator=own_slots), first, counts, chosen)
-    joint = Layout(own_slots, shifted(slotted.participant, first), layout.keep)
+    chosen = [f - first_offered for f in layout.participant if f in entered.rules.passed]
+    offered, slotted = _for_builder(
+        replace(layout, initiator=own_slots), first_offered, counts, chosen
+    )
+    joint = Layout(own_slots, shifted(slotted.participant, first_offered), layout.keep)
 
     # 2. Work out what may open.
     spread = entered.columns.spread(lone_rows.ROWS_PER_COLUMN * len(entered.columns.gram))
-    theirs = held(builder.describe(entered.columns, offered, chosen))
+    theirs = owned(builder.describe(entered.columns, offered, chosen))
     sources = _sources(layout, joint)
-    private = _private_rules(entered, joint, sources, spread, theirs, first, ours.rows)
+    private = _private_rules(entered, joint, sources, spread, theirs, first_offered, ours.rows)
 
     # 3. Build the matrix in shares.
     cross, corner = builder.share(entered.columns, offered, slotted, Filling(chosen, sources))
-    matrix = _joined(held(private.lone_rows).gram, cross, corner)
+    matrix = _joined(owned(private.lone_rows).gram, cross, corner)
 
     # 4. Drop and open.
     public = terms.for_elimination(builder)
-    found = held(elimination.select(session, matrix, joint, public, private))
+    found = owned(elimination.select(session, matrix, joint, public, private))
     own = rounded_local_vifs(layout, "initiator", entered.columns, private.digits, private.ceiling)
-    local = {**own, **shifted(theirs.local_vifs, first), **found.local}
+    local = {**own, **shifted(theirs.local_vifs, first_offered), **found.local}
     return replace(found, local=local), entered
 
 
@@ -129,36 +135,40 @@ def participate(session: Session, terms: Terms, builder: Builder, ours: OwnFeatu
     layout, columns = entry.hear(session.channel, terms.admission, ours, builder.vetted)
     if not layout.participant:
         return
-    first = layout.width("initiator")
+    their_columns = layout.width("initiator")  # our features are numbered on from here
     blocks = session.channel.receive(InitiatorBlocks)
     kinds = Slots(layout.participant, layout.keep).kinds
     counts = dict(zip(kinds, blocks.slots, strict=False))
     if (
-        sum(blocks.widths) != first
+        sum(blocks.widths) != their_columns
         or len(blocks.keep) != len(blocks.widths)
         or len(blocks.slots) != len(kinds)
-        or not 0 < slots.columns(counts) <= terms.admission.room(ours.rows).together - first
+        or not 0 < slots.columns(counts) <= terms.admission.room(ours.rows).together - their_columns
     ):
         raise ProtocolError("the initiator's columns are not as announced")
-    offered, slotted = _for_builder(layout, first, counts, chosen=())
+    offered, slotted = _for_builder(layout, their_columns, counts, chosen=())
     keep = {*layout.keep, *(slot for slot, is_kept in enumerate(blocks.keep) if is_kept)}
-    joint = Layout(dict(enumerate(blocks.widths)), shifted(slotted.participant, first), keep)
+    joint = Layout(
+        dict(enumerate(blocks.widths)), shifted(slotted.participant, their_columns), keep
+    )
 
     # 2 and 3. Describe our columns, and build the matrix in shares.
     builder.describe(columns, offered, None)
     cross, corner = builder.share(columns, offered, slotted, None)
-    matrix = _joined(np.zeros((first, first)), cross, corner)
+    matrix = _joined(np.zeros((their_columns, their_columns)), cross, corner)
 
     # 4. Drop and open.
     elimination.select(session, matrix, joint, terms.for_elimination(builder), None)
 
 
 def _for_builder(
-    layout: Layout, first: int, counts: Mapping[Kind, int], chosen: Collection[int]
+    layout: Layout, first_offered: int, counts: Mapping[Kind, int], chosen: Collection[int]
 ) -> tuple[Layout, Layout]:
     """What the participant brings, and its slots, by index in the offer. Ours are one block."""
-    keep = {f - first for f in layout.keep if f >= first}
-    offered = Layout({-1: layout.width("initiator")}, shifted(layout.participant, -first), keep)
+    keep = {f - first_offered for f in layout.keep if f >= first_offered}
+    offered = Layout(
+        {OWN_BLOCK: layout.width("initiator")}, shifted(layout.participant, -first_offered), keep
+    )
     in_slots = Slots(offered.participant, keep).filled(counts, chosen)
     return offered, replace(offered, participant=in_slots)
 
@@ -179,7 +189,7 @@ def _private_rules(
     sources: list[int],
     spread: Spread,
     theirs: TheirColumns,
-    first: int,
+    first_offered: int,
     rows: int,
 ) -> PrivateRules:
     own = entered.layout.initiator
@@ -199,17 +209,17 @@ def _private_rules(
         dependent=dependent,
     )
     their_wanted = [
-        theirs.wanted.get(f - first, np.zeros(width, bool))
+        theirs.wanted.get(f - first_offered, np.zeros(width, bool))
         for f, width in joint.participant.items()
     ]
     return PrivateRules(
         selection=entered.rules,
-        digits=own_digits | shifted(theirs.digits, first),
+        digits=own_digits | shifted(theirs.digits, first_offered),
         ceiling=ceiling,
         lone_rows=lone,
         dependent=dependent,
         columns=np.concatenate([np.greater_equal(sources, 0), *their_wanted]),
-        edges=shifted(theirs.edges, first),
+        edges=shifted(theirs.edges, first_offered),
     )
 
 
@@ -222,7 +232,7 @@ def _joined(own_corner: Floats, cross: Shared, their_corner: Shared) -> Shared:
 
 def traffic(
     offered: Layout,
-    admission: Admission,
+    terms: Terms,
     counts_bins: bool,
     of_builder: Callable[[Layout, bool], int],
 ) -> tuple[int, int]:
@@ -236,8 +246,8 @@ def traffic(
         theirs = list(likely.participant.values())
         if not theirs:
             return 0
-        local = elimination.traffic(theirs, 0) if admission.is_passing_secret else 0
-        joint = elimination.traffic([*likely.initiator.values(), *theirs], rounds)
+        local = elimination.traffic(theirs, 0) if terms.admission.is_passing_secret else 0
+        joint = elimination.traffic([*likely.initiator.values(), *theirs], rounds, terms.has_label)
         return of_builder(likely, rounds > elimination.LEAST_ROUNDS) + local + joint
 
     fewest = slots.LEAST_NARROW if counts_bins else MAX_SEALED_COLUMNS

@@ -14,8 +14,9 @@ A step with v = 0 changes nothing, and the initiator holds one factor of v (`piv
 skip a column, or remove none, and the participant sees every step alike and learns nothing.
 
 The initiator learns which columns are dependent, the other pivots under a blind, and which VIFs are
-over a clamp. A VIF's pivot opens in every round, so its blinds would average out. One over a clamp
-is therefore replaced, before it opens, by a number that the initiator chose.
+over a clamp. A VIF's pivot opens in every round under a fresh blind, so after r rounds a steady one
+is known to about a factor of 2^(3.3/√r). Of a VIF over the ceiling not even that may open, so it
+is first replaced by a number that the initiator chose.
 """
 
 from collections.abc import Sequence
@@ -29,7 +30,7 @@ from fedscreen.mpc import triple
 from fedscreen.mpc.comparison import Window, comparer_of
 from fedscreen.mpc.oblivious import TRANSFERS
 from fedscreen.mpc.picking import Choice
-from fedscreen.mpc.private import Private, derived, held
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import FRACTION_BITS, Arithmetic, Shared, impossible
 from fedscreen.protocols.matrix.layout import ranges
@@ -65,6 +66,8 @@ class SweepState:
         self.wanted = wanted  # the columns to sweep in
         self.dependent = dependent  # τ in the test of dependence
         self.clamps = clamps
+        # What stands for a VIF over each. One that is over only the ceiling stays under the limit.
+        self.stand_ins = np.minimum(_JUST_OVER * clamps, [clamps.mean(), np.inf])
         self.live = np.zeros(len(wanted), bool)  # the columns that are swept in now
         self.is_over = np.zeros(len(widths), bool)  # the features whose VIF is over a clamp
         self.removal_counts: list[bool] = []  # for each removal, unless it was undone
@@ -145,13 +148,13 @@ class SharedSweep:
         unscaled[k] -= one[0]
         blinded.load(unscaled.reshape(1, -1))
 
-        # 2. Test p/τ > 1 + ‖β‖². A skipped column's weight is too small to tip that. The
-        # initiator makes the test fail for a column that it does not want.
+        # 2. The column is independent if p > τ·(1 + ‖β‖²), where τ is `dependent`: rounding moves p
+        # in proportion to that sum. The initiator makes the test fail for an unwanted one.
         squares = arithmetic.squares(column[:k])
         self._squared_weights[self._feature_of[k], :k] += squares
         shortfall = one + arithmetic.truncate(squares.sum(0).reshape(1))
         shortfall -= arithmetic.scale(pivot, self._over_tau)
-        tests = shortfall + arithmetic.constant([0, _FAR, -_FAR])  # the last two detect damage
+        tests = shortfall + arithmetic.constant([0, _FAR, -_FAR])  # the last two have known answers
         tests = tests.plus(state and [0 if state.wanted[k] else _FAR, 0, 0])
         with self._comparer.circuit(DEPENDENCE):
             wires = self._comparer.negative(tests, _MARGINS)
@@ -160,8 +163,8 @@ class SharedSweep:
             # 3. Only if it passed does the blinded pivot open, and v differ from zero.
             opened = blinded.open(wires[:1], derived(answers, lambda answers: answers[:1]))
         if state:
-            state.live[k], is_far_below, is_not_far_above = held(answers)
-            if is_far_below or not is_not_far_above or held(opened)[0] > _LARGEST_BLINDED:
+            state.live[k], is_far_below, is_not_far_above = owned(answers)
+            if is_far_below or not is_not_far_above or owned(opened)[0] > _LARGEST_BLINDED:
                 raise impossible()
         self._record(blinded.over_roots(are_large=False)[0], sign=1)
 
@@ -208,7 +211,7 @@ class SharedSweep:
         return self._arithmetic.truncate(weights)
 
     def traces(self) -> Shared:
-        """The trace of each feature's block of the inverse.
+        """The trace of each feature's block of the inverse, as of the last `log_determinants`.
 
         A removal lowers it in proportion to the removed column's squared weights on that feature.
         """
@@ -259,13 +262,13 @@ class SharedSweep:
         features = self._feature_of[columns]
         is_single = np.bincount(self._feature_of)[features] == 1
         asked = state and (state.live[columns] & is_single & bool(is_wanted))[:, None]
-        edges = state and np.where(held(asked), state.clamps, _FAR)
+        edges = state and np.where(owned(asked), state.clamps, _FAR)
         excess = Shared.concatenate([vifs] * _CLAMPS).minus(edges)
         are_under = self._comparer.open_negative(VIFS_OVER, excess, _VIFS)
         stand_ins = is_real = None
         if state:
-            are_over = ~held(are_under) & held(asked)
-            stand_ins = _JUST_OVER * np.max(are_over * state.clamps, axis=1, keepdims=True)
+            are_over = ~owned(are_under) & owned(asked)
+            stand_ins = np.max(are_over * state.stand_ins, axis=1, keepdims=True)
             is_real = ~are_over.any(axis=1)
             if is_wanted:
                 state.is_over[features] = ~is_real
