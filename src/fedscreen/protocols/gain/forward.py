@@ -34,7 +34,7 @@ from fedscreen.mpc.oblivious import TRANSFERS
 from fedscreen.mpc.picking import Choice
 from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
-from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.mpc.shares import Arithmetic, Shared, impossible
 from fedscreen.protocols.vif.elimination import ends_after
 from fedscreen.protocols.vif.pivots import BLINDED_PIVOTS, Roots
 
@@ -149,6 +149,8 @@ class Forward:
         added = rounding.two_digits(session, STATISTICS, chi2s, _FINEST_CHI2, has_entered)
         if found:
             found.added = owned(added)[: len(found.order)]
+            if (found.added < 0).any():
+                raise impossible()
         return found
 
     def coefficients(self, size: Private[int], scales: Private[Floats]) -> Private[Floats]:
