@@ -16,7 +16,7 @@ def show_every_digit(monkeypatch):
 
 
 def let_one_row_decide(monkeypatch):
-    monkeypatch.setattr(lone_rows.LoneRows, "bounds", lambda self, live: {})
+    monkeypatch.setattr(lone_rows.LoneRows, "update_bounds", lambda self, live: {})
     monkeypatch.setattr(lone_rows.LoneRows, "nearly_dependent", lambda self: [])
 
 

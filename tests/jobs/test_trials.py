@@ -131,7 +131,13 @@ def shows_a_gain_beyond_the_match(seed, coverage):
     for name, codes in enumerate(rng.integers(0, 30, (200, 3000))):
         totals = np.array([np.bincount(codes[fits & own], minlength=30) for own in (~y, y)])
         deciles = totals.reshape(2, 10, 3).sum(axis=2)
-        if min(chance.no_relation(*totals), chance.no_relation(*deciles)) > 0.1:
+        if (
+            min(
+                chance.no_relation(*totals, np.zeros(30)),
+                chance.no_relation(*deciles, np.zeros(10)),
+            )
+            > 0.1
+        ):
             continue  # it fails the test for noise, and binning them all would be slow
         counts = FineCounts(
             rule="cuts",
