@@ -15,7 +15,7 @@ from fedscreen.errors import GIVES_ROWS_AWAY, POOLING_ONLY
 from fedscreen.privacy import promise
 from fedscreen.privacy.disclosure import LEARNT
 from fedscreen.report.table import Field, Row, Style, Table, field, noisy
-from fedscreen.report.words import Voice, Word, Words, joined, notes_cell, say
+from fedscreen.report.words import Voice, Word, Words, joined, notes_cell, printable, say
 from fedscreen.results.records import OMISSIONS, Bin, Drift, Feature, Finished
 
 NAME = field("name", "Feature")
@@ -110,7 +110,8 @@ class Report(ABC):
 
     @cached_property
     def sentences(self) -> list[str]:
-        return [joined(self.voice, *self.headline()), *self.details(), *self._caveats()]
+        headline = joined(self.voice, *self._absent(), *self.headline())
+        return [headline, *self.details(), *self._caveats()]
 
     @cached_property
     def tables(self) -> dict[str, Table]:
@@ -121,6 +122,12 @@ class Report(ABC):
             "settings": _settings(self.record, self.idle_settings),
         }
         return {name: t for name, t in tables.items() if t.rows or name in ("features", "steps")}
+
+    def _absent(self) -> Iterator[str]:
+        """It comes first, since any verdict may be wrong without those columns."""
+        if names := [printable(c.name) for c in self.record.left_out if c.reason == "absent"]:
+            text = "Missing from the participant's file, so not measured: {names}."
+            yield self.say(text, names=", ".join(names))
 
     def _caveats(self) -> Iterator[str]:
         record = self.record

@@ -34,7 +34,7 @@ BinRule = Literal["final", "cuts", "values", "levels"]  # "final" bins are never
 Band = Literal["stable", "watch", "shifted", "small-sample"]
 Mark = Literal["keep", "coarse", "possible-leak", "exactly-collinear", "vif-over", "needs-new-job"]
 Figure = Literal["vif", "vif_local", "vif_final"]
-Omission = Literal["date", "identifier", "unnamed", "unsupported"]
+Omission = Literal["date", "identifier", "unnamed", "unsupported", "absent"]
 Unassessed = Literal["support", "levels", "text", "width", "precision", "new-job"]
 FeedAlarm = Literal["stale", "small", "undated", "future"]
 Unanswered = Literal["absent", "other-type"]
@@ -47,6 +47,7 @@ OMISSIONS: dict[Omission, str] = {
     "identifier": "looks like an identifier",
     "unnamed": "has no name",
     "unsupported": "neither numbers nor text",
+    "absent": "listed, but no longer in the file",
 }
 UNASSESSED: dict[Unassessed, str] = {
     "support": "too few rows differ from its commonest value (support guard)",
