@@ -122,3 +122,59 @@ def test_a_bad_toml_is_named(toml, words, tmp_path):
     (tmp_path / "bank.toml").write_text(toml)
     with pytest.raises(InputError, match=words):
         settings.load(tmp_path / "bank.toml", {})
+
+
+LINK = '[link]\nkey = "v.key"\ncertificate = "v.crt"\nlisten = "127.0.0.1:1"\n'
+PARTNERS = """
+[[partners]]
+name = "First"
+certificate = "first.crt"
+columns = "b"
+policy = { allow = ["gain"], max_jobs = 2 }
+[[partners]]
+name = "Second"
+certificate = "second.crt"
+"""
+
+
+def test_a_partner_takes_from_the_shared_settings_whatever_it_does_not_set(tmp_path):
+    shared = '[data]\ncolumns = ["a"]\n[policy]\nallow = ["vif"]\nnoise = 9\n'
+    (tmp_path / "v.toml").write_text(LINK + shared + PARTNERS)
+    first, second = settings.load_participant(tmp_path / "v.toml", {}).for_each_partner()
+    assert first.policy == settings.Policy(allow=("gain",), max_jobs=2, noise=9)
+    assert second.policy == settings.Policy(allow=("vif",), noise=9)
+    assert (first.data.columns, second.data.columns) == (("b",), ("a",))
+    assert first.link.peer_certificate == str(tmp_path / "first.crt")
+    assert first.link.peer_name == "First"
+    assert "second" not in repr(first).lower()
+
+
+@pytest.mark.parametrize(
+    ("toml", "words"),
+    [
+        (LINK, "either peer_certificate"),
+        (f'{LINK}peer_certificate = "a.crt"{PARTNERS}', "either peer_certificate"),
+        (LINK + PARTNERS.replace("Second", "First"), "the same name"),
+        (LINK.replace("listen", "connect") + PARTNERS, "with several set listen"),
+        (f"{LINK}{PARTNERS}policy = 3", r"partners\[1\].policy"),
+        (LINK + PARTNERS, "must list the features on offer"),
+    ],
+    ids=range(6),
+)
+def test_bad_partners_are_named(toml, words, tmp_path):
+    (tmp_path / "v.toml").write_text(toml)
+    with pytest.raises(InputError, match=words):
+        settings.load_participant(tmp_path / "v.toml", {})
+
+
+@pytest.mark.parametrize(
+    ("url", "loaded"),
+    [
+        ("postgresql://me@db/loans", "postgresql://me@db/loans"),
+        ("sqlite:////srv/a.db", "sqlite:////srv/a.db"),
+        ("sqlite:///a.db", "sqlite:///{}/a.db"),
+    ],
+)
+def test_a_url_is_no_path_but_sqlite_starts_from_the_tomls_folder(url, loaded, tmp_path):
+    (tmp_path / "v.toml").write_text(f'[data]\npath = "{url}"\nquery = "SELECT 1"')
+    assert settings.load(tmp_path / "v.toml", {}).data.path == loaded.format(tmp_path)

@@ -8,7 +8,8 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,6 +17,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from fedscreen.config.declaration import FilePath, Option, Setting
 from fedscreen.config.limits import (
@@ -83,6 +85,7 @@ Address = Annotated[str, Meta(pattern=r"^\S+:\d{1,5}$")]
 Separator = Annotated[str, Meta(pattern=r"^([ -!#-~\t]|tab)$")]  # ASCII, but not a quote
 Key = Annotated[tuple[str, ...], Meta(max_length=MAX_KEY_PARTS)]
 Names = tuple[str, ...]
+PartnerName = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
 Line = Annotated[int, Meta(ge=1)]
 Hashing = Annotated[str, Meta(pattern=r"^(.+=)?(?i:md5|sha256|sm3)$")]  # of every part, or of one
 
@@ -96,12 +99,12 @@ class Link(Section, frozen=True):
 
     key: FilePath
     certificate: FilePath
-    peer_certificate: FilePath
+    peer_certificate: FilePath = ""  # empty where [[partners]] names them
     listen: Address | None = None
     connect: Address | None = None
     proxy: Annotated[str, Meta(pattern=r"^http://\S+$")] | None = None
     wait: Annotated[float, Meta(gt=0)] | None = None
-    peer_name: Annotated[str, Meta(min_length=1, max_length=MAX_NAME)] | None = None
+    peer_name: PartnerName | None = None
     patience: Annotated[float, Meta(ge=0, le=86_400)] = PATIENCE
 
     def __post_init__(self) -> None:
@@ -119,7 +122,10 @@ def _reading(meaning: str, metavar: str | None = None) -> Option:
 class Data(Section, frozen=True):
     """A party's file, and what its columns are."""
 
-    path: FilePath | None = None
+    path: FilePath | None = None  # with `query`, a database's URL
+    query: Annotated[
+        str | None, Option((*READERS, "serve"), "Read these rows; DATA is a database URL.", "SQL")
+    ] = None
     id: Annotated[Key, Option(MATCHED, "The ID column, or the columns of a key.")] = ()
     person: Annotated[
         Names, Option(MATCHED, "The parts of the key that name a person. Default: all but dates.")
@@ -334,6 +340,15 @@ class Compute(Section, frozen=True):
     scheduler_key: FilePath | None = None
 
 
+class Partner(Section, frozen=True):
+    """One of those whom a participant answers."""
+
+    name: PartnerName
+    certificate: FilePath
+    columns: Names | Literal["all"] | None = None  # by default those under [data]
+    policy: Policy = Policy()  # `load` takes each key that it lacks from [policy]
+
+
 class Party(Section, frozen=True):
     format: Literal[1] = 1
     audit_log: FilePath | None = None
@@ -342,6 +357,27 @@ class Party(Section, frozen=True):
     job: Job = Job()
     policy: Policy = Policy()
     compute: Compute = Compute()
+    partners: tuple[Partner, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len({partner.name for partner in self.partners}) < len(self.partners):
+            raise ValueError("two [[partners]] have the same name")
+        if self.link and bool(self.link.peer_certificate) == bool(self.partners):
+            raise ValueError("set either peer_certificate under [link], or [[partners]]")
+        if self.link and self.link.connect and len(self.partners) > 1:
+            raise ValueError("connect reaches one partner, so with several set listen")
+
+    def for_each_partner(self) -> list["Party"]:
+        """The settings that would hold if each partner were the only one, and named no other."""
+        return [self._for_only(partner) for partner in self.partners] or [self]
+
+    def _for_only(self, partner: Partner) -> "Party":
+        link = self.link and replace(
+            self.link, peer_certificate=partner.certificate, peer_name=partner.name
+        )
+        columns = self.data.columns if partner.columns is None else partner.columns
+        data = replace(self.data, columns=columns)
+        return replace(self, link=link, data=data, policy=partner.policy, partners=())
 
     @property
     def is_on_woe(self) -> bool:
@@ -369,7 +405,7 @@ _SETTINGS = {
     field.name: Setting(section, field)
     for section, kind in (_SECTIONS | {"": Party}).items()
     for field in msgspec.structs.fields(kind)
-    if field.name not in (*_SECTIONS, "format")
+    if field.name not in (*_SECTIONS, "format", "partners")
 }
 
 
@@ -408,7 +444,7 @@ def load(config: Path | None, options: Mapping[str, Any]) -> Party:
 
 def load_participant(config: Path, options: Mapping[str, Any]) -> Party:
     settings = load(config, options)
-    if settings.data.columns is None:
+    if any(one.data.columns is None for one in settings.for_each_partner()):
         raise InputError(
             f'{config} must list the features on offer. Set columns under [data], or "all".'
         )
@@ -443,11 +479,26 @@ def _read_toml(path: Path) -> dict[str, Any]:
     tree.setdefault("audit_log", f"{path.stem}.audit.jsonl")
     if isinstance(policy := tree.get("policy"), dict):
         policy.pop("allow_repeat", None)  # release 0.2 had a guard that this lifted
-    for section in (tree, *(value for value in tree.values() if isinstance(value, dict))):
+    partners = _tables(tree["partners"]) if isinstance(tree.get("partners"), list) else []
+    for partner in partners:
+        with suppress(TypeError):  # what is not a table is named when the types are checked
+            partner["policy"] = tree.get("policy", {}) | partner.get("policy", {})
+    for section in (tree, *_tables(tree.values()), *partners):
         for name, value in section.items():
             if name in _SETTINGS and _SETTINGS[name].is_path and isinstance(value, str):
-                section[name] = str(path.absolute().parent / Path(value).expanduser())
+                section[name] = _starting_from(path.absolute().parent, value)
     return tree
+
+
+def _tables(values: Iterable[Any]) -> list[dict[str, Any]]:
+    return [value for value in values if isinstance(value, dict)]
+
+
+def _starting_from(folder: Path, location: str) -> str:
+    """A path, or a database's URL. Of those, only SQLite's can hold a relative path."""
+    if sqlite := re.fullmatch(r"(sqlite[+\w]*:///)(?!file:)(.+)", location):
+        return f"{sqlite[1]}{folder / sqlite[2]}"
+    return location if "://" in location else str(folder / Path(location).expanduser())
 
 
 def _normalise(value: Any, name: str = "") -> Any:
