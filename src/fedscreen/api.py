@@ -19,7 +19,7 @@ from fedscreen.report import files
 from fedscreen.report.compare import side_by_side
 from fedscreen.report.result import Result
 from fedscreen.results.audit import AuditLog
-from fedscreen.results.records import Answered, Comparison, Evaluation, Finished, JobName
+from fedscreen.results.records import Answered, Comparison, Evaluation, Finished, JobName, Overview
 
 if TYPE_CHECKING:
     from fedscreen.features.reference import ReferenceSample
@@ -123,7 +123,7 @@ def baseline(
             raise InputError(f"{out} exists and is not a baseline. Choose another --out.") from None
     if isinstance(frame, Result) or _is_json(path or ""):
         record = _result(data).record
-        if isinstance(record, Comparison):
+        if isinstance(record, Comparison | Overview):
             raise InputError("A comparison has no bins. Give one vendor's result.")
         if unused := [name for name in ("bins", "cuts", "special", "time") if options.get(name)]:
             raise InputError(

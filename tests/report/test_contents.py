@@ -138,7 +138,7 @@ def test_every_phrase_has_its_chinese():
     phrases |= {text for told in LEARNT.values() for text in (told.initiator, told.participant)}
     for path in REPORT.glob("templates/*"):
         phrases |= set(re.findall(r'\bt\("(.*?)"', path.read_text("utf-8")))
-    for name in ("contents", "screen", "evaluate", "stability", "compare", "workbook"):
+    for name in ("contents", "screen", "evaluate", "stability", "compare", "overview", "workbook"):
         nodes = phrases_in((REPORT / f"{name}.py").read_text("utf-8"))
         phrases |= {node.value for node in nodes if isinstance(node, ast.Constant)}
     assert len(phrases) > 200 and phrases - chinese.keys() == set()

@@ -10,6 +10,7 @@ from reports import FROZEN, HOSTILE, Page, frozen, page_of, stored, workbook_of
 import fedscreen
 from fedscreen import Result
 from fedscreen.report import terminal
+from fedscreen.report.compare import side_by_side
 from fedscreen.report.jobs import report_of
 from fedscreen.report.words import Voice, say
 from fedscreen.results.records import UNANSWERED, UNASSESSED, Correlations, Drift
@@ -59,6 +60,8 @@ def hostile(job):
     """A result that names a feature or a vendor, and a level, by each hostile text."""
     if job == "compare":
         return fedscreen.compare(dict.fromkeys(HOSTILE, Result(frozen("evaluate")))).record
+    if job == "overview":
+        return side_by_side(dict.fromkeys(HOSTILE, hostile("stability")))
     record = frozen(job)
     name = "region" if job == "stability" else "arrears"
     for text in HOSTILE:
@@ -67,7 +70,7 @@ def hostile(job):
     return record
 
 
-@pytest.mark.parametrize("job", ["screen-woe", "evaluate", "stability", "compare"])
+@pytest.mark.parametrize("job", ["screen-woe", "evaluate", "stability", "compare", "overview"])
 def test_users_text_stays_text_everywhere(job, capsys):
     record = hostile(job)
     shown = {text.replace("\x1b", "\\x1b") for text in HOSTILE}

@@ -6,11 +6,13 @@ from importlib.metadata import version
 
 from msgspec.structs import asdict
 
+from fedscreen.errors import InputError
 from fedscreen.report.contents import BADS, ROWS, Listing, Report
 from fedscreen.report.evaluate import MODEL_FIELDS, RULE, leading, model_row, offered
+from fedscreen.report.overview import overview
 from fedscreen.report.table import Row, Table, field
 from fedscreen.report.words import printable
-from fedscreen.results.records import Comparison, Evaluation, Vendor
+from fedscreen.results.records import Comparison, Evaluation, Finished, Overview, Stability, Vendor
 
 _VENDOR = field("name", "Vendor")
 _SIZE = field("size", "Features used", "count")
@@ -33,8 +35,22 @@ _HOLDOUT_FIELDS = [
 ]
 
 
-def side_by_side(evaluations: Mapping[str, Evaluation]) -> Comparison:
-    """From each vendor's name and result. The highest gain comes first."""
+def side_by_side(results: Mapping[str, Finished]) -> Comparison | Overview:
+    """From each partner's name and result, which are all of `evaluate` or all of `stability`."""
+    evaluations = {name: r for name, r in results.items() if isinstance(r, Evaluation)}
+    monitored = {name: r for name, r in results.items() if isinstance(r, Stability)}
+    alike = evaluations if len(evaluations) >= len(monitored) else monitored
+    if odd := [name for name in results if name not in alike]:
+        wanted = "`stability`" if alike is monitored else "`evaluate`"
+        raise InputError(
+            f"{odd[0]!r} is not a result of {wanted}. Give results that are all of `evaluate`, or "
+            "all of `stability`."
+        )
+    return overview(monitored) if monitored else _by_gain(evaluations)
+
+
+def _by_gain(evaluations: Mapping[str, Evaluation]) -> Comparison:
+    """The highest gain comes first."""
     vendors = [
         Vendor(
             name=name,

@@ -4,15 +4,24 @@ from fedscreen.config.settings import Language
 from fedscreen.report.compare import ComparisonReport
 from fedscreen.report.contents import Report
 from fedscreen.report.evaluate import EvaluationReport
+from fedscreen.report.overview import OverviewReport
 from fedscreen.report.screen import ScreeningReport
 from fedscreen.report.stability import StabilityReport
-from fedscreen.results.records import Comparison, Evaluation, Finished, Screening, Stability
+from fedscreen.results.records import (
+    Comparison,
+    Evaluation,
+    Finished,
+    Overview,
+    Screening,
+    Stability,
+)
 
 _REPORTS: dict[type, type[Report]] = {
     Screening: ScreeningReport,
     Evaluation: EvaluationReport,
     Stability: StabilityReport,
     Comparison: ComparisonReport,
+    Overview: OverviewReport,
 }
 
 

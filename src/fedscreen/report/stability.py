@@ -36,7 +36,7 @@ _BOTH_SIDES = [
     field("actual", "Actual", "whole percent"),
     field("psi_part", "Part of PSI", "3"),
 ]
-_COLOURS = {"stable": "", "watch": "yellow", "shifted": "red", "small-sample": "dim", None: "dim"}
+COLOURS = {"stable": "", "watch": "yellow", "shifted": "red", "small-sample": "dim", None: "dim"}
 _MOST_NAMED = 8  # features in one sentence
 _PERIOD_WIDTH = 11  # characters: a day, such as 2025-01-31, and a space
 _MOST_PERIODS = 16  # in one table on the terminal
@@ -111,7 +111,7 @@ class StabilityReport(Report):
             yield self.say("There is no PSI by period: {reason}.", reason=reason)
 
     def cause(self, shift: Shift) -> str:
-        return _cause(shift, self.voice)
+        return cause_of(shift, self.voice)
 
     def noise_errors(self) -> dict[str, Iterable[float | None]]:
         errors: list[float | None] = []
@@ -146,7 +146,7 @@ class StabilityReport(Report):
             if row["reason_code"]:
                 row["reason"] = Word(UNANSWERED[row["reason_code"]])
         causes = [
-            (drift.name, self.shown_psi(drift), Phrase(partial(_cause, drift.cause)))
+            (drift.name, self.shown_psi(drift), Phrase(partial(cause_of, drift.cause)))
             for drift in drifts
             if drift.cause
         ]
@@ -166,7 +166,7 @@ class StabilityReport(Report):
     def summary(self, width: int) -> Iterator[Listing | str]:
         record = self.record
         features = self.tables["features"]
-        colours = (_COLOURS[drift.band] for drift in record.features)
+        colours = (COLOURS[drift.band] for drift in record.features)
         yield Listing.by_row(features.select("name", "psi", "band"), colours)
         yield from contents.remarks(features, "reason", "marks")
         if bands := {d.name: d.period_bands for d in record.features if d.period_bands}:
@@ -176,10 +176,7 @@ class StabilityReport(Report):
                 periods = record.periods[start : start + at_once]
                 yield Listing(
                     self.tables["psi_by_period"].select("name", *periods),
-                    [
-                        ["", *(_COLOURS[b.get(p, "stable")] for p in periods)]
-                        for b in bands.values()
-                    ],
+                    [["", *(COLOURS[b.get(p, "stable")] for p in periods)] for b in bands.values()],
                 )
         if record.small_periods:
             yield f"Small samples, with no verdict: {', '.join(record.small_periods)}"
@@ -198,7 +195,7 @@ class StabilityReport(Report):
             yield Chart(kind={"type": "line"}, title=[sheet, row, 0], series=[series])
 
 
-def _cause(shift: Shift, voice: Voice) -> str:
+def cause_of(shift: Shift, voice: Voice) -> str:
     text = SHIFTS[shift.code]
     return say(text, voice, bin=printable(shift.bin), before=shift.before, after=shift.after)
 

@@ -477,7 +477,33 @@ class Comparison(Run, tag_field="job", tag="compare", kw_only=True):
     vendors: list[Vendor]
 
 
-Finished = Screening | Evaluation | Stability | Comparison
+class LatestDrift(Struct):
+    """One feature in a partner's latest period."""
+
+    name: str
+    psi: float | None
+    psi_error: float | None
+    band: Band | None  # None if it was not there to compare
+    cause: Shift | None
+    reason_code: Unanswered | None
+
+
+class Monitored(Struct):
+    name: str
+    period: str | None  # the latest; None if the job was not by period
+    finished: str
+    feed_alarms: list[FeedAlarm]
+    alarms: list[str]
+    features: list[LatestDrift]
+
+
+class Overview(Run, tag_field="job", tag="overview", kw_only=True):
+    """What `compare` makes of results of `stability`."""
+
+    partners: list[Monitored]
+
+
+Finished = Screening | Evaluation | Stability | Comparison | Overview
 
 
 class Answered(Struct):

@@ -12,6 +12,7 @@ from fedscreen.results.records import (
     Comparison,
     Evaluation,
     Finished,
+    Overview,
     Screening,
     Stability,
 )
@@ -28,7 +29,7 @@ def upgrade(record: Finished) -> None:
         entries = [feature.entry for feature in record.features if feature.entry]
         for entry in entries:
             entry.share = round(entry.chi2 / sum(other.chi2 for other in entries), 2)
-    if record.learnt or isinstance(record, Comparison):
+    if record.learnt or isinstance(record, Comparison | Overview):
         return
     if isinstance(record, Screening):
         record.learnt = ["matched-ids", *record.disclosed, "screen-0.1"]
