@@ -17,7 +17,7 @@ from fedscreen.mpc.blocks import Matrix, block_count, read_blocks, split
 from fedscreen.mpc.private import Private
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.transfers import MASKED_CHOICES
-from fedscreen.store.scratch import fetch, new_path
+from fedscreen.store.scratch import fetch, new_path, writing_to
 
 _TASK_BLOCKS = 32  # 2 MB of keys
 
@@ -40,7 +40,7 @@ def transfer(session: Session, mask: Private[Matrix], rows: int) -> RowKeys:
     channel = session.channel
     chunks = split(range(block_count(rows)), _TASK_BLOCKS)
     path = new_path(session.workers.scratch)
-    with path.open("wb") as file:
+    with writing_to(path.parent), path.open("wb") as file:
         if mask is not None:
             receiver = transfers.start_receiver(session, transfers.WIDTH)
             choosing = ((receiver, mask, blocks) for blocks in chunks)

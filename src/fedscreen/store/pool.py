@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -49,6 +49,12 @@ class Workers:
 
     def run(self, task: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         return self._result(self.executor.submit(task, *args, **kwargs))
+
+    @contextmanager
+    def in_new_folder(self) -> Iterator["Workers"]:
+        """With a private folder beside the present one, which may have been lost."""
+        with private_folder(self.scratch.parent) as folder:
+            yield replace(self, scratch=folder)
 
     def _result(self, future: Future[R]) -> R:
         self.watch()

@@ -1,13 +1,16 @@
 """The private folder for a party's intermediate data, and arrays stored in it."""
 
+import errno
+import hashlib
 import os
+import platform
 import secrets
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 
@@ -16,25 +19,77 @@ from numpy.typing import DTypeLike
 
 from fedscreen.arrays import Array
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Its input ends when we do, however that happens, so even a killed process leaves no data behind.
 _JANITOR = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 
 
 @contextmanager
 def private_folder(parent: str | Path | None) -> Iterator[Path]:
-    """A new folder that only this user can read, and that goes when the block or process ends."""
+    """A new folder that only this user can read, and that goes when the block or process ends.
+
+    It stays locked meanwhile, which tells other runs, and systemd's clean-up, that it is in use.
+    """
+    parent = Path(parent or tempfile.gettempdir())
+    parent.mkdir(mode=0o700, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="fedscreen-", dir=parent)).absolute()
-    try:
-        with subprocess.Popen(
+    with ExitStack() as stack:
+        # It gets a run's name only once it is locked. Where it cannot be, no other run clears it.
+        with suppress(OSError):
+            stack.enter_context(_locked(folder))
+            folder = folder.rename(folder.with_name(folder.name + _suffix_of_runs()))
+            _clear_dead_runs(folder)
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        janitor = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _JANITOR, str(folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
-        ):
-            yield folder
+        )
+        stack.enter_context(janitor)
+        yield folder
+
+
+def _clear_dead_runs(ours: Path) -> None:
+    for folder in ours.parent.glob(f"fedscreen-*{_suffix_of_runs()}"):
+        with suppress(OSError):
+            if folder.lstat().st_uid == ours.stat().st_uid:
+                with _locked(folder):
+                    shutil.rmtree(folder)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    if sys.platform == "win32":
+        raise OSError("Windows cannot lock a folder")
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        os.close(descriptor)
+
+
+def _suffix_of_runs() -> str:
+    """It stands for this machine, since on shared storage another's locks may not show here."""
+    machine = hashlib.sha256(platform.node().encode())
+    with suppress(OSError):
+        machine.update(Path("/etc/machine-id").read_bytes())
+    return f".{machine.hexdigest()[:12]}"
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """The error of a full disk names no path, or in a copy the wrong one. This names the folder."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
+        raise OSError(error.errno, error.strerror, str(folder)) from error
 
 
 def new_path(folder: Path) -> Path:
@@ -45,7 +100,8 @@ def new_path(folder: Path) -> Path:
 def store(folder: Path, array: Array) -> Path:
     """A new file with the array's bare values, for `fetch`."""
     path = new_path(folder)
-    path.write_bytes(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    with writing_to(folder):
+        path.write_bytes(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return path
 
 

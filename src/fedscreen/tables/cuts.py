@@ -43,12 +43,12 @@ def entries(setting: str | Cuts | None) -> Cuts:
     return setting or {}
 
 
-def applied(features: list[Column], source: Source, data: Data) -> list[Column]:
+def applied(features: list[Column], source: Source, data: Data, must_exist: bool) -> list[Column]:
     """The features, with `cuts` set on those that the setting names."""
     columns = {column.name: column for column in features}
-    is_saved = bool(_saved_result(data.cuts))
+    must_exist = must_exist and not _saved_result(data.cuts)
     for name, bins in read(data.cuts).items():
-        if is_saved and find_name(source.names, name) is None:
+        if not must_exist and find_name(source.names, name) is None:
             continue
         if (column := columns.get(source.names[source.find(name, "--cuts")])) is None:
             continue  # one file can serve jobs on different columns

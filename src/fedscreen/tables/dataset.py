@@ -4,15 +4,20 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from fedscreen.config import urls
 from fedscreen.config.limits import MAX_FEATURES, MAX_ROWS, MAX_SPECIAL_CODES
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
 from fedscreen.observer import Observer
-from fedscreen.results.notes import Input, note
+from fedscreen.results.notes import Input, Note, note
 from fedscreen.results.records import Omission
 from fedscreen.store.pool import Workers
+from fedscreen.store.scratch import writing_to
 from fedscreen.tables import cuts, dates, staging
 from fedscreen.tables.faults import Faults
 from fedscreen.tables.features import Column, classify
@@ -33,6 +38,14 @@ class Dataset:
     time: int | None  # the column's index
     summary: Input
     version: staging.Version
+    sizes: dict[Path, int]  # of its files in scratch
+
+    def is_whole(self) -> bool:
+        """Whether scratch still holds all of it."""
+        try:
+            return all(path.stat().st_size == size for path, size in self.sizes.items())
+        except OSError:
+            return False
 
 
 @dataclass(frozen=True)
@@ -51,27 +64,50 @@ class Needs:
 
 
 def load(
-    data: Data, frame: Any, workers: Workers, needs: Needs, observer: Observer | None = None
+    data: Data,
+    frame: Any,
+    workers: Workers,
+    needs: Needs,
+    observer: Observer | None = None,
+    like: Dataset | None = None,
 ) -> Dataset:
-    """Read `frame`, or else `data.path`. One InputError names every fault that was reached."""
+    """Read `frame`, or else `data.path`. One InputError names every fault that was reached.
+
+    `like` was read under the same settings but for the column list, and lends its copy and keys.
+    """
     observer = observer or Observer()
     observer.progress("Reading", 0, None)
     faults = Faults()
-    path = data.path if frame is None else None
-    version = staging.version_of(path)
     with faults.gathering():
-        try:
-            source, sha256, notes = staging.stage(data, frame, workers.scratch, faults)
-        finally:
-            if staging.version_of(path) != version:
-                raise InputError(f"{path} changed while it was read. Try again when it is whole.")
+        if like:
+            source = like.source
+            sha256 = like.summary.sha256
+            notes = [coded for coded in like.summary.coded_notes if coded.code != "infinities"]
+            version = like.version
+        else:
+            source, sha256, notes, version = _one_version(data, frame, workers.scratch, faults)
         rows = source.count
         if not 0 < rows <= MAX_ROWS:
             raise InputError(f"{source.title} has {rows:,} rows; a job needs 1 to {MAX_ROWS:,}.")
         summary = Input(name=source.title, sha256=sha256, rows=rows, coded_notes=notes)
-        dataset = _Loader(source, data, needs, workers, observer, faults).read(summary, version)
+        data = msgspec.structs.replace(data, path=None, query=None)  # so tasks get no password
+        loader = _Loader(source, data, needs, workers, observer, faults)
+        dataset = loader.read(summary, version, like.keys if like else None)
     faults.raise_any()
     return dataset
+
+
+def _one_version(
+    data: Data, frame: Any, scratch: Path, faults: Faults
+) -> tuple[Source, str, list[Note], staging.Version]:
+    path = data.path if frame is None else None
+    version = staging.version_of(path)
+    try:
+        with writing_to(scratch):
+            return *staging.stage(data, frame, scratch, faults), version
+    finally:
+        if not urls.is_url(path) and staging.version_of(path) != version:
+            raise InputError(f"{path} changed while it was read. Try again when it is whole.")
 
 
 @dataclass
@@ -85,7 +121,7 @@ class _Loader:
     observer: Observer
     faults: Faults
 
-    def read(self, summary: Input, version: staging.Version) -> Dataset:
+    def read(self, summary: Input, version: staging.Version, known_keys: Keys | None) -> Dataset:
         data, needs = self.data, self.needs
         self._declare_words_and_codes()
         source = self.source
@@ -100,8 +136,10 @@ class _Loader:
                 dates.read_days(source, times[0], data)
 
         features, left_out = self._classify(self._candidates({*ids, *times, *labels}))
+        if isinstance(data.columns, tuple):
+            left_out += [(n, "absent") for n in dict.fromkeys(data.columns) if not self._has(n)]
         with self.faults.gathering():
-            features = cuts.applied(features, source, data)
+            features = cuts.applied(features, source, data, needs.listed)
         if infinite := [f"{c.name} ({c.infinities:,})" for c in features if c.infinities]:
             summary.coded_notes.append(note("infinities", names=", ".join(infinite)))
         summary.notes = [coded.english for coded in summary.coded_notes]
@@ -109,12 +147,14 @@ class _Loader:
         keys = None
         if ids and len(ids) == len(data.id) and needs.keys:
             is_labelled = f"{label.text} IS NOT NULL" if label else "true"
-            keys = read_keys(source, data, is_labelled, self.workers)
+            keys = known_keys or read_keys(source, data, is_labelled, self.workers)
             summary.blank_ids = keys.blank
             summary.repeated_ids = keys.repeated
             summary.blank_labels = keys.unwanted
         time = times[0] if times else None
-        return Dataset(source, features, left_out, keys, label, time, summary, version)
+        files = [Path(file) for band in source.bands for file in band.files]
+        sizes = {path: path.stat().st_size for path in files + (keys.files if keys else [])}
+        return Dataset(source, features, left_out, keys, label, time, summary, version, sizes)
 
     def _find(self, names: Iterable[str | None], setting: str, is_needed: bool = True) -> list[int]:
         found = []

@@ -113,7 +113,8 @@ class Keys:
         if parts != self._recipe.parts:
             chunks = _digest_all(replace(self._recipe, parts=parts), workers)
             digests = [chunk.records for chunk in chunks]
-        return list(workers.map(_first_words, zip(digests, self.files, strict=True)))
+        tasks = ((*pair, workers.scratch) for pair in zip(digests, self.files, strict=True))
+        return list(workers.map(_first_words, tasks))
 
 
 def read_keys(source: Source, data: Data, is_wanted: str, workers: Workers) -> Keys:
@@ -160,11 +161,11 @@ def _repeated(recipe: _Recipe, repeats: Ints) -> InputError:
 
 
 def _digest_all(recipe: _Recipe, workers: Workers) -> list[_Chunk]:
-    tasks = ((recipe, *chunk) for chunk in recipe.source.chunks(CHUNK_ROWS))
+    tasks = ((recipe, workers.scratch, *chunk) for chunk in recipe.source.chunks(CHUNK_ROWS))
     return list(workers.map(_digest_chunk, tasks))
 
 
-def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> _Chunk:
+def _digest_chunk(recipe: _Recipe, scratch: Path, where: str, first_row: int) -> _Chunk:
     source, parts = recipe.source, recipe.parts
     cells = ", ".join(f"{part.text} AS k{i}" for i, part in enumerate(parts))
     any_blank = " OR ".join(f"k{i} IS NULL" for i in range(len(parts)))
@@ -190,8 +191,8 @@ def _digest_chunk(recipe: _Recipe, where: str, first_row: int) -> _Chunk:
     records["digest"] = _digests(keys)
     records["row"] = first_row + rows
     return _Chunk(
-        records=store(source.scratch, records),
-        are_unwanted=store(source.scratch, ~is_wanted[rows]),
+        records=store(scratch, records),
+        are_unwanted=store(scratch, ~is_wanted[rows]),
         blank=int(np.count_nonzero(is_wanted & is_blank)),
         unwanted=int(np.count_nonzero(~is_wanted)),
     )
@@ -242,9 +243,9 @@ def _without(path: Path, rows: Ints) -> Path:
     return store(path.parent, records[~np.isin(records["row"], rows)])
 
 
-def _first_words(digests: Path, records: Path) -> Path:
+def _first_words(digests: Path, records: Path, scratch: Path) -> Path:
     """The first half of each of `digests` whose row is among `records`."""
     known = fetch(digests, KEY_RECORD)
     if digests != records:
         known = known[np.searchsorted(known["row"], fetch(records, KEY_RECORD)["row"])]
-    return store(records.parent, known["digest"][:, 0])
+    return store(scratch, known["digest"][:, 0])

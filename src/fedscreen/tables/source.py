@@ -146,13 +146,14 @@ class Source:
         """Levels in byte order, and each row's index among them."""
         kind = f"levels_{secrets.token_hex(8)}"
         distinct = f"SELECT DISTINCT {expression} AS v FROM {self.scan} WHERE v IS NOT NULL"
-        self.rows(f"CREATE TYPE {kind} AS ENUM ({distinct} ORDER BY v)")
-        try:
-            levels = self.rows(f"SELECT enum_range(NULL::{kind})")[0][0]
-            codes = self.numbers(f"enum_code({expression}::{kind})::DOUBLE", rows)
-            return Values(codes.numbers, levels)
-        finally:
-            self.rows(f"DROP TYPE {kind}")
+        with sql.database(self.scratch, self.title):  # the one in which the type exists
+            self.rows(f"CREATE TYPE {kind} AS ENUM ({distinct} ORDER BY v)")
+            try:
+                levels = self.rows(f"SELECT enum_range(NULL::{kind})")[0][0]
+                codes = self.numbers(f"enum_code({expression}::{kind})::DOUBLE", rows)
+                return Values(codes.numbers, levels)
+            finally:
+                self.rows(f"DROP TYPE {kind}")
 
     def coded(self, expression: str, code_of: Mapping[str, int], blank: int) -> Ints:
         """The code of each row's text."""

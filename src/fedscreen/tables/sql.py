@@ -2,9 +2,11 @@
 
 import glob
 import math
+import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,10 +14,12 @@ import duckdb
 
 from fedscreen.errors import InputError
 from fedscreen.stats.bins import as_number
+from fedscreen.store.scratch import DISK_FULL
 
 MISSING = ("", "NA", "N/A", "NULL", "#N/A", "\\N", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
 _SPACES = " \t\r\n\u00a0\u3000"
 _ROW_GROUP_CELLS = 4_000_000  # which bounds the memory that writing a wide table takes
+_IN_USE: ContextVar[duckdb.DuckDBPyConnection | None] = ContextVar("connection", default=None)
 
 
 def literal(text: str) -> str:
@@ -70,9 +74,14 @@ def write_query(query: str, width: int, target: Path, more_options: str = "") ->
 
 @contextmanager
 def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A cursor whose failures become ours, and blame the table of this title."""
+    """A cursor whose failures become ours, and blame the table of this title.
+
+    Nested blocks share a database, even if other threads have meanwhile pushed it from the cache.
+    """
+    connection = _IN_USE.get() or _connect(scratch)
+    outer = _IN_USE.set(connection)
     try:
-        with _connect(scratch).cursor() as cursor:
+        with connection.cursor() as cursor:
             cursor.execute("SET enable_progress_bar = false")
             yield cursor
     except RuntimeError as error:
@@ -84,7 +93,13 @@ def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
     except duckdb.Error as error:
         if isinstance(error, duckdb.FatalException | duckdb.InternalException):
             _connect.cache_clear()  # it is of no more use
-        raise InputError(f"{title} could not be read: {str(error).splitlines()[0]}") from error
+        reason = str(error).splitlines()[0]
+        for code in DISK_FULL:
+            if isinstance(error, duckdb.IOException) and reason.endswith(os.strerror(code)):
+                raise OSError(code, os.strerror(code), str(scratch)) from error
+        raise InputError(f"{title} could not be read: {reason}") from error
+    finally:
+        _IN_USE.reset(outer)
 
 
 @lru_cache(maxsize=2)

@@ -2,12 +2,14 @@
 
 import dataclasses
 import hashlib
+import secrets
 import shutil
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from fedscreen.config import urls
 from fedscreen.config.settings import Data, legible
 from fedscreen.errors import InputError
 from fedscreen.results.notes import Note, note
@@ -20,7 +22,9 @@ Version = tuple[tuple[object, ...], ...]
 
 
 def version_of(path: str | None) -> Version:
-    """Changes whenever the data is written or replaced."""
+    """Changes whenever the data is written or replaced. A database may have been at any time."""
+    if urls.is_url(path):
+        return ((secrets.token_hex(),),)
     found = ((file, file.stat()) for file in (parquet.files_of(Path(path)) if path else ()))
     return tuple((file, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in found)
 

@@ -15,7 +15,7 @@ import numpy as np
 from fedscreen.arrays import Array, Bools, Ints
 from fedscreen.crypto.ring import N
 from fedscreen.mpc.blocks import Matrix, Reader
-from fedscreen.store.scratch import fetch, new_path
+from fedscreen.store.scratch import fetch, new_path, writing_to
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class RowOrder:
         """From the row at each position, or -1 where there is none."""
         path = new_path(scratch)
         mask = new_path(scratch)
-        with path.open("wb") as rows, mask.open("wb") as filled:
+        with writing_to(scratch), path.open("wb") as rows, mask.open("wb") as filled:
             for part in parts:
                 rows.write(part[part >= 0].data)
                 filled.write((part >= 0).data)
