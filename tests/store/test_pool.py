@@ -1,3 +1,5 @@
+import os
+import shutil
 import sys
 
 import pytest
@@ -22,3 +24,11 @@ def test_a_scheduler_off_loopback_needs_tls(address, words, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)  # so nothing can be dialled
     with pytest.raises(InputError, match=words), pool.start(Compute(scheduler=address)):
         pass
+
+
+def test_work_goes_on_in_a_new_folder_when_scratch_is_lost(tmp_path):
+    with pool.start(Compute(threads=1, scratch=str(tmp_path / "scratch"))) as workers:
+        shutil.rmtree(tmp_path / "scratch")
+        with workers.in_new_folder() as renewed:
+            assert renewed.run(os.listdir, renewed.scratch) == []
+    assert not list((tmp_path / "scratch").iterdir())

@@ -1,6 +1,10 @@
 """The same job on a real Dask cluster of separate processes."""
 
 import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
 
 import gain
 import numpy as np
@@ -10,10 +14,15 @@ import pytest
 from distributed import Client, LocalCluster, Security
 from gain import BY_PART, assert_agrees, people
 from parties import evaluate, normal, screen
+from processes import free_port
 
+from fedscreen.config.settings import Compute
 from fedscreen.crypto.ring import N
+from fedscreen.errors import InputError
 from fedscreen.mpc import product
 from fedscreen.protocols.match import alignment
+from fedscreen.store import pool
+from fedscreen.store.scratch import store
 
 pytestmark = pytest.mark.thorough
 
@@ -129,3 +138,60 @@ def test_the_gain_under_cover_with_both_parties_on_a_cluster(cluster):
         bank, vendor, **BY_PART, match="cover", scheduler=address, peer={"scheduler": address}
     )
     assert_agrees(job.result, gain.Pooled(bank, vendor))
+
+
+def test_no_cell_reaches_the_logs_and_the_user_gets_the_whole_error(cluster, capfd):
+    bank = normal("a", 700) | {"id": [*map(str, range(699)), "1.10101E+17"]}
+    with pytest.raises(InputError, match=r"row 700: the ID 1\.10101E\+17"):
+        screen(bank, normal("c", 700), scheduler=cluster.scheduler.address)
+    logs = [cluster.get_worker_logs(), cluster.get_scheduler_logs(), cluster.get_events()]
+    assert "10101E" not in f"{logs} {capfd.readouterr()}"
+
+
+def test_work_goes_on_in_a_new_folder_when_scratch_is_lost(cluster):
+    with pool.start(Compute(scheduler=cluster.scheduler.address)) as workers:
+        shutil.rmtree(workers.scratch)
+        with workers.in_new_folder() as renewed:
+            assert renewed.run(store, renewed.scratch, np.arange(3)).exists()
+
+
+def test_workers_of_another_release_are_named(cluster, tmp_path):
+    (tmp_path / "fedscreen-0.1.0.dist-info").mkdir()
+    (tmp_path / "fedscreen-0.1.0.dist-info" / "METADATA").write_text("Version: 0.1.0")
+    cluster.run(lambda: sys.path.insert(0, str(tmp_path)))
+    try:
+        with (
+            pytest.raises(InputError, match=r"A Dask worker has fedscreen 0\.1\.0"),
+            pool.start(Compute(scheduler=cluster.scheduler.address)),
+        ):
+            pass
+    finally:
+        cluster.run(lambda: sys.path.remove(str(tmp_path)))
+
+
+def test_the_scheduler_needs_no_fedscreen_and_a_worker_without_it_logs_no_cell(tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    lacking = "import sys; sys.modules['fedscreen'] = None; import dask.__main__ as m; m.main()"
+    commands = (
+        ["scheduler", "--host", address, "--dashboard-address", "127.0.0.1:0"],
+        [
+            "worker",
+            address,
+            "--host",
+            "127.0.0.1",
+            "--dashboard-address",
+            "127.0.0.1:0",
+            "--no-nanny",
+        ],
+    )
+    with ExitStack() as stack:
+        log = stack.enter_context((tmp_path / "log").open("wb"))
+        for command in commands:
+            process = subprocess.Popen([sys.executable, "-c", lacking, *command], stderr=log)
+            stack.callback(process.wait)
+            stack.callback(process.terminate)
+        workers = stack.enter_context(pool.start(Compute(scheduler=address)))
+        with pytest.raises(InputError, match="A Dask worker has no fedscreen"):
+            workers.run(len, "Smith")
+    assert b"Compute Failed" in (tmp_path / "log").read_bytes()
+    assert b"Smith" not in (tmp_path / "log").read_bytes()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -36,6 +37,8 @@ def connect(settings: Compute, scratch: Path) -> Iterator[tuple[Executor, int]]:
         )
     try:
         import distributed
+
+        from fedscreen.store.opaque import OpaqueExecutor, require_release
     except ImportError:
         raise InputError(
             "--scheduler needs Dask. Install fedscreen with its [dask] extra."
@@ -58,13 +61,15 @@ def connect(settings: Compute, scratch: Path) -> Iterator[tuple[Executor, int]]:
         threads_by_worker = client.nthreads()
         if not is_tls and not all(map(is_loopback, threads_by_worker)):
             raise InputError("The cluster has workers off loopback, so it must use TLS.")
+        for found in client.run(version, "fedscreen", on_error="return").values():
+            require_release(version("fedscreen"), found if isinstance(found, str) else None)
         if not all(client.run(Path.is_dir, scratch).values()):
             raise InputError(
                 f"Some Dask workers cannot see {scratch.parent}. Set --scratch to a folder on "
                 "storage that this process and all workers share."
             )
         try:
-            yield client.get_executor(pure=False), sum(threads_by_worker.values())
+            yield OpaqueExecutor(client.get_executor(pure=False)), sum(threads_by_worker.values())
         except (dask.KilledWorker, CancelledError, dask.client.ClosedClientError):
             raise LinkError(
                 "The Dask cluster failed: its scheduler went away, or a task kept killing workers. "
