@@ -23,7 +23,7 @@ from fedscreen.tables import dataset, dates
 _SCRATCH = tempfile.TemporaryDirectory(prefix="fedscreen-tests-")
 WORKERS = pool.Workers(ThreadPoolExecutor(1), 1, Path(_SCRATCH.name))
 
-NOT_FOR_READING = {"--bad", "--cuts", "--id", "--id-hash", "--key-month"}
+NOT_FOR_READING = {"--bad", "--cuts", "--id", "--id-hash", "--key-month", "--query"}
 HEADER = ["id", "day", "amount", "rate", "city"]
 
 

@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
-from reading import HEADER, ROWS, features_of, load, read, text
+from reading import HEADER, ROWS, WORKERS, features_of, load, read, text
 
+from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
+from fedscreen.tables import dataset
 
 
 @pytest.mark.parametrize(
@@ -113,3 +117,31 @@ def test_notes_are_codes_with_arguments_and_english_beside_them(save):
         ("infinities", {"names": "z (1)"}),
     ]
     assert len(summary.notes) == 4 and summary.notes[2] == "Empty rows skipped: 1."
+
+
+def load_again(frame, like=None, **data):
+    return dataset.load(Data(**data), frame, WORKERS, dataset.Needs(listed=False), like=like)
+
+
+def test_a_listed_column_that_has_vanished_is_reported_even_if_it_has_cuts():
+    found = load_again(pd.DataFrame({"a": [1, 2]}), columns=("A", "b"), cuts={"b": [1.0]})
+    assert [column.name for column in found.features] == ["a"]
+    assert found.left_out == [("b", "absent")]
+
+
+def test_one_copy_serves_another_list_and_says_nothing_of_the_first():
+    frame = pd.DataFrame({"id": ["x", "y"], "a": [1, float("inf")], "b": [3, 4]})
+    first = load_again(frame, id=("id",), columns=("a", "gone"))
+    second = load_again(None, first, id=("id",), columns=("b",))
+    assert (second.sizes, second.summary.sha256) == (first.sizes, first.summary.sha256)
+    assert [column.name for column in second.features] == ["b"]
+    assert first.summary.notes and not second.summary.notes and not second.left_out
+
+
+@pytest.mark.parametrize("which", [0, -1], ids=["table", "keys"])
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_bytes(b"")])
+def test_a_copy_knows_when_scratch_has_lost_part_of_it(which, spoil):
+    found = load_again(pd.DataFrame({"id": ["x", "y"], "a": [1, 2]}), id=("id",))
+    assert found.is_whole()
+    spoil(list(found.sizes)[which])
+    assert not found.is_whole()

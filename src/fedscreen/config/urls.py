@@ -2,7 +2,7 @@
 
 import re
 
-_SCHEME = re.compile(r"\s*([\w+:]{2,}://)")
+_SCHEME = re.compile(r"\s*([\w+:]{2,}://?)")  # with one slash, it is a URL that was mistyped
 # Only the @ that ends the user part is allowed: with another, a password could pass for the host.
 _PARTS = re.compile(
     r"(?P<scheme>[\w+]+://)"

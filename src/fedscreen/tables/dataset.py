@@ -101,6 +101,8 @@ def _one_version(
     data: Data, frame: Any, scratch: Path, faults: Faults
 ) -> tuple[Source, str, list[Note], staging.Version]:
     path = data.path if frame is None else None
+    if data.query is not None and not urls.is_url(path):  # unquoted, as it may hold a password
+        raise InputError("With a query, the data must be a database URL, as in sqlite:///loans.db.")
     version = staging.version_of(path)
     try:
         with writing_to(scratch):

@@ -226,18 +226,12 @@ class Reader:
         return tuple(self._convert(*each, longest) for each in zip(paths, bands, strict=True))
 
     def _convert(self, plain: Path, columns: tuple[int, ...], longest_row: int) -> Band:
-        options = {
-            "columns": {"line": "BIGINT"} | {f"c{i}": "VARCHAR" for i in columns},
-            "delim": self.separator,
-            "max_line_size": max(4 * longest_row + 100, 2_000_000),  # bytes
-        }
-        scan = f"""read_csv({sql.path_literal(plain)}, columns = $columns, delim = $delim,
-            max_line_size = $max_line_size, quote = '"', escape = '"', comment = '',
-            new_line = '\\n', auto_detect = false, header = false, hive_partitioning = false)"""
+        types = {"line": "BIGINT"} | {f"c{i}": "VARCHAR" for i in columns}
+        scan = sql.own_text(plain, types, self.separator, longest_row)
         target = new_path(self.scratch)
         with sql.database(self.scratch, self.title) as cursor:
             query = f"SELECT * EXCLUDE (line), line FROM {scan}"
-            cursor.execute(sql.write_query(query, len(columns), target), options)
+            cursor.execute(sql.write_query(query, len(columns), target))
         plain.unlink()
         return Band((str(target),), columns)
 

@@ -11,6 +11,8 @@ from fedscreen.store.scratch import new_path
 from fedscreen.tables import sql
 
 TITLE = "the table"
+UNREADABLE = "[NULL::INT]"  # SQL for a column of lists, which no job takes
+_CATEGORICAL = re.compile(r"(?i)^categor|^enum|\bdictionary\b")
 
 
 class _ArrowStream:
@@ -29,18 +31,14 @@ def read_feather(path: Path, title: str) -> Any:
 
 
 def write_frame(frame: Any, scratch: Path) -> Path:
-    """A column that DuckDB cannot read is written as a column of lists, which no job takes."""
+    """A column that DuckDB cannot read is written as `UNREADABLE`."""
     names, types, select = _opened(frame)
-    # Names and categories are noted as pandas notes them, which `parquet` reads.
-    noted = [{"field_name": f"c{i}", "name": str(name)} for i, name in enumerate(names)]
-    for column, kind in zip(noted, types, strict=True):
-        if re.search(r"(?i)^categor|^enum|\bdictionary\b", str(kind)):
-            column["pandas_type"] = "categorical"
-    metadata = f", KV_METADATA {{pandas: {sql.literal(json.dumps({'columns': noted}))}}}"
+    categories = [i for i, kind in enumerate(types) if _CATEGORICAL.search(str(kind))]
+    metadata = noting(names, categories)
 
     def write(wanted: list[int], readable: list[int]) -> Path:
         unread = set(wanted).difference(readable)
-        selection = ", ".join(f"[NULL::INT] AS c{i}" if i in unread else f"c{i}" for i in wanted)
+        selection = ", ".join(f"{UNREADABLE} AS c{i}" if i in unread else f"c{i}" for i in wanted)
         query = f"SELECT {selection} FROM frame AS t({sql.columns(readable)})"
         target = new_path(scratch)
         with sql.database(scratch, TITLE) as cursor:
@@ -60,6 +58,14 @@ def write_frame(frame: Any, scratch: Path) -> Path:
         return write(everything, everything)
     except InputError:
         return write(everything, list(filter(is_readable, everything)) or everything)
+
+
+def noting(names: Sequence[Any], categories: Sequence[int] = ()) -> str:
+    """An option for `sql.write_query`: names and categories as pandas notes them, for `parquet`."""
+    noted = [{"field_name": f"c{i}", "name": str(name)} for i, name in enumerate(names)]
+    for index in categories:
+        noted[index]["pandas_type"] = "categorical"
+    return f", KV_METADATA {{pandas: {sql.literal(json.dumps({'columns': noted}))}}}"
 
 
 def _opened(frame: Any) -> tuple[Sequence[Any], Sequence[Any], Callable[[list[int]], Any]]:

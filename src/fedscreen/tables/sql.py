@@ -64,6 +64,14 @@ def cell(expression: str, missing: Iterable[str]) -> str:
     return f"(CASE WHEN NOT ({is_missing}) THEN {text} END)"
 
 
+def own_text(path: Path, types: dict[str, str], separator: str, longest_row: int) -> str:
+    """What follows FROM, for delimited text that we wrote. Nothing about it is guessed."""
+    return f"""read_csv({path_literal(path)}, columns = {types}, delim = {literal(separator)},
+        max_line_size = {max(4 * longest_row + 100, 2_000_000)}, quote = '"', escape = '"',
+        comment = '', new_line = '\\n', auto_detect = false, header = false,
+        hive_partitioning = false)"""
+
+
 def write_query(query: str, width: int, target: Path, more_options: str = "") -> str:
     """The statement that writes a query's rows as Parquet, for speed and not for size."""
     rows = min(max(_ROW_GROUP_CELLS // width, 2048), 122_880)  # DuckDB's least, and its default

@@ -14,7 +14,7 @@ from fedscreen.config.settings import Data, legible
 from fedscreen.errors import InputError
 from fedscreen.results.notes import Note, note
 from fedscreen.store.scratch import new_path
-from fedscreen.tables import delimited, formats, frames, parquet, statistical
+from fedscreen.tables import delimited, formats, frames, parquet, queries, statistical
 from fedscreen.tables.faults import Faults
 from fedscreen.tables.source import Source
 
@@ -37,6 +37,8 @@ def stage(data: Data, frame: Any, scratch: Path, faults: Faults) -> tuple[Source
         return parquet.from_own_files(frames.TITLE, [file], data, scratch), sha256, []
     if data.path is None:
         raise InputError("There is no data to read. Set path under [data].")
+    if urls.is_url(data.path):
+        return _from_database(data.path, data, scratch)
     path = Path(data.path)
     if path.is_dir():
         source, notes = parquet.from_folder(path, data, scratch)
@@ -45,14 +47,31 @@ def stage(data: Data, frame: Any, scratch: Path, faults: Faults) -> tuple[Source
     return source, _sha256([path]), notes
 
 
+def _from_database(url: str, data: Data, scratch: Path) -> tuple[Source, str, list[Note]]:
+    if not data.query:
+        raise InputError(
+            f"{urls.shown(url)} is taken for a database, so it needs a query. Give --query, or set "
+            "query under [data]."
+        )
+    title = f"the query on {legible(urls.shown(url))}"
+    if data.names:
+        raise _has_names(title)
+    file, sha256 = queries.write(url, data.query, title, scratch)
+    return parquet.from_own_files(title, [file], data, scratch), sha256, []
+
+
+def _has_names(title: str) -> InputError:
+    message = f"{title} has column names of its own, so it takes no --names."
+    return InputError(message, flags=["--names"])
+
+
 def _from_file(
     path: Path, title: str, data: Data, scratch: Path, faults: Faults
 ) -> tuple[Source, list[Note]]:
     own = new_path(scratch)
     kind = formats.format_of(path, title)
     if data.names and kind not in ("text", "workbook", "packed"):
-        message = f"{title} has column names of its own, so it takes no --names."
-        raise InputError(message, flags=["--names"])
+        raise _has_names(title)
     match kind:
         case "text":
             encoding = data.encoding or formats.encoding_of(path, title)
