@@ -184,10 +184,7 @@ def audit(log: PathLike) -> AuditLog:
     """Read an audit log, and check its chain: see `.is_whole`, `.faults` and `.lines`."""
     from fedscreen.party import chain
 
-    found = chain.parse(Path(log).read_bytes())
-    if found.faults and not found.lines:
-        raise InputError(f"{log} is not an audit log of fedscreen.")
-    return found
+    return chain.read([Path(log)])
 
 
 @explaining()

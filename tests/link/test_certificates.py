@@ -13,6 +13,7 @@ def load(folder, **changes):
     for name, content in (FILES | changes).items():
         if content:
             (folder / name).write_bytes(content)
+            (folder / name).chmod(0o600)
     return certificates.load(Link(**{name: str(folder / name) for name in FILES}, connect="a:1"))
 
 

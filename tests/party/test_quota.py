@@ -1,89 +1,203 @@
-"""Standing approvals, and how jobs are counted from the audit log."""
+"""Standing approvals, and how each partner's jobs are counted."""
 
+import errno
+import gzip
+import os
+import secrets
 import shutil
-import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
-import msgspec
 import pytest
-from parties import attempt, normal, side_by_side
+from parties import attempt, normal
 from processes import Organisation
 
 import fedscreen
-from fedscreen import RefusedError
+from fedscreen import FedscreenError, InputError, RefusedError
 from fedscreen.config.settings import Policy
-from fedscreen.party import audit, chain, quota
-from fedscreen.results.audit import AuditLog, Line
+from fedscreen.errors import Cause, explain, heard
+from fedscreen.jobs import stability
+from fedscreen.party import quota
+from fedscreen.party.audit import Audit
+from fedscreen.party.quota import Quota, Spent
+from fedscreen.protocols import stability_index
+from fedscreen.results.records import Traffic
 
 STORED = Path(__file__).parents[1] / "stored" / "1"
-ANSWERED = Line(
-    format=1,
-    when="2025-01-20T12:00:00+00:00",
-    role="participant",
-    job="screen",
-    outcome="done",
-    peer_fingerprint="bank",
-    disclosed=["vif"],
-)
-MISS = {"outcome": "refused", "cause": "few-matches"}
+FULL_DISK = OSError(errno.ENOSPC, "No space left on device")
 
 
-def log_of(*jobs):
-    """Each job is how its one line differs from an answered job's."""
-    lines = {
-        number: msgspec.structs.replace(ANSWERED, job_id=f"job {number}", **changes)
-        for number, changes in enumerate(jobs, 1)
-    }
-    return AuditLog(lines, faults=[])
+@pytest.fixture
+def quota_of(tmp_path):
+    def make(*aliases, **policy):
+        files = (str(tmp_path / name) for name in ("vendor.key", "vendor.audit.jsonl"))
+        return Quota(Policy(**policy), frozenset(aliases), *files)
+
+    return make
 
 
-def refusal(log, **policy):
+def started(counted):
+    trail = Audit(counted.log, "participant", min(counted.aliases), "", {}, quota=counted)
+    trail.job_id = secrets.token_hex(8)
+    trail.ask()
+    trail.disclose("stability")
+    return trail
+
+
+def refusal(counted):
+    """Of one more job."""
     try:
-        quota.require(Policy(**policy), log)
-    except RefusedError as error:
+        started(counted).finish(Traffic(), None)
+    except FedscreenError as error:
         return error.cause
     return None
 
 
-def test_an_approval_holds_through_its_last_day():
-    assert refusal(log_of(), expires=quota.today()) is None
-    assert refusal(log_of(), expires=quota.today() - timedelta(1)) == "expired"
+def test_an_approval_holds_through_its_last_day(quota_of):
+    assert refusal(quota_of("bank", expires=quota.today())) is None
+    assert refusal(quota_of("bank", expires=quota.today() - timedelta(1))) == "expired"
 
 
 @pytest.mark.parametrize(
-    ("today", "per", "expected"),
+    ("today", "per", "count"),
     [
-        ("2025-01-31", "month", "quota"),
-        ("2025-02-01", "month", None),
-        ("2025-02-01", "quarter", "quota"),
-        ("2025-01-20", "day", None),
-        ("2031-01-01", None, "quota"),
+        ("2025-01-31", "month", 2),
+        ("2025-02-01", "month", 0),
+        ("2025-02-01", "quarter", 2),
+        ("2025-01-20", "day", 1),
+        ("2031-01-01", None, 2),
     ],
 )
-def test_a_quota_is_counted_afresh_in_each_period(today, per, expected, monkeypatch):
+def test_a_quota_is_counted_afresh_in_each_period(today, per, count, monkeypatch):
     monkeypatch.setattr(quota, "today", lambda: date.fromisoformat(today))
-    log = log_of({"when": "2025-01-01T00:00:00+00:00"}, {})
-    assert refusal(log, max_jobs=2, per=per) == expected
+    jobs = [Spent(f"2025-01-{day}T00:00:00+00:00", "full") for day in ("01", "20")]
+    assert quota.used(Policy(max_jobs=2, per=per), jobs) == count
 
 
 @pytest.mark.parametrize(
-    ("jobs", "count"),
+    ("charges", "count"),
     [
-        ([{}, {"outcome": "failed"}, {"outcome": "started"}], 3),
-        ([{"disclosed": []}, {"role": "initiator"}, {"is_rehearsal": True}], 0),
-        ([MISS, MISS, {}, MISS, MISS], 1),
-        ([MISS] * 3, 1),
-        ([MISS] * 6, 2),
+        ("full none full", 2),
+        ("part part full part part", 1),
+        ("part part none part", 1),
+        ("part " * 6, 2),
     ],
 )
-def test_which_jobs_count(jobs, count):
-    assert quota.used(Policy(), log_of(*jobs)) == count
+def test_which_jobs_count(charges, count):
+    assert quota.used(Policy(), [Spent("2025-01-20", one) for one in charges.split()]) == count
 
 
-def test_a_job_in_a_log_of_0_1_counts():
-    old = (STORED / "log.jsonl").read_bytes().replace(b'"initiator"', b'"participant"')
-    assert quota.used(Policy(), chain.parse(old)) == 1
+@pytest.mark.parametrize(
+    ("error", "opened", "charge"),
+    [
+        (explain(FULL_DISK), {"request"}, "none"),
+        (explain(KeyboardInterrupt()), set(), "none"),
+        (explain(FULL_DISK), {"hidden-match"}, "part"),
+        (explain(FULL_DISK), {"hidden-match", "bin-counts"}, "full"),
+        (heard(Cause.FAILED, ()), set(), "full"),
+        (heard(Cause.INTERRUPTED, ()), set(), "full"),
+        (heard(Cause.INPUT, ()), set(), "full"),
+        (heard(Cause.FEW_MATCHES, ()), {"hidden-match"}, "part"),
+        (heard(Cause.FEW_MATCHES, ()), {"hidden-match", "vif"}, "full"),
+    ],
+)
+def test_what_a_failed_job_costs(error, opened, charge):
+    assert quota.charge_for(error, opened) == charge
+
+
+@pytest.mark.parametrize("lost", ["vendor.audit.jsonl", "vendor.quota.json"])
+def test_losing_the_log_or_the_count_resets_nothing(lost, quota_of, tmp_path):
+    bank = quota_of("bank", max_jobs=2)
+    assert refusal(bank) is None
+    (tmp_path / lost).unlink()
+    assert [refusal(bank), refusal(bank)] == [None, "quota"]
+
+
+def test_two_partners_on_one_log_have_a_quota_each(quota_of):
+    partners = [quota_of(name, max_jobs=1) for name in ("first", "second")]
+    assert [refusal(one) for one in partners * 2] == [None, None, "quota", "quota"]
+
+
+def test_the_count_follows_a_partner_from_one_certificate_to_another(quota_of):
+    stages = [("old",), ("old", "new"), ("new",)]
+    assert [refusal(quota_of(*names, max_jobs=2)) for names in stages] == [None, None, "quota"]
+
+
+@pytest.mark.parametrize("name", ["jsonl.1", "jsonl-20270131.gz", "1.jsonl"])
+def test_it_starts_from_rotated_logs_of_earlier_releases(name, quota_of, tmp_path):
+    logs = b"".join((STORED / file).read_bytes() for file in ("log.jsonl", "chained.jsonl"))
+    (first, *_) = fedscreen.audit(STORED / "log.jsonl").lines.values()
+    counted = quota_of("test", first.peer_fingerprint, max_jobs=5)
+    Path(counted.log).write_bytes(logs)
+    assert counted.jobs_left() == 5  # this side was their initiator
+
+    logs = logs.replace(b'"initiator"', b'"participant"')
+    Path(counted.log).write_bytes(logs.replace(b'"is_rehearsal":false', b'"is_rehearsal":true'))
+    assert counted.jobs_left() == 4
+
+    Path(counted.log).unlink()
+    rotated = tmp_path / f"vendor.audit.{name}"
+    rotated.write_bytes(gzip.compress(logs) if name.endswith("gz") else logs)
+    counted.check_writable()
+    rotated.unlink()
+    assert counted.jobs_left() == 3
+
+
+def test_a_stored_count_opens(quota_of, tmp_path):
+    shutil.copy(STORED / "vendor.quota.json", tmp_path)
+    assert quota_of("bank", max_jobs=5).jobs_left() == 4
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: "",
+        lambda text: "{}",
+        lambda text: text[:-20],
+        lambda text: text.replace('"full"', '"none"'),
+        lambda text: text.replace("bank", "bamk"),
+    ],
+)
+def test_a_damaged_count_grants_no_job(damage, quota_of, tmp_path):
+    bank = replace(quota_of("bank", max_jobs=1), log=None)
+    assert refusal(bank) is None
+    path = tmp_path / "vendor.quota.json"
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(InputError, match=r"vendor\.quota\.json.*No job can be counted"):
+        started(bank)
+
+
+def test_a_read_only_folder_matters_only_under_max_jobs(quota_of, monkeypatch):
+    def read_only(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(os, "open", read_only)
+    quota_of("bank", expires=quota.today()).check_writable()
+    with pytest.raises(InputError, match=r"vendor\.quota\.json: Read-only"):
+        quota_of("bank", max_jobs=1).check_writable()
+
+
+def test_a_job_is_given_back_though_the_disk_is_still_full(quota_of, monkeypatch):
+    def full(_):
+        raise FULL_DISK
+
+    bank = quota_of("bank", max_jobs=1)
+    trail = started(bank)
+    assert bank.jobs_left() == 0
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        trail.finish(Traffic(), explain(FULL_DISK))
+    assert bank.jobs_left() == 1 and not trail.is_charged
+
+
+def test_jobs_that_start_at_once_are_counted_exactly(quota_of):
+    partners = [quota_of(name, max_jobs=3) for name in ("first", "second")]
+    with ThreadPoolExecutor(12) as threads:
+        refusals = list(threads.map(refusal, partners * 6))
+    assert refusals[::2].count(None) == refusals[1::2].count(None) == 3
+    assert fedscreen.audit(partners[0].log).is_whole
 
 
 def ask(log, job, ours, theirs, **policy):
@@ -105,22 +219,20 @@ def test_too_few_matches_count_only_as_a_third_in_a_row(tmp_path):
     assert outcomes == ["few-matches", "few-matches", "few-matches", "quota"]
 
 
-def test_two_participants_on_one_log_admit_one_job_between_them(tmp_path, monkeypatch):
-    """Both have passed the first check before either starts."""
-    barrier = threading.Barrier(2)
-    disclose = audit.Audit.disclose
+@pytest.mark.parametrize(
+    ("module", "function", "left"),
+    [(stability, "_definitions", 1), (stability_index, "participate", 0)],
+)
+def test_a_full_disk_is_free_only_until_a_result_has_left(
+    module, function, left, quota_of, monkeypatch
+):
+    def full(*_):
+        raise FULL_DISK
 
-    def together(trail, *outputs):
-        if trail.role == "participant":
-            barrier.wait(30)
-        disclose(trail, *outputs)
-
-    def job():
-        return ask(tmp_path / "log", "stability", normal("a"), normal("a"), max_jobs=1)
-
-    monkeypatch.setattr(audit.Audit, "disclose", together)
-    assert sorted(side_by_side(job, job)) == ["Stability", "quota"]
-    assert fedscreen.audit(tmp_path / "log").is_whole
+    monkeypatch.setattr(module, function, full)
+    counted = quota_of("test", max_jobs=1)
+    assert ask(counted.log, "stability", normal("a"), normal("a"), max_jobs=1) == "LinkError"
+    assert counted.jobs_left() == left
 
 
 @pytest.mark.thorough

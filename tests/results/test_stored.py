@@ -25,7 +25,9 @@ def contains(found, stored):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(p for p in STORED.glob("*/*.json") if p.stem not in ("baseline", "history")),
+    sorted(
+        p for p in STORED.glob("*/*.json") if p.stem not in ("baseline", "history", "vendor.quota")
+    ),
     ids=lambda path: path.stem,
 )
 def test_results(path, tmp_path):

@@ -9,10 +9,12 @@ from typing import Any
 from fedscreen.config.settings import Role
 from fedscreen.errors import FedscreenError, RefusedError
 from fedscreen.party import chain
+from fedscreen.party.quota import Quota, charge_for
 from fedscreen.privacy.disclosure import LEARNT, NOTHING, REQUEST
 from fedscreen.privacy.promise import Promise
-from fedscreen.results.audit import AuditLog
+from fedscreen.results.audit import Charge
 from fedscreen.results.records import JobName, Traffic
+from fedscreen.store import durable
 
 FORMAT = 1
 
@@ -23,7 +25,20 @@ def now() -> str:
 
 def check_writable(path: str | None) -> None:
     if path is not None:
-        Path(path).open("ab").close()
+        with durable.locked(Path(path)):
+            pass
+
+
+@dataclass
+class Logged:
+    """What the channel may open. It asks as each such step leaves, which shows what has left."""
+
+    allowed: set[str] = field(default_factory=set)
+    opened: set[str] = field(default_factory=set)
+
+    def __contains__(self, output: object) -> bool:
+        self.opened |= self.allowed & {output}
+        return output in self.allowed
 
 
 @dataclass
@@ -36,45 +51,61 @@ class Audit:
     input_sha256: str
     settings: dict[str, Any]
     is_rehearsal: bool = False
+    peer_name: str | None = None
     job: JobName | None = None
     job_id: str = ""
     request: dict[str, Any] = field(default_factory=dict)
     disclosed: list[str] = field(default_factory=list)
-    logged: set[str] = field(default_factory=set)  # what the channel may now open
+    logged: Logged = field(default_factory=Logged)
     promise: str | None = None
-    admit: Callable[[AuditLog], None] | None = None  # may refuse, until the job has started
+    quota: Quota | None = None  # may refuse, until the job has started
+    before_start: Callable[[], None] = lambda: None  # may refuse too
+    charge: Charge = "none"
+
+    @property
+    def is_charged(self) -> bool:
+        return self.charge != "none"
 
     def ask(self, **shape: object) -> None:
         self.request |= shape
-        self._write("asked", self.admit)
-        self.logged.add(REQUEST)
+        if self.quota:
+            self.quota.require()
+        self._write("asked")
+        self.logged.allowed.add(REQUEST)
 
     def describe(self, **shape: object) -> None:
         self.request |= shape
 
     def state(self, promise: Promise) -> None:
-        self.request["noise"], self.promise = promise.deviation, promise.text
+        self.request["noise"] = promise.deviation
+        self.promise = promise.text
 
     def disclose(self, *outputs: str) -> None:
         if not outputs:
             return
-        if self.disclosed:
-            self._write("disclosing", None, *outputs)
-        else:
-            self._write("started", self.admit, *outputs)
+        if not self.disclosed:
+            self.before_start()
+            if self.quota:
+                self.quota.start(self.job_id, now())
+        self.charge = "full"
+        self._write("disclosing" if self.disclosed else "started", *outputs)
         self.disclosed += outputs
-        self.logged.update(outputs)
+        self.logged.allowed.update(outputs)
 
     def finish(self, traffic: Traffic, error: FedscreenError | None) -> None:
-        if error is None:
-            self._write("done", None, cause=None, traffic=traffic)
-        else:
+        outcome = "done"
+        if error:
             outcome = "refused" if isinstance(error, RefusedError) else "failed"
-            self._write(outcome, None, cause=error.cause, traffic=traffic)
+        try:
+            if error and self.is_charged:
+                self.charge = charge_for(error, self.logged.opened)
+                if self.quota:
+                    self.quota.settle(self.job_id, self.charge)
+        finally:
+            charge = self.charge if self.role == "participant" else None
+            self._write(outcome, cause=error and error.cause, traffic=traffic, charge=charge)
 
-    def _write(
-        self, outcome: str, admit: Callable[[AuditLog], None] | None, *outputs: str, **more: Any
-    ) -> None:
+    def _write(self, outcome: str, *outputs: str, **more: Any) -> None:
         disclosed = [*self.disclosed, *outputs]
         entry = {
             "format": FORMAT,
@@ -85,6 +116,7 @@ class Audit:
             "outcome": outcome,
             "is_rehearsal": self.is_rehearsal,
             "peer_fingerprint": self.peer_fingerprint,
+            "peer_name": self.peer_name,
             "input_sha256": self.input_sha256,
             "settings": self.settings,
             "request": self.request,
@@ -95,6 +127,4 @@ class Audit:
             ],
         }
         if self.path is not None:
-            chain.append(self.path, entry | more, admit)
-        elif admit:
-            admit(AuditLog({}, []))
+            chain.append(Path(self.path), entry | more)

@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import IO, Literal
+from typing import Literal
 
 import msgspec
-import portalocker
 
 from fedscreen.config.settings import Period
 from fedscreen.errors import InputError
@@ -17,6 +16,7 @@ from fedscreen.store import durable
 from fedscreen.tables.dates import period_name
 
 FORMAT = 1
+REHEARSAL = "rehearsal"  # stands for the partner, which is a new one every time
 _BEYOND_NOISE = 5  # deviations, which noise alone passes less than once in a million
 _SAME_PSI = 2e-5  # two readings of the same rows are each within 1e-5 of the true PSI
 
@@ -25,14 +25,13 @@ class Scope(msgspec.Struct, frozen=True):
     """What all the runs in one history have in common."""
 
     reference: str = msgspec.field(name="baseline")  # the reference sample's fingerprint
-    partner: str  # its certificate's fingerprint, or "rehearsal"
+    partner: str  # the fingerprint that it had last
     period: Period
     comparison: str  # the value of --baseline
 
 
 _OTHER_SCOPE = {
     "reference": "another baseline, with other features, bins or counts",
-    "partner": "another partner, or another certificate",
     "period": "another --period",
     "comparison": "another --baseline setting",
 }
@@ -79,16 +78,19 @@ class _File(msgspec.Struct, kw_only=True):
     kind: Literal["history"]
     scope: Scope = msgspec.field(name="terms")
     periods: dict[str, _Period]
+    aliases: list[str] = []  # of the partner, which outlast its certificate
 
 
 @dataclass(frozen=True)
 class History:
     path: Path
     scope: Scope
+    aliases: frozenset[str] = frozenset()
 
     def check(self) -> None:
         """Call it before the job, so that no approval is spent on a run that cannot be kept."""
-        with self._open_lock():
+        durable.make_folder(self.path.parent)
+        with durable.changing(self.path):
             self._read()
 
     def periods(self) -> list[str]:
@@ -111,8 +113,7 @@ class History:
         """
         news = set()
         try:
-            with self._open_lock() as lock:
-                portalocker.lock(lock, portalocker.LOCK_EX)
+            with durable.changing(self.path):
                 known = self._read()
                 brought = {name: _period(record, name) for name in record.periods}
                 for name, period in brought.items():
@@ -124,22 +125,29 @@ class History:
                 every = dict(sorted((known | brought).items()))
                 _put_in(record, every)
                 begun = {name: every[name] for name in every if name not in record.future_periods}
-                content = _File(kind="history", scope=self.scope, periods=begun)
+                content = _File(
+                    kind="history", scope=self.scope, periods=begun, aliases=sorted(self.aliases)
+                )
                 durable.write_json(self.path, content)
-        except OSError as error:
-            record.history_fault = (
-                f"{self.path} could not be written, and is as it was: {error.strerror}."
-            )
+        except (OSError, InputError) as error:
+            why = f"{error.strerror}." if isinstance(error, OSError) else error
+            record.history_fault = f"{self.path} could not be written, and is as it was: {why}"
         return news
-
-    def _open_lock(self) -> IO[bytes]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        return self.path.with_name(f".{self.path.name}.lock").open("ab")
 
     def _read(self) -> dict[str, _Period]:
         if not self.path.exists():
             return {}
         content: _File = stored.load(self.path, _File, FORMAT, "a history")
+        partner = content.scope.partner
+        if {partner, *content.aliases}.isdisjoint({self.scope.partner, *self.aliases}):
+            remedy = (
+                f" If it is this partner's, from before a change of key, add the line `formerly "
+                f"{partner}` to its certificate file."
+            )
+            raise InputError(
+                f"{self.path} is the history of another partner. Give --history a new file."
+                + ("" if REHEARSAL in (partner, self.scope.partner) else remedy)
+            )
         for key, other in _OTHER_SCOPE.items():
             if getattr(content.scope, key) != getattr(self.scope, key):
                 raise InputError(

@@ -1,4 +1,4 @@
-"""`fedscreen init`: a key, a certificate and a settings file to start from."""
+"""`init` writes a key, a certificate and settings to start from; `renew` adds a certificate."""
 
 import os
 import re
@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import get_args
 
 from fedscreen.config.limits import DEVIATION
-from fedscreen.config.settings import Output
+from fedscreen.config.settings import Link, Output
 from fedscreen.errors import GIVES_ROWS_AWAY, POOLING_ONLY, InputError
 from fedscreen.link import certificates
+from fedscreen.link.certificates import Identity
 from fedscreen.privacy.disclosure import LEARNT, MATCH_OUTPUT
 from fedscreen.privacy.promise import Promise
+from fedscreen.store import durable
 
+_PUBLIC = 0o644
 _TEMPLATE = """\
 # Settings for {name}. Relative paths start from this file's folder.
 format = 1
@@ -67,12 +70,19 @@ def create(stem: Path) -> tuple[list[Path], str]:
     paths = [stem.with_name(stem.name + suffix) for suffix in contents]
     for path in filter(os.path.lexists, paths):
         raise InputError(
-            f"{path} already exists, and init overwrites nothing. Choose another name."
+            f"{path} already exists, and init overwrites nothing. Choose another name, or for a "
+            "new certificate run `fedscreen renew`."
         )
     for path, content in zip(paths, contents.values(), strict=True):
-        path.touch(0o600 if content is key else 0o644, exist_ok=False)
-        path.write_bytes(content)
+        durable.write(path, content, _PUBLIC if content is certificate else durable.PRIVATE)
     return paths, certificates.fingerprint(certificate)
+
+
+def renew(link: Link) -> Identity:
+    """The key stays, and with it all that either side has recorded of the other."""
+    ours = certificates.renewed(link)
+    durable.write(Path(link.certificate).resolve(), ours.pem, _PUBLIC)
+    return ours
 
 
 def _settings(name: str) -> str:

@@ -61,7 +61,7 @@ def run(
             if seed_peer:
                 seed_peer(_seed(side, periods))
             link = None if route.is_rehearsal else settings.link
-            hold_to = partial(covers.hold_to, link, route.peer_fingerprint)
+            hold_to = partial(covers.hold_to, link, route.peer_aliases)
             trail = meeting.start_audit(settings, ours.summary, "initiator", route)
             trail.job = name
             trail.settings["job"] |= settings.defaults_chosen

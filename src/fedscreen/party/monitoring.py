@@ -17,7 +17,7 @@ from fedscreen.features.reference import ReferenceSample
 from fedscreen.jobs import baseline, stability
 from fedscreen.observer import Observer
 from fedscreen.party import audit, meeting, quota
-from fedscreen.party.history import History, Scope
+from fedscreen.party.history import REHEARSAL, History, Scope
 from fedscreen.party.route import Route
 from fedscreen.privacy import guards
 from fedscreen.results.records import Stability
@@ -75,9 +75,9 @@ def run(
     with pool.start(settings.compute) as workers, reach() as route:
         history = None
         if job.history:
-            partner = "rehearsal" if route.is_rehearsal else route.peer_fingerprint
+            partner = REHEARSAL if route.is_rehearsal else route.peer_fingerprint
             scope = Scope(sample.fingerprint, partner, job.period, comparison=job.baseline)
-            history = History(Path(job.history), scope)
+            history = History(Path(job.history), scope, route.peer_aliases)
             history.check()
         trail = meeting.start_audit(settings, sample.input, "initiator", route)
         trail.job = "stability"

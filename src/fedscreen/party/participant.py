@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, cast
 
 import msgspec
@@ -116,9 +115,9 @@ def serve(
                 trail = meeting.start_audit(
                     holding.side.settings, holding.side.data.summary, "participant", route
                 )
-                trail.admit = (
-                    partial(quota.require, settings.policy) if settings.policy.is_standing else None
-                )
+                key = settings.link.key if settings.link and not route.is_rehearsal else None
+                aliases = route.peer_aliases | {route.peer_fingerprint}
+                trail.quota = quota.Quota(settings.policy, aliases, key, settings.audit_log)
                 try:
                     answered.append(_answer(holding, route, trail, rehearsal))
                 except FedscreenError as error:

@@ -26,6 +26,7 @@ class Route:
     address: str = ""
     secret: bytes = field(default=bytes(32), repr=False)  # ours alone, and lasts as our key does
     is_rehearsal: bool = False
+    peer_aliases: frozenset[str] = frozenset()  # what its records are kept under
 
 
 @contextmanager
@@ -60,4 +61,5 @@ def over_network(
             address=end.address,
             secret=derive(key_digest, "lasting secret"),
             is_rehearsal=is_rehearsal,
+            peer_aliases=credentials.peer.aliases,
         )

@@ -6,16 +6,27 @@ from fedscreen.report.contents import Listing
 from fedscreen.report.table import Field, Table
 from fedscreen.results.audit import AuditLog
 
-_HEADINGS = ("Lines", "Began (UTC)", "Job ID", "Role", "Job", "Outcome", "Disclosed", "Request")
+_HEADINGS = (
+    "Lines",
+    "Began (UTC)",
+    "Job ID",
+    "Partner",
+    "Role",
+    "Job",
+    "Outcome",
+    "Disclosed",
+    "Request",
+)
 _LIMITS = (
-    "A chain cannot show that the last lines were removed, that the whole log was written "
-    "afresh, or that the program was changed. So compare job IDs with the other side, and keep "
-    "the last hash elsewhere."
+    "A chain cannot show that the whole log was written afresh, or that the program was changed. "
+    "It shows that the last lines were removed only while the hidden .head file is beside it. So "
+    "compare job IDs with the other side, and keep the last hash elsewhere."
 )
 
 
 def summary(log: AuditLog) -> Iterator[Listing | str]:
     yield Listing(_jobs(log))
+    yield from log.notes
     hashes = [line.hash for line in log.lines.values() if line.hash]
     if log.faults:
         yield "The log is not whole."
@@ -33,6 +44,8 @@ def summary(log: AuditLog) -> Iterator[Listing | str]:
 
 def _jobs(log: AuditLog) -> Table:
     rows = []
+    # Lines of earlier releases have no name, but a later line may give it.
+    names = {line.peer_fingerprint: line.peer_name for line in log.lines.values() if line.peer_name}
     for job in log.jobs:
         first, start = job[0]
         last, end = job[-1]
@@ -42,6 +55,7 @@ def _jobs(log: AuditLog) -> Table:
                 f"{first}-{last}" if last > first else str(first),
                 start.when[:19].replace("T", " "),
                 end.job_id,
+                end.peer_name or names.get(end.peer_fingerprint, end.peer_fingerprint[:19]),
                 f"{end.role} (rehearsal)" if end.is_rehearsal else end.role,
                 end.job,
                 f"{outcome} ({end.cause})" if end.cause else outcome,

@@ -21,7 +21,7 @@ def prepare(folder: Path, history: str | None) -> None:
     if history and Path(history).resolve() in map(Path.resolve, paths):
         raise InputError("--history names one of the files that --out replaces. Choose another.")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        durable.make_folder(folder)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             probe.write(b"\0")
         for path in filter(Path.exists, paths):
@@ -57,7 +57,7 @@ def _rescue(document: bytes) -> str:
     """The job may have been the only one allowed, so its result must survive somewhere."""
     path = Path(tempfile.gettempdir(), f"fedscreen-result-{secrets.token_hex(4)}.json")
     try:
-        path.touch(0o600, exist_ok=False)
+        path.touch(durable.PRIVATE, exist_ok=False)
         path.write_bytes(document)
     except OSError:
         with suppress(OSError):

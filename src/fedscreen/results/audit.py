@@ -1,15 +1,18 @@
 """An audit log as it is read back."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import msgspec
 
 from fedscreen.config.settings import Role
 
+# What a job costs of a quota. A "part" only tested IDs, and counts if it is a third in a row.
+Charge = Literal["full", "part", "none"]
+
 
 class Line(msgspec.Struct):
-    """One event of one job. Release 0.1 wrote none of the keys that have a default."""
+    """One event of one job. Earlier releases lack keys that have a default."""
 
     format: int
     when: str
@@ -23,6 +26,9 @@ class Line(msgspec.Struct):
     request: dict[str, Any] = {}
     is_rehearsal: bool = False
     promise: str | None = None
+    peer_name: str | None = None
+    charge: Charge | None = None
+    follows_rotation: bool = False
     previous: str = ""
     hash: str = ""
 
@@ -31,6 +37,7 @@ class Line(msgspec.Struct):
 class AuditLog:
     lines: dict[int, Line]  # by number, from 1
     faults: list[str]  # a sentence for each break in the chain
+    notes: list[str] = field(default_factory=list)  # on rotations, and on writes that failed
 
     @property
     def is_whole(self) -> bool:
