@@ -1,6 +1,9 @@
 """What the audit log's chain of hashes shows."""
 
+import errno
+import gzip
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -53,6 +56,88 @@ def test_the_chain_shows_what_was_changed(edit, words, log):
     assert found.is_whole if words is None else words in found.faults[0]
 
 
+def renamed(log, rotated):
+    log.rename(rotated)
+    log.touch()
+
+
+def copied_and_truncated(log, rotated):
+    shutil.copy(log, rotated)
+    log.write_bytes(b"")
+
+
+def packed(log, rotated):
+    Path(f"{rotated}.gz").write_bytes(gzip.compress(log.read_bytes()))
+    log.write_bytes(b"")
+
+
+@pytest.mark.parametrize("rotate", [renamed, copied_and_truncated, packed])
+def test_the_chain_goes_on_across_rotations(rotate, log):
+    for number in (3, 2, 1):
+        rotate(log, f"{log}.{number}")
+        assert chain.read([log]).is_whole
+        add_a_job(log)
+    live, newer, middle, oldest = sorted(log.parent.glob("log.*"))
+    for given in ([live], [live, newer, middle, oldest]):
+        found = chain.read(given)
+        assert found.is_whole and len(found.lines) == 14
+    assert "Before line 9" in chain.read([live, middle, oldest]).faults[0]
+    oldest.unlink()
+    assert chain.read([live]).is_whole
+
+
+@pytest.mark.parametrize("kept", [0, 2, 4])
+def test_a_log_that_was_emptied_or_cut_short_is_not_whole_then_or_later(kept, log):
+    log.write_text("".join(log.read_text().splitlines(keepends=True)[:kept]))
+    assert "emptied or cut short" in chain.read([log]).faults[0]
+    add_a_job(log)
+    assert not chain.read([log]).is_whole
+
+
+def test_logs_that_0_2_began_afresh_are_whole_together(tmp_path):
+    shutil.copy(STORED / "chained.jsonl", tmp_path / "old")
+    add_a_job(tmp_path / "new")
+    found = chain.read([tmp_path / "old", tmp_path / "new"])
+    assert found.is_whole and "begins a new chain" in found.notes[-1]
+
+
+def test_a_full_disk_leaves_no_part_of_a_line_and_names_the_log(log, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = log.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space.*log\.jsonl"):
+        add_a_job(log)
+    assert log.read_bytes() == before
+
+
+@pytest.mark.parametrize("length", [4, 90])
+@pytest.mark.parametrize("is_rotated", [False, True])
+def test_the_chain_goes_past_a_line_that_was_never_finished(length, is_rotated, log):
+    log.write_bytes(log.read_bytes() + log.read_bytes()[:length])
+    assert chain.read([log]).is_whole
+    if is_rotated:
+        renamed(log, f"{log}.1")
+    add_a_job(log)
+    found = chain.read([log])
+    assert found.is_whole and "Line 6 was never finished" in found.notes[-1]
+
+
+def test_a_crash_before_the_head_is_written_breaks_nothing(log):
+    head = log.with_name(".log.jsonl.head")
+    stale = head.read_bytes()
+    chain.append(log, OLD_LINE)
+    head.write_bytes(stale)
+    add_a_job(log)
+    assert chain.read([log]).is_whole
+
+
+def test_a_stored_rotation_is_whole():
+    found = chain.read([STORED / "rotated.jsonl"])
+    assert found.is_whole and found.lines[2].follows_rotation
+
+
 def test_a_line_that_was_cut_short_costs_no_later_one(log):
     log.write_bytes(log.read_bytes()[:-50])
     add_a_job(log)
@@ -69,10 +154,10 @@ def test_stored_logs_are_whole():
 
 
 def test_the_command_exits_1_on_a_fault_and_prints_no_escape(log, capsys):
-    chain.append(log, OLD_LINE | {"job": "\x1b[2J"})
+    chain.append(log, OLD_LINE | {"job": "\x1b[2J", "peer_name": "First Bank"})
     cli.run(["audit", str(log)])
     log.write_text(log.read_text().replace('"asked"', '"done"'))
     with pytest.raises(SystemExit, match="1"):
         cli.run(["audit", str(log)])
     output = "".join(capsys.readouterr())
-    assert "Line 3 was edited" in output and "\x1b" not in output
+    assert "First Bank" in output and "Line 3 was edited" in output and "\x1b" not in output

@@ -147,3 +147,15 @@ def test_a_month_that_gained_no_row_after_an_early_run_is_stale(judged):
         assert judged({5: STABLE, 6: STABLE}, on=day).feed_alarms == ["stale"]
     for day in ("2024-07-05", "2024-07-06"):
         assert judged({5: STABLE, 6: (0.02, "stable")}, on=day).feed_alarms == []
+
+
+def test_it_follows_a_partner_from_one_certificate_to_another(history):
+    def under(*aliases):
+        scope = msgspec.structs.replace(SCOPE, partner=aliases[0])
+        return History(history.path, scope, frozenset(aliases))
+
+    history.add(measured({3: STABLE}))
+    with pytest.raises(InputError, match=r"another partner.*`formerly vendor`"):
+        under("new").check()
+    under("vendor", "new").add(measured({4: STABLE}))
+    assert under("new").periods() == ["2024-03", "2024-04"]

@@ -151,8 +151,10 @@ def _rotated(log: Path) -> list[_File]:
 
 
 def _in_order(files: list[_File]) -> list[_File]:
-    """By their first lines' times, and where those are the same, by the chain."""
-    waiting = sorted(files, key=lambda file: file.lines[0].when if file.lines else "last")
+    """By the chain, and where that is broken, by when they began. The live one comes last."""
+    waiting = sorted(
+        files, key=lambda file: (bool(file.head), [one.when for one in file.lines[:1]])
+    )
     ordered = []
     while waiting:
         free = (file for file in waiting if not any(map(file.follows, waiting)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from fedscreen.config.settings import Link
 from fedscreen.link.certificates import Identity
 from fedscreen.party.standing import PartnerStatus, Status
 from fedscreen.report.words import printable
@@ -56,10 +55,10 @@ def _days(count: int | None) -> str:
     return "expired" if count < 0 else f"{count:,} day{'' if count == 1 else 's'} left"
 
 
-def renewed(link: Link, ours: Identity) -> Iterator[str]:
+def renewed(ours: Identity) -> Iterator[str]:
     yield (
-        f"Added a certificate to {link.certificate}, valid until {ours.expires:%Y-%m-%d}. The key "
-        "is the same, so histories and quotas go on."
+        f"Added a certificate to this side's .crt file, valid until {ours.expires:%Y-%m-%d}. "
+        "The key is the same, so histories and quotas go on."
     )
     if ours.current == ours.certificates[-1]:
         yield "Hand the whole file to each partner now. No job can run until it is installed there."
