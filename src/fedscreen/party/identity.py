@@ -81,7 +81,9 @@ def create(stem: Path) -> tuple[list[Path], str]:
 def renew(link: Link) -> Identity:
     """The key stays, and with it all that either side has recorded of the other."""
     ours = certificates.renewed(link)
-    durable.write(Path(link.certificate).resolve(), ours.pem, _PUBLIC)
+    path = Path(link.certificate).resolve()
+    durable.write(path, ours.pem)
+    path.chmod(_PUBLIC)  # whatever the umask, since `serve` may run as another user
     return ours
 
 
