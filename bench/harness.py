@@ -146,7 +146,7 @@ class Bench:
             stack.callback(serve.kill)
             if slow:
                 port = stack.enter_context(slow_link.relay(port))
-                next(line for line in serve.stdout or () if line.startswith("Listening"))
+                next(line for line in serve.stdout or () if "Listening" in line)
             self._configure("bank", "vendor", f'connect = "127.0.0.1:{port}"\nwait = 600', "")
             arguments = (job, file, "--config", folder / "bank.toml", *flags)
             first = _finish(

@@ -39,7 +39,7 @@ def failing(channel, message):
             ctypes.PyDLL(None).sleep(int(fault.split()[1]))  # holding the interpreter's lock
         elif fault in SIGNALS:
             os.kill(os.getpid(), SIGNALS[fault])
-            time.sleep(5)
+            channel._pipe.interrupted.wait(5)
     put(channel, message)
 
 

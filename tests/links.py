@@ -47,16 +47,29 @@ def identity_of_0_2(name, days=(-1, 1)):
     return identity(name, days=days, extensions=extensions)
 
 
+class _End:
+    """An end whose `pipe` waits for the next job, as an initiator's does."""
+
+    def __init__(self, kind, address, own, pinned, patience, observer, **more):
+        self.patience = patience
+        self.observer = Observer() if observer is None else observer
+        self.end = kind(address, lambda: Credentials(*own, pinned[1]), self.observer, **more)
+
+    @contextmanager
+    def pipe(self, wait):
+        with self.end.pipe(self.end.next_job(wait), self.patience, self.observer) as pipe:
+            yield pipe
+
+    def __getattr__(self, name):
+        return getattr(self.end, name)
+
+
 def listening(own=VENDOR, pinned=BANK, address="127.0.0.1:0", patience=60, observer=None):
-    credentials = Credentials(*own, peer_certificate=pinned[1])
-    observer = Observer() if observer is None else observer
-    return closing(Listener(address, credentials, patience=patience, observer=observer))
+    return closing(_End(Listener, address, own, pinned, patience, observer))
 
 
 def connector(address, own=BANK, pinned=VENDOR, patience=60, observer=None, proxy=None):
-    credentials = Credentials(*own, peer_certificate=pinned[1])
-    observer = Observer() if observer is None else observer
-    return Connector(address, credentials, proxy=proxy, patience=patience, observer=observer)
+    return _End(Connector, address, own, pinned, patience, observer, proxy=proxy)
 
 
 @contextmanager

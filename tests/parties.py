@@ -187,7 +187,7 @@ def attempt(job, ours, theirs, peer=None, policy=None, own_policy=None, tamper=N
 
     outcomes = side_by_side(
         ending(lambda: initiator.run(job, *first, notes[0]), pipes[1]),
-        ending(lambda: participant.serve(*second, notes[1], 1, rehearsal)[0], pipes[0]),
+        ending(lambda: participant.rehearse(*second, notes[1], rehearsal), pipes[0]),
     )
     return Job(*outcomes, transcript, *notes)
 

@@ -1,6 +1,17 @@
 """Screen credit-risk features between two organisations without either handing over a row."""
 
-from fedscreen.api import audit, baseline, compare, evaluate, screen, select, serve, stability
+from fedscreen.api import (
+    audit,
+    baseline,
+    compare,
+    evaluate,
+    renew,
+    screen,
+    select,
+    serve,
+    stability,
+    status,
+)
 from fedscreen.errors import FedscreenError, InputError, LinkError, RefusedError
 from fedscreen.observer import Observer
 from fedscreen.report.result import Result
@@ -16,8 +27,10 @@ __all__ = [
     "baseline",
     "compare",
     "evaluate",
+    "renew",
     "screen",
     "select",
     "serve",
     "stability",
+    "status",
 ]

@@ -1,16 +1,15 @@
 """The public functions. Heavy libraries load late, so that a local peer can start meanwhile."""
 
-import math
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedscreen.config import settings
+from fedscreen.config import settings, urls
 from fedscreen.config.keywords import with_settings
-from fedscreen.config.settings import Language, Link, Party
+from fedscreen.config.settings import Language, Party
 from fedscreen.errors import InputError, explaining
 from fedscreen.link import certificates
 from fedscreen.observer import Observer
@@ -19,10 +18,11 @@ from fedscreen.report import files
 from fedscreen.report.compare import side_by_side
 from fedscreen.report.result import Result
 from fedscreen.results.audit import AuditLog
-from fedscreen.results.records import Answered, Comparison, Evaluation, Finished, JobName, Overview
+from fedscreen.results.records import Answered, Comparison, Finished, JobName, Overview
 
 if TYPE_CHECKING:
     from fedscreen.features.reference import ReferenceSample
+    from fedscreen.party.standing import Status
 
 PathLike = str | os.PathLike[str]
 
@@ -154,16 +154,17 @@ def compare(
     out: PathLike | None = None,
     lang: Language | None = None,
 ) -> Result:
-    """Several vendors' results of `evaluate`, side by side. A mapping gives their names."""
+    """Several partners' results of `evaluate`, or of `stability`, side by side.
+
+    A mapping gives their names.
+    """
     if isinstance(results, str | os.PathLike | Result) or len(results) < 2:
-        raise InputError("Give the results of `evaluate` for two or more vendors.")
+        raise InputError("Give two or more results of `evaluate`, or of `stability`.")
     pairs = results.items() if isinstance(results, Mapping) else [("", given) for given in results]
-    evaluations: dict[str, Evaluation] = {}
+    records: dict[str, Finished] = {}
     for number, (name, given) in enumerate(pairs, 1):
         record = _result(given).record
         path = None if isinstance(given, Result) else Path(given).resolve()
-        if not isinstance(record, Evaluation):
-            raise InputError(f"{path or f'Result {number}'} is not a result of `evaluate`.")
         if path and path.name == "result.json":
             path = path.parent
         if out is not None and path == Path(out).resolve():
@@ -172,19 +173,35 @@ def compare(
             )
         name_of_file = path.name.removesuffix(".json") if path else str(number)
         name = name or record.peer_name or name_of_file
-        evaluations[f"{name} ({number})" if name in evaluations else name] = record
-    result = Result(side_by_side(evaluations))
+        records[f"{name} ({number})" if name in records else name] = record
+    result = Result(side_by_side(records))
     if out is not None:
         result.save(out, lang)
     return result
 
 
 @explaining()
-def audit(log: PathLike) -> AuditLog:
-    """Read an audit log, and check its chain: see `.is_whole`, `.faults` and `.lines`."""
+def audit(log: PathLike, *more: PathLike) -> AuditLog:
+    """Read an audit log, or its files, and check it: see `.is_whole`, `.faults` and `.lines`."""
     from fedscreen.party import chain
 
-    return chain.read([Path(log)])
+    return chain.read([Path(file) for file in (log, *more)])
+
+
+@explaining()
+def status(config: PathLike) -> "Status":
+    """For each of `.partners`: its policy, its jobs left, and the days to each expiry."""
+    from fedscreen.party import standing
+
+    return standing.of(settings.load(Path(config), {}))
+
+
+@explaining()
+def renew(config: PathLike) -> certificates.Identity:
+    """Add a new certificate to this side's file, for the same key: see `.fingerprints`."""
+    from fedscreen.party import identity
+
+    return identity.renew(settings.load(Path(config), {}).required_link)
 
 
 @explaining()
@@ -199,35 +216,37 @@ def serve(
     """Answer jobs as the participant: one, or under `expires` or `max_jobs` until it is stopped.
 
     `data` replaces the path in the settings, and `options` any other key of [data] or [compute].
+    Without an `observer`, it reports to the logger `fedscreen`.
     """
-    from fedscreen.party import participant, route
+    from fedscreen.party.service import Service
+    from fedscreen.report import log
 
-    observer = observer or _printing_observer()
-    path, frame = _path_or_frame(data)
-    ours = settings.load_participant(Path(config), options | {"path": path})
-    link = _link(ours)
-    credentials = certificates.load(link)
     if jobs is not None and jobs < 1:
         raise InputError("--jobs must be at least 1.")
-    allowed = ", ".join(ours.policy.allow) or "nothing, so every job is refused"
-    observer.note(f"The policy allows: {allowed}.")
-    connect = partial(route.over_network, link, credentials, "participant", observer)
-    most_jobs = jobs or (math.inf if ours.policy.is_standing else 1)
-    return participant.serve(ours, frame, connect, observer, most_jobs)
+    path, frame = _path_or_frame(data)
+    load = partial(settings.load_participant, Path(config).absolute(), options | {"path": path})
+    with log.observer() if observer is None else nullcontext(observer) as told:
+        return Service(load, frame, told, jobs).run()
 
 
 def _run(
     job: JobName, ours: Party, frame: Any, observer: Observer, second: peer.Peer | None
 ) -> Finished:
-    from fedscreen.party import initiator, route
+    from fedscreen.party import initiator, meeting, route
 
     if second is None:
-        link = _link(ours)
-        connect = partial(route.over_network, link, certificates.load(link), "initiator", observer)
+        if ours.partners:
+            raise InputError(
+                "A job has one partner, and [[partners]] is for `serve`. Give a TOML with "
+                "peer_certificate."
+            )
+        link = ours.required_link
+        connect = partial(route.over_network, link, certificates.load(link), observer)
+        meeting.warn_of_expiry(link, observer)
         return initiator.run(job, ours, frame, connect, observer)
 
     def call_peer() -> AbstractContextManager[route.Route]:
-        return route.over_network(second.link(), second.credentials, "initiator", Observer())
+        return route.over_network(second.link(), second.credentials, Observer())
 
     return initiator.run(job, ours, frame, call_peer, observer, second.lacked_by_both, second.seed)
 
@@ -235,6 +254,8 @@ def _run(
 def _peer_file(local_peer: Any, ours: Party, stack: ExitStack) -> Path:
     """The local peer's file. A table in memory is written to one that lasts as long as `stack`."""
     path, frame = _path_or_frame(local_peer)
+    if urls.is_url(path):
+        raise InputError("For a peer that reads a database, name a TOML as --local-peer.")
     if path is not None:
         return Path(path)
     from fedscreen.store.scratch import private_folder
@@ -249,17 +270,11 @@ def _path_or_frame(data: Any) -> tuple[str | None, Any]:
 
 
 def _is_json(path: PathLike) -> bool:
-    return os.fspath(path).lower().endswith(".json")
+    return os.fspath(path).lower().endswith(".json") and not urls.is_url(os.fspath(path))
 
 
 def _result(given: PathLike | Result) -> Result:
     return given if isinstance(given, Result) else Result.load(given)
-
-
-def _link(party: Party) -> Link:
-    if party.link is None:
-        raise InputError("The settings have no [link]. `fedscreen init` writes one to start from.")
-    return party.link
 
 
 def _printing_observer() -> Observer:

@@ -13,7 +13,7 @@ import click
 from fedscreen import api
 from fedscreen.config import settings
 from fedscreen.config.declaration import Setting
-from fedscreen.errors import explain
+from fedscreen.errors import InputError, Terminated, explain
 from fedscreen.report import audit as audit_report
 from fedscreen.report import terminal
 from fedscreen.report.jobs import report_of
@@ -76,6 +76,7 @@ def _partner(flag: str, metavar: str, meaning: str) -> click.Option:
 _OUT = click.Option(
     ["--out"], required=True, metavar="DIR", help="For result.json and the reports."
 )
+_PARTY = click.Argument(["config"], metavar="PARTY.toml")
 _OF_A_JOB = (
     click.Argument(["data"]),
     _partner("--config", "PARTY.toml", "This party's settings, for a real partner."),
@@ -133,7 +134,7 @@ def stability(**options: Any) -> None:
 
 @_command(click.Argument(["results"], nargs=-1, required=True, metavar="RESULT.json..."), _OUT)
 def compare(**options: Any) -> None:
-    """Several vendors' results of evaluate side by side, with no partner."""
+    """Several partners' results of evaluate, or of stability, side by side."""
     _show(api.compare(**options), options["out"])
 
 
@@ -154,27 +155,45 @@ def baseline(out: str, **options: Any) -> None:
     terminal.say(f"Wrote {out}: {len(frozen.features)} features over {frozen.rows:,} rows.")
 
 
-@_command(click.Argument(["log"]))
-def audit(log: str) -> None:
+@_command(click.Argument(["logs"], nargs=-1, required=True, metavar="LOG..."))
+def audit(logs: Sequence[str]) -> None:
     """Print an audit log, and check that it is whole. Exit 1 if it is not."""
-    found = api.audit(log)
+    found = api.audit(*logs)
     terminal.show(audit_report.summary(found))
     if not found.is_whole:
         sys.exit(1)
 
 
 @_command(
-    click.Argument(["config"], metavar="PARTY.toml"),
+    _PARTY,
     click.Option(
         ["--jobs"],
         type=int,
-        help="How many to answer. Default: 1, or no end under expires or max_jobs.",
+        help="How many to answer. Default: 1 a partner, or no end under expires or max_jobs.",
     ),
 )
 def serve(**options: Any) -> None:
     """Answer jobs as the participant, within this party's policy."""
-    with terminal.live() as observer:
-        api.serve(observer=observer, **options)
+    api.serve(**options)
+
+
+@_command(_PARTY)
+def status(config: str) -> None:
+    """For each partner: the policy, the jobs left, and the days to each expiry."""
+    from fedscreen.report import standing
+
+    found = api.status(config)
+    terminal.show(standing.summary(found))
+    if any(partner.faults for partner in found.partners):
+        sys.exit(InputError.exit_code)
+
+
+@_command(_PARTY)
+def renew(config: str) -> None:
+    """Add a new certificate, with history and quota kept."""
+    from fedscreen.report import standing
+
+    terminal.show(standing.renewed(api.renew(config)))
 
 
 @_command(click.Argument(["name"]))
@@ -226,8 +245,12 @@ def run(arguments: Sequence[str] | None = None) -> None:
         sys.exit(failure.exit_code)
 
 
+def _terminate(*_: object) -> None:
+    raise Terminated
+
+
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we run our own threads
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _terminate)
     run()

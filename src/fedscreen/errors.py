@@ -33,6 +33,7 @@ class Cause(StrEnum):
     SPELLING = "spelling"
     EXPIRED = "expired"
     QUOTA = "quota"
+    CHANGED = "changed"
     MANY_BINS = "many-bins"
     NO_CONVERGENCE = "no-convergence"
     VERSION = "version"
@@ -54,6 +55,10 @@ class FedscreenError(Exception):
         super().__init__(message)
         self.cause = cause or self.cause
         self.flags = frozenset(flags)
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM. It stops a job as Ctrl-C does, but is the usual end of an idle `serve`."""
 
 
 class InputError(FedscreenError):
@@ -123,6 +128,7 @@ _HEARD: dict[type[FedscreenError], dict[Cause, str]] = {
         Cause.EXPIRED: "its approval has expired. Ask it to extend expires under [policy].",
         Cause.QUOTA: "the max_jobs of its policy are used up. "
         "Wait for the next period, or ask for more.",
+        Cause.CHANGED: "its settings changed before the job had started. Run it again.",
         Cause.MANY_BINS: "a column has more bins than its policy's max_bins, "
         "counting codes that it has not declared.",
         Cause.SPELLING: "its IDs are not spelt as in its earlier cover list.",

@@ -6,11 +6,12 @@ from contextlib import ExitStack, closing
 
 import msgspec
 import pytest
-from links import BANK, VENDOR, can_meet, carries, connector, job, listening, port
+from links import BANK, VENDOR, can_meet, carries, connector, identity, job, listening, port
+from parties import Notes
 from processes import Relay, wait_until
 
 from fedscreen.errors import LinkError
-from fedscreen.link import network, tcp, tls
+from fedscreen.link import certificates, network, tcp, tls
 from fedscreen.link.certificates import Credentials
 
 
@@ -34,9 +35,48 @@ def test_strangers_that_stall_or_talk_nonsense_do_not_block_the_partner(monkeypa
 
 
 def test_a_stranger_is_dropped_when_its_time_is_up(monkeypatch):
-    monkeypatch.setattr(network, "_OPENING_SECONDS", 0.2)
+    monkeypatch.setattr(network, "PROOF_SECONDS", 0.2)
     with listening() as listener, tcp.dial(listener.address, None, 30) as stranger:
-        assert stranger.recv(1) == b""
+        assert stranger.recv(99) == tls._HANDSHAKE_FAILURE and stranger.recv(1) == b""
+
+
+def test_a_flood_of_strangers_is_counted_in_a_few_lines():
+    notes = Notes()
+    with listening(observer=notes) as listener:
+        for _ in range(50):
+            with tcp.dial(listener.address, None, 30) as stranger:
+                stranger.shutdown(socket.SHUT_WR)
+                stranger.recv(99)
+    assert notes[0] == "Refused a connection from 127.0.0.1: the other end hung up."
+    assert len(notes) == 12 and notes[-1] == "Further connections refused: 40."
+
+
+def test_partners_of_the_same_name_are_told_apart_and_do_not_wait_for_each_other():
+    twin = certificates.generate("bank")
+    with listening(pinned=(None, BANK[1] + twin[1])) as listener:
+        callers = [connector(listener.address, own=own) for own in (BANK, twin)]
+        with job(listener, callers[0]) as first, job(listener, callers[1]) as second:
+            assert list(listener._running) == [BANK[1], twin[1]]
+            assert carries(first) and carries(second)
+
+
+def test_no_refusal_shows_who_is_pinned(monkeypatch):
+    """OpenSSL's own alerts would be encrypted, and would differ between some of these."""
+    monkeypatch.setattr(network, "PROOF_SECONDS", 1)
+    expired = identity("expired", days=(-9, -1))
+    callers = [certificates.generate("nobody"), identity("issued", issuer=BANK), expired]
+
+    def heard(own):
+        context = tls.context(Credentials(*own, VENDOR[1]), is_listener=False)
+        with tcp.dial(listener.address, None, 30) as plain:
+            tls.Connection(plain, context).shake_hands(VENDOR[1])
+            return plain.recv(999)
+
+    with (
+        listening(pinned=(None, BANK[1] + expired[1])) as listener,
+        ThreadPoolExecutor() as threads,
+    ):
+        assert set(threads.map(heard, callers)) == {tls._HANDSHAKE_FAILURE}
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,16 @@ from links import BANK, VENDOR, can_meet, connector, identity, listening
 from parties import side_by_side
 
 from fedscreen.errors import LinkError
-from fedscreen.link import certificates, tcp, tls
+from fedscreen.link import certificates, network, tcp, tls
 from fedscreen.link.certificates import Credentials
 from fedscreen.link.channel import MAX_FRAME
 
 AUTHORITY = identity("authority", extensions=[x509.BasicConstraints(ca=True, path_length=None)])
+
+
+@pytest.fixture(autouse=True)
+def quick_refusals(monkeypatch):
+    monkeypatch.setattr(network, "PROOF_SECONDS", 1)
 
 
 def impostor(kind, victim, name):
@@ -80,7 +85,8 @@ def test_each_end_needs_tls_1_3(end):
     assert shake(*both) == ["met", "met"]
     older = both[1 - end]
     older.minimum_version = older.maximum_version = ssl.TLSVersion.TLSv1_2
-    assert "PROTOCOL" in shake(*both)[end].reason
+    outcomes = shake(*both)
+    assert "PROTOCOL" in outcomes[0].reason and isinstance(outcomes[1], OSError)
 
 
 def test_a_caller_without_a_certificate_is_refused():
@@ -93,7 +99,7 @@ def test_a_certificate_that_expires_while_serving_is_named():
     expired = identity("expired", days=(-9, -1))
     for listener_options, caller_options, words in (
         ({"own": expired}, {"pinned": expired}, "its own is out of date"),
-        ({"pinned": expired}, {"own": expired}, "this side's is out of date"),
+        ({"pinned": expired}, {"own": expired}, "this side's is not .* or is out of date"),
     ):
         with listening(**listener_options) as listener:
             caller = connector(listener.address, **caller_options)

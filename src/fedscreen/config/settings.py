@@ -19,6 +19,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
+from fedscreen.config import urls
 from fedscreen.config.declaration import FilePath, Option, Setting
 from fedscreen.config.limits import (
     DEVIATION,
@@ -106,6 +107,10 @@ class Link(Section, frozen=True):
     wait: Annotated[float, Meta(gt=0)] | None = None
     peer_name: PartnerName | None = None
     patience: Annotated[float, Meta(ge=0, le=86_400)] = PATIENCE
+
+    @property
+    def partner_name(self) -> str:
+        return self.peer_name or Path(self.peer_certificate).stem
 
     def __post_init__(self) -> None:
         if (self.listen is None) == (self.connect is None):
@@ -367,6 +372,14 @@ class Party(Section, frozen=True):
         if self.link and self.link.connect and len(self.partners) > 1:
             raise ValueError("connect reaches one partner, so with several set listen")
 
+    @property
+    def required_link(self) -> Link:
+        if self.link is None:
+            raise InputError(
+                "The settings have no [link]. `fedscreen init` writes one to start from."
+            )
+        return self.link
+
     def for_each_partner(self) -> list["Party"]:
         """The settings that would hold if each partner were the only one, and named no other."""
         return [self._for_only(partner) for partner in self.partners] or [self]
@@ -498,7 +511,7 @@ def _starting_from(folder: Path, location: str) -> str:
     """A path, or a database's URL. Of those, only SQLite's can hold a relative path."""
     if sqlite := re.fullmatch(r"(sqlite[+\w]*:///)(?!file:)(.+)", location):
         return f"{sqlite[1]}{folder / sqlite[2]}"
-    return location if "://" in location else str(folder / Path(location).expanduser())
+    return location if urls.is_url(location) else str(folder / Path(location).expanduser())
 
 
 def _normalise(value: Any, name: str = "") -> Any:

@@ -76,6 +76,8 @@ class Pipe:
     ended: threading.Event = field(default_factory=threading.Event)
     why: str = "the other side ended the job"
     down: threading.Event = field(default_factory=threading.Event)  # while an outage is waited out
+    # Ctrl-C reaches only the main thread, which passes it on to a job's thread by this.
+    interrupted: threading.Event = field(default_factory=threading.Event)
 
 
 class Channel:
@@ -157,6 +159,8 @@ class Channel:
 
     def check(self) -> None:
         """Raise if the other side has gone, with its reason if it left one."""
+        if self._pipe.interrupted.is_set():
+            raise KeyboardInterrupt
         while self._pipe.ended.is_set():
             with suppress(ProtocolError):
                 _decode(self._next_frame(math.inf), Abort)
@@ -179,10 +183,14 @@ class Channel:
         deadline = math.inf if is_owed else time.monotonic() + _LINGER_SECONDS
         while not self._pipe.ended.wait(0.01) and time.monotonic() < deadline:
             _drain(self._pipe.inbox)
+            if is_owed and self._pipe.interrupted.is_set():
+                return
 
     def _next_frame(self, deadline: float) -> bytes:
         patience = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
+            if self._pipe.interrupted.is_set():
+                raise KeyboardInterrupt
             if time.monotonic() > patience and not self._pipe.outbox.full():
                 patience = math.inf
                 waiting = Waiting(self._turn_in)

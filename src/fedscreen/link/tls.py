@@ -13,19 +13,20 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 
 from fedscreen.link.certificates import HOST_NAME, Credentials, encrypted_key
 from fedscreen.link.channel import MAX_FRAME
 
 SILENCE_SECONDS = 25.0  # without a byte; a dozen of the heartbeats in `line.py`
 _LENGTH_BYTES = 4
+_HANDSHAKE_FAILURE = bytes([21, 3, 3, 0, 2, 2, 40])  # that alert of TLS, as a plain record
 _RECORD_BYTES = 1 << 14  # the most that one record of TLS holds
 _BATCH_BYTES = 16 * _RECORD_BYTES  # for one call to the socket
 
 
 def context(credentials: Credentials, *, is_listener: bool) -> ssl.SSLContext:
-    """Settings that require TLS 1.3 and trust the partner's certificate alone."""
+    """Settings that require TLS 1.3 and trust the pinned certificates alone."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if is_listener else ssl.PROTOCOL_TLS_CLIENT)
     tls.minimum_version = ssl.TLSVersion.TLSv1_3
     tls.check_hostname = False  # the certificate is the identity, at any address
@@ -36,6 +37,7 @@ def context(credentials: Credentials, *, is_listener: bool) -> ssl.SSLContext:
         tls.num_tickets = 0  # so that every connection proves its key afresh
     # `ssl` takes a key only from a file. The password of that copy never leaves memory.
     password = secrets.token_hex(32).encode()
+    Path(gettempdir()).mkdir(mode=0o700, exist_ok=True)  # it may be scratch, and lost
     with TemporaryDirectory(prefix="fedscreen-") as folder:
         file = Path(folder, "identity.pem")
         file.write_bytes(encrypted_key(credentials.key, password) + credentials.certificate)
@@ -66,21 +68,38 @@ class Connection:
         self._deadline = time.monotonic() + seconds
         self._tcp.settimeout(min(seconds, SILENCE_SECONDS))
 
-    def shake_hands(self, pinned: bytes) -> None:
-        """Fail unless the other end proves that it holds exactly this certificate."""
+    def shake_hands(self, pinned: bytes) -> bytes:
+        """The certificate that the other end has proved, which is exactly one of those pinned."""
         self._tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while True:
             try:
                 self._tls.do_handshake()
                 break
             except ssl.SSLWantReadError:
-                pass
-            finally:
-                self._flush()  # after a failure, this is the alert that tells the other end why
+                self._flush()
+            except ssl.SSLError:
+                if not self._tls.server_side:  # a listener says only what `refuse` does
+                    self._flush()
+                raise
             self._fill()
+        self._flush()
+        shown = ssl.DER_cert_to_PEM_cert(self._tls.getpeercert(binary_form=True) or b"").encode()
         # OpenSSL would also accept a certificate that the pinned one had issued.
-        if self._tls.getpeercert(binary_form=True) != ssl.PEM_cert_to_DER_cert(pinned.decode()):
+        if shown not in pinned:
             raise ssl.SSLCertVerificationError("not the pinned certificate")
+        return shown
+
+    def refuse(self) -> None:
+        """Answer every failed handshake with the same bytes, once its time is up.
+
+        OpenSSL's own alert, or its moment, would tell a caller which certificates are pinned.
+        """
+        with suppress(OSError):
+            while True:
+                self._fill()
+                self._incoming.read()
+        with suppress(OSError):
+            self._tcp.send(_HANDSHAKE_FAILURE)
 
     def send(self, frame: bytes) -> None:
         unsent = memoryview(len(frame).to_bytes(_LENGTH_BYTES) + frame)

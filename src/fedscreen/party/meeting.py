@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
-from fedscreen.config.settings import Party, Role, legible
+from fedscreen.config import urls
+from fedscreen.config.settings import Link, Party, Role, legible
 from fedscreen.errors import FedscreenError, explain
 from fedscreen.features.own_side import OwnSide
+from fedscreen.link import certificates
 from fedscreen.link.channel import Channel
 from fedscreen.mpc.session import Session, greet
 from fedscreen.observer import Observer
@@ -41,11 +41,24 @@ def announce(own: OwnSide) -> None:
         note(f"Left out: {listed}")
 
 
-def start_audit(own: Party, summary: Input, role: Role, route: Route) -> Audit:
+def warn_of_expiry(link: Link, observer: Observer) -> None:
+    for warning in certificates.warnings(link):
+        observer.warn(warning)
+
+
+def start_audit(own: Party, summary: Input | None, role: Role, route: Route) -> Audit:
+    """A participant has no `summary` until a request has passed."""
     sections = ("data", "job", "policy") if role == "initiator" else ("data", "policy")
     settings = {name: legible(msgspec.to_builtins(getattr(own, name))) for name in sections}
+    settings["data"]["path"] = own.data.path and legible(urls.shown(own.data.path))
     return Audit(
-        own.audit_log, role, route.peer_fingerprint, summary.sha256, settings, route.is_rehearsal
+        path=own.audit_log,
+        role=role,
+        peer_fingerprint=route.peer_fingerprint,
+        input_sha256=summary.sha256 if summary else "",
+        settings=settings,
+        is_rehearsal=route.is_rehearsal,
+        peer_name=own.link.partner_name if own.link and not route.is_rehearsal else None,
     )
 
 
@@ -64,19 +77,22 @@ def stamp(result: Run, own: Party, summary: Input, trail: Audit, session: Sessio
 
 @contextmanager
 def meet(workers: Workers, observer: Observer, route: Route, audit: Audit) -> Iterator[Session]:
-    """One job's session. However it ends, the other side is told and the log is written."""
+    """The initiator's session."""
+    with linked(route, audit) as channel:
+        session = greet(channel, audit.role, replace(workers, watch=channel.check), observer)
+        audit.job_id = session.job_id
+        yield session
+
+
+@contextmanager
+def linked(route: Route, audit: Audit) -> Iterator[Channel]:
+    """One job's channel. However it ends, the other side is told and the log is written."""
     channel: Channel | None = None
     failure: FedscreenError | None = None
     with ExitStack() as stack:
         try:
             channel = Channel(stack.enter_context(route.pipe()), audit.role, audit.logged)
-            folder = TemporaryDirectory(dir=workers.scratch, ignore_cleanup_errors=True)
-            workers = replace(
-                workers, scratch=Path(stack.enter_context(folder)), watch=channel.check
-            )
-            session = greet(channel, audit.role, workers, observer)
-            audit.job_id = session.job_id
-            yield session
+            yield channel
         except BaseException as error:
             failure = explain(error)
             raise

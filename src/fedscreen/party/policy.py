@@ -27,19 +27,23 @@ def check_own_file(side: OwnSide) -> None:
     """Stop before listening if the file is too small for every job that the policy allows."""
     if "stability" in side.settings.policy.allow:
         baseline.require_sample(side)
-    elif side.data.keys:
+    else:
+        check_own_sample(side)
+
+
+def check_own_sample(side: OwnSide) -> None:
+    if side.data.keys:
         guards.require_sample(side.data.keys.count, side.settings.policy, "this side's sample")
 
 
-def check_request(request: InitiatorScreen | InitiatorStability, side: OwnSide) -> None:
-    policy = side.settings.policy
+def check_request(request: InitiatorScreen | InitiatorStability, policy: Policy) -> None:
     if isinstance(request, InitiatorStability):
         _require_outputs(
             policy, ["stability", "exact-counts"] if request.is_exact else ["stability"]
         )
     else:
         _require_outputs(policy, request.disclosure().outputs)
-        _check_screening(request, side)
+        _check_screening(request, policy)
     if request.period and dates.is_finer(request.period, policy.finest_period):
         raise RefusedError(
             f"Refused a job by {request.period}, as finest_period is {policy.finest_period}.",
@@ -47,10 +51,7 @@ def check_request(request: InitiatorScreen | InitiatorStability, side: OwnSide) 
         )
 
 
-def _check_screening(request: InitiatorScreen, side: OwnSide) -> None:
-    policy = side.settings.policy
-    if side.data.keys:
-        guards.require_sample(side.data.keys.count, policy, "this side's sample")
+def _check_screening(request: InitiatorScreen, policy: Policy) -> None:
     guards.require_sample(request.rows, policy, "the other side's sample")
     if request.rows > policy.max_ids:
         raise RefusedError(

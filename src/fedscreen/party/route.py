@@ -1,15 +1,13 @@
 """A party's way to the other side, whichever of them listens."""
 
 import hashlib
-import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
-from functools import partial
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass, field, replace
 
-from fedscreen.config.settings import Link, Role
+from fedscreen.config.settings import Link
 from fedscreen.crypto.randomness import derive
-from fedscreen.link.certificates import Credentials, fingerprint
+from fedscreen.link.certificates import Credentials
 from fedscreen.link.channel import Pipe
 from fedscreen.link.network import Connector, Listener
 from fedscreen.observer import Observer
@@ -18,10 +16,12 @@ from fedscreen.observer import Observer
 _CONNECT_SECONDS = 20
 _LISTEN_SECONDS = 300
 
+End = Listener | Connector
+
 
 @dataclass(frozen=True)
 class Route:
-    pipe: Callable[[], AbstractContextManager[Pipe]]  # waits for the other side, once for each job
+    pipe: Callable[[], AbstractContextManager[Pipe]]  # waits for the other side
     peer_fingerprint: str
     address: str = ""
     secret: bytes = field(default=bytes(32), repr=False)  # ours alone, and lasts as our key does
@@ -29,37 +29,42 @@ class Route:
     peer_aliases: frozenset[str] = frozenset()  # what its records are kept under
 
 
-@contextmanager
-def over_network(
-    link: Link, credentials: Credentials, role: Role, observer: Observer
-) -> Iterator[Route]:
-    """The participant waits for ever; the initiator only for `wait` seconds."""
-    theirs = fingerprint(credentials.peer_certificate)
+def open_end(link: Link, credentials: Callable[[], Credentials], observer: Observer) -> End:
+    if link.listen:
+        return Listener(link.listen, credentials, observer)
+    return Connector(link.connect or "", credentials, observer, link.proxy)
+
+
+def announce(end: End, credentials: Credentials, observer: Observer) -> None:
+    theirs = " or ".join(credentials.peer.fingerprints)
+    if isinstance(end, Listener):
+        observer.note(f"Listening on {end.address} for the certificate {theirs}")
+    else:
+        observer.note(f"Connecting to {end.address}, which must show the certificate {theirs}")
+
+
+def through(
+    pipe: Callable[[], AbstractContextManager[Pipe]], link: Link, credentials: Credentials
+) -> Route:
     # A rehearsal's key has no file and is thrown away. Its noise must repeat, so it uses no key.
     is_rehearsal = not link.key
     key_digest = hashlib.sha256(b"" if is_rehearsal else credentials.key).digest()
-    with ExitStack() as stack:
-        end: Listener | Connector
-        if link.listen:
-            end = Listener(link.listen, credentials, patience=link.patience, observer=observer)
-            stack.enter_context(closing(end))
-            wait = link.wait or _LISTEN_SECONDS
-            observer.note(f"Listening on {end.address} for the certificate {theirs}")
-        else:
-            end = Connector(
-                link.connect or "",
-                credentials,
-                proxy=link.proxy,
-                patience=link.patience,
-                observer=observer,
-            )
-            wait = link.wait or _CONNECT_SECONDS
-            observer.note(f"Connecting to {end.address}, which must show the certificate {theirs}")
-        yield Route(
-            pipe=partial(end.pipe, math.inf if role == "participant" else wait),
-            peer_fingerprint=theirs,
-            address=end.address,
-            secret=derive(key_digest, "lasting secret"),
-            is_rehearsal=is_rehearsal,
-            peer_aliases=credentials.peer.aliases,
+    return Route(
+        pipe=pipe,
+        peer_fingerprint=credentials.peer.fingerprint,
+        secret=derive(key_digest, "lasting secret"),
+        is_rehearsal=is_rehearsal,
+        peer_aliases=credentials.peer.aliases,
+    )
+
+
+@contextmanager
+def over_network(link: Link, credentials: Credentials, observer: Observer) -> Iterator[Route]:
+    """For one job, for which the other side has `wait` seconds to come."""
+    wait = link.wait or (_LISTEN_SECONDS if link.listen else _CONNECT_SECONDS)
+    with closing(open_end(link, lambda: credentials, observer)) as end:
+        announce(end, credentials, observer)
+        route = through(
+            lambda: end.pipe(end.next_job(wait), link.patience, observer), link, credentials
         )
+        yield replace(route, address=end.address)

@@ -1,6 +1,7 @@
 """The second process: it serves one job on 127.0.0.1, and ends with its parent."""
 
 import _thread
+import math
 import os
 import signal
 import sys
@@ -42,11 +43,11 @@ def _end_with_parent(seed: Future[bytes]) -> None:
 def main() -> int:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # it may be inherited as ignored
     orders = events.read(sys.stdin.buffer.readline(), Orders)
-    link = Link("", "", "", listen="127.0.0.1:0", patience=0)
+    link = Link("", "", "", listen="127.0.0.1:0", wait=math.inf, patience=0)
 
     @contextmanager
     def reach() -> Iterator[route.Route]:
-        with route.over_network(link, orders.credentials, "participant", Observer()) as found:
+        with route.over_network(link, orders.credentials, Observer()) as found:
             _tell(Event(address=found.address))
             yield found
 
@@ -61,7 +62,7 @@ def main() -> int:
         rehearsal = participant.Rehearsal(tell_lacking, mended, seed.result)
     try:
         threading.Thread(target=_end_with_parent, args=(seed,), daemon=True).start()
-        participant.serve(orders.settings, None, reach, _Forwarding(), jobs=1, rehearsal=rehearsal)
+        participant.rehearse(orders.settings, None, reach, _Forwarding(), rehearsal)
     except (Exception, KeyboardInterrupt) as error:
         failure = explain(error)
         _tell(Event(error=str(failure), exit_code=failure.exit_code, flags=failure.flags))

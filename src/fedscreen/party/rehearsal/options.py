@@ -30,7 +30,7 @@ def for_data_file(file: Path, ours: Party, peer_id: tuple[str, ...], job: str) -
         missing=_by_name(own.missing),
         text=_by_name(own.text),
     )
-    if own.path and Path(own.path).resolve() == file.resolve():
+    if own.path and not own.query and Path(own.path).resolve() == file.resolve():
         data = _borrowing(data, own, (*_OF_ONE_FILE, "special", "missing", "text"))
     of_screening = [output for output in get_args(Output) if output not in _OF_STABILITY]
     allow = (*_OF_STABILITY, "exact-counts") if is_stability else tuple(of_screening)

@@ -111,7 +111,12 @@ def start(
     peer_key, peer_certificate = certificates.generate("peer")
     peer_credentials = Credentials(peer_key, peer_certificate, certificate)
     if file.suffix.lower() == ".toml":
-        theirs = settings.load_participant(file, {"id": peer_id or None})
+        listed = settings.load_participant(file, {"id": peer_id or None})
+        theirs = listed.for_each_partner()[0]
+        if listed.partners:
+            observer.note(
+                f"The peer answers as it would its first partner, {listed.partners[0].name}."
+            )
         orders = Orders(theirs, peer_credentials, initiators_data=None)
     else:
         theirs = options.for_data_file(file, ours, peer_id, job)

@@ -1,0 +1,242 @@
+"""One `serve` for several partners, under the settings that are on disk."""
+
+import errno
+import logging
+import re
+import shutil
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+from lenders import STANDING, Market
+from processes import wait_until
+
+import fedscreen
+from fedscreen import FedscreenError, InputError, RefusedError
+from fedscreen.features import histograms
+from fedscreen.jobs.stability import InitiatorAsking, ParticipantAnswers
+from fedscreen.link import certificates, network
+from fedscreen.report import log
+from fedscreen.store import scratch
+from fedscreen.tables import staging
+
+POLICY = f"policy = {{ {STANDING} }}"
+BOTH = ["a", "b"]
+
+
+@pytest.fixture
+def market(tmp_path, monkeypatch, real_secrets):
+    monkeypatch.setattr(network, "PROOF_SECONDS", 2)
+    found = Market(tmp_path.resolve())
+    yield found
+    found.vendor.stop()
+
+
+@pytest.fixture
+def readings(monkeypatch):
+    """Each time that the vendor's data is copied to scratch."""
+    found = []
+    stage = staging.stage
+
+    def counting(data, frame, *rest):
+        if frame is None:
+            found.append(data)
+        return stage(data, frame, *rest)
+
+    monkeypatch.setattr(staging, "stage", counting)
+    return found
+
+
+def start(channel):
+    channel.send(InitiatorAsking(0, 0))
+    return channel.receive(ParticipantAnswers)
+
+
+def test_each_partner_has_its_own_columns_policy_and_quota_on_one_copy(market, readings):
+    market.configure(first='columns = ["b"]\npolicy = { allow = ["stability"], max_jobs = 1 }')
+    with market.serving():
+        assert [market.ask("first"), market.ask("first")] == [["b"], "quota"]
+        assert market.offer("second") == BOTH
+        with pytest.raises(RefusedError, match="withholds 'vif'"):
+            market.screen("first")
+    assert len(readings) == 1 and not market.copies()
+    assert market.jobs_left() == {"first": 0, "second": 99}
+    assert all(re.match(r"\[(first|second)\] ", note) for note in market.notes)
+
+
+@pytest.mark.parametrize(
+    ("lines", "outcome"),
+    [
+        ("policy = { allow = [], max_jobs = 9 }", "withheld"),
+        ('policy = { allow = ["stability"], expires = 2020-01-01 }', "expired"),
+        (f'columns = ["a"]\n{POLICY}', ["a"]),
+        (None, "unpinned"),
+    ],
+    ids=["allow", "expires", "column", "partner"],
+)
+def test_consent_is_withdrawn_with_no_restart(lines, outcome, market, readings):
+    with market.serving():
+        assert market.offer("first") == BOTH
+        market.configure(first=lines)
+        assert [market.offer("first"), market.offer("second")] == [outcome, BOTH]
+    assert len(readings) == 1
+
+
+@pytest.mark.parametrize(
+    "content", [certificates.generate("first")[1], b"torn"], ids=["replaced", "unreadable"]
+)
+def test_a_certificate_shuts_out_only_its_own_partner_until_it_is_back(content, market):
+    with market.serving():
+        (market.vendor.folder / "first.crt").write_bytes(content)
+        assert [market.offer("first"), market.offer("second")] == ["unpinned", BOTH]
+        market.install("first")
+        assert market.offer("first") == BOTH
+    assert market.said("Refused a connection from 127.0.0.1: its certificate is not pinned here")
+    assert len(market.said("[first] " + str(market.vendor.folder))) == (content == b"torn")
+
+
+def test_settings_that_cannot_be_read_refuse_jobs_until_they_can(market):
+    with market.serving():
+        market.toml.write_text("[link")
+        assert market.offer("first") == "input"
+        market.configure()
+        assert market.offer("first") == BOTH
+    assert market.said("is not valid TOML")
+
+
+def test_a_job_that_waits_to_start_does_not_keep_its_consent(market):
+    with market.serving(), market.stalled("first") as (first, _):
+        market.configure(first="policy = { allow = [], max_jobs = 99 }")
+        with pytest.raises(RefusedError, match="settings changed"):
+            start(first)
+    assert market.jobs_left()["first"] == 99
+
+
+def test_a_partner_that_stalls_keeps_its_copy_and_holds_up_nobody(market, readings):
+    with market.serving():
+        with market.stalled("first") as (first, _):
+            market.publish(market.table.drop(columns="b"))
+            assert market.ask("second") == ["a"]
+            wait_until(lambda: len(market.copies()) == 3)  # both versions, and the first's job
+            assert start(first).sizes
+            assert market.offer("second") == ["a"]
+        wait_until(lambda: len(market.copies()) == 1)
+    assert len(readings) == 2
+    assert len(market.said("[second] Listed columns are MISSING from data.parquet")) == 2
+
+
+def test_a_partner_that_stalls_takes_no_place_under_jobs(market):
+    with market.serving(jobs=1) as running, market.stalled("first"):
+        assert market.ask("second") == BOTH
+        assert len(running.result(60)) == 1
+
+
+def test_without_a_standing_approval_each_partner_gets_one_job(market):
+    market.configure(**dict.fromkeys(market.partners, 'policy = { allow = ["stability"] }'))
+    with market.serving() as running:
+        assert [market.ask(name) for name in ("first", "first", "second")] == [BOTH, "quota", BOTH]
+        assert len(running.result(60)) == 2
+
+
+@pytest.mark.thorough
+def test_an_offer_names_what_has_vanished_and_nothing_of_another_partner(market):
+    market.publish(market.table.assign(c=market.table.a**2, of_first=1, lost_by_first=0.5))
+    market.configure(
+        first=f'columns = ["a", "of_first", "lost_by_first"]\n{POLICY}',
+        second=f'columns = ["b", "c"]\n{POLICY}',
+    )
+    with market.serving():
+        market.publish(market.table.assign(of_first=1))
+        result = market.screen("second")
+    assert [(column.name, column.reason) for column in result.left_out] == [("c", "absent")]
+    assert "first" not in repr(result) and "'a'" not in repr(result.features)
+
+
+def test_a_fault_in_one_partners_columns_fails_no_other(market):
+    market.configure(first=f'columns = ["id"]\n{POLICY}')
+    with market.serving():
+        assert [market.offer(name) for name in ("first", "second")] == ["input", BOTH]
+    assert market.said("[first] 'id' is the ID")
+
+
+def test_at_start_a_fault_that_leaves_no_partner_is_an_error(market):
+    market.publish(market.table.drop(columns="b"))
+    with market.serving() as running, pytest.raises(InputError, match="has no column 'b'"):
+        running.result()
+
+
+def test_two_partners_cannot_share_a_certificate(market):
+    shutil.copy(market.vendor.folder / "first.crt", market.vendor.folder / "second.crt")
+    with pytest.raises(InputError, match="'first' and 'second' have the same certificate"):
+        fedscreen.serve(market.toml)
+
+
+def test_scratch_can_be_lost_between_jobs_or_during_one_at_no_cost(market):
+    with market.serving():
+        shutil.rmtree(market.vendor.scratch)
+        with market.stalled("first") as (first, _):
+            for folder in market.copies():
+                shutil.rmtree(folder)
+            with pytest.raises(FedscreenError, match="failed on its own machine"):
+                start(first)
+        assert market.ask("first") == BOTH
+    assert market.said("was lost, so it is read again") and market.said("lost during the job")
+    assert market.jobs_left()["first"] == 98
+
+
+def test_a_full_disk_is_named_and_costs_no_job(market, monkeypatch):
+    def full(periods, rows, folder):
+        with scratch.writing_to(folder):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with market.serving(jobs=1) as running:
+        with monkeypatch.context() as patch:
+            patch.setattr(histograms, "group", full)
+            assert market.ask("first") == "failed"
+        assert market.ask("first") == BOTH and len(running.result(60)) == 1
+    assert market.said(f"No space left on device ({market.vendor.scratch}")
+
+
+def test_a_database_is_read_for_each_job_that_is_allowed(market, readings):
+    def store(table):
+        with closing(sqlite3.connect(market.vendor.folder / "loans.db")) as database:
+            table.to_sql("loans", database, if_exists="replace", index=False)
+
+    store(market.table)
+    market.configure(
+        data='path = "sqlite:///loans.db"\nquery = "SELECT * FROM loans"',
+        second="policy = { allow = [], max_jobs = 1 }",
+    )
+    with market.serving():
+        store(market.table.drop(columns="b"))
+        assert [market.offer("first"), market.offer("second")] == [["a"], "withheld"]
+        wait_until(lambda: not market.copies())
+    assert len(readings) == 2
+
+
+def test_lines_go_through_logging_with_the_partners_name_and_as_text(caplog):
+    with caplog.at_level(logging.INFO), log.observer() as observer:
+        observer.about("First").warn("100%s\nforged \x1b[2J")
+    ((name, level, message),) = caplog.record_tuples
+    assert (name, level) == ("fedscreen", logging.WARNING)
+    assert message.startswith("[First] 100%s") and message.isprintable()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("is_busy", "code"), [(False, 0), (True, 130)])
+def test_sigterm(is_busy, code, market):
+    vendor = market.vendor.start("serve", "vendor.toml")
+    wait_until(lambda: "Listening" in vendor.output)
+    if is_busy:
+        with market.stalled("first") as (first, _):
+            vendor.process.send_signal(signal.SIGTERM)
+            with pytest.raises(FedscreenError, match="it was interrupted"):
+                first.receive(ParticipantAnswers)
+    else:
+        assert market.ask("first") == BOTH
+        wait_until(lambda: "Answered" in vendor.output)
+        vendor.process.send_signal(signal.SIGTERM)
+    assert vendor.finish() == code
+    assert re.match(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ INFO \[first\] ", vendor.output)
+    vendor.assert_nothing_is_left()
