@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
 from fedscreen.config.settings import Link, Party, Policy
 from fedscreen.errors import InputError
@@ -60,7 +59,7 @@ def _of_partner(settings: Party, link: Link) -> PartnerStatus:
     except InputError as error:
         faults.append(str(error))
     return PartnerStatus(
-        name=link.peer_name or Path(link.peer_certificate).stem,
+        name=link.partner_name,
         policy=policy,
         columns=settings.data.columns,
         approval_days=(policy.expires - quota.today()).days if policy.expires else None,
