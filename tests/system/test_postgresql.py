@@ -66,7 +66,10 @@ def test_rows_are_fetched_only_as_they_are_needed(url):
 
 @pytest.mark.parametrize(
     ("query", "words"),
-    [("SELECT * FROM lons", '"lons" does not exist'), ("SELECT lo_create(0)", "read-only")],
+    [
+        ("SELECT * FROM lons", '"lons" does not exist'),
+        ("SELECT 1 FROM pg_class FOR UPDATE", "read-only"),
+    ],
 )
 def test_a_bad_query_is_named(query, words, url):
     with pytest.raises(InputError, match=f"The query on .* failed: .*{words}"):
@@ -76,7 +79,9 @@ def test_a_bad_query_is_named(query, words, url):
 @pytest.mark.parametrize("form", ["analyst:hunter2@{}/postgres", "analyst@{}/?password=hunter2"])
 def test_a_refused_login_shows_no_password_even_in_a_traceback(form, address, pair):
     url = f"postgresql+psycopg://{form.format(address)}"
-    bank = pair.bank.start("baseline", url, "--query", "SELECT 1", FEDSCREEN_DEBUG="1")
+    bank = pair.bank.start(
+        "baseline", url, "--query", "SELECT 1", "--out", "b.json", FEDSCREEN_DEBUG="1"
+    )
     assert bank.process.wait(60) != 0
     assert "password authentication failed" in bank.output
     assert "hunter2" not in bank.output
