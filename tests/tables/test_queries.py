@@ -6,8 +6,10 @@ from uuid import UUID
 import pandas as pd
 import pytest
 from databases import sqlite
+from parties import normal
 from reading import HEADER, ROWS, load, read
 
+import fedscreen
 from fedscreen.errors import InputError
 from fedscreen.tables import database, staging
 
@@ -107,3 +109,17 @@ def test_what_cannot_be_read_is_named(options, words, url):
 def test_a_query_beside_a_table_is_not_ignored():
     with pytest.raises(InputError, match="must be a database URL"):
         load(pd.DataFrame({"a": [1]}), query=ALL)
+
+
+@pytest.mark.thorough
+def test_a_rehearsal_gives_a_files_result_whatever_the_order_of_the_rows(tmp_path):
+    bank = pd.DataFrame(normal("a b", 700) | {"id": [f"{n:04}" for n in range(700)]})
+    bank["y"] = (bank["a"] > 0.3).astype(int)
+    vendor = pd.DataFrame(normal("c", 700) | {"id": bank["id"]})
+    url = sqlite(tmp_path / "bank.db", bank.columns, bank.to_numpy().tolist())
+
+    def figures(data, **options):
+        result = fedscreen.screen(data, id="id", label="y", local_peer=vendor, **options)
+        return [(feature.name, feature.iv) for feature in result.record.features]
+
+    assert figures(url, query=f"{ALL} ORDER BY b") == figures(bank)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import duckdb
 
-from fedscreen.errors import InputError
+from fedscreen.errors import Cause, InputError
 from fedscreen.stats.bins import as_number
 from fedscreen.store.scratch import DISK_FULL
 
@@ -66,8 +66,10 @@ def cell(expression: str, missing: Iterable[str]) -> str:
 
 def own_text(path: Path, types: dict[str, str], separator: str, longest_row: int) -> str:
     """What follows FROM, for delimited text that we wrote. Nothing about it is guessed."""
+    line_bytes = max(4 * longest_row + 100, 2_000_000)
+    buffer_bytes = 2 * line_bytes  # DuckDB's default is far more, and it holds several
     return f"""read_csv({path_literal(path)}, columns = {types}, delim = {literal(separator)},
-        max_line_size = {max(4 * longest_row + 100, 2_000_000)}, quote = '"', escape = '"',
+        max_line_size = {line_bytes}, buffer_size = {buffer_bytes}, quote = '"', escape = '"',
         comment = '', new_line = '\\n', auto_detect = false, header = false,
         hive_partitioning = false)"""
 
@@ -102,10 +104,11 @@ def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
         if isinstance(error, duckdb.FatalException | duckdb.InternalException):
             _connect.cache_clear()  # it is of no more use
         reason = str(error).splitlines()[0]
+        cause = Cause.FAILED if isinstance(error, duckdb.IOException) else Cause.INPUT
         for code in DISK_FULL:
-            if isinstance(error, duckdb.IOException) and reason.endswith(os.strerror(code)):
+            if cause is Cause.FAILED and reason.endswith(os.strerror(code)):
                 raise OSError(code, os.strerror(code), str(scratch)) from error
-        raise InputError(f"{title} could not be read: {reason}") from error
+        raise InputError(f"{title} could not be read: {reason}", cause) from error
     finally:
         _IN_USE.reset(outer)
 
