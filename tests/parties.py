@@ -169,7 +169,9 @@ def attempt(job, ours, theirs, peer=None, policy=None, own_policy=None, tamper=N
         secret = given.pop("secret", b"of the participant")
         party = settings.load(None, {"threads": 1, "path": data if is_path else None} | given)
         party = msgspec.structs.replace(party, policy=msgspec.convert(rules, settings.Policy))
-        route = Route(lambda: nullcontext(pipe), "test", secret=secret, peer_aliases=frozenset({"test"}))
+        route = Route(
+            lambda: nullcontext(pipe), "test", secret=secret, peer_aliases=frozenset({"test"})
+        )
         return party, None if is_path else data, lambda: nullcontext(route)
 
     pipes = transcript.pipes()

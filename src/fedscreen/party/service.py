@@ -1,6 +1,9 @@
 """`serve`: one port and one copy of the data, and each partner's job on a thread of its own."""
 
+import ctypes
+import gc
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +14,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from fedscreen.config.settings import Party
+from fedscreen.crypto import rlwe
 from fedscreen.errors import Cause, FedscreenError, RefusedError, Terminated, explain
 from fedscreen.link import certificates, network
 from fedscreen.link.channel import Channel, Pipe
@@ -124,6 +128,7 @@ class Service:
                 self._turn_away(end, call)
         finally:
             call.is_over.set()
+            _give_memory_back()
 
     def _turn_away(self, end: route.End, call: network.Job) -> None:
         shown = certificates.fingerprint(call.certificate)
@@ -188,6 +193,14 @@ class Service:
     def _raise_if_stopping(self) -> None:
         if self._stopping.is_set():
             raise KeyboardInterrupt
+
+
+def _give_memory_back() -> None:
+    """A job leaves a cache and cycles of buffers, and glibc keeps what each thread has freed."""
+    rlwe.public_spectra.cache_clear()
+    gc.collect()
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def _warn(observer: Observer, text: str) -> None:
