@@ -72,7 +72,7 @@ class Market:
         with ThreadPoolExecutor(1) as thread:
             running = thread.submit(service.run)
             try:
-                wait_until(lambda: running.done() or self.said("Listening"))
+                wait_until(lambda: running.done() or self.said(self.address))
                 yield running
             finally:
                 service._enough.set()

@@ -7,13 +7,16 @@ import shutil
 import signal
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 from lenders import STANDING, Market
+from parties import Notes
 from processes import wait_until
 
 import fedscreen
 from fedscreen import FedscreenError, InputError, RefusedError
+from fedscreen.crypto import rlwe
 from fedscreen.features import histograms
 from fedscreen.jobs.stability import InitiatorAsking, ParticipantAnswers
 from fedscreen.link import certificates, network
@@ -61,6 +64,7 @@ def test_each_partner_has_its_own_columns_policy_and_quota_on_one_copy(market, r
         with pytest.raises(RefusedError, match="withholds 'vif'"):
             market.screen("first")
     assert len(readings) == 1 and not market.copies()
+    assert not rlwe.public_spectra.cache_info().currsize
     assert market.jobs_left() == {"first": 0, "second": 99}
     assert all(re.match(r"\[(first|second)\] ", note) for note in market.notes)
 
@@ -213,6 +217,37 @@ def test_a_database_is_read_for_each_job_that_is_allowed(market, readings):
         assert [market.offer("first"), market.offer("second")] == [["a"], "withheld"]
         wait_until(lambda: not market.copies())
     assert len(readings) == 2
+
+
+def test_both_sides_warn_a_month_before_a_certificate_expires(market, monkeypatch):
+    later = certificates.now() + timedelta(days=3 * 365 - 20)
+    monkeypatch.setattr(certificates, "now", lambda: later)
+    heard = Notes()
+    with market.serving():
+        fedscreen.stability(market.baseline, config=market.config("first"), observer=heard)
+    assert sum(".crt expires on" in note for note in heard) == 2
+    assert len(market.said("first.crt expires on")) == 2  # at the start, and at its job
+    assert len(market.said("second.crt expires on")) == 1
+
+
+def test_a_serve_that_dials_out_follows_its_settings_too(market):
+    market.lenders["first"].configure(f'listen = "{market.address}"')
+
+    def configure(**changes):
+        market.configure(second=None, **changes)
+        market.toml.write_text(market.toml.read_text().replace("listen", "connect"))
+
+    configure()
+    with market.serving(jobs=1) as running:
+        configure(first="policy = { allow = [] }")
+        assert market.offer("first") == "withheld"
+        configure(first=POLICY)
+        assert market.ask("first") == BOTH and len(running.result(60)) == 1
+
+
+def test_an_initiator_takes_no_list_of_partners(market):
+    with pytest.raises(InputError, match="A job has one partner"):
+        fedscreen.stability(market.baseline, config=market.toml)
 
 
 def test_lines_go_through_logging_with_the_partners_name_and_as_text(caplog):

@@ -95,4 +95,4 @@ def test_sixty_jobs_with_a_reload_a_renewal_a_rotation_and_a_restart(tmp_path, r
     whole = fedscreen.audit(rotated, log)
     assert whole.is_whole and sum(line.outcome == "done" for line in whole.lines.values()) == 60
     memory, files = zip(*first_run, strict=True)
-    assert min(memory[12:]) < min(memory[4:8]) + 4 and min(files[12:]) <= max(files[4:8])
+    assert min(memory[12:]) < 1.1 * min(memory[4:8]) and min(files[12:]) <= max(files[4:8])

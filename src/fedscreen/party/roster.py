@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from fedscreen.config.settings import Link, Party
-from fedscreen.errors import Cause, InputError, RefusedError
+from fedscreen.errors import Cause, FedscreenError, InputError, RefusedError, explain
 from fedscreen.link import certificates
 from fedscreen.link.certificates import Credentials
 from fedscreen.observer import Observer
@@ -38,12 +38,13 @@ class Roster:
         if fault := self.refresh():
             raise fault
 
-    def refresh(self) -> InputError | None:
+    def refresh(self) -> FedscreenError | None:
         """Read the files again. Gives the fault, if one keeps every partner out."""
         with self._lock:
             try:
                 self.partners = self._read()
-            except InputError as fault:
+            except Exception as error:  # whatever is in the files, `serve` must outlive it
+                fault = explain(error)
                 if self.partners:
                     self._tell_once({("all partners", f"{fault} Meanwhile no job runs.")})
                 return fault

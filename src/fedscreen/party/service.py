@@ -2,10 +2,11 @@
 
 import ctypes
 import gc
-import logging
+import os
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
@@ -179,7 +180,8 @@ class Service:
             with self._holding_for(job.settings) as holding:
                 self._answered.append(job.answer(holding))
         except (Exception, KeyboardInterrupt) as error:
-            logging.getLogger("fedscreen").debug("Where the job failed:", exc_info=True)
+            if os.environ.get("FEDSCREEN_DEBUG"):
+                traceback.print_exc()
             self._was_a_job_stopped |= isinstance(error, KeyboardInterrupt)
             return explain(error)
         return None
