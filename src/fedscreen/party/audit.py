@@ -58,7 +58,7 @@ class Audit:
     disclosed: list[str] = field(default_factory=list)
     logged: Logged = field(default_factory=Logged)
     promise: str | None = None
-    quota: Quota | None = None  # may refuse, until the job has started
+    quota: Quota | None = None  # may refuse the job as it starts
     before_start: Callable[[], None] = lambda: None  # may refuse too
     charge: Charge = "none"
 
@@ -68,8 +68,6 @@ class Audit:
 
     def ask(self, **shape: object) -> None:
         self.request |= shape
-        if self.quota:
-            self.quota.require()
         self._write("asked")
         self.logged.allowed.add(REQUEST)
 

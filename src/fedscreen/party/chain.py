@@ -8,11 +8,12 @@ also kept in a hidden file beside the log, the head, which a rotation leaves whe
 import bz2
 import gzip
 import hashlib
+import itertools
 import lzma
 import os
 import re
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from io import FileIO
@@ -107,18 +108,18 @@ def read(logs: Sequence[Path]) -> AuditLog:
         if not file.lines and not file.head and not all(_is_begun(text) for text, _ in file.rows):
             raise InputError(f"{file.path} is not an audit log of fedscreen.")
     if len(files) == 1:
-        beside = _rotated(logs[0])
+        beside = list(_rotated(logs[0]))
         while earlier := next(filter(files[0].follows, beside), None):
             beside.remove(earlier)
             files.insert(0, earlier)
     return _Check().of(files)
 
 
-def all_beside(log: Path) -> AuditLog:
-    """Every line that can be read in a log and its rotated files, whole chain or not."""
-    files = [*_rotated(log), *([_load(log)] if log.exists() else [])]
-    lines = [line for file in _in_order(files) for line in file.lines]
-    return AuditLog(dict(enumerate(lines, 1)), faults=[])
+def of_partner(log: Path, fingerprints: Container[str]) -> AuditLog:
+    """Its lines in a log and the rotated files, whole chain or not, read one file at a time."""
+    files = itertools.chain(_rotated(log), [_load(log)] if log.exists() else [])
+    lines = (line for file in files for line in file.lines if line.peer_fingerprint in fingerprints)
+    return AuditLog(dict(enumerate(sorted(lines, key=lambda line: line.when), 1)), faults=[])
 
 
 def _load(path: Path) -> _File:
@@ -138,16 +139,14 @@ def _decode(text: bytes) -> Line | None:
         return None
 
 
-def _rotated(log: Path) -> list[_File]:
+def _rotated(log: Path) -> Iterator[_File]:
     """Those that can be read, named like a.jsonl.1, a.jsonl-20270131.gz or a.1.jsonl."""
     name, stem, suffix = map(re.escape, (log.name, log.stem, log.suffix))
     pattern = re.compile(rf"{name}[._-].+|{stem}[._-]\d[\d._-]*{suffix}(\.\w+)?")
-    files = []
     for path in sorted(log.parent.glob("*")):
         with suppress(OSError, InputError):
             if pattern.fullmatch(path.name):
-                files.append(_load(path))
-    return files
+                yield _load(path)
 
 
 def _in_order(files: list[_File]) -> list[_File]:

@@ -4,7 +4,7 @@ The count also takes in any job that only the audit logs show. So both must be l
 """
 
 import hashlib
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -76,8 +76,8 @@ def used(policy: Policy, jobs: Iterable[Spent]) -> int:
     return count
 
 
-def in_log(log: AuditLog, aliases: Container[str]) -> dict[str, Spent]:
-    """The jobs of one partner that a log shows."""
+def in_log(log: AuditLog) -> dict[str, Spent]:
+    """The jobs that this side answered."""
     jobs = {}
     for job in log.jobs:
         start = next((line for _, line in job if line.disclosed), None)
@@ -85,8 +85,7 @@ def in_log(log: AuditLog, aliases: Container[str]) -> dict[str, Spent]:
             continue
         _, end = job[-1]
         charge = end.charge or ("part" if end.cause == Cause.FEW_MATCHES else "full")
-        if start.peer_fingerprint in aliases:
-            jobs[start.job_id or start.when] = Spent(start.when, charge)
+        jobs[start.job_id or start.when] = Spent(start.when, charge)
     return jobs
 
 
@@ -211,8 +210,8 @@ class Quota:
     def _add_logged(self, account: _Account) -> None:
         if self.log:
             with explaining():
-                log = chain.all_beside(Path(self.log))
-            account.jobs = in_log(log, account.aliases) | account.jobs
+                log = chain.of_partner(Path(self.log), account.aliases)
+            account.jobs = in_log(log) | account.jobs
 
 
 def _encode(accounts: list[_Account]) -> bytes:
