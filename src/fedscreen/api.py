@@ -41,7 +41,7 @@ def _initiate(
     """Check all that can be checked alone, run a job with the partner, and save its result."""
     if (config is None) == (local_peer is None):
         raise InputError("Give either --config, for a real partner, or --local-peer, to rehearse.")
-    observer = observer or _printing_observer()
+    observer = _printing_observer() if observer is None else observer
     path, frame = _path_or_frame(data)
     if config is None and out is not None and not options.get("audit_log"):
         options["audit_log"] = Path(out, "audit.jsonl").absolute()
@@ -111,7 +111,7 @@ def baseline(
     from fedscreen.store import durable
     from fedscreen.tables.dataset import Needs
 
-    observer = observer or _printing_observer()
+    observer = _printing_observer() if observer is None else observer
     path, frame = _path_or_frame(data)
     ours = settings.load(Path(config) if config else None, options | {"path": path})
     if out is not None and not _is_json(out):

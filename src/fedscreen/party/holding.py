@@ -55,8 +55,8 @@ class Holding:
 
     def check(self, settings: Party, observer: Observer, needs: Needs) -> None:
         """Read the data before any job, when `needs` can ask for more than a job would."""
-        with self._lock:
-            self._view(self._current(settings, observer), settings, observer, needs)
+        with self._borrowed(settings, observer) as copy, self._lock:
+            self._view(copy, settings, observer, needs)
 
     @contextmanager
     def lend(self, settings: Party, observer: Observer) -> Iterator[OwnSide]:
