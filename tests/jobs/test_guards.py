@@ -53,6 +53,7 @@ def assert_refused_alone(job, words):
 
 
 @every_method
+@pytest.mark.thorough_after(1)
 def test_size_needs_300_rows_and_20_for_each_column(method):
     for rows, width in ((299, 1), (319, 16), (2500, 200)):
         job = attempt("screen", normal(names(width), rows), normal("b", 5000), method=method)
@@ -136,6 +137,7 @@ def test_support_needs_30_rows_off_the_commonest_value(method):
         ({"method": "regression"}, {"b35"}),
     ],
 )
+@pytest.mark.thorough_after(1)
 def test_support_rises_with_the_columns_that_can_be_aimed_at_it(options, withheld):
     job = screen(normal(names(12)), {"b35": flag(35), "b36": flag(36)}, **options)
     assert job.values("not_assessed").keys() == withheld

@@ -38,6 +38,7 @@ def test_a_gain_that_is_all_from_the_match_is_credited_to_no_feature(columns):
     assert sentences(result)[0].startswith("Knowing only who matched raises held-out AUC")
 
 
+@pytest.mark.thorough
 def test_a_no_hit_gives_the_same_total_whether_it_is_left_out_or_blank(tmp_path):
     bank, c, rng = book(12_000)
     is_hit = rng.random(len(bank)) < np.where(bank.y, 0.35, 0.9)
@@ -87,6 +88,7 @@ def test_a_scores_blanks_and_codes_have_terms_of_their_own(code, special_codes):
 
 
 @pytest.mark.parametrize("memory", [0, 2])
+@pytest.mark.thorough
 def test_a_score_that_was_fitted_on_the_training_rows_is_named_in_the_headline(memory):
     bank, c, _ = book(4000)
     bank["score"] = bank.a + memory * bank.y * (bank.part != "test")

@@ -126,6 +126,7 @@ def psis(baseline, sample, **options):
 
 
 @protected
+@pytest.mark.thorough
 def test_3_stability_again_after_one_applicant_is_added(is_protected):
     sample, baseline = flags(1001, 300), (flags(1000, 300, 1) & flags(1000, 300, 2))
     before, after = (psis(baseline, s, exact=not is_protected) for s in (sample[:-1], sample))

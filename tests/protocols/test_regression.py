@@ -38,6 +38,7 @@ def test_ridge_is_in_the_loss_but_not_in_the_rss():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.thorough_after(1)
 def test_dependencies_within_and_across_the_parties(seed):
     z = normal("a b c d e f", seed=seed)
     ours = {"a": z["a"], "b": z["b"], "sum": z["a"] + z["b"], "c": z["c"]}
