@@ -75,7 +75,9 @@ def participants_view(data, tmp_path, name="screen", **options):
         json.loads(line) | dict.fromkeys(("when", "job_id", "previous", "hash"))
         for line in log.read_text().splitlines()
     ]
-    return job, (frames, names, plain, job.peer_notes, lines, repr(job.answered))
+    job_id = json.loads(log.read_text().splitlines()[0])["job_id"]
+    notes = [note.replace(job_id, "") for note in job.peer_notes]
+    return job, (frames, names, plain, notes, lines, repr(job.answered))
 
 
 def send_the_bitmap(monkeypatch):

@@ -161,3 +161,11 @@ def test_the_command_exits_1_on_a_fault_and_prints_no_escape(log, capsys):
         cli.run(["audit", str(log)])
     output = "".join(capsys.readouterr())
     assert "First Bank" in output and "Line 3 was edited" in output and "\x1b" not in output
+
+
+def test_a_log_that_has_just_been_renamed_is_read_from_its_rotated_file(log):
+    rotated = log.rename(f"{log}.1")
+    found = fedscreen.audit(log)
+    assert found.is_whole and len(found.lines) == 5
+    rotated.unlink()
+    assert not fedscreen.audit(log).is_whole

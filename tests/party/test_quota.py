@@ -49,7 +49,7 @@ def started(counted):
 def refusal(counted):
     """Of one more job."""
     try:
-        started(counted).finish(Traffic(), None)
+        started(counted).finish(Traffic(), None, set())
     except FedscreenError as error:
         return error.cause
     return None
@@ -188,7 +188,7 @@ def test_a_job_is_given_back_though_the_disk_is_still_full(quota_of, monkeypatch
     assert bank.jobs_left() == 0
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
-        trail.finish(Traffic(), explain(FULL_DISK))
+        trail.finish(Traffic(), explain(FULL_DISK), set())
     assert bank.jobs_left() == 1 and not trail.is_charged
 
 

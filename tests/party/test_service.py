@@ -20,6 +20,9 @@ from fedscreen.crypto import rlwe
 from fedscreen.features import histograms
 from fedscreen.jobs.stability import InitiatorAsking, ParticipantAnswers
 from fedscreen.link import certificates, network
+from fedscreen.party import service
+from fedscreen.protocols import bin_counts
+from fedscreen.protocols.vif import sealed
 from fedscreen.report import log
 from fedscreen.store import scratch
 from fedscreen.tables import staging
@@ -275,3 +278,38 @@ def test_sigterm(is_busy, code, market):
     assert vendor.finish() == code
     assert re.match(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ INFO \[first\] ", vendor.output)
     vendor.assert_nothing_is_left()
+
+
+@pytest.mark.parametrize(("step", "jobs_left"), [("bins", 99), ("counts", 98)])
+def test_this_sides_fault_is_free_until_a_count_has_left(step, jobs_left, market, monkeypatch):
+    def fail(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(
+        *{"bins": (bin_counts, "BinHolder"), "counts": (sealed, "participate")}[step], fail
+    )
+    market.configure(first='policy = { allow = ["vif", "bin-counts"], max_jobs = 99 }')
+    ours = market.table.assign(y=market.table.a > 0)[["id", "y"]]
+    with market.serving():
+        with pytest.raises(FedscreenError, match="failed on its own machine"):
+            fedscreen.screen(ours, id="id", label="y", config=market.config("first"))
+        wait_until(lambda: market.said("No space left"))
+    assert market.jobs_left()["first"] == jobs_left
+
+
+def test_a_partner_added_since_the_last_call_is_told_of_broken_settings(market, monkeypatch):
+    monkeypatch.setattr(service, "_LOOK_SECONDS", 0.02)
+    lines = market.partners["second"]
+    market.configure(second=None)
+    with market.serving():
+        market.configure(second=lines, first='columns = ["a"]')
+        (market.vendor.folder / "first.crt").write_text("torn")
+        wait_until(lambda: market.said("Meanwhile this partner cannot connect"))
+        market.configure(first="policy = { max_job = 5 }")
+        assert market.offer("second") == "input"
+    assert market.said("in table 1 of [[partners]]")
+
+
+def test_status_finds_that_the_data_is_gone(market):
+    (market.vendor.folder / "data.parquet").unlink()
+    assert all("data.parquet" in one.faults[0] for one in fedscreen.status(market.toml).partners)

@@ -307,7 +307,7 @@ def test_only_regression_shows_a_list_and_a_policy_can_forbid_that():
 
 def test_own_vifs_set_at_a_boundary_with_the_help_of_a_shared_column(is_guarded, monkeypatch):
     if not is_guarded:
-        monkeypatch.setattr(lone_rows, "_LARGE_SHARE", 1)
+        monkeypatch.setattr(lone_rows, "_LARGE_FRACTION", 1)
         monkeypatch.setattr(vetting, "_leverage_bits_in_match", lambda reaches, ratio: reaches[0])
     rng, rows, people = np.random.default_rng(0), 3000, 12
     age, flag = rng.standard_normal(rows), rng.random(rows) < 0.05

@@ -46,7 +46,7 @@ def steps_of(monkeypatch):
     admit = Channel._admit
 
     def recording(channel, step):
-        sent.append((step, threading.current_thread().name, set(channel._logged.allowed)))
+        sent.append((step, threading.current_thread().name, set(channel._logged)))
         admit(channel, step)
 
     def in_turn(method):

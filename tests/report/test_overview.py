@@ -28,7 +28,7 @@ def feed(*months, seed, **shifts):
 
 
 @pytest.fixture(scope="module")
-def results():
+def results(tmp_path_factory):
     feeds = {
         "steady": feed(2, 3, seed=10),
         "watched": feed(2, 3, seed=20, age=0.42),
@@ -38,8 +38,11 @@ def results():
     }
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(quota, "today", lambda: date(2024, 4, 3))
+        options = {name: {"time": "day"} for name in feeds}
+        options["stale"]["history"] = tmp_path_factory.mktemp("stale") / "history.json"
+        stability(REFERENCE, feeds["stale"], **options["stale"])
         return {
-            name: Result(stability(REFERENCE, table, time="day").result)
+            name: Result(stability(REFERENCE, table, **options[name]).result)
             for name, table in feeds.items()
         }
 

@@ -450,6 +450,8 @@ def load(config: Path | None, options: Mapping[str, Any]) -> Party:
         problem, _, where = str(error).partition(" - at ")
         problem = re.sub(r"Expected `str` matching.*", "It is not in the right form", problem)
         where = f" {where.strip('`$.')}" if where else ""
+        if partner := re.match(r" partners\[(\d+)]", where):
+            where += f", in table {int(partner[1]) + 1} of [[partners]]"
         raise InputError(
             f"Bad setting{where}{source}: {problem}. See the reference page."
         ) from None

@@ -90,6 +90,7 @@ class Channel:
         self._turn_in = 0
         self._spoke_last = False
         self._is_closed = False
+        self.opened: set[str] = set()  # the outputs of which a result has left
         self.sent = 0
         self.received = 0
 
@@ -101,8 +102,11 @@ class Channel:
         """Nothing leaves but through here. A refusal is a fault in this program."""
         if step.sender not in (self._role, "either"):
             raise RuntimeError(f"'{step.name}' is not the {self._role}'s to send")
-        if step.opens and not any(output in self._logged for output in step.opens):
+        logged = {output for output in step.opens if output in self._logged}
+        if step.opens and not logged:
             raise RuntimeError(f"'{step.name}' would open what the audit log does not yet list")
+        if step.is_result:
+            self.opened |= logged
 
     def _put(self, message: Message) -> None:
         frame = msgspec.msgpack.encode((self._turn_out, message))

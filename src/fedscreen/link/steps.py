@@ -20,3 +20,4 @@ class Step:
     # Keys of `disclosure.LEARNT`, of which the job must have logged one. Empty if the reader sees
     # only ciphertexts, shares, masked values or public parameters.
     opens: tuple[str, ...] = ()
+    is_result: bool = True  # if not, what it opens describes the sender's file, whoever matched

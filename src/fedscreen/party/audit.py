@@ -30,18 +30,6 @@ def check_writable(path: str | None) -> None:
 
 
 @dataclass
-class Logged:
-    """What the channel may open. It asks as each such step leaves, which shows what has left."""
-
-    allowed: set[str] = field(default_factory=set)
-    opened: set[str] = field(default_factory=set)
-
-    def __contains__(self, output: object) -> bool:
-        self.opened |= self.allowed & {output}
-        return output in self.allowed
-
-
-@dataclass
 class Audit:
     """The trail of one job. Each line is on disk before what it describes happens."""
 
@@ -56,7 +44,7 @@ class Audit:
     job_id: str = ""
     request: dict[str, Any] = field(default_factory=dict)
     disclosed: list[str] = field(default_factory=list)
-    logged: Logged = field(default_factory=Logged)
+    logged: set[str] = field(default_factory=set)  # what the channel may now open
     promise: str | None = None
     quota: Quota | None = None  # may refuse the job as it starts
     before_start: Callable[[], None] = lambda: None  # may refuse too
@@ -69,7 +57,7 @@ class Audit:
     def ask(self, **shape: object) -> None:
         self.request |= shape
         self._write("asked")
-        self.logged.allowed.add(REQUEST)
+        self.logged.add(REQUEST)
 
     def describe(self, **shape: object) -> None:
         self.request |= shape
@@ -88,15 +76,16 @@ class Audit:
         self.charge = "full"
         self._write("disclosing" if self.disclosed else "started", *outputs)
         self.disclosed += outputs
-        self.logged.allowed.update(outputs)
+        self.logged.update(outputs)
 
-    def finish(self, traffic: Traffic, error: FedscreenError | None) -> None:
+    def finish(self, traffic: Traffic, error: FedscreenError | None, opened: set[str]) -> None:
+        """`opened` are the outputs of which a result has left this side."""
         outcome = "done"
         if error:
             outcome = "refused" if isinstance(error, RefusedError) else "failed"
         try:
             if error and self.is_charged:
-                self.charge = charge_for(error, self.logged.opened)
+                self.charge = charge_for(error, opened)
                 if self.quota:
                     self.quota.settle(self.job_id, self.charge)
         finally:

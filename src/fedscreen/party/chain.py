@@ -124,7 +124,7 @@ def of_partner(log: Path, fingerprints: Container[str]) -> AuditLog:
 
 def _load(path: Path) -> _File:
     head = _head(path)  # first, so that a line added meanwhile is no fault
-    packed = path.read_bytes()
+    packed = b"" if head and not path.exists() else path.read_bytes()  # just rotated away
     try:
         content = _UNPACK.get(path.suffix, bytes)(packed)
     except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error):

@@ -41,7 +41,7 @@ class _Copy:
 class Holding:
     """When the data or its settings change, later jobs get a new copy; running ones keep theirs.
 
-    A database is read only once, since nothing shows when it has changed.
+    Nothing shows when a database has changed, so each job on one gets a holding of its own.
     """
 
     def __init__(

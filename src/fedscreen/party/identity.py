@@ -58,6 +58,13 @@ min_rows = 100
 # What this side's own analysts may never do, as initiator, whatever their flags. Also
 # "cover", "tell-kept" and "entering-list". The exact methods need "shared".
 never = ["regression", "shared"]
+
+# To serve several partners, remove peer_certificate and give each a table:
+# [[partners]]
+# name = "First Bank"
+# certificate = "first-bank.crt"
+# columns = ["score"]  # by default those under [data]
+# policy = {{ allow = ["gain", "bin-counts"], max_jobs = 2 }}  # the rest is as in [policy]
 """
 
 

@@ -99,7 +99,6 @@ def linked(route: Route, audit: Audit) -> Iterator[Channel]:
         finally:
             if channel is not None:
                 channel.close(failure)
-            if channel is not None or audit.role == "initiator":
-                audit.finish(
-                    Traffic(channel.sent, channel.received) if channel else Traffic(), failure
-                )
+                audit.finish(Traffic(channel.sent, channel.received), failure, channel.opened)
+            elif audit.role == "initiator":
+                audit.finish(Traffic(), failure, opened=set())

@@ -28,6 +28,7 @@ from fedscreen.results.records import Answered
 from fedscreen.tables.dataset import Needs
 
 _DAY_SECONDS = 86_400
+_LOOK_SECONDS = 2.0  # between looks at the settings, while nobody calls
 _STOPPING_SECONDS = 15.0  # for running jobs to tell their partners, and to write their last lines
 
 
@@ -98,7 +99,8 @@ class Service:
         with closing(route.open_end(link, self._roster.credentials, self._observer)) as end:
             for partner in self._roster.partners:
                 route.announce(end, partner.credentials, self._observer.about(partner.name))
-            threading.Thread(target=self._warn_daily, daemon=True).start()
+            for watch in (self._follow_settings, self._warn_daily):
+                threading.Thread(target=watch, daemon=True).start()
             try:
                 for call in end.jobs(self._enough):
                     thread = threading.Thread(target=self._attend, args=(end, call), daemon=True)
@@ -110,11 +112,15 @@ class Service:
                 for thread in filter(threading.Thread.is_alive, self._threads):
                     thread.join(max(deadline - time.monotonic(), 0))
 
+    def _follow_settings(self) -> None:
+        """So a fault is logged when it is made, and the partners last known are the latest."""
+        while not self._stopping.wait(_LOOK_SECONDS):
+            self._roster.refresh()
+
     def _warn_daily(self) -> None:
         """A month can pass with no job."""
         while not self._stopping.wait(_DAY_SECONDS):
             try:
-                self._roster.refresh()
                 for partner in self._roster.partners:
                     meeting.warn_of_expiry(partner.link, self._observer.about(partner.name))
             except FedscreenError as fault:

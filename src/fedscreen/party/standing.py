@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from fedscreen.config.settings import Link, Party, Policy
-from fedscreen.errors import InputError
+from fedscreen.errors import InputError, explain
 from fedscreen.link import certificates
 from fedscreen.link.certificates import Identity
 from fedscreen.party import quota
+from fedscreen.tables import staging
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,11 @@ class Status:
 
 def of(settings: Party) -> Status:
     """It writes nothing, and one partner's fault hides nothing of another."""
-    if settings.link is None:
-        raise InputError("The settings have no [link]. `fedscreen init` writes one to start from.")
-    ours = certificates.read(settings.link.certificate, "certificate")
+    ours = certificates.read(settings.required_link.certificate, "certificate")
     partners = []
     warnings = []
     for one in settings.for_each_partner():
-        link = one.link or settings.link
+        link = one.required_link
         partners.append(_of_partner(one, link))
         if not partners[-1].faults:
             warnings += certificates.warnings(link)
@@ -56,8 +55,9 @@ def _of_partner(settings: Party, link: Link) -> PartnerStatus:
         theirs = certificates.read(link.peer_certificate)
         jobs_left = quota.Quota(policy, theirs.aliases, link.key, settings.audit_log).jobs_left()
         certificates.load(link)
-    except InputError as error:
-        faults.append(str(error))
+        staging.version_of(settings.data.path)  # which finds a file that is gone
+    except (InputError, OSError) as error:
+        faults.append(str(explain(error)))
     return PartnerStatus(
         name=link.partner_name,
         policy=policy,

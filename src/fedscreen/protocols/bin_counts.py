@@ -50,7 +50,7 @@ class BinShape(Message, frozen=True):
     def declared(self) -> Step:
         """It opens more if it names any bin."""
         opens = "bin-edges" if any(self.extents) else "bin-counts"
-        return replace(super().declared(), sender="participant", opens=(opens,))
+        return replace(super().declared(), sender="participant", opens=(opens,), is_result=False)
 
     def unnamed(self) -> "BinShape":
         """Without the cut points, codes and level names."""
