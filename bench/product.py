@@ -12,6 +12,7 @@ from fedscreen.link.channel import Channel, Pipe
 from fedscreen.mpc import product
 from fedscreen.mpc.session import greet
 from fedscreen.observer import Observer
+from fedscreen.protocols.vif.in_the_open import CROSS
 from fedscreen.store import pool
 
 ROWS, WIDTH = 1_000_000, 50
@@ -19,11 +20,9 @@ ROWS, WIDTH = 1_000_000, 50
 
 def party(role: Role, pipe: Pipe, columns: np.ndarray) -> np.ndarray | None:
     with pool.start(Compute(threads=1)) as workers:
-        session = greet(Channel(pipe), role, workers, Observer())
+        session = greet(Channel(pipe, role, {"correlation"}), role, workers, Observer())
         share = product.multiply(session, columns, WIDTH, product.CORRELATIONS)
-        return (
-            share.take(session, "result") if session.initiating else share.give(session, "result")
-        )
+        return share.take(session, CROSS) if session.initiating else share.give(session, CROSS)
 
 
 def main() -> None:
