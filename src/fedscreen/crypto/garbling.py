@@ -117,7 +117,8 @@ class Evaluator(Gates):
 def _pair(a: Wires, b: Wires) -> Wires:
     """Both inputs along a new first axis. `b` may be broadcast to the shape of `a`."""
     inputs = np.empty((2, *a.shape), np.uint64)
-    inputs[0], inputs[1] = a, b
+    inputs[0] = a
+    inputs[1] = b
     return inputs
 
 

@@ -258,7 +258,8 @@ def weigh_bad_rates(match: Match, good_weight: float) -> None:
         return bads / (bads + good_weight * goods) if bads + goods else None
 
     if match.by_label:
-        bad, good = match.by_label["bad"], match.by_label["good"]
+        bad = match.by_label["bad"]
+        good = match.by_label["good"]
         match.bad_rate_matched = bad_rate(bad.matched, good.matched)
         match.bad_rate_unmatched = bad_rate(bad.rows - bad.matched, good.rows - good.matched)
 

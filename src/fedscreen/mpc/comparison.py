@@ -218,7 +218,8 @@ class Comparer:
     def _take(self, count: int) -> Words:
         while len(self._unread) < count:
             self._unread = np.concatenate([self._unread, self._channel.receive_words(self._step)])
-        taken, self._unread = self._unread[:count], self._unread[count:]
+        taken = self._unread[:count]
+        self._unread = self._unread[count:]
         return taken
 
 

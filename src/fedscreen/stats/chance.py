@@ -94,7 +94,8 @@ def fall(filled: Array, rows: Ints, are_known: Bools, noise: float = 0) -> float
     if not filled[are_known].any():
         return None
     base = int(np.argmax(are_known & (filled / rows > HALF * (filled / rows)[are_known].max())))
-    filled, rows = filled[base:], rows[base:]
+    filled = filled[base:]
+    rows = rows[base:]
     shares = filled / rows
     pooled = (filled[0] + filled) / (rows[0] + rows)
     variances = np.maximum(pooled * (1 - pooled), 0) * (1 / rows[0] + 1 / rows)

@@ -20,7 +20,8 @@ def commonest(present: Floats) -> float:
 def standardise(values: Floats) -> Floats:
     """Centred and of unit length, with missing values at the mean. All zeros if nothing varies."""
     missing = np.flatnonzero(np.isnan(values))
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    low = np.fmin.reduce(values)
+    high = np.fmax.reduce(values)
     if not low < high:
         return np.zeros(len(values))
     # Shifting and scaling first keeps the digits of columns that are huge, tiny or far from zero.

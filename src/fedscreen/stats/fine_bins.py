@@ -101,7 +101,8 @@ def thinned(definition: Bins, column: Values, most: int) -> Bins:
 
 def joined(extents: Sequence[Extent | None]) -> Extent | None:
     """The extent of neighbours in value, or of any levels, as one bin."""
-    first, last = extents[0], extents[-1]
+    first = extents[0]
+    last = extents[-1]
     if len(extents) == 1 or first is None or last is None:
         return first
     if not first.named_levels:

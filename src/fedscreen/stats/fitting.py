@@ -240,7 +240,8 @@ def _add_psis(
         psi, error = divergence.total(sample, first)
         psis.append(psi)
         if feature.psi is None or (psi, error) > (feature.psi, feature.psi_error):
-            feature.psi, feature.psi_error = psi, error
+            feature.psi = psi
+            feature.psi_error = error
         if psi > chance.psi_bar(sample, first, len(later)):
             tests.psi = max(tests.psi, psi)
     return psis

@@ -124,7 +124,8 @@ class _Loader:
     faults: Faults
 
     def read(self, summary: Input, version: staging.Version, known_keys: Keys | None) -> Dataset:
-        data, needs = self.data, self.needs
+        data = self.data
+        needs = self.needs
         self._declare_words_and_codes()
         source = self.source
         ids = self._find(data.id, "the ID")
@@ -199,7 +200,8 @@ class _Loader:
 
     def _candidates(self, reserved: set[int]) -> list[int]:
         """The columns that may be features, in order."""
-        data, needs = self.data, self.needs
+        data = self.data
+        needs = self.needs
         chosen = list(range(len(self.source.names)))
         if isinstance(data.columns, tuple):
             chosen = self._find(data.columns, "the column list", needs.listed)
@@ -234,7 +236,8 @@ class _Loader:
             verdicts |= of_band
             self.observer.progress("Reading", len(verdicts), len(chosen) + 1)
         self.observer.progress("Reading", 1, 1)
-        features, left_out = [], []
+        features = []
+        left_out = []
         for index in chosen:
             if isinstance(verdict := verdicts[index], InputError):
                 self.faults.add(str(verdict), verdict.flags)

@@ -111,7 +111,8 @@ class Reader:
 
     def _rows(self, records: Iterator[tuple[int, str, int]]) -> Iterator[Row]:
         """The records that are rows of the table, each with a cell for every column."""
-        data, names = self.data, self.header.names
+        data = self.data
+        names = self.header.names
         width = len(names)
         filler = self.separator + " \t"
         headers = {self.separator.join(names), self._quoted(names)} if width > 1 else set()

@@ -194,7 +194,8 @@ class _Candidate:
                 truths: sum(n) FILTER (truth)}}
             FROM judged""")[0][0]
         count = {name: value or 0 for name, value in counts.items()}
-        filled, different = count["filled"], count["different"]
+        filled = count["filled"]
+        different = count["different"]
         is_long = count["long"] > filled / 2 and count["different_long"] > 0.9 * count["long"]
         if is_long and not self.is_named:
             return "identifier"
@@ -245,7 +246,8 @@ class _Candidate:
             tallies = "count(*) FILTER (isfinite(v)), count(*) FILTER (isinf(v))"
             rows, infinities = band.rows(f"SELECT {tallies} FROM {cells}")[0]
         else:
-            rows, infinities = len(finite), len(values.present()) - len(finite)
+            rows = len(finite)
+            infinities = len(values.present()) - len(finite)
         column = replace(column, infinities=infinities)
         if self.is_named:
             return column

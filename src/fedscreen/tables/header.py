@@ -108,7 +108,8 @@ def _first_line(cells_by_line: dict[int, list[str]], title: str, data: Data) -> 
         if named and named <= set(cells) and filled[number] > 1:
             return number
 
-    first, cells = wide[0], rows[wide[0]]
+    first = wide[0]
+    cells = rows[wide[0]]
     # A title of several cells is dated or stops short of the header, which is all words.
     if len(wide) > 1 and not any(map(_NUMBER.fullmatch, rows[wide[1]])):
         is_short = all(cells[: filled[first]]) and filled[first] < filled[wide[1]]
@@ -125,7 +126,8 @@ def _first_line(cells_by_line: dict[int, list[str]], title: str, data: Data) -> 
 def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
     """A name is no number above numbers, and does not recur in its own column."""
     rows = [row for row in below if row != cells]
-    numbers, recurring = [], []
+    numbers = []
+    recurring = []
     for index, cell in enumerate(cells):
         if cell.upper() in MISSING:
             continue

@@ -87,7 +87,8 @@ def find_part(source: Source, parts: list[Part], name: str, setting: str) -> int
 
 def plain_part(source: Source, index: int, data: Data) -> Part:
     """As the file has it, with no hash and no cut to months."""
-    column, sql_type = f"c{index}", source.types[index]
+    column = f"c{index}"
+    sql_type = source.types[index]
     if sql_type in ("DOUBLE", "FLOAT"):
         exact = 10**15 if sql_type == "DOUBLE" else 2**24  # below which no digit was lost
         if found := source.first(column, f"isfinite(v) AND abs(v) >= {exact}"):

@@ -147,7 +147,8 @@ def _read(recipe: _Recipe, person: tuple[int, ...], workers: Workers) -> Keys:
 
 
 def _repeated(recipe: _Recipe, repeats: Ints) -> InputError:
-    source, row = recipe.source, int(repeats[0])
+    source = recipe.source
+    row = int(repeats[0])
     key = source.one_row(", ".join(part.text for part in recipe.parts), f"OFFSET {row} LIMIT 1")
     in_months = ", once dates are cut to months" if recipe.data.key_month else ""
     advice = "Add a column to the ID, or choose a row with --duplicates first or last."
@@ -166,7 +167,8 @@ def _digest_all(recipe: _Recipe, workers: Workers) -> list[_Chunk]:
 
 
 def _digest_chunk(recipe: _Recipe, scratch: Path, where: str, first_row: int) -> _Chunk:
-    source, parts = recipe.source, recipe.parts
+    source = recipe.source
+    parts = recipe.parts
     cells = ", ".join(f"{part.text} AS k{i}" for i, part in enumerate(parts))
     any_blank = " OR ".join(f"k{i} IS NULL" for i in range(len(parts)))
     text_and_damage = ", ".join(
@@ -224,13 +226,15 @@ def _repeats(chunks: list[_Chunk], keep_last: bool) -> tuple[Ints, Ints]:
     if not len(suspects):
         return np.empty(0, np.int64), np.empty(0, np.int64)
 
-    found, flags = [], []
+    found = []
+    flags = []
     for chunk in chunks:
         records = fetch(chunk.records, KEY_RECORD)
         is_suspect = np.isin(records["digest"][:, 0], suspects)
         found.append(records[is_suspect])
         flags.append(fetch(chunk.are_unwanted, bool)[is_suspect])
-    records, is_unwanted = np.concatenate(found), np.concatenate(flags)
+    records = np.concatenate(found)
+    is_unwanted = np.concatenate(flags)
     rows = records["row"]
     order = np.lexsort([-rows if keep_last else rows, is_unwanted, *records["digest"].T])
     digests = records["digest"][order]
