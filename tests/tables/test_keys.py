@@ -1,4 +1,5 @@
 import hashlib
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,10 @@ import pytest
 from parties import attempt, normal, screen
 from reading import WORKERS, digests_by_row, load
 
+from fedscreen.arrays import KEY_RECORD
 from fedscreen.errors import InputError, RefusedError
+from fedscreen.store.scratch import store
+from fedscreen.tables.keys import Keys
 
 COMMON = [f"common-{n}" for n in range(300)]
 
@@ -273,3 +277,11 @@ def test_a_repeated_word_for_no_id_is_named_as_such():
     assert "give --missing NA" in fault(ours)
     both = {"missing": "NA"}
     assert matched(ours, ours, **both, peer=both) == 590
+
+
+def test_rows_at_a_step_run_on_from_one_file_to_the_next(tmp_path):
+    records = np.zeros(100, KEY_RECORD)
+    records["row"] = np.arange(100)[::-1]
+    keys = SimpleNamespace(files=[store(tmp_path, part) for part in np.split(records, [3, 41, 41])])
+    for step in (1, 7, 200):
+        assert Keys.rows(keys, step).tolist() == records["row"][::step].tolist()

@@ -64,9 +64,15 @@ class Keys:
         """The part that `--key-month` cuts."""
         return next((i for i, p in enumerate(self._recipe.parts) if p.months is not None), None)
 
-    def rows(self) -> Ints:
-        """Each key's row in the file."""
-        return np.concatenate([fetch(path, KEY_RECORD)["row"] for path in self.files])
+    def rows(self, step: int = 1) -> Ints:
+        """Each key's row in the file, or that of every `step`th. One file is held at a time."""
+        parts = []
+        passed = 0
+        for path in self.files:
+            rows = fetch(path, KEY_RECORD)["row"]
+            parts.append(rows[-passed % step :: step].copy())
+            passed += len(rows)
+        return np.concatenate(parts)
 
     def spelt_as(self, theirs: Sequence[Shape], workers: Workers) -> "Keys":
         """With its cut months and its digests written as the other side writes them."""

@@ -96,15 +96,13 @@ def parts_that_bind(keys: Keys, facts: Iterable[Bools], workers: Workers) -> tup
 
 def one_each(keys: Keys, parts: tuple[int, ...], workers: Workers) -> tuple[Ints, int]:
     """A row for each of many people, from all over the file; and the most rows that one has."""
-    rows = keys.rows()
-    most = 1
-    if len(parts) < len(keys.shapes):
-        order = np.argsort(_words(keys, tuple(range(len(keys.shapes))), workers))
-        persons = _words(keys, parts, workers)[order]
-        _, firsts, counts = np.unique(persons, return_index=True, return_counts=True)
-        rows = rows[order[firsts]]
-        most = int(counts.max())
-    return np.sort(rows[:: 1 + len(rows) // _MANY]), most
+    if len(parts) == len(keys.shapes):
+        return np.sort(keys.rows(step=1 + keys.count // _MANY)), 1
+    order = np.argsort(_words(keys, tuple(range(len(keys.shapes))), workers))
+    persons = _words(keys, parts, workers)[order]
+    _, firsts, counts = np.unique(persons, return_index=True, return_counts=True)
+    rows = keys.rows()[order[firsts]]
+    return np.sort(rows[:: 1 + len(rows) // _MANY]), int(counts.max())
 
 
 def _words(keys: Keys, parts: tuple[int, ...], workers: Workers) -> Words:
