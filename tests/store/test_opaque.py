@@ -1,6 +1,10 @@
+import gc
 import threading
-from concurrent.futures import CancelledError, Future
+import weakref
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from fedscreen.errors import InputError
@@ -73,3 +77,14 @@ def test_cancelling_passes_both_ways():
     cluster.future.cancel()
     with pytest.raises(CancelledError):
         future.result()
+
+
+def test_a_result_is_freed_with_no_collection_of_cycles():
+    gc.disable()
+    try:
+        with ThreadPoolExecutor(1) as threads:
+            cluster = SimpleNamespace(submit=lambda task, call, key: threads.submit(task, call))
+            result = weakref.ref(opaque.OpaqueExecutor(cluster).submit(np.zeros, 3).result())
+        assert result() is None
+    finally:
+        gc.enable()

@@ -8,6 +8,7 @@ All that Dask runs is `pickle.loads`, so its scheduler needs no fedscreen.
 import pickle
 import secrets
 import traceback
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, InvalidStateError
 from contextlib import suppress
@@ -29,7 +30,8 @@ class OpaqueExecutor(Executor):
         key = f"{getattr(task, '__name__', 'task')}-{secrets.token_hex(16)}"
         theirs = self._cluster.submit(pickle.loads, call, key=key)
         ours: Future[Any] = Future()
-        ours.add_done_callback(lambda done: done.cancelled() and theirs.cancel())
+        # Two futures that held each other would keep their results until a full collection.
+        ours.add_done_callback(partial(_pass_on_cancelling, weakref.ref(theirs)))
         theirs.add_done_callback(partial(_pass_on, ours))
         return ours
 
@@ -65,6 +67,11 @@ def _portable(error: Exception) -> Exception:
         copy = pickle.loads(_dumps(error))
     copy.add_note("On a Dask worker:\n" + "".join(traceback.format_exception(error)))
     return copy
+
+
+def _pass_on_cancelling(theirs: Callable[[], Future[bytes] | None], ours: Future[Any]) -> None:
+    if ours.cancelled() and (running := theirs()):
+        running.cancel()
 
 
 def _pass_on(ours: Future[Any], theirs: Future[bytes]) -> None:
