@@ -68,6 +68,7 @@ def test_size_holds_for_the_match():
     assert_refused(job, "size guard")
 
 
+@pytest.mark.thorough
 def test_size_counts_dummies_and_every_side_that_learns():
     levels = {"t": np.repeat([f"L{i}" for i in range(10)], 30)}
     job = attempt("screen", normal(names(7), 300) | levels, normal("b", 300))
@@ -143,6 +144,7 @@ def test_support_rises_with_the_columns_that_can_be_aimed_at_it(options, withhel
     assert job.values("not_assessed").keys() == withheld
 
 
+@pytest.mark.thorough
 def test_under_regression_the_initiators_columns_need_that_support_too():
     job = screen({"a35": flag(35), "a36": flag(36)}, normal(names(12)), method="regression")
     assert job.values("not_assessed").keys() == {"a35"}

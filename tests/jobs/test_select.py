@@ -98,6 +98,7 @@ def test_when_a_feature_goes_the_figures_that_it_bore_on_go_too():
         {"good_weight": 5},
     ],
 )
+@pytest.mark.thorough
 def test_other_merges_are_a_new_jobs(options):
     found = job().select(**options)
     assert_alike(found, job(**options), "lift")

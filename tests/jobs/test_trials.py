@@ -200,6 +200,7 @@ def test_a_feed_that_broke_in_the_held_out_periods_does_not_enter(fault, split, 
     assert "Development against held out" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.thorough
 def test_a_match_that_ends_before_the_last_periods_is_named_in_the_headline():
     bank, c, month, _ = dated()
     vendor = bank[["id"]].assign(c=c)[month <= 5]
@@ -215,6 +216,7 @@ def test_held_out_labels_drop_no_feature():
     assert feature.kept and feature.iv_by_period["2024-06"] < -0.2
 
 
+@pytest.mark.thorough
 def test_a_feature_with_too_little_support_is_not_said_to_add_nothing():
     bank, _, _ = book(3000)
     carriers = bank.id[bank.y & (bank.part != "test")][:25]

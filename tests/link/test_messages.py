@@ -26,6 +26,7 @@ def little_patience(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("kind", MALFORMED + PLAUSIBLE)
+@pytest.mark.thorough_after(4)
 def test_each_kind_of_mutation_once(kind):
     assert any(check(method, kind, "once") for method in ("stability", "open"))
 

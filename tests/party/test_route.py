@@ -7,6 +7,7 @@ from fedscreen.config.settings import Link
 STABILITY = ("stability", "data.csv", "--config", "bank.toml", "--out", "out")
 
 
+@pytest.mark.thorough
 def test_the_initiator_may_be_the_one_that_listens(pair):
     address = f'"127.0.0.1:{pair.port}"'
     pair.configure(bank=f"listen = {address}", vendor=f"connect = {address}")

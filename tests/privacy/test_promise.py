@@ -166,6 +166,7 @@ def test_4_three_jobs_whose_sum_has_one_odd_cell(attack, is_protected):
 
 
 @protected
+@pytest.mark.thorough
 def test_5_the_auc_where_one_held_out_bad_alone_can_move(is_protected):
     rng, row = np.random.default_rng(0), np.arange(2330)
     x, score = np.where(row < 2000, rng.integers(0, 3, 2330), 1), rng.standard_normal(2330)

@@ -126,7 +126,7 @@ def test_the_list_of_steps_is_complete(method):
 @pytest.mark.parametrize(
     ("fault", "method", "sender", "step"), (ALL if IS_EXHAUSTIVE else SOME) + VERSIONS
 )
-@pytest.mark.thorough_after(2)
+@pytest.mark.thorough_after(1)
 def test_the_other_side_ends_cleanly(fault, method, sender, step, pair):
     earlier = pair.bank.folder / "out" / "result.json"
     earlier.parent.mkdir()
@@ -156,7 +156,7 @@ def test_the_other_side_ends_cleanly(fault, method, sender, step, pair):
 
 
 @pytest.mark.parametrize(("method", "sender", "step"), STEPS if IS_EXHAUSTIVE else CUTS)
-@pytest.mark.thorough_after(1)
+@pytest.mark.thorough
 def test_a_cut_link_changes_nothing(method, sender, step, pair, uninterrupted):
     with Relay(pair.port) as relay:
         pair.configure(bank=f'connect = "127.0.0.1:{relay.port}"\nwait = 90')
