@@ -1,6 +1,7 @@
 """Frozen baselines, histories, causes and exit codes, through whole jobs."""
 
 import json
+import os
 import shutil
 from datetime import date
 from functools import cache
@@ -245,7 +246,7 @@ def test_a_history_that_cannot_be_written_is_whole_and_the_result_survives(tmp_p
     kept = tmp_path / "history.json"
     monitor(sample([3]), history=kept)
     before = kept.read_bytes()
-    monkeypatch.setattr(history.durable, "os", type("os", (), {"fsync": fail}))
+    monkeypatch.setattr(history.durable, "os", type("os", (), {"fsync": fail, "open": os.open}))
     found = monitor(sample([4]), history=kept)
     assert "No space left" in found.history_fault and found.periods == ["2024-03", "2024-04"]
     assert kept.read_bytes() == before and len(list(tmp_path.iterdir())) == 2
