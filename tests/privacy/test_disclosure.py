@@ -242,8 +242,10 @@ def test_flags_of_a_few_people_do_not_tell_the_participant_who_defaulted():
     first, second = (screen(*small_groups(seed), **options) for seed in (1, 2))
     assert first.values("reason") != second.values("reason")
     assert view(first) == view(second)
-    told = [[n.replace(job.result.job_id, "") for n in job.peer_notes] for job in (first, second)]
-    assert first.answered == second.answered and told[0] == told[1]
+    assert first.answered == second.answered
+    assert [
+        note.replace(first.result.job_id, second.result.job_id) for note in first.peer_notes
+    ] == second.peer_notes
     assert first.answered.kept is None and "kept-list" in told.result.learnt
 
 
