@@ -53,7 +53,7 @@ from fedscreen.protocols.gain.ranking import RankingSizes
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import woe_matrix
 from fedscreen.protocols.matrix.layout import OWN_BLOCK, Layout
-from fedscreen.protocols.matrix.slots import Slots
+from fedscreen.protocols.matrix.slots import Slots, required
 from fedscreen.protocols.matrix.woe_matrix import Precision, WoeShares
 from fedscreen.protocols.matrix.woe_tables import WoeFeatures, WoeTable
 from fedscreen.protocols.vif.elimination import LEAST_ROUNDS
@@ -138,8 +138,7 @@ def initiate(
     supported = [f for f in bars if f in tables and tables[f].support >= guards.SUPPORT]
     chosen = supported[:MAX_MODEL_COLUMNS]
     slots = Slots(dict.fromkeys(offer, 1), keep=())
-    counts = slots.allot(chosen, MAX_MODEL_COLUMNS)
-    assert counts is not None, "no more were chosen than fit"
+    counts = required(slots.allot(chosen, MAX_MODEL_COLUMNS))
     in_slots = list(slots.filled(counts, chosen))
     session.channel.send(InitiatorSlots(len(in_slots)))
 

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from msgspec.structs import asdict
 
 from fedscreen.errors import InputError
-from fedscreen.report.contents import BADS, ROWS, Listing, Report
+from fedscreen.report.contents import BADS, ROWS, Listing, SideBySide
 from fedscreen.report.evaluate import MODEL_FIELDS, RULE, leading, model_row, offered
 from fedscreen.report.overview import overview
 from fedscreen.report.table import Row, Table, field
@@ -71,7 +71,7 @@ def _by_gain(evaluations: Mapping[str, Evaluation]) -> Comparison:
     )
 
 
-class ComparisonReport(Report):
+class ComparisonReport(SideBySide):
     record: Comparison
 
     @cached_property
@@ -112,11 +112,6 @@ class ComparisonReport(Report):
             if close:
                 yield self.say("Its interval overlaps that of: {names}.", names=_names(close))
         yield self.say("Overlap between vendors is not measured, so their gains do not add up.")
-
-    @cached_property
-    def tables(self) -> dict[str, Table]:
-        """No job was run, so there are no settings or disclosures to add."""
-        return self.job_tables()
 
     def job_tables(self) -> dict[str, Table]:
         vendors = self.record.vendors

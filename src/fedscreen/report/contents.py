@@ -146,6 +146,15 @@ class Report(ABC):
             yield self.say("This is a rehearsal: both files were on one machine.")
 
 
+class SideBySide(Report):
+    """A report on several saved results."""
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        """No job was run, so there are no settings or disclosures to add."""
+        return self.job_tables()
+
+
 def feature_row(feature: Feature | Drift) -> Row:
     """Its attributes, with our own words among them marked for translation."""
     row = asdict(feature)

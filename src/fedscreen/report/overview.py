@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from importlib.metadata import version
 
-from fedscreen.report.contents import NAME, Listing, Report
+from fedscreen.report.contents import NAME, Listing, SideBySide
 from fedscreen.report.stability import COLOURS, cause_of
 from fedscreen.report.table import Field, Row, Table, field, noisy
 from fedscreen.report.words import Phrase, Word, Words, printable
@@ -66,7 +66,7 @@ def _latest(result: Stability, drift: Drift) -> LatestDrift:
     return LatestDrift(
         name=drift.name,
         psi=result.latest_psi(drift),
-        psi_error=(drift.period_errors or {}).get(result.latest_period or "", drift.psi_error),
+        psi_error=result.latest_psi_error(drift),
         band=result.latest_band(drift),
         cause=drift.cause,
         reason_code=drift.reason_code,
@@ -94,7 +94,7 @@ def _needs_attention(partner: Monitored) -> bool:
     return bool(partner.feed_alarms or partner.alarms or bands - {"stable", "watch"})
 
 
-class OverviewReport(Report):
+class OverviewReport(SideBySide):
     record: Overview
 
     @cached_property
@@ -119,11 +119,6 @@ class OverviewReport(Report):
         periods = {partner.period for partner in partners}
         if len(periods) > 1:
             yield self.say("Each partner is shown in its own latest period, and these differ.")
-
-    @cached_property
-    def tables(self) -> dict[str, Table]:
-        """No job was run, so there are no settings or disclosures to add."""
-        return self.job_tables()
 
     def job_tables(self) -> dict[str, Table]:
         partners = self.record.partners

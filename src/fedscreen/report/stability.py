@@ -121,8 +121,7 @@ class StabilityReport(Report):
 
     def shown_psi(self, drift: Drift) -> float | None:
         """Of the latest period."""
-        error = (drift.period_errors or {}).get(self.record.latest_period or "", drift.psi_error)
-        return noisy(self.record.latest_psi(drift), error)
+        return noisy(self.record.latest_psi(drift), self.record.latest_psi_error(drift))
 
     def bin_table(self, _drift: Drift, bins: Sequence[Bin]) -> Table:
         """Of the expected sample."""

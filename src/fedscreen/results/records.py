@@ -457,6 +457,9 @@ class Stability(Run, tag_field="job", tag="stability", kw_only=True):
     def latest_psi(self, drift: Drift) -> float | None:
         return (drift.periods or {}).get(self.latest_period) if self.latest_period else drift.psi
 
+    def latest_psi_error(self, drift: Drift) -> float | None:
+        return (drift.period_errors or {}).get(self.latest_period or "", drift.psi_error)
+
     def latest_band(self, drift: Drift) -> Band | None:
         """None if it is not there to compare, now or in that period."""
         if drift.band is None or self.latest_period is None:

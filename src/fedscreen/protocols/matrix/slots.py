@@ -72,6 +72,13 @@ class Slots:
         return columns
 
 
+def required(counts: dict[Kind, int] | None) -> dict[Kind, int]:
+    """The slots that `allot` gave to features which were chosen to fit. None is a fault of ours."""
+    if counts is None:
+        raise RuntimeError("the chosen features do not fit their slots")
+    return counts
+
+
 def columns(counts: Mapping[Kind, int]) -> int:
     """That these slots take in the matrix."""
     return sum(width * count for (_, width), count in counts.items())

@@ -49,8 +49,7 @@ class Allotment:
         """From the widths of our features that enter, to those of the slots that hold them."""
         if self._ours is None:
             return own
-        counts = self._own_counts(self._ours, own)
-        assert counts is not None, "only what `fits` may enter"
+        counts = slots.required(self._own_counts(self._ours, own))
         return self._ours.filled(counts, own)
 
     def their_counts(self, own_columns: int, chosen: Collection[int]) -> dict[Kind, int] | None:

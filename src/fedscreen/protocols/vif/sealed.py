@@ -101,8 +101,7 @@ def initiate(
         return in_the_open.in_the_clear(entered.columns.gram, layout, entered.rules), entered
     if not admission.takes_whole_offer:  # so it brings fewer than the candidates
         allotment = Allotment(layout, room, is_whole_offer=False, widest=None)
-    counts = allotment.their_counts(sum(own_slots.values()), entered.rules.passed)
-    assert counts is not None, "`choose` took only what fits"
+    counts = slots.required(allotment.their_counts(sum(own_slots.values()), entered.rules.passed))
     are_kept = tuple(f in layout.keep for f in own_slots)
     channel.send(InitiatorBlocks(tuple(own_slots.values()), are_kept, tuple(counts.values())))
     chosen = [f - first_offered for f in layout.participant if f in entered.rules.passed]
