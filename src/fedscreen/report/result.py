@@ -14,15 +14,8 @@ from fedscreen.errors import InputError
 from fedscreen.report import files
 from fedscreen.report.jobs import report_of, sentences
 from fedscreen.report.table import Table
-from fedscreen.results import stored
-from fedscreen.results.records import (
-    FORMAT,
-    Comparison,
-    Finished,
-    Screening,
-    Stability,
-    qualified_names,
-)
+from fedscreen.results import chosen, stored
+from fedscreen.results.records import FORMAT, Comparison, Finished, Screening, Stability
 from fedscreen.results.upgrade import upgrade
 
 
@@ -42,19 +35,17 @@ class Result:
 
     @property
     def selected(self) -> list[str]:
-        """The features that `screen` or `evaluate` kept, or that `stability` found stable."""
+        """The features that `screen` or `evaluate` chose, or that `stability` found stable."""
         if isinstance(self.record, Stability):
             stable = (drift for drift in self.record.features if drift.band == "stable")
             return [d.name for d in stable if self.record.latest_band(d) not in ("shifted", None)]
-        features = self._screening.features
-        names = qualified_names([(f.name, f.party) for f in features])
-        return [name for name, f in zip(names, features, strict=True) if f.kept]
+        return chosen.names(self._screening)
 
     @property
     def selected_by_party(self) -> dict[Role, list[str]]:
-        """The kept features of `screen`, each under its owner's own name for it."""
-        kept = [feature for feature in self._screening.features if feature.kept]
-        return {role: [f.name for f in kept if f.party == role] for role in get_args(Role)}
+        """The chosen features, under their owners' names for them. The participant's are to buy."""
+        features = chosen.features(self._screening)
+        return {role: [f.name for f in features if f.party == role] for role in get_args(Role)}
 
     @with_settings()
     def select(self, **options: Any) -> "Result":
