@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import fedscreen
-from fedscreen.results.records import Feature
+from fedscreen.results.features import Feature
 
 
 def woes(feature: Feature, values: pd.Series) -> pd.Series:

@@ -5,7 +5,7 @@ import pandas as pd
 from parties import repeated
 
 from fedscreen.config.settings import Job
-from fedscreen.results.records import Feature
+from fedscreen.results.features import Feature
 from fedscreen.stats import bins, fine_bins, fitting, selection
 from fedscreen.stats.fine_counts import FineCounts
 

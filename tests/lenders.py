@@ -10,7 +10,7 @@ from processes import Organisation, free_port, wait_until
 
 import fedscreen
 from fedscreen import FedscreenError, Observer
-from fedscreen.config import settings
+from fedscreen.config import loading
 from fedscreen.jobs.stability import InitiatorStability, ParticipantColumns
 from fedscreen.link import certificates
 from fedscreen.link.channel import Channel
@@ -68,7 +68,7 @@ class Market:
 
     @contextmanager
     def serving(self, jobs=None):
-        service = Service(partial(settings.load_participant, self.toml, {}), None, self.notes, jobs)
+        service = Service(partial(loading.load_participant, self.toml, {}), None, self.notes, jobs)
         with ThreadPoolExecutor(1) as thread:
             running = thread.submit(service.run)
             try:
@@ -101,7 +101,7 @@ class Market:
     @contextmanager
     def stalled(self, name):
         """A lender's channel and the offer, in a job that goes no further by itself."""
-        link = settings.load(self.config(name), {}).link
+        link = loading.load(self.config(name), {}).link
         with (
             route.over_network(link, certificates.load(link), Observer()) as way,
             way.pipe() as pipe,

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from fedscreen.config import settings
+from fedscreen.config import loading, settings
 from fedscreen.errors import explain
 from fedscreen.link.channel import Channel, Pipe
 from fedscreen.mpc.session import greet
@@ -167,7 +167,7 @@ def attempt(job, ours, theirs, peer=None, policy=None, own_policy=None, tamper=N
             if job != "stability" and given["id"] == "id" and "id" not in data:
                 data["id"] = [f"person-{row:07}" for row in range(len(data))]
         secret = given.pop("secret", b"of the participant")
-        party = settings.load(None, {"threads": 1, "path": data if is_path else None} | given)
+        party = loading.load(None, {"threads": 1, "path": data if is_path else None} | given)
         party = msgspec.structs.replace(party, policy=msgspec.convert(rules, settings.Policy))
         route = Route(
             lambda: nullcontext(pipe), "test", secret=secret, peer_aliases=frozenset({"test"})

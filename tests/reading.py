@@ -13,7 +13,7 @@ import openpyxl
 import pandas as pd
 
 from fedscreen.arrays import KEY_RECORD
-from fedscreen.config import settings
+from fedscreen.config import loading
 from fedscreen.errors import InputError
 from fedscreen.store import pool
 from fedscreen.store.scratch import fetch
@@ -86,7 +86,7 @@ def load(table, **options):
     """The dataset of a path or a frame, and its settings. An error must list its flags."""
     path = table if isinstance(table, Path) else None
     frame = pd.DataFrame(table) if isinstance(table, dict) else None if path else table
-    data = settings.load(None, {"path": path} | options).data
+    data = loading.load(None, {"path": path} | options).data
     try:
         return dataset.load(data, frame, WORKERS, dataset.Needs()), data
     except InputError as error:

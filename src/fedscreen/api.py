@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedscreen.config import settings, urls
+from fedscreen.config import loading, urls
 from fedscreen.config.keywords import with_settings
 from fedscreen.config.settings import Language, Party
 from fedscreen.errors import InputError, explaining
@@ -45,7 +45,7 @@ def _initiate(
     path, frame = _path_or_frame(data)
     if config is None and out is not None and not options.get("audit_log"):
         options["audit_log"] = Path(out, "audit.jsonl").absolute()
-    ours = settings.load(Path(config) if config else None, options | {"path": path})
+    ours = loading.load(Path(config) if config else None, options | {"path": path})
     if job != "stability" and not ours.data.id:
         raise InputError("Screening needs an ID column. Set --id, or id under [data].")
     if out is not None:
@@ -113,7 +113,7 @@ def baseline(
 
     observer = _printing_observer() if observer is None else observer
     path, frame = _path_or_frame(data)
-    ours = settings.load(Path(config) if config else None, options | {"path": path})
+    ours = loading.load(Path(config) if config else None, options | {"path": path})
     if out is not None and not _is_json(out):
         raise InputError("--out must name a .json file, by which `stability` knows a baseline.")
     if out is not None and Path(out).exists():
@@ -193,7 +193,7 @@ def status(config: PathLike) -> "Status":
     """For each of `.partners`: its policy, its jobs left, and the days to each expiry."""
     from fedscreen.party import standing
 
-    return standing.of(settings.load(Path(config), {}))
+    return standing.of(loading.load(Path(config), {}))
 
 
 @explaining()
@@ -201,7 +201,7 @@ def renew(config: PathLike) -> certificates.Identity:
     """Add a new certificate to this side's file, for the same key: see `.fingerprints`."""
     from fedscreen.party import identity
 
-    return identity.renew(settings.load(Path(config), {}).required_link)
+    return identity.renew(loading.load(Path(config), {}).required_link)
 
 
 @explaining()
@@ -224,7 +224,7 @@ def serve(
     if jobs is not None and jobs < 1:
         raise InputError("--jobs must be at least 1.")
     path, frame = _path_or_frame(data)
-    load = partial(settings.load_participant, Path(config).absolute(), options | {"path": path})
+    load = partial(loading.load_participant, Path(config).absolute(), options | {"path": path})
     with log.observer() if observer is None else nullcontext(observer) as told:
         return Service(load, frame, told, jobs).run()
 

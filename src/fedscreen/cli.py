@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from fedscreen import api
-from fedscreen.config import settings
+from fedscreen.config import loading
 from fedscreen.config.declaration import Setting
 from fedscreen.errors import InputError, Terminated, explain
 from fedscreen.report import audit as audit_report
@@ -26,6 +26,8 @@ def _flag(setting: Setting, command: str) -> click.Option:
     kind: dict[str, Any]
     if setting.is_list:
         kind = {"multiple": True, "callback": lambda _, __, given: _list(setting, given)}
+    elif setting.is_table:
+        kind = {"multiple": True, "callback": lambda _, __, given: given or None}
     elif setting.is_switch:
         kind = {"is_flag": True, "default": None}
     elif setting.choices:
@@ -103,7 +105,7 @@ def _command(*own: click.Parameter) -> Callable[[Callable[..., None]], click.Com
 
     def register(function: Callable[..., None]) -> click.Command:
         name = function.__name__
-        flags = [_flag(setting, name) for setting in settings.of_command(name)]
+        flags = [_flag(setting, name) for setting in loading.of_command(name)]
         return commands.command(params=[*own, *flags])(function)
 
     return register

@@ -8,7 +8,7 @@ import pytest
 
 import fedscreen
 from fedscreen import InputError, Result, cli
-from fedscreen.config import settings
+from fedscreen.config import loading, settings
 
 REFERENCE = Path(__file__).parents[2] / "docs" / "reference.md"
 COMMANDS = ("evaluate", "screen", "stability", "baseline", "select", "compare", "serve")
@@ -16,7 +16,7 @@ COMMANDS = ("evaluate", "screen", "stability", "baseline", "select", "compare", 
 
 def table(is_for_reading):
     """In Markdown, each setting once."""
-    declared = {s.name: s for command in COMMANDS for s in settings.of_command(command)}
+    declared = {s.name: s for command in COMMANDS for s in loading.of_command(command)}
     lines = ["| Flag | TOML section | Commands | Meaning |", "|---|---|---|---|"]
     for setting in sorted(declared.values(), key=lambda setting: setting.name):
         if setting.option.is_for_reading == is_for_reading:
@@ -85,7 +85,7 @@ def test_options_win_over_the_toml_whose_paths_start_from_its_folder(tmp_path):
     (tmp_path / "bank.toml").write_text(
         '[data]\npath = "a.csv"\ntime = "b.csv"\n[job]\nmax_vif = 2\nbins = 4\nhistory = "h.json"'
     )
-    party = settings.load(tmp_path / "bank.toml", {"max_vif": 100, "bins": None, "cuts": "c.json"})
+    party = loading.load(tmp_path / "bank.toml", {"max_vif": 100, "bins": None, "cuts": "c.json"})
     assert (party.job.max_vif, party.job.bins) == (100, 4)
     paths = [party.data.path, party.job.history, party.audit_log]
     assert paths == [str(tmp_path / name) for name in ("a.csv", "h.json", "bank.audit.jsonl")]
@@ -103,7 +103,7 @@ def test_options_win_over_the_toml_whose_paths_start_from_its_folder(tmp_path):
     ],
 )
 def test_one_value_stands_for_a_list_and_an_array_or_a_path_is_made_plain(name, given, loaded):
-    assert getattr(settings.load(None, {name: given}).data, name) == loaded
+    assert getattr(loading.load(None, {name: given}).data, name) == loaded
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_one_value_stands_for_a_list_and_an_array_or_a_path_is_made_plain(name, 
 def test_a_bad_toml_is_named(toml, words, tmp_path):
     (tmp_path / "bank.toml").write_text(toml)
     with pytest.raises(InputError, match=words):
-        settings.load(tmp_path / "bank.toml", {})
+        loading.load(tmp_path / "bank.toml", {})
 
 
 LINK = '[link]\nkey = "v.key"\ncertificate = "v.crt"\nlisten = "127.0.0.1:1"\n'
@@ -140,7 +140,7 @@ certificate = "second.crt"
 def test_a_partner_takes_from_the_shared_settings_whatever_it_does_not_set(tmp_path):
     shared = '[data]\ncolumns = ["a"]\n[policy]\nallow = ["vif"]\nnoise = 9\n'
     (tmp_path / "v.toml").write_text(LINK + shared + PARTNERS)
-    first, second = settings.load_participant(tmp_path / "v.toml", {}).for_each_partner()
+    first, second = loading.load_participant(tmp_path / "v.toml", {}).for_each_partner()
     assert first.policy == settings.Policy(allow=("gain",), max_jobs=2, noise=9)
     assert second.policy == settings.Policy(allow=("vif",), noise=9)
     assert (first.data.columns, second.data.columns) == (("b",), ("a",))
@@ -164,7 +164,7 @@ def test_a_partner_takes_from_the_shared_settings_whatever_it_does_not_set(tmp_p
 def test_bad_partners_are_named(toml, words, tmp_path):
     (tmp_path / "v.toml").write_text(toml)
     with pytest.raises(InputError, match=words):
-        settings.load_participant(tmp_path / "v.toml", {})
+        loading.load_participant(tmp_path / "v.toml", {})
 
 
 @pytest.mark.parametrize(
@@ -177,4 +177,4 @@ def test_bad_partners_are_named(toml, words, tmp_path):
 )
 def test_a_url_is_no_path_but_sqlite_starts_from_the_tomls_folder(url, loaded, tmp_path):
     (tmp_path / "v.toml").write_text(f'[data]\npath = "{url}"\nquery = "SELECT 1"')
-    assert settings.load(tmp_path / "v.toml", {}).data.path == loaded.format(tmp_path)
+    assert loading.load(tmp_path / "v.toml", {}).data.path == loaded.format(tmp_path)

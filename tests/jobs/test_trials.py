@@ -14,7 +14,7 @@ import fedscreen
 from fedscreen.config.settings import Job
 from fedscreen.report.evaluate import leading
 from fedscreen.report.jobs import sentences
-from fedscreen.results.records import Feature
+from fedscreen.results.features import Feature
 from fedscreen.stats import chance, divergence, fitting, logistic, optimal_bins, roc, selection
 from fedscreen.stats.divergence import Histogram
 from fedscreen.stats.fine_counts import FineCounts

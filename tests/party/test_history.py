@@ -9,7 +9,8 @@ from fedscreen import InputError
 from fedscreen.config.settings import Job
 from fedscreen.party import monitoring, quota
 from fedscreen.party.history import History, Scope
-from fedscreen.results.records import Drift, Stability
+from fedscreen.results.drift import Drift
+from fedscreen.results.records import Stability
 from fedscreen.store import durable
 
 SCOPE = Scope(reference="abc", partner="vendor", period="month", comparison="fixed")

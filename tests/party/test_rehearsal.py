@@ -2,13 +2,13 @@ from pathlib import Path
 
 import pytest
 
-from fedscreen.config import settings
+from fedscreen.config import loading
 from fedscreen.errors import InputError, RefusedError
 from fedscreen.observer import Observer
 from fedscreen.party.rehearsal import options, peer
 
 READING = {"decimal": "comma", "date_order": "dmy", "skip_lines": [7]}
-OURS = settings.load(None, {"path": "bank.csv", "id": "id", "text": ["#3", "zip"]} | READING)
+OURS = loading.load(None, {"path": "bank.csv", "id": "id", "text": ["#3", "zip"]} | READING)
 
 
 def test_another_file_shares_columns_by_name_and_no_reading_option():
@@ -39,7 +39,7 @@ def test_the_peer_borrows_what_its_error_offers_whatever_the_words(flags, taken)
 
 def test_a_peer_that_needs_an_option_says_how_to_give_it_one(tmp_path):
     (file := tmp_path / "vendor.csv").write_text("id,x\na,1\nb,2\nc,3\nd,oops\n")
-    ours = settings.load(None, {"id": "id", "audit_log": tmp_path / "log.jsonl"})
+    ours = loading.load(None, {"id": "id", "audit_log": tmp_path / "log.jsonl"})
     with (
         peer.start(file, ours, (), "screen", Observer()) as second,
         pytest.raises(InputError, match=r"line 5.*--missing.*\n.*name a TOML"),

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from links import identity_of_0_2
 
-from fedscreen.config import settings
+from fedscreen.config import loading
 from fedscreen.link import certificates
 from fedscreen.party import audit, identity, quota, standing
 from fedscreen.report.standing import summary
@@ -32,7 +32,7 @@ def test_each_partner_has_its_own_standing_and_no_file_is_written(tmp_path):
     config.write_text(VENDOR.format(expires=quota.today() + timedelta(90)))
     _, certificate = identity_of_0_2("first", days=(-1, 10.5))
     (tmp_path / "first.crt").write_bytes(certificate)
-    party = settings.load(config, {})
+    party = loading.load(config, {})
     aliases = certificates.identify(certificate).aliases
     quota.Quota(party.partners[0].policy, aliases, str(key), None).start("job", audit.now())
     files = set(tmp_path.iterdir())

@@ -16,7 +16,7 @@ from scipy.special import expit
 
 import fedscreen
 from fedscreen import Result
-from fedscreen.config import settings
+from fedscreen.config import loading
 from fedscreen.errors import InputError, RefusedError
 from fedscreen.features import gain
 from fedscreen.mpc import rounding
@@ -246,7 +246,7 @@ def test_exact_counts_need_their_consent(job):
 def test_noise_can_only_be_raised(tmp_path):
     (tmp_path / "a.toml").write_text("[policy]\nnoise = 2.9\n")
     with pytest.raises(InputError, match=r"policy\.noise"):
-        settings.load(tmp_path / "a.toml", {})
+        loading.load(tmp_path / "a.toml", {})
 
 
 @pytest.mark.parametrize(("rows", "is_told"), [(1000, True), (6000, False)])

@@ -11,7 +11,7 @@ from parties import attempt, normal, screen
 from statsmodels.datasets import longley
 
 from fedscreen.errors import InputError
-from fedscreen.results.records import Feature
+from fedscreen.results.features import Feature
 from fedscreen.stats.selection import precedence
 from fedscreen.stats.stepwise import VifRules, eliminate
 from fedscreen.stats.vif import PlainSweep

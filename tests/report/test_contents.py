@@ -16,8 +16,9 @@ from fedscreen.privacy.disclosure import LEARNT
 from fedscreen.report import screen, stability
 from fedscreen.report.jobs import sentences
 from fedscreen.report.table import Table, field
+from fedscreen.results.drift import Drift
+from fedscreen.results.features import UNASSESSED, Bin, Feature
 from fedscreen.results.notes import NOTES, note
-from fedscreen.results.records import UNASSESSED, Bin, Drift, Feature
 
 REPORT = Path(fedscreen.__file__).with_name("report")
 

@@ -13,7 +13,9 @@ from fedscreen.report import terminal
 from fedscreen.report.compare import side_by_side
 from fedscreen.report.jobs import report_of
 from fedscreen.report.words import Voice, say
-from fedscreen.results.records import UNANSWERED, UNASSESSED, Correlations, Drift
+from fedscreen.results.drift import UNANSWERED, Drift
+from fedscreen.results.features import UNASSESSED
+from fedscreen.results.records import Correlations
 
 ONE_OF_EACH = ("evaluate-exact", "screen-open", "screen-regression", "screen-woe", "stability")
 

@@ -8,7 +8,7 @@ import pytest
 from parties import normal, screen
 
 from fedscreen import Result
-from fedscreen.config import settings
+from fedscreen.config import loading
 from fedscreen.features import reference
 from fedscreen.results.notes import Note
 
@@ -36,7 +36,7 @@ def test_results(path, tmp_path):
 
 
 def test_the_settings_that_init_wrote():
-    party = settings.load(STORED / "1" / "party.toml", {})
+    party = loading.load(STORED / "1" / "party.toml", {})
     assert (party.link.listen, party.policy.allow) == ("0.0.0.0:7443", ())
     assert Path(party.link.key) == STORED / "1" / "bank.key"
 
@@ -61,7 +61,7 @@ def test_a_job_appends_to_an_earlier_audit_log(tmp_path):
 
 def test_a_toml_that_lifted_the_guard_on_near_repeats(tmp_path):
     (tmp_path / "old.toml").write_text("[policy]\nallow_repeat = true\nmin_rows = 200\n")
-    assert settings.load(tmp_path / "old.toml", {}).policy.min_rows == 200
+    assert loading.load(tmp_path / "old.toml", {}).policy.min_rows == 200
 
 
 def test_a_result_from_before_noise_says_that_its_counts_were_exact():

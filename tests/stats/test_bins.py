@@ -6,7 +6,7 @@ import pytest
 from fitted import column
 from parties import repeated
 
-from fedscreen.results.records import Extent
+from fedscreen.results.features import Extent
 from fedscreen.stats import bins, divergence
 from fedscreen.stats.divergence import Histogram
 

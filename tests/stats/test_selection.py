@@ -7,7 +7,7 @@ import pytest
 from fitted import fit, judged, rules
 from parties import normal
 
-from fedscreen.results.records import ChanceTests, Entered, Feature
+from fedscreen.results.features import ChanceTests, Entered, Feature
 from fedscreen.stats import selection
 from fedscreen.stats.stepwise import Collinearity, Elimination, VifStep
 

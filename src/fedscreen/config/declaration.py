@@ -32,11 +32,12 @@ class Setting:
         self.section = section
         self.name = field.name
         self.flag = f"--{field.name.replace('_', '-')}"
-        self.default = field.default
+        self.default = field.default if field.default_factory is msgspec.NODEFAULT else None
         self.option = next((part for part in parts if isinstance(part, Option)), Option())
         self.is_path = _IS_A_PATH in parts
         self.is_switch = field.default is False
         self.is_list = bool(lists)
+        self.is_table = any(get_origin(part) is dict for part in parts) and not self.is_path
         # The words that may be its whole value, and the types of its value or of a list's items.
         self.choices: list[str] = [
             word for part in parts if get_origin(part) is Literal for word in get_args(part)

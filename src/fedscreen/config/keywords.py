@@ -6,7 +6,7 @@ from collections.abc import Callable
 from inspect import Parameter
 from typing import Any, TypeVar, cast
 
-from fedscreen.config import settings
+from fedscreen.config import loading, settings
 from fedscreen.errors import InputError, explaining
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,7 +28,7 @@ def with_settings(passed_to: Callable[..., Any] | None = None) -> Callable[[Func
         if passed_to:
             theirs = inspect.signature(passed_to).parameters.values()
             own += [parameter for parameter in theirs if parameter.kind is Parameter.KEYWORD_ONLY]
-        taken = settings.of_command(command)
+        taken = loading.of_command(command)
 
         @functools.wraps(function)
         def checked(*arguments: Any, **keywords: Any) -> Any:
@@ -50,7 +50,7 @@ def with_settings(passed_to: Callable[..., Any] | None = None) -> Callable[[Func
 
 def _require_taken(command: str, name: str, value: Any) -> None:
     """One TOML can serve every job, but an argument that its job would ignore is a mistake."""
-    commands = settings.named(name).option.commands
+    commands = loading.named(name).option.commands
     if not commands or name in _OF_ANY_SAMPLE:
         commands += tuple(reader for reader in settings.READERS if reader not in commands)
     if value is not None and command not in commands:

@@ -1,15 +1,11 @@
-"""One party's settings. Flags, TOML and the Python API all end up here, validated once.
+"""One party's settings: what each may be, and what it means. `loading.py` reads them.
 
 To add a setting, add a field with an `Option` to its section; `declaration.py` makes the rest.
 """
 
 import ipaddress
 import math
-import os
 import re
-import tomllib
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,16 +15,17 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from fedscreen.config import urls
-from fedscreen.config.declaration import FilePath, Option, Setting
+from fedscreen.config.declaration import FilePath, Option
 from fedscreen.config.limits import (
     DEVIATION,
     MAX_BINS,
+    MAX_BUNDLES,
     MAX_KEY_PARTS,
     MAX_MODELS,
     MAX_NAME,
     MAX_NOISE,
     MAX_ROWS,
+    MAX_SEGMENT_COLUMNS,
 )
 from fedscreen.errors import InputError
 
@@ -45,6 +42,7 @@ JOBS = MATCHED + STABILITY  # those that need a partner
 READERS = (*JOBS, "baseline")  # those that read a sample
 SELECTORS = (*MATCHED, "select")  # those that keep or drop features
 BINNERS = (*READERS, "select")  # those that put values in bins
+VALUERS = EVALUATE  # those that turn a gain into money
 
 Role = Literal["initiator", "participant"]
 Method = Literal["sealed", "open", "regression"]
@@ -86,6 +84,9 @@ Address = Annotated[str, Meta(pattern=r"^\S+:\d{1,5}$")]
 Separator = Annotated[str, Meta(pattern=r"^([ -!#-~\t]|tab)$")]  # ASCII, but not a quote
 Key = Annotated[tuple[str, ...], Meta(max_length=MAX_KEY_PARTS)]
 Names = tuple[str, ...]
+BundleName = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
+Bundles = Annotated[dict[BundleName, Names], Meta(max_length=MAX_BUNDLES)]
+Amount = Annotated[float, Meta(ge=0, le=1e12)]  # of money, in any one currency
 PartnerName = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
 Line = Annotated[int, Meta(ge=1)]
 Hashing = Annotated[str, Meta(pattern=r"^(.+=)?(?i:md5|sha256|sm3)$")]  # of every part, or of one
@@ -124,6 +125,15 @@ def _reading(meaning: str, metavar: str | None = None) -> Option:
     return Option(READERS, meaning, metavar, is_for_reading=True)
 
 
+def _check_bundles(bundles: Bundles) -> None:
+    seen: dict[frozenset[str], str] = {}
+    for name, features in bundles.items():
+        if not features:
+            raise ValueError(f"the bundle {name!r} has no features")
+        if (first := seen.setdefault(frozenset(features), name)) != name:
+            raise ValueError(f"the bundles {first!r} and {name!r} have the same features")
+
+
 class Data(Section, frozen=True):
     """A party's file, and what its columns are."""
 
@@ -152,6 +162,12 @@ class Data(Section, frozen=True):
     score: Annotated[
         str | None, Option(EVALUATE, "The baseline is this score, and any --columns.", "COL")
     ] = None
+    segment: Annotated[
+        Names,
+        Meta(max_length=MAX_SEGMENT_COLUMNS),
+        Option(EVALUATE, "Also the gain within each level. It is then no feature.", "COL"),
+    ] = ()
+    bundles: Bundles = {}  # a participant's packages, whose gains `evaluate` measures too
     bad: Annotated[
         str | int | float | bool | None, Option(MATCHED, "The bad label. Default: 1.", "VALUE")
     ] = None
@@ -199,6 +215,7 @@ class Data(Section, frozen=True):
         codes = [float(str(entry).rpartition("=")[2]) for entry in self.special]
         if not all(map(math.isfinite, codes)) or len(set(self.special)) < len(self.special):
             raise ValueError("special codes must be finite and distinct")
+        _check_bundles(self.bundles)
 
 
 class Job(Section, frozen=True):
@@ -258,6 +275,16 @@ class Job(Section, frozen=True):
     sizes: Annotated[
         Sizes, Option(EVALUATE, "Feature counts to measure. Default: shortlist and all.", "1,3,all")
     ] = ()
+    bundle: Annotated[
+        Bundles, Option(EVALUATE, "Also the gain from these features alone.", "NAME=A,B")
+    ] = {}
+    approval: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)] | None,
+        Option(VALUERS, "The share of applicants approved, such as 0.7."),
+    ] = None
+    loss: Annotated[Amount | None, Option(VALUERS, "The loss on a bad loan.")] = None
+    profit: Annotated[Amount | None, Option(VALUERS, "The profit on a good loan.")] = None
+    price: Annotated[Amount | None, Option(VALUERS, "The vendor's price for a hit.")] = None
     history: Annotated[
         FilePath | None, Option(STABILITY, "Keep earlier runs' periods, and report all.", "FILE")
     ] = None
@@ -299,6 +326,7 @@ class Job(Section, frozen=True):
             self.holdout_column and "=" in self.holdout_where
         ):
             raise ValueError("--holdout-where takes COLUMN=VALUE")
+        _check_bundles(self.bundle)
         if self.cover and self.match != "cover":
             raise ValueError("--cover applies only to --match cover")
         if self.max_correlation is not None and self.method != "open":
@@ -407,65 +435,6 @@ class Party(Section, frozen=True):
         }
 
 
-_SECTIONS: dict[str, type[Section]] = {
-    "link": Link,
-    "data": Data,
-    "job": Job,
-    "policy": Policy,
-    "compute": Compute,
-}
-_SETTINGS = {
-    field.name: Setting(section, field)
-    for section, kind in (_SECTIONS | {"": Party}).items()
-    for field in msgspec.structs.fields(kind)
-    if field.name not in (*_SECTIONS, "format", "partners")
-}
-
-
-def of_command(command: str) -> list[Setting]:
-    """The settings that a command has flags for, with those for reading a file last."""
-    found = (setting for setting in _SETTINGS.values() if command in setting.option.commands)
-    return sorted(found, key=lambda setting: setting.option.is_for_reading)
-
-
-def named(name: str) -> Setting:
-    """The setting that a flag or a Python keyword overrides."""
-    if name not in _SETTINGS or _SETTINGS[name].section in ("link", "policy"):
-        raise InputError(f"There is no setting named {name!r}. Check its spelling.")
-    return _SETTINGS[name]
-
-
-def load(config: Path | None, options: Mapping[str, Any]) -> Party:
-    """The settings in a TOML file, if any, overridden by the options that are not None."""
-    tree = _read_toml(config) if config else {}
-    for name, value in options.items():
-        section = named(name).section
-        table = tree.setdefault(section, {}) if section else tree
-        if value is not None and isinstance(table, dict):
-            table[name] = value
-    try:
-        return msgspec.convert(_normalise(tree), Party)
-    except msgspec.ValidationError as error:
-        source = f" (flags or {config})" if config else ""
-        problem, _, where = str(error).partition(" - at ")
-        problem = re.sub(r"Expected `str` matching.*", "It is not in the right form", problem)
-        where = f" {where.strip('`$.')}" if where else ""
-        if partner := re.match(r" partners\[(\d+)]", where):
-            where += f", in table {int(partner[1]) + 1} of [[partners]]"
-        raise InputError(
-            f"Bad setting{where}{source}: {problem}. See the reference page."
-        ) from None
-
-
-def load_participant(config: Path, options: Mapping[str, Any]) -> Party:
-    settings = load(config, options)
-    if any(one.data.columns is None for one in settings.for_each_partner()):
-        raise InputError(
-            f'{config} must list the features on offer. Set columns under [data], or "all".'
-        )
-    return settings
-
-
 def legible(value: Any) -> Any:
     """Plain data that JSON can hold. A file's name may be bytes that are not UTF-8."""
     if isinstance(value, dict):
@@ -482,51 +451,3 @@ def is_loopback(address: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        tree = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
-    tree.setdefault("audit_log", f"{path.stem}.audit.jsonl")
-    if isinstance(policy := tree.get("policy"), dict):
-        policy.pop("allow_repeat", None)  # release 0.2 had a guard that this lifted
-    partners = _tables(tree["partners"]) if isinstance(tree.get("partners"), list) else []
-    for partner in partners:
-        with suppress(TypeError):  # what is not a table is named when the types are checked
-            partner["policy"] = tree.get("policy", {}) | partner.get("policy", {})
-    for section in (tree, *_tables(tree.values()), *partners):
-        for name, value in section.items():
-            if name in _SETTINGS and _SETTINGS[name].is_path and isinstance(value, str):
-                section[name] = _starting_from(path.absolute().parent, value)
-    return tree
-
-
-def _tables(values: Iterable[Any]) -> list[dict[str, Any]]:
-    return [value for value in values if isinstance(value, dict)]
-
-
-def _starting_from(folder: Path, location: str) -> str:
-    """A path, or a database's URL. Of those, only SQLite's can hold a relative path."""
-    if sqlite := re.fullmatch(r"(sqlite[+\w]*:///)(?!file:)(.+)", location):
-        return f"{sqlite[1]}{folder / sqlite[2]}"
-    return location if urls.is_url(location) else str(folder / Path(location).expanduser())
-
-
-def _normalise(value: Any, name: str = "") -> Any:
-    """Let a single value stand for a list of one, and a path or an array for its plain form."""
-    if isinstance(value, dict):
-        return {key: _normalise(item, key) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_normalise(item) for item in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    setting = _SETTINGS.get(name)
-    if setting and setting.is_list and isinstance(value, str | int | float):
-        return value if value in setting.choices else [value]
-    return value

@@ -12,7 +12,7 @@ import numpy as np
 from fedscreen.arrays import Ints
 from fedscreen.config.settings import Job
 from fedscreen.privacy.guards import SUPPORT
-from fedscreen.results.records import ChanceTests, Feature
+from fedscreen.results.features import ChanceTests, Feature
 from fedscreen.stats import fitting
 from fedscreen.stats.fine_counts import FineCounts, merging_of
 from fedscreen.tables.features import Column

@@ -6,7 +6,9 @@ import numpy as np
 
 from fedscreen.arrays import Bytes
 from fedscreen.features.reference import ReferenceFeature
-from fedscreen.results.records import Drift, Mark, Stability
+from fedscreen.results.drift import Drift
+from fedscreen.results.features import Mark
+from fedscreen.results.records import Stability
 from fedscreen.stats import bins, divergence, drift
 
 OVERALL = ""  # in place of a period's name

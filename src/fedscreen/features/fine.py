@@ -17,7 +17,7 @@ from fedscreen.privacy import promise
 from fedscreen.privacy.guards import SMALL_CELL
 from fedscreen.protocols.bin_counts import BinShape
 from fedscreen.protocols.matrix.woe_tables import WoeTable
-from fedscreen.results.records import Feature
+from fedscreen.results.features import Feature
 from fedscreen.stats import bins, fine_bins, fitting
 from fedscreen.stats.fine_counts import FineCounts, merged, merging_of
 from fedscreen.stats.fitting import OfferedRows

@@ -57,7 +57,8 @@ from fedscreen.protocols.matrix.slots import Slots, required
 from fedscreen.protocols.matrix.woe_matrix import Precision, WoeShares
 from fedscreen.protocols.matrix.woe_tables import WoeFeatures, WoeTable
 from fedscreen.protocols.vif.elimination import LEAST_ROUNDS
-from fedscreen.results.records import Entered, Model, Performance, Reason, headline_size
+from fedscreen.results.features import Entered, Reason
+from fedscreen.results.gain import Model, Performance, headline_size
 from fedscreen.stats import roc
 
 _PEOPLE_IN_A_UNIT = 8  # an own coefficient opens in units that so many people could move it by

@@ -18,7 +18,7 @@ from fedscreen.protocols.gain.ranking import BANDS, WEIGHT_SCALE, HeldOutRows, R
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import stored
 from fedscreen.protocols.matrix.woe_tables import WoeTable
-from fedscreen.results.records import Model, Performance
+from fedscreen.results.gain import Model, Performance
 from fedscreen.stats import roc
 from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import store

@@ -11,7 +11,8 @@ from fedscreen.arrays import Ints
 from fedscreen.privacy.guards import SMALL_CELL
 from fedscreen.privacy.noise import Noise
 from fedscreen.protocols.stability_index import Side
-from fedscreen.results.records import Extent, Unanswered
+from fedscreen.results.drift import Unanswered
+from fedscreen.results.features import Extent
 from fedscreen.stats import bins, drift, suspect_values
 from fedscreen.stats.bins import Bins
 from fedscreen.store.pool import Workers

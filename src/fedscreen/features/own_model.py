@@ -20,7 +20,7 @@ from fedscreen.mpc.blocks import Matrix, as_slice
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import stored
 from fedscreen.protocols.matrix.stored import Part
-from fedscreen.results.records import Feature
+from fedscreen.results.features import Feature
 from fedscreen.stats import fine_bins, logistic
 from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import fetch, store

@@ -17,7 +17,7 @@ from fedscreen.privacy.noise import Noise
 from fedscreen.protocols.bin_counts import BinShape
 from fedscreen.protocols.hidden_raw.strata import Strata
 from fedscreen.protocols.match.row_order import RowOrder
-from fedscreen.results.records import BinRule, Extent
+from fedscreen.results.features import BinRule, Extent
 from fedscreen.stats import bins, encoding, fine_bins, suspect_values
 from fedscreen.stats.bins import Bins, Values
 from fedscreen.stats.fine_bins import MOST_OFFSET

@@ -15,8 +15,8 @@ from fedscreen.config.settings import Data, Period, Policy
 from fedscreen.errors import InputError
 from fedscreen.protocols import stability_index
 from fedscreen.results import stored
+from fedscreen.results.features import Kind, LeftOut
 from fedscreen.results.notes import Input
-from fedscreen.results.records import Kind, LeftOut
 from fedscreen.results.upgrade import upgrade_notes
 from fedscreen.stats.bins import Bins
 from fedscreen.tables.source import find_name

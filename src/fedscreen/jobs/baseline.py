@@ -9,7 +9,8 @@ from fedscreen.features.own_side import OwnSide
 from fedscreen.features.reference import ReferenceFeature, ReferenceSample
 from fedscreen.observer import Observer
 from fedscreen.privacy import guards
-from fedscreen.results.records import LeftOut, Screening, Stability
+from fedscreen.results.features import LeftOut
+from fedscreen.results.records import Screening, Stability
 from fedscreen.stats import saved_bins
 from fedscreen.tables.dates import Periods
 

@@ -26,7 +26,7 @@ from fedscreen.mpc.session import Session
 from fedscreen.protocols import bin_counts
 from fedscreen.protocols.hidden_raw.strata import StratumCounts
 from fedscreen.protocols.matrix.woe_tables import WoeFeatures
-from fedscreen.results.records import Feature
+from fedscreen.results.features import Feature
 
 
 class ParticipantCoverage(Message, frozen=True):

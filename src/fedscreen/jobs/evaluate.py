@@ -24,7 +24,9 @@ from fedscreen.jobs.context import Ledger, Secrets
 from fedscreen.jobs.plan import InitiatorScreen
 from fedscreen.mpc.private import owned
 from fedscreen.mpc.session import Session
-from fedscreen.results.records import Evaluation, Feature, Gain, Holdout, qualified_names
+from fedscreen.results.features import Feature, qualified_names
+from fedscreen.results.gain import Gain, Holdout
+from fedscreen.results.records import Evaluation
 from fedscreen.stats import roc, selection
 from fedscreen.stats.selection import Rules
 from fedscreen.store.scratch import store

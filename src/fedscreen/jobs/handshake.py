@@ -29,7 +29,8 @@ from fedscreen.link.steps import Step
 from fedscreen.mpc.session import Session
 from fedscreen.privacy.noise import Noise
 from fedscreen.protocols.vif.entry import Indices
-from fedscreen.results.records import LeftOut, Screening
+from fedscreen.results.features import LeftOut
+from fedscreen.results.records import Screening
 from fedscreen.stats.bins import Values
 from fedscreen.stats.selection import Rules
 from fedscreen.tables import key_mismatch, people

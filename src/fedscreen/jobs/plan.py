@@ -37,7 +37,7 @@ from fedscreen.privacy.promise import Promise
 from fedscreen.protocols.match import cover
 from fedscreen.protocols.vif import sealed
 from fedscreen.protocols.vif.entry import Admission, Index, Widths
-from fedscreen.results.records import Kind, Omission
+from fedscreen.results.features import Kind, Omission
 from fedscreen.stats.period_runs import most_runs
 from fedscreen.tables.shapes import Alphabet
 

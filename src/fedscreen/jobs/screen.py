@@ -26,7 +26,8 @@ from fedscreen.protocols.vif.builder import Builder
 from fedscreen.protocols.vif.entry import Demand
 from fedscreen.protocols.vif.on_known_match import OnKnownMatch
 from fedscreen.protocols.vif.on_woe import OnWoe
-from fedscreen.results.records import Feature, Screening
+from fedscreen.results.features import Feature
+from fedscreen.results.records import Screening
 from fedscreen.stats import selection
 from fedscreen.stats.stepwise import VifRules
 from fedscreen.tables.dates import Periods

@@ -14,21 +14,13 @@ from typing import Any
 
 import msgspec
 
-from fedscreen.config import settings
+from fedscreen.config import loading
 from fedscreen.config.settings import Job, Party
 from fedscreen.errors import InputError
 from fedscreen.features import sample
 from fedscreen.features.names import find_feature, find_features
-from fedscreen.results.records import (
-    Evaluation,
-    Feature,
-    Figure,
-    Reselection,
-    Screening,
-    Unassessed,
-    VifDrop,
-    qualified_names,
-)
+from fedscreen.results.features import Feature, Unassessed, qualified_names
+from fedscreen.results.records import Evaluation, Figure, Reselection, Screening, VifDrop
 from fedscreen.stats import fitting, selection
 from fedscreen.stats.fine_counts import FineCounts, merging_of
 from fedscreen.stats.selection import Rules
@@ -83,7 +75,7 @@ def _settings(record: Screening, given: Mapping[str, Any]) -> Party:
     stored = {k: v for k, v in record.settings.get("job", {}).items() if k in Job.__struct_fields__}
     if record.reselection:
         stored["cuts"] = record.reselection.cuts
-    return settings.load(None, {**stored, **given})
+    return loading.load(None, {**stored, **given})
 
 
 def _rules(record: Screening, stored: Mapping[str, Any]) -> Rules:

@@ -28,7 +28,8 @@ from fedscreen.privacy.disclosure import REQUEST
 from fedscreen.privacy.noise import Noise
 from fedscreen.privacy.promise import Promise
 from fedscreen.protocols import stability_index
-from fedscreen.results.records import NO_PERIODS, UNANSWERED, Drift, Stability, Unanswered
+from fedscreen.results.drift import NO_PERIODS, UNANSWERED, Drift, Unanswered
+from fedscreen.results.records import Stability
 from fedscreen.stats import alarms, drift
 from fedscreen.stats.bins import Bins
 from fedscreen.stats.divergence import SMALL_SAMPLE, Histogram, least_for_a_verdict

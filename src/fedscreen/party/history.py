@@ -11,7 +11,8 @@ import msgspec
 from fedscreen.config.settings import Period
 from fedscreen.errors import InputError
 from fedscreen.results import stored
-from fedscreen.results.records import Band, Stability
+from fedscreen.results.drift import Band
+from fedscreen.results.records import Stability
 from fedscreen.store import durable
 from fedscreen.tables.dates import period_name
 

@@ -17,7 +17,8 @@ from fedscreen.party import audit, covers, meeting, monitoring
 from fedscreen.party.route import Route
 from fedscreen.privacy import guards
 from fedscreen.privacy.disclosure import ScreenDisclosure
-from fedscreen.results.records import JobName, LeftOut, Screening, Stability
+from fedscreen.results.features import LeftOut
+from fedscreen.results.records import JobName, Screening, Stability
 from fedscreen.store import pool
 from fedscreen.tables import dataset, dates, digests
 from fedscreen.tables.dates import Periods
@@ -49,7 +50,8 @@ def run(
     with pool.start(settings.compute) as workers:
         needs = dataset.Needs(lacked_by_both=lacked_by_both)
         if name == "evaluate":
-            needs = replace(needs, score=True, holdout=asked.holdout_column or None)
+            holdout = asked.holdout_column or None
+            needs = replace(needs, score=True, holdout=holdout, segments=settings.data.segment)
         ours = dataset.load(settings.data, frame, workers, needs, observer)
         side = OwnSide(settings, ours, workers, observer)
         meeting.announce(side)
@@ -75,7 +77,8 @@ def run(
 def _seed(side: OwnSide, periods: Periods | None) -> bytes:
     more = [side.data.label.read().numbers] if side.data.label else []
     more += [periods.read().astype(float)] if periods else []
-    job = msgspec.structs.replace(side.settings.job, lang="en")
+    prices = dict.fromkeys(("approval", "loss", "profit", "price"))
+    job = msgspec.structs.replace(side.settings.job, lang="en", bundle={}, **prices)
     return derive(
         digests.of_dataset(side.data, side.workers, *more), "job", msgspec.json.encode(job)
     )

@@ -17,8 +17,9 @@ from fedscreen.mpc.session import Session, greet
 from fedscreen.observer import Observer
 from fedscreen.party.audit import Audit, now
 from fedscreen.party.route import Route
+from fedscreen.results.features import OMISSIONS
 from fedscreen.results.notes import Input
-from fedscreen.results.records import OMISSIONS, Run, Traffic
+from fedscreen.results.records import Run, Traffic
 from fedscreen.store.pool import Workers
 
 

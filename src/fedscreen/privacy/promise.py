@@ -13,6 +13,7 @@ from fedscreen.config.limits import DEVIATION
 # Random rows of the participant's file, whose bins are added to a group's counts or taken from
 # them, half each. They are the same rows for every feature.
 STRANGERS = 30
+ROC_BANDS = 10  # in which the goods and bads of the headline's model open
 SURE = 4  # deviations by which a noisy count must stand off zero to be taken for rows
 CERTAIN = 6  # the same where a column with no variance would end the job
 SENTENCE = (

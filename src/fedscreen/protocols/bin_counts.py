@@ -29,7 +29,7 @@ from fedscreen.mpc.blocks import Matrix
 from fedscreen.mpc.product import COUNTS, Share
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.tallies import Runs
-from fedscreen.results.records import BinKind, BinRule, Extent
+from fedscreen.results.features import BinKind, BinRule, Extent
 
 NOISY_COUNTS = Step(
     "noisy counts", "participant", "its share of each count, with noise", opens=("bin-counts",)

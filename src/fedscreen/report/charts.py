@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fedscreen.results.records import Bin
+from fedscreen.results.features import Bin
 
 WIDTH = 300
 HEIGHT = 84  # of a card's chart

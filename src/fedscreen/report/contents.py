@@ -16,7 +16,9 @@ from fedscreen.privacy import promise
 from fedscreen.privacy.disclosure import LEARNT
 from fedscreen.report.table import Field, Row, Style, Table, field, noisy
 from fedscreen.report.words import Voice, Word, Words, joined, notes_cell, printable, say
-from fedscreen.results.records import OMISSIONS, Bin, Drift, Feature, Finished
+from fedscreen.results.drift import Drift
+from fedscreen.results.features import OMISSIONS, Bin, Feature
+from fedscreen.results.records import Finished
 
 NAME = field("name", "Feature")
 PARTY = field("party", "Party")

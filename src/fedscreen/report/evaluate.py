@@ -10,7 +10,8 @@ from fedscreen.report.contents import BADS, NAME, PARTY, ROWS, Chart, Listing
 from fedscreen.report.screen import ScreeningReport
 from fedscreen.report.table import Rounded, Row, Table, field
 from fedscreen.report.words import Word
-from fedscreen.results.records import Evaluation, Model, Rise, headline_size
+from fedscreen.results.gain import Model, Rise, headline_size
+from fedscreen.results.records import Evaluation
 
 METHOD = (
     "The baseline is a logistic regression on the initiator's own score or WOE, fitted on all "

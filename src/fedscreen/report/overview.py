@@ -9,15 +9,8 @@ from fedscreen.report.contents import NAME, Listing, SideBySide
 from fedscreen.report.stability import COLOURS, cause_of
 from fedscreen.report.table import Field, Row, Table, field, noisy
 from fedscreen.report.words import Phrase, Word, Words, printable
-from fedscreen.results.records import (
-    FEED_ALARMS,
-    UNANSWERED,
-    Drift,
-    LatestDrift,
-    Monitored,
-    Overview,
-    Stability,
-)
+from fedscreen.results.drift import FEED_ALARMS, UNANSWERED, Drift, LatestDrift, Monitored
+from fedscreen.results.records import Overview, Stability
 
 _WORST_FIRST = ("shifted", None, "watch", "stable", "small-sample")  # None is not compared
 _PARTNER = field("partner", "Partner")

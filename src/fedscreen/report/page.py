@@ -9,7 +9,7 @@ from fedscreen.report import charts
 from fedscreen.report.contents import Report
 from fedscreen.report.table import noisy, show
 from fedscreen.report.words import printable
-from fedscreen.results.records import UNASSESSED
+from fedscreen.results.features import UNASSESSED
 from fedscreen.stats.divergence import band
 
 

@@ -10,16 +10,8 @@ from fedscreen.report import contents
 from fedscreen.report.contents import BADS, BIN, NAME, PARTY, REASON, ROWS, Chart, Listing, Report
 from fedscreen.report.table import Field, Rounded, Row, Table, field
 from fedscreen.report.words import Word, printable
-from fedscreen.results.records import (
-    UNASSESSED,
-    Bin,
-    Correlations,
-    Feature,
-    Match,
-    Reselection,
-    Screening,
-    qualified_names,
-)
+from fedscreen.results.features import UNASSESSED, Bin, Feature, qualified_names
+from fedscreen.results.records import Correlations, Match, Reselection, Screening
 
 # The columns of `screen` and `evaluate`. A key is an attribute of `Feature`, or of `Bin`.
 FEATURE_FIELDS = [

@@ -8,16 +8,9 @@ from fedscreen.report import contents
 from fedscreen.report.contents import BIN, NAME, REASON, ROWS, Chart, Listing, Report
 from fedscreen.report.table import Table, field, noisy
 from fedscreen.report.words import Phrase, Voice, Word, Words, printable, say
-from fedscreen.results.records import (
-    FEED_ALARMS,
-    NO_PERIODS,
-    SHIFTS,
-    UNANSWERED,
-    Bin,
-    Drift,
-    Shift,
-    Stability,
-)
+from fedscreen.results.drift import FEED_ALARMS, NO_PERIODS, SHIFTS, UNANSWERED, Drift, Shift
+from fedscreen.results.features import Bin
+from fedscreen.results.records import Stability
 from fedscreen.stats.divergence import least_for_a_verdict
 
 _PSI = field("psi", "PSI", "4")

@@ -1,13 +1,8 @@
 """The one list of the features that a result chose, for its report and for all that follows it."""
 
-from fedscreen.results.records import (
-    Evaluation,
-    Feature,
-    Model,
-    Screening,
-    headline_size,
-    qualified_names,
-)
+from fedscreen.results.features import Feature, qualified_names
+from fedscreen.results.gain import Model, headline_size
+from fedscreen.results.records import Evaluation, Screening
 
 
 def leading(record: Evaluation) -> Model | None:

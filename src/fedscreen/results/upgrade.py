@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import TypeVar
 
+from fedscreen.results.drift import NO_PERIODS, UNANSWERED
+from fedscreen.results.features import UNASSESSED
 from fedscreen.results.notes import NOTES, Input, Note
 from fedscreen.results.records import (
-    NO_PERIODS,
-    UNANSWERED,
-    UNASSESSED,
     Comparison,
     Evaluation,
     Finished,

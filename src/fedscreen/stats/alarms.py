@@ -8,7 +8,8 @@ import numpy as np
 from fedscreen.arrays import Bools, Ints
 from fedscreen.config.settings import Alarm
 from fedscreen.privacy.guards import SMALL_CELL
-from fedscreen.results.records import Drift, FeedAlarm, Stability
+from fedscreen.results.drift import Drift, FeedAlarm
+from fedscreen.results.records import Stability
 from fedscreen.stats.divergence import PSI_FROM
 
 _CHANCE_A_BIN = 4 / 50  # four times what a bin adds to the PSI of the smallest sample

@@ -14,7 +14,7 @@ from msgspec import Meta
 from fedscreen.arrays import Bytes, Floats, Ints
 from fedscreen.config.limits import MAX_BINS, MAX_LEVEL
 from fedscreen.privacy.guards import SMALL_CELL
-from fedscreen.results.records import Bin, BinKind, Extent
+from fedscreen.results.features import Bin, BinKind, Extent
 
 MAX_LEVELS = 50
 COARSE_SHARE = 0.9  # change inside a bin is invisible, so one with this share is a blind spot

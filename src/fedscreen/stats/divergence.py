@@ -6,7 +6,7 @@ import numpy as np
 
 from fedscreen.arrays import Array, Floats, Ints
 from fedscreen.config.limits import DEVIATION
-from fedscreen.results.records import Band
+from fedscreen.results.drift import Band
 
 SMALL_SAMPLE = 300  # with no drift at all, 40% of 100-row samples pass a PSI of 0.1
 PSI_FROM = {"watch": 0.1, "shifted": 0.25}

@@ -7,7 +7,8 @@ import numpy as np
 from fedscreen.arrays import Bools, Bytes, Floats, Ints
 from fedscreen.privacy import promise
 from fedscreen.privacy.guards import SMALL_CELL
-from fedscreen.results.records import SHIFTS, Bin, Shift, ShiftCode
+from fedscreen.results.drift import SHIFTS, Shift, ShiftCode
+from fedscreen.results.features import Bin
 from fedscreen.stats.divergence import Histogram
 
 POOLED = 255  # sent in place of the percent of a bin with few rows

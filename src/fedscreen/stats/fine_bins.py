@@ -12,7 +12,7 @@ import numpy as np
 
 from fedscreen.arrays import Ints
 from fedscreen.privacy.guards import SMALL_CELL
-from fedscreen.results.records import Extent
+from fedscreen.results.features import Extent
 from fedscreen.stats import bins
 from fedscreen.stats.bins import Bins, Values
 

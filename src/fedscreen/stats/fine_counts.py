@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscreen.arrays import Array, Bools, Floats, Ints
-from fedscreen.results.records import BinKind, BinRule, Extent, Feature, FineBin, Noisy
+from fedscreen.results.features import BinKind, BinRule, Extent, Feature, FineBin, Noisy
 from fedscreen.stats import bins
 from fedscreen.stats.divergence import Histogram
 

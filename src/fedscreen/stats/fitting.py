@@ -13,7 +13,7 @@ import numpy as np
 from fedscreen.arrays import Floats, Ints
 from fedscreen.config.settings import Job
 from fedscreen.errors import InputError
-from fedscreen.results.records import Bin, ChanceTests, Extent, Feature
+from fedscreen.results.features import Bin, ChanceTests, Extent, Feature
 from fedscreen.stats import bins, chance, divergence, fine_bins, optimal_bins
 from fedscreen.stats.bins import Bins
 from fedscreen.stats.divergence import Histogram

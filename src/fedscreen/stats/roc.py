@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedscreen.arrays import Bools, Floats, Ints
-from fedscreen.results.records import Rise
+from fedscreen.results.gain import Rise
 from fedscreen.stats import logistic
 
 APPROVAL_RATES = np.arange(1, 21) / 20
 _POINTS = 50  # on a curve
 _DRAWN_ROWS = 30_000  # in all the draws of likely scores together
-_Z = 1.96  # deviations in a 95% interval
+Z = 1.96  # deviations in a 95% interval
 _ROUNDING_VARIANCE = 2 * 0.001**2 / 12  # a gain beyond the match is rounded twice
 
 
@@ -39,7 +39,7 @@ def variance(placements: Floats, is_bad: Bools) -> float:
 def rise(gain: float, variance: float) -> Rise:
     """The interval allows for the gain's rounding to three decimals, so it never has no width."""
     gain = round(gain, 3) + 0  # never -0.0
-    half = _Z * math.sqrt(variance + _ROUNDING_VARIANCE)
+    half = Z * math.sqrt(variance + _ROUNDING_VARIANCE)
     return Rise(gain, round(gain - half, 4), round(gain + half, 4))
 
 

@@ -3,7 +3,9 @@
 import numpy as np
 
 from fedscreen.arrays import Ints
-from fedscreen.results.records import BinKind, Drift, Extent, Feature, Run
+from fedscreen.results.drift import Drift
+from fedscreen.results.features import BinKind, Extent, Feature
+from fedscreen.results.records import Run
 from fedscreen.stats.bins import Bins, Values
 
 Part = tuple[BinKind, Extent | None, int]  # a fine bin and its rows

@@ -14,19 +14,17 @@ from typing import get_args
 import numpy as np
 from msgspec import UNSET
 
-from fedscreen.results.records import (
+from fedscreen.results.features import (
     UNASSESSED,
     ChanceTests,
-    Correlations,
     Entered,
     Feature,
     Mark,
     Reason,
-    Screening,
     Unassessed,
-    VifDrop,
     qualified_names,
 )
+from fedscreen.results.records import Correlations, Screening, VifDrop
 from fedscreen.stats import chance
 from fedscreen.stats.stepwise import Collinearity, Drop
 from fedscreen.stats.vif import MAX_VIF

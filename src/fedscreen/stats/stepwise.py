@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from fedscreen.arrays import Floats
-from fedscreen.results.records import Reason
+from fedscreen.results.features import Reason
 from fedscreen.stats.vif import MAX_VIF, companion
 
 TIE = 1e-4  # VIFs whose logarithms are closer are equal, so that noise decides nothing

@@ -11,7 +11,9 @@ import msgspec
 from fedscreen.config.limits import MAX_BINS
 from fedscreen.config.settings import Cuts, Data
 from fedscreen.errors import InputError
-from fedscreen.results.records import Drift, Evaluation, Feature, Screening, Stability
+from fedscreen.results.drift import Drift
+from fedscreen.results.features import Feature
+from fedscreen.results.records import Evaluation, Screening, Stability
 from fedscreen.stats import saved_bins
 from fedscreen.stats.bins import Bins
 from fedscreen.tables.features import Column

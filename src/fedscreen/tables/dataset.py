@@ -14,8 +14,8 @@ from fedscreen.config.limits import MAX_FEATURES, MAX_ROWS, MAX_SPECIAL_CODES
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
 from fedscreen.observer import Observer
+from fedscreen.results.features import Omission
 from fedscreen.results.notes import Input, Note, note
-from fedscreen.results.records import Omission
 from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import writing_to
 from fedscreen.tables import cuts, dates, staging
@@ -59,6 +59,7 @@ class Needs:
     listed: bool = True  # and those of `--columns`
     score: bool = False  # whether `--score` takes the place of the features
     holdout: str | None = None  # the column that says which rows are held out
+    segments: tuple[str, ...] = ()  # the columns within whose levels the gain is measured
     # In a rehearsal one setting serves two files. This gives the names that the other lacks too.
     lacked_by_both: Callable[[set[str]], set[str]] = set
 
@@ -213,6 +214,7 @@ class _Loader:
         if needs.score and data.score:
             chosen = self._find([data.score], "--score") + (chosen if data.columns else [])
         reserved.update(self._find([needs.holdout], "--holdout-where"))
+        reserved.update(self._find(needs.segments, "--segment"))
         reserved.update(self._find(data.exclude, "--exclude", needs.excluded))
         chosen = [index for index in dict.fromkeys(chosen) if index not in reserved]
         if len(chosen) > MAX_FEATURES:

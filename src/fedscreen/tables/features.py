@@ -11,7 +11,7 @@ import numpy as np
 from fedscreen.arrays import Ints
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
-from fedscreen.results.records import Kind, Omission
+from fedscreen.results.features import Kind, Omission
 from fedscreen.stats import suspect_values
 from fedscreen.stats.bins import MAX_LEVELS, Bins, Values, as_number
 from fedscreen.tables import dates, numbers, sql

@@ -11,7 +11,7 @@ from typing import IO
 
 import msgspec
 
-from fedscreen.config import settings
+from fedscreen.config import loading
 from fedscreen.config.settings import Link, Party
 from fedscreen.errors import FedscreenError, InputError, LinkError, RefusedError
 from fedscreen.link import certificates
@@ -111,7 +111,7 @@ def start(
     peer_key, peer_certificate = certificates.generate("peer")
     peer_credentials = Credentials(peer_key, peer_certificate, certificate)
     if file.suffix.lower() == ".toml":
-        listed = settings.load_participant(file, {"id": peer_id or None})
+        listed = loading.load_participant(file, {"id": peer_id or None})
         theirs = listed.for_each_partner()[0]
         if listed.partners:
             observer.note(

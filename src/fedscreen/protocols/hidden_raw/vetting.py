@@ -30,7 +30,7 @@ from fedscreen.protocols.hidden_raw.strata import Pooling, StratumCounts
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix.layout import Columns
 from fedscreen.protocols.vif import lone_rows
-from fedscreen.results.records import Unassessed
+from fedscreen.results.features import Unassessed
 from fedscreen.stats.bins import MAX_LEVELS
 
 # A match of 1/2^k of the file has its 30th highest leverage at about the file's 30·2^k-th.

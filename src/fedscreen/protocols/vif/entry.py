@@ -26,7 +26,7 @@ from fedscreen.mpc.private import Private
 from fedscreen.privacy import guards
 from fedscreen.privacy.disclosure import METHOD_OUTPUT
 from fedscreen.protocols.matrix.layout import Columns, Layout
-from fedscreen.results.records import Unassessed
+from fedscreen.results.features import Unassessed
 from fedscreen.stats.bins import MAX_LEVELS
 from fedscreen.stats.stepwise import VifRules, strongest_that_fit
 from fedscreen.stats.vif import MAX_VIF
