@@ -15,6 +15,7 @@ def treat_as_long(monkeypatch):
     for module in (source, features):
         monkeypatch.setattr(module, "LONG_ROWS", 500)
     monkeypatch.setattr(keys, "CHUNK_ROWS", 700)
+    monkeypatch.setattr(source, "_FEW_VALUES", 1)
 
 
 @pytest.mark.parametrize("layout", ["file", "folder"])
@@ -44,6 +45,8 @@ def test_reading_in_chunks_changes_nothing(layout, tmp_path, monkeypatch):
         found = column.read(some)
         np.testing.assert_array_equal(found.numbers, values.numbers)
         assert found.levels == values.levels
+    for column, whole in zip(long.features, expected, strict=True):
+        np.testing.assert_array_equal(column.read().numbers[some], whole.numbers)
     assert len(long.keys.files) > len(short.keys.files)
     assert digests_by_row(long.keys) == digests_by_row(short.keys)
     assert long.left_out == [("serial", "identifier"), ("customer", "identifier")]

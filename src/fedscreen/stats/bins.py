@@ -19,6 +19,7 @@ from fedscreen.results.features import Bin, BinKind, Extent
 MAX_LEVELS = 50
 COARSE_SHARE = 0.9  # change inside a bin is invisible, so one with this share is a blind spot
 _INFINITY = 1e300  # stands for it, so that it is binned and sent like any number
+_BLOCK = 1 << 16  # rows, which stay in the cache while they meet every cut
 _NEAR = 0.05  # of the gap to the nearest other value
 
 
@@ -121,20 +122,23 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             ]
             indices = np.nan_to_num(values, nan=len(table)).astype(np.intp)
             return np.array([*table, missing], np.uint8)[indices]
-        values = values.clip(-_INFINITY, _INFINITY) if np.isinf(values).any() else values
         spans = self._tolerant_spans() if is_tolerant else [(n, n) for n in self.numbers]
-        if self.rule == "cuts":
-            bins = np.zeros(len(values), np.uint8)
-            for _, cut in spans:
-                bins += (values > cut).view(np.uint8)
-        else:
-            bins = np.full(len(values), self.rest, np.uint8)
-            for index, (low, high) in enumerate(spans):
-                np.putmask(bins, (values >= low) & (values <= high), index)
-        for code, index in codes.items():
-            bins[values == code] = index
-        bins[np.isnan(values)] = missing
-        return bins
+        lows, highs = np.reshape(spans, (-1, 2, 1)).transpose(1, 0, 2)
+        has_infinities = np.isinf(values).any()
+        assigned = np.full(len(values), self.rest, np.uint8)
+        for start in range(0, len(values), _BLOCK):
+            block = values[start : start + _BLOCK]
+            block = block.clip(-_INFINITY, _INFINITY) if has_infinities else block
+            bins = assigned[start : start + _BLOCK]
+            if self.rule == "cuts":
+                (block > highs).view(np.uint8).sum(axis=0, dtype=np.uint8, out=bins)
+            else:
+                for index, is_within in enumerate((block >= lows) & (block <= highs)):
+                    np.putmask(bins, is_within, index)
+            for code, index in codes.items():
+                np.putmask(bins, block == code, index)
+            np.putmask(bins, np.isnan(block), missing)
+        return assigned
 
     def _tolerant_spans(self) -> list[tuple[float, float]]:
         """For each cut or value, the range that counts as equal to it."""

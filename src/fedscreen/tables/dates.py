@@ -1,7 +1,7 @@
 """Dates as people spell them, and the periods that they fall in."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -36,6 +36,10 @@ class Days:
     meanings: dict[str, Meaning]
     order: Order
 
+    def coded(self, code_of: Mapping[str, int], blank: int) -> Ints:
+        """The code of each row's spelling."""
+        return self.source.coded(self.index, self.expression, code_of, blank)
+
     def require(self, period: Period, advice: str) -> None:
         """Refuse a spelling that covers a longer {grain} than one period."""
         for spelling, (_, grain) in self.meanings.items():
@@ -51,14 +55,13 @@ class Days:
 class Periods:
     """A time column, grouped by one rule."""
 
-    source: Source
-    expression: str
+    days: Days
     names: list[str]  # in order of time
     of_spelling: dict[str, int]
 
     def read(self) -> Ints:
         """Each row's index among the names; one past the last if its date is blank."""
-        return self.source.coded(self.expression, self.of_spelling, blank=len(self.names))
+        return self.days.coded(self.of_spelling, blank=len(self.names))
 
 
 def is_finer(period: Period, than: Period) -> bool:
@@ -84,14 +87,14 @@ def periods(source: Source, index: int, data: Data, period: Period) -> Periods:
             "Use a longer --period."
         )
     of_spelling = {spelling: position[name] for spelling, name in name_of.items()}
-    return Periods(days.source, days.expression, list(position), of_spelling)
+    return Periods(days, list(position), of_spelling)
 
 
 def read_days(source: Source, index: int, data: Data) -> Days:
     """Every spelling must be a date, and only one order of day and month may fit them all."""
     band = source.around(index)
     expression = f"regexp_replace({source.cell(index)}, {sql.literal(_CLOCK)}, '')"
-    spellings = band.distinct(expression)
+    spellings = band.distinct(index, expression)
     readings = []
     for order in [data.date_order] if data.date_order else get_args(Order):
         meanings = {}

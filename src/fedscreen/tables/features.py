@@ -29,6 +29,7 @@ class Column:
     name: str
     kind: Kind
     source: Source
+    index: int
     expression: str
     special: tuple[float, ...] = ()
     infinities: int = 0
@@ -44,7 +45,8 @@ class Column:
         if self.kind == "number":
             return self.source.numbers(self.expression, rows)
         # Levels that look the same must be the same, on both sides.
-        return self.source.texts(f"nfc_normalize(replace({self.expression}, chr(160), ' '))", rows)
+        level = f"nfc_normalize(replace({self.expression}, chr(160), ' '))"
+        return self.source.texts(self.index, level, rows)
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ class _Candidate:
             name=source.names[index] or f"column {index + 1}",
             kind="text",
             source=self.band,
+            index=index,
             expression=source.cell(index, is_level=True),
             special=tuple(dict.fromkeys(codes)),
         )
@@ -218,7 +221,7 @@ class _Candidate:
         is_word = f"NOT ({numbers.is_number('v', 'point')} OR {numbers.is_number('v', 'comma')})"
         row, first = self.band.first(cell, is_word) or (0, "")
         words = self.band.distinct(
-            cell, most=11, condition=f"{is_word} AND v != {sql.literal(first)}"
+            self.index, cell, most=11, condition=f"{is_word} AND v != {sql.literal(first)}"
         )
         more = f" (nor {quoted([word[:60] for word in words], most=10)})" if words else ""
         message = (

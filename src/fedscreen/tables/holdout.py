@@ -53,7 +53,7 @@ def first_held_period(data: Dataset, found: Split, periods: Periods | None) -> i
 
 def _with_value(source: Source, name: str, value: str) -> Bools:
     index = source.find(name, "--holdout-where")
-    cells = source.around(index).texts(source.cell(index))
+    cells = source.around(index).texts(index, source.cell(index))
     meanings = list(map(meaning, cells.levels or ()))
     wanted = meant(source, index, value, meanings)
     return np.isin(cells.numbers, [i for i, level in enumerate(meanings) if level == wanted])
@@ -65,7 +65,7 @@ def _from_period(data: Dataset, settings: Data, period: str) -> Bools:
     first = _first_day(period, settings.date_order or "dmy")
     days = dates.read_days(data.source, data.time, settings)
     is_later = {spelling: day >= first for spelling, (day, _) in days.meanings.items()}
-    return days.source.coded(days.expression, is_later, blank=False).astype(bool)
+    return days.coded(is_later, blank=False).astype(bool)
 
 
 def _first_day(period: str, order: dates.Order) -> date:

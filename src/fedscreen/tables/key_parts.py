@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 from cryptography.hazmat.primitives import hashes
 
+from fedscreen.arrays import Array, Bools
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
 from fedscreen.tables import dates, shapes, sql
 from fedscreen.tables.shapes import Shape
-from fedscreen.tables.source import Source, find_column
+from fedscreen.tables.source import POSITION, Source, find_column
 
 _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
 _BLANKS = ("", "NULL", "null", "\\N", "#N/A", "N/A")  # but NA may be someone's ID
@@ -35,8 +37,27 @@ class Part:
     def _month_form(self) -> shapes.Alphabet:
         return self.their_shape[1] if self.their_shape else "month-start"
 
-    def conversion(self) -> Callable[[str], str] | None:
-        """What is left for Python to do to the `normalised` text, if anything."""
+    def read(self, source: Source, where: str, first_row: int) -> tuple[Array, Bools]:
+        """In a run of rows, each one's text as it is digested, and whether it is blank."""
+        verdicts = f"coalesce({_normalised('v')}, ''), v IS NULL, {_is_damaged('v')}"
+        codes: Array | slice = slice(None)
+        if self.is_period:
+            with source.spellings(self.index, self.text, where) as (code, values):
+                texts, is_blank, is_damaged = source.arrays(f"SELECT {verdicts} FROM {values}")
+                codes = source.column(code, where)
+        else:
+            cells = f"SELECT {self.text} AS v, {POSITION} FROM {source.scan} WHERE {where}"
+            query = f"SELECT {verdicts}, position FROM ({cells})"
+            texts, is_blank, is_damaged = source.arrays(query)
+        if is_damaged.any():
+            row = int(is_damaged[codes].argmax())
+            raise _damaged(source, self.index, first_row + row, texts[codes][row])
+        if convert := self._conversion():
+            texts[~is_blank] = np.fromiter(map(convert, texts[~is_blank]), object)
+        return texts[codes], is_blank[codes]
+
+    def _conversion(self) -> Callable[[str], str] | None:
+        """What is left for Python to do to the normalised text, if anything."""
         if self.months is not None:
             form = self._month_form
             spelt = {text: shapes.spelt_month(*month, form) for text, month in self.months.items()}
@@ -55,9 +76,9 @@ class Part:
     def shape(self, source: Source, is_whole_key: bool) -> Shape:
         if self.months is not None:
             return len(shapes.spelt_month(2000, 1, self._month_form)), self._month_form
-        convert = self.conversion() or str
+        convert = self._conversion() or str
         if self.date_order:
-            days = list(map(convert, source.distinct(self.text, most=2000)))
+            days = list(map(convert, source.distinct(self.index, self.text, most=2000)))
             return len("YYYYMMDD"), shapes.month_form(days) or "date"
         sample = list(map(convert, source.sample(self.text))) or [""]
         if not is_whole_key and shapes.month_form(sample) == "month":
@@ -92,13 +113,12 @@ def plain_part(source: Source, index: int, data: Data) -> Part:
     if sql_type in ("DOUBLE", "FLOAT"):
         exact = 10**15 if sql_type == "DOUBLE" else 2**24  # below which no digit was lost
         if found := source.first(column, f"isfinite(v) AND abs(v) >= {exact}"):
-            raise damaged(source, index, *found)
-        column = f"(CASE WHEN isfinite({column}) THEN {column} END)"
+            raise _damaged(source, index, *found)
+        column = f"(CASE WHEN isfinite({column}::DOUBLE) THEN {column} END)"
     if sql_type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
         column = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
-    text = sql.trimmed(column, also='"')
     blanks = sql.literals((*_BLANKS, *source.missing_words(index)))
-    text = f"(CASE WHEN {text} NOT IN ({blanks}) THEN {text} END)"
+    text = sql.trimmed(column, lambda bare: f"{bare} IN ({blanks})", also='"')
     if len(data.id) == 1:
         return Part(index, text)
     sample = source.sample(text)
@@ -111,21 +131,23 @@ def plain_part(source: Source, index: int, data: Data) -> Part:
     return Part(index, text, is_period=True, date_order=order)
 
 
-def normalised(text: str) -> str:
+def _normalised(text: str) -> str:
     """SQL: a national ID's final x in upper case, a digest or UUID in lower, and 123.0 as 123."""
     return rf"""CASE
         WHEN suffix({text}, 'x') AND regexp_full_match({text}, '\d{{17}}x') THEN upper({text})
-        WHEN length({text}) >= 32 AND regexp_full_match({text}, '{_HEX_DIGEST}') THEN lower({text})
+        WHEN strlen({text}) >= 32 AND regexp_full_match({text}, '{_HEX_DIGEST}') THEN lower({text})
         WHEN suffix({text}, '.0') THEN regexp_replace({text}, '^(\d+)\.0$', '\1')
         ELSE {text} END"""
 
 
-def is_damaged(text: str) -> str:
-    """SQL: whether an ID is spelt as a rounded number. The length spares digests the pattern."""
-    return f"coalesce(length({text}) < 28 AND regexp_full_match({text}, '{_DAMAGED}'), false)"
+def _is_damaged(text: str) -> str:
+    """SQL: whether an ID is spelt as a rounded number. Most are spared the slow pattern."""
+    has_mark = " OR ".join(f"contains({text}, '{mark}')" for mark in ".,+")
+    is_rounded = f"strlen({text}) < 28 AND regexp_full_match({text}, '{_DAMAGED}')"
+    return f"CASE WHEN {has_mark} THEN {is_rounded} ELSE false END"
 
 
-def damaged(source: Source, index: int, row: int, value: object) -> InputError:
+def _damaged(source: Source, index: int, row: int, value: object) -> InputError:
     message = (
         f"the ID {value} was stored as a number and has lost digits, as happens in a spreadsheet. "
         "Export the data again with the IDs as text."

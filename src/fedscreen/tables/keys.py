@@ -1,23 +1,21 @@
 """From ID columns to one digest for each row, with blank and repeated keys left out."""
 
-import hashlib
-from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise, repeat
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from fedscreen.arrays import KEY_RECORD, Array, Ints, Words
+from fedscreen.arrays import KEY_RECORD, Ints, Words
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
 from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import fetch, store
-from fedscreen.tables import key_parts, shapes, sql
+from fedscreen.tables import key_digests, key_parts, shapes, sql
 from fedscreen.tables.key_parts import Part
 from fedscreen.tables.shapes import Shape
-from fedscreen.tables.source import POSITION, Source
+from fedscreen.tables.source import Source
 
 CHUNK_ROWS = 1 << 18
 _LIKELY_BLANKS = (*sql.MISSING, "NONE", "<NA>", "UNKNOWN", ".", "-", "?")
@@ -174,29 +172,12 @@ def _digest_all(recipe: _Recipe, workers: Workers) -> list[_Chunk]:
 
 def _digest_chunk(recipe: _Recipe, scratch: Path, where: str, first_row: int) -> _Chunk:
     source = recipe.source
-    parts = recipe.parts
-    cells = ", ".join(f"{part.text} AS k{i}" for i, part in enumerate(parts))
-    any_blank = " OR ".join(f"k{i} IS NULL" for i in range(len(parts)))
-    text_and_damage = ", ".join(
-        f"coalesce({key_parts.normalised(f'k{i}')}, ''), {key_parts.is_damaged(f'k{i}')}"
-        for i in range(len(parts))
-    )
-    is_wanted, is_blank, *columns = source.arrays(f"""
-        SELECT wanted, {any_blank}, {text_and_damage}, position FROM (
-            SELECT {recipe.is_wanted} AS wanted, {cells}, {POSITION}
-            FROM {source.scan} WHERE {where})""")
+    is_wanted = source.column(recipe.is_wanted, where)
+    found = [part.read(source, where, first_row) for part in recipe.parts]
+    is_blank = np.any([is_blank for _, is_blank in found], axis=0)
     rows = np.flatnonzero(~is_blank)
-    texts_by_part = []
-    for part, texts, is_damaged in zip(parts, columns[::2], columns[1::2], strict=True):
-        if is_damaged.any():
-            row = int(is_damaged.argmax())
-            raise key_parts.damaged(source, part.index, first_row + row, texts[row])
-        listed = texts[rows].tolist()
-        texts_by_part.append(map(convert, listed) if (convert := part.conversion()) else listed)
-    # With several parts, quoting keeps ("ab", "c") apart from ("a", "bc").
-    keys = texts_by_part[0] if len(parts) == 1 else map(ascii, zip(*texts_by_part, strict=True))
     records = np.empty(len(rows), KEY_RECORD)
-    records["digest"] = _digests(keys)
+    records["digest"] = key_digests.of([texts[rows] for texts, _ in found])
     records["row"] = first_row + rows
     return _Chunk(
         records=store(scratch, records),
@@ -204,19 +185,6 @@ def _digest_chunk(recipe: _Recipe, scratch: Path, where: str, first_row: int) ->
         blank=int(np.count_nonzero(is_wanted & is_blank)),
         unwanted=int(np.count_nonzero(~is_wanted)),
     )
-
-
-def _digests(keys: Iterable[str]) -> Array:
-    """Each key's 128-bit BLAKE2s. Hold-outs and stored sketches rest on it, so it cannot change."""
-    fresh = hashlib.blake2s(digest_size=16, person=b"fedscrID")
-    blake = type(fresh)
-    encoded = map(str.encode, keys)
-    digests = []
-    while batch := list(islice(encoded, 512)):  # `map` keeps the loops out of Python
-        states = list(map(blake.copy, repeat(fresh, len(batch))))
-        deque(map(blake.update, states, batch), maxlen=0)
-        digests.append(b"".join(map(blake.digest, states)))
-    return np.frombuffer(b"".join(digests), "<u8").reshape(-1, 2)
 
 
 def _repeats(chunks: list[_Chunk], keep_last: bool) -> tuple[Ints, Ints]:

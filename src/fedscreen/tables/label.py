@@ -39,7 +39,7 @@ class Label:
 def read_label(source: Source, index: int, data: Data) -> Label:
     text = source.cell(index)
     column = f"The label {source.names[index]!r}"
-    spellings = source.distinct(text, most=_MOST_SPELLINGS)
+    spellings = source.distinct(index, text, most=_MOST_SPELLINGS)
     classes = {meaning(spelling): spelling for spelling in spellings}
     shown = quoted(list(classes.values()), most=5)
     if len(classes) != 2:

@@ -5,6 +5,7 @@ import secrets
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fedscreen.arrays import Array, Floats, Ints
+from fedscreen.arrays import Array, Ints
 from fedscreen.config.limits import MAX_FEATURES, MAX_NAME
 from fedscreen.config.settings import Data
 from fedscreen.errors import FedscreenError, InputError
@@ -23,6 +24,7 @@ from fedscreen.tables import sql
 # A number that rises from row to row, through all files. None has 2^40 rows.
 POSITION = f"file_index::BIGINT * {2**40} + file_row_number AS position"
 LONG_ROWS = 1 << 23  # past which a column is not read whole
+_FEW_VALUES = 100_000
 _BAND_COLUMNS = 64
 _MOST_COLUMNS = 4 * MAX_FEATURES
 
@@ -96,16 +98,40 @@ class Source:
     def arrays(self, query: str) -> list[Array]:
         """Columns are read apart and paired by order, so a POSITION among them is checked."""
         with sql.database(self.scratch, self.title) as cursor:
-            columns = cursor.execute(query).fetchnumpy()
+            columns = cursor.sql(query).fetchnumpy()
         if np.any(np.diff(np.asarray(columns.pop("position", ()))) <= 0):
             raise FedscreenError("DuckDB returned rows out of order. Please report this.")
         return [np.asanyarray(column) for column in columns.values()]
 
-    def distinct(self, expression: str, most: int = 0, condition: str = "true") -> list[str]:
+    def distinct(
+        self, index: int, expression: str, most: int = 0, condition: str = "true"
+    ) -> list[str]:
         """The different values that are not blank, in byte order."""
-        query = f"SELECT DISTINCT {expression} AS v FROM {self.scan}"
-        query += f" WHERE v IS NOT NULL AND {condition} ORDER BY v"
-        return [value for (value,) in self.rows(f"{query} LIMIT {most}" if most else query)]
+        with self.spellings(index, expression) as (_, values):
+            query = f"SELECT DISTINCT v FROM {values} WHERE v IS NOT NULL AND {condition}"
+            return [v for (v,) in self.rows(f"{query} ORDER BY v LIMIT {most or 'ALL'}")]
+
+    @contextmanager
+    def spellings(
+        self, index: int, expression: str, where: str = "true"
+    ) -> Iterator[tuple[str, str]]:
+        """SQL for a code for each row, and for a table of the value v of each code, from 0 up.
+
+        The expression must follow from one column's text. It is worked out once for each spelling,
+        unless there are very many, as of timestamps.
+        """
+        raw = f"c{index}::VARCHAR"
+        spelling, value = (raw, expression) if _has_few_values(self, index) else (expression, raw)
+        kind = f"spellings_{secrets.token_hex(8)}"
+        found = f"SELECT DISTINCT {spelling} AS v FROM {self.scan} WHERE {where} AND v IS NOT NULL"
+        listed = f"SELECT unnest([NULL] || enum_range(NULL::{kind})) AS c{index}"
+        with sql.database(self.scratch, self.title):  # the one in which the type exists
+            self.rows(f"CREATE TYPE {kind} AS ENUM ({found})")
+            try:
+                code = f"coalesce(enum_code({spelling}::{kind})::BIGINT + 1, 0)"
+                yield code, f"(SELECT {value} AS v FROM ({listed}))"
+            finally:
+                self.rows(f"DROP TYPE {kind}")
 
     def sample(self, expression: str) -> list[str]:
         """Up to 50 values that are not blank, spread over the first rows."""
@@ -122,42 +148,45 @@ class Source:
                 yield f"file_index = {file} AND {within}", first + start
             first += rows
 
-    def numbers(self, expression: str, rows: Ints | None = None) -> Values:
-        """Of all rows, or of these. Of a long file, only the latter are ever held at once."""
+    def column(self, expression: str, where: str = "true") -> Array:
+        """NULL becomes NaN."""
         is_bare_scan = re.fullmatch(r"c\d+::DOUBLE|try_cast\(c\d+ AS DOUBLE\)", expression)
         selection = expression if is_bare_scan else f"{expression}, {POSITION}"
+        (found,) = self.arrays(f"SELECT {selection} FROM {self.scan} WHERE {where}")
+        return np.ma.filled(found, np.nan)
 
-        def read(where: str = "true") -> Floats:
-            (column,) = self.arrays(f"SELECT {selection} FROM {self.scan} WHERE {where}")
-            return np.ma.filled(column, np.nan)
-
-        if rows is None or self.count <= LONG_ROWS:
-            return Values(read() if rows is None else read().take(rows))
+    def numbers(self, expression: str, rows: Ints | None = None) -> Values:
+        """Of all rows, or of these. Of a long file, only the latter are ever held at once."""
+        if self.count <= LONG_ROWS:
+            whole = self.column(expression)
+            return Values(whole if rows is None else whole.take(rows))
         chunks = list(self.chunks(LONG_ROWS // 4))
+        numbers = np.empty(self.count if rows is None else len(rows))
+        if rows is None:  # in one piece, DuckDB would hold it twice more
+            for where, first in chunks:
+                part = self.column(expression, where)
+                numbers[first : first + len(part)] = part
+            return Values(numbers)
         chunk_of = np.searchsorted([first for _, first in chunks], rows, "right").astype(np.uint16)
         by_chunk = np.argsort(chunk_of, kind="stable")
         spans = pairwise(np.bincount(chunk_of).cumsum())
-        numbers = np.empty(len(rows))
         for (where, first), (start, stop) in zip(chunks, spans, strict=False):
-            numbers[by_chunk[start:stop]] = read(where).take(rows[by_chunk[start:stop]] - first)
+            places = by_chunk[start:stop]
+            numbers[places] = self.column(expression, where).take(rows[places] - first)
         return Values(numbers)
 
-    def texts(self, expression: str, rows: Ints | None = None) -> Values:
+    def texts(self, index: int, expression: str, rows: Ints | None = None) -> Values:
         """Levels in byte order, and each row's index among them."""
-        kind = f"levels_{secrets.token_hex(8)}"
-        distinct = f"SELECT DISTINCT {expression} AS v FROM {self.scan} WHERE v IS NOT NULL"
-        with sql.database(self.scratch, self.title):  # the one in which the type exists
-            self.rows(f"CREATE TYPE {kind} AS ENUM ({distinct} ORDER BY v)")
-            try:
-                levels = self.rows(f"SELECT enum_range(NULL::{kind})")[0][0]
-                codes = self.numbers(f"enum_code({expression}::{kind})::DOUBLE", rows)
-                return Values(codes.numbers, levels)
-            finally:
-                self.rows(f"DROP TYPE {kind}")
+        with self.spellings(index, expression) as (code, values):
+            spelt = [value for (value,) in self.rows(f"FROM {values}")]
+            codes = self.numbers(code, rows).numbers.astype(np.intp, copy=False)
+        levels = sorted(set(spelt) - {None})
+        number_of = {level: number for number, level in enumerate(levels)}
+        return Values(np.array([number_of.get(v, np.nan) for v in spelt])[codes], levels)
 
-    def coded(self, expression: str, code_of: Mapping[str, int], blank: int) -> Ints:
+    def coded(self, index: int, expression: str, code_of: Mapping[str, int], blank: int) -> Ints:
         """The code of each row's text."""
-        texts = self.texts(expression)
+        texts = self.texts(index, expression)
         codes: Ints = np.array([*(code_of[text] for text in texts.levels or ()), blank])
         return codes[np.nan_to_num(texts.numbers, nan=-1).astype(np.intp)]
 
@@ -252,3 +281,9 @@ def in_bands(names: Sequence[str], data: Data) -> list[tuple[int, ...]]:
 def _rows_by_file(scan: str, scratch: Path, title: str) -> list[int]:
     rows = dict(Source(title, scratch).rows(f"SELECT file_index, count(*) FROM {scan} GROUP BY 1"))
     return [rows.get(file, 0) for file in range(max(rows, default=0) + 1)]
+
+
+@lru_cache(maxsize=128)
+def _has_few_values(source: Source, index: int) -> bool:
+    counting = f"approx_count_distinct(c{index})"
+    return source.count < 3 * _FEW_VALUES or source.one_row(counting)[0] < _FEW_VALUES

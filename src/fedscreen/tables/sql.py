@@ -4,7 +4,7 @@ import glob
 import math
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
@@ -43,25 +43,29 @@ def columns(indices: Iterable[int]) -> str:
     return ", ".join(f"c{index}" for index in indices)
 
 
-def trimmed(expression: str, also: str = "") -> str:
-    """A cell as text, without padding. Trimming is slow, so cells with plain ends skip it."""
-    text = f"{expression}::VARCHAR"
-    # 35 to 126 is printable ASCII, past the space and the quotation mark.
-    is_bare = f"ascii({text}) BETWEEN 35 AND 126 AND ascii(right({text}, 1)) BETWEEN 35 AND 126"
+def trimmed(expression: str, is_blank: Callable[[str], str], also: str = "") -> str:
+    """A cell as text without padding, or NULL where it meets the SQL that `is_blank` gives."""
+    text = f"({expression}::VARCHAR)"
+    # Trimming is slow, so cells skip it whose ends are printable ASCII, past the quotation mark.
+    is_bare = f"ascii({text}) BETWEEN 35 AND 126 AND ascii({text}[-1]) BETWEEN 35 AND 126"
     # ="007" is how exports keep a spreadsheet from making a number of a cell.
     bare = rf"""regexp_replace({text}, '^="(.*)"$', '\1')"""
     bare = f"translate({bare}, '０１２３４５６７８９．', '0123456789.')"
-    return f"(CASE WHEN {is_bare} THEN {text} ELSE trim({bare}, {literal(_SPACES + also)}) END)"
+    bare = f"trim({bare}, {literal(_SPACES + also)})"
+    return f"""(CASE WHEN {is_bare} THEN CASE WHEN NOT ({is_blank(text)}) THEN {text} END
+        WHEN NOT ({is_blank(bare)}) THEN {bare} END)"""
 
 
 def cell(expression: str, missing: Iterable[str]) -> str:
     """A cell as text, or NULL if it is one of `MISSING` or `missing`, as a word or as a number."""
-    text = trimmed(expression)
     marks = [mark.strip().upper() for mark in (*MISSING, *missing)]
-    is_missing = f"upper({text}) IN ({literals(marks)})"
-    if numbers := [double(n) for n in map(as_number, marks) if not math.isnan(n)]:
-        is_missing += f" OR coalesce(try_cast({text} AS DOUBLE) IN ({', '.join(numbers)}), false)"
-    return f"(CASE WHEN NOT ({is_missing}) THEN {text} END)"
+    numbers = ", ".join(double(n) for n in map(as_number, marks) if not math.isnan(n))
+
+    def is_missing(text: str) -> str:
+        is_code = f"coalesce(try_cast({text} AS DOUBLE) IN ({numbers}), false)"
+        return f"upper({text}) IN ({literals(marks)}) OR {is_code if numbers else 'false'}"
+
+    return trimmed(expression, is_missing)
 
 
 def own_text(path: Path, types: dict[str, str], separator: str, longest_row: int) -> str:

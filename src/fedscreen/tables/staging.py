@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import secrets
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +34,8 @@ def stage(data: Data, frame: Any, scratch: Path, faults: Faults) -> tuple[Source
     """The source, the SHA-256 of what it was made from, and notes on how that was read."""
     if frame is not None:
         file = frames.write_frame(frame, scratch)
-        sha256 = _sha256([file])
-        return parquet.from_own_files(frames.TITLE, [file], data, scratch), sha256, []
+        digest = _sha256([file])
+        return parquet.from_own_files(frames.TITLE, [file], data, scratch), digest, []
     if data.path is None:
         raise InputError("There is no data to read. Set path under [data].")
     if urls.is_url(data.path):
@@ -43,8 +44,10 @@ def stage(data: Data, frame: Any, scratch: Path, faults: Faults) -> tuple[Source
     if path.is_dir():
         source, notes = parquet.from_folder(path, data, scratch)
         return source, _sha256(list(filter(parquet.is_parquet, parquet.files_of(path)))), notes
-    source, notes = _from_file(path, legible(path.name), data, scratch, faults)
-    return source, _sha256([path]), notes
+    with ThreadPoolExecutor(1) as thread:  # side by side, so that the disk is read only once
+        sha256 = thread.submit(_sha256, [path])
+        source, notes = _from_file(path, legible(path.name), data, scratch, faults)
+    return source, sha256.result(), notes
 
 
 def _from_database(url: str, data: Data, scratch: Path) -> tuple[Source, str, list[Note]]:
@@ -105,5 +108,6 @@ def _sha256(files: list[Path]) -> str:
     state = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: state)
+            while block := file.read(1 << 23):  # large, since each waits for Python's lock
+                state.update(block)
     return state.hexdigest()
