@@ -17,10 +17,10 @@ CODE_WORDS = 8
 _PREFIXES = 1 << 16  # the values of the two bytes that `sort_and_pack` sends in unary
 
 
-def padded_size(ids: int, partitions: int) -> int:
-    """A size that no partition passes, but with probability 2^-40 (Bernstein's inequality)."""
+def padded_size(ids: int, partitions: float, chance: float = 2**-40) -> int:
+    """A size that no partition passes, but with this chance (Bernstein's inequality)."""
     mean = ids / partitions
-    risk = math.log(partitions * 2**40)
+    risk = math.log(math.ceil(partitions) / chance)
     return min(ids, math.ceil(mean + risk / 3 + math.sqrt(risk**2 / 9 + 2 * mean * risk)))
 
 

@@ -9,7 +9,8 @@ has K ⊕ bit·Δ. The tweakable hash H turns those into pads that are unrelated
                         chooser   keeps P_bit + bit·c, so that the two add up to bit·value
     one row of many     sender    sends each row under its transfer's P₁, and one bit is set
 
-The chooser lacks one of the pads, so c is uniform to it.
+The chooser lacks one of the pads, so c is uniform to it. For XOR shares, ⊕ stands for + and -.
+With the keys of `one_of_many`, each message counts as a transfer, and its pad is H(its key, tweak).
 
 No tweak may repeat under one key of H. So each use of some transfers has a key of its own, and the
 hashes of one use are simply numbered: those of transfer 0, then those of transfer 1, and so on.
@@ -20,7 +21,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fedscreen.arrays import Array, Words
+from fedscreen.arrays import Array, Ints, Words
 from fedscreen.crypto.extension import Permutation
 
 
@@ -38,6 +39,12 @@ class Pads:
     def chosen(self, keys: Words, first: int) -> Words:
         """For the chooser: P_bit, as transfers × length."""
         return self._hash(Permutation(self.seed), keys, self._tweaks(first, len(keys)))
+
+    def numbered(self, keys: Words, numbers: Ints) -> Words:
+        """As `chosen`, for transfers that need not be consecutive."""
+        tweaks = self._tweaks(0, 1)
+        tweaks = tweaks + numbers.astype(np.uint64)[:, None] * np.uint64(tweaks.size)
+        return self._hash(Permutation(self.seed), keys, tweaks)
 
     def both(self, keys: Words, first: int) -> tuple[Words, Words]:
         """For the sender: P₀ and P₁."""

@@ -22,6 +22,7 @@ from fedscreen.crypto.randomness import Stream, derive
 from fedscreen.crypto.ring import N
 from fedscreen.errors import FedscreenError
 
+NOISE = 3.25  # the deviation of e
 TERNARY_NORM = N**0.5  # no ternary polynomial is longer
 
 

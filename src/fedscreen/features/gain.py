@@ -11,7 +11,7 @@ match. In the curvature, a secret subsample of rows stands in for the weights. O
 noise. `initiate` and `participate` go through the same five steps:
 
     1. The initiator says how many slots the matrix has for columns of Z, and fills them in private.
-    2. The curvature and the slope are shared (`newton`, `woe_matrix`), with noise on the slope.
+    2. The curvature and the slope are shared (`newton`, `woe_builders`), with noise on the slope.
     3. Features enter one by one, by the χ² that each adds (`forward`).
     4. Each model's coefficients open to the initiator, to two digits.
     5. Each model scores every row in shares (`scores`), and its AUC over the held-out rows opens,
@@ -41,7 +41,6 @@ from fedscreen.features.newton import NewtonStep
 from fedscreen.features.own_model import OwnModel
 from fedscreen.features.sample import Sample
 from fedscreen.link.channel import Message
-from fedscreen.mpc import weighted_sum
 from fedscreen.mpc.private import Private, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
@@ -51,11 +50,12 @@ from fedscreen.protocols.gain import forward, ranking, scores
 from fedscreen.protocols.gain.forward import FINEST_COEFFICIENT, EntryRules, Forward, Selection
 from fedscreen.protocols.gain.ranking import RankingSizes
 from fedscreen.protocols.match.row_order import RowOrder
-from fedscreen.protocols.matrix import woe_matrix
+from fedscreen.protocols.matrix import woe_builders
+from fedscreen.protocols.matrix.joined_matrix import ByJoin
 from fedscreen.protocols.matrix.layout import OWN_BLOCK, Layout
-from fedscreen.protocols.matrix.slots import Slots, required
-from fedscreen.protocols.matrix.woe_matrix import Precision, WoeShares
-from fedscreen.protocols.matrix.woe_tables import WoeFeatures, WoeTable
+from fedscreen.protocols.matrix.slots import LEAST_NARROW, Slots, required
+from fedscreen.protocols.matrix.woe_builders import WoeBuilder, WoeShares
+from fedscreen.protocols.matrix.woe_tables import OwnColumns, WoeFeatures, WoeTable
 from fedscreen.protocols.vif.elimination import LEAST_ROUNDS
 from fedscreen.results.features import Entered, Reason
 from fedscreen.results.gain import Model, Performance, headline_size
@@ -77,19 +77,16 @@ class PublicSizes:
     """What both sides know beforehand."""
 
     own_columns: int  # of X, at most
-    positions: int  # in the common order of rows
+    builder: WoeBuilder
     most_rows: int  # that can have matched
     auc_noises: Sequence[float]  # for each model, the headline's first
     noise_deviation: float  # of a count
 
     @property
-    def precision(self) -> Precision:
-        return Precision.for_gain(self.positions)
-
-    @property
     def rankings(self) -> list[RankingSizes]:
+        positions = self.builder.scored_positions
         return [
-            RankingSizes(self.positions, self.most_rows, noise, is_headline=model == 0)
+            RankingSizes(positions, self.most_rows, noise, is_headline=model == 0)
             for model, noise in enumerate(self.auc_noises)
         ]
 
@@ -145,18 +142,17 @@ def initiate(
 
     # 2. Share the curvature and the slope. Both are divided by the weight of a curvature row.
     training = matched.training
-    step = newton.prepare(session.workers, with_match, training, sizes.own_columns)
-    matrix = woe_matrix.share(
-        session,
-        step.curvature_rows,
-        end=theirs.end,
+    most_rows = woe_builders.most_curvature_rows(sizes.most_rows)
+    step = newton.prepare(session.workers, with_match, training, sizes.own_columns, most_rows)
+    columns = OwnColumns(
         tables={f: tables[f] for f in chosen},
-        own=training.zero_padded(step.columns),
-        offered=sizes.layout(offer),
-        layout=sizes.layout(in_slots),
-        precision=sizes.precision,
-        keeps_values=True,
+        matched=matched.chosen,
+        rows=training,
+        multiplied=step.curvature_rows,
+        columns=step.columns,
     )
+    offered = sizes.layout(offer)
+    matrix = sizes.builder.share(session, theirs.end, columns, offered, sizes.layout(in_slots))
     root = math.sqrt(step.row_weight)
     spans = np.array([np.ptp(tables[f].woes) if f in chosen else 0 for f in in_slots])
     sensitivities = spans * step.residual_peak / root  # the most that one value moves each slope
@@ -192,11 +188,12 @@ def initiate(
         banded.append(held_out.banded(addition, tables))
 
     # 5. Score and rank each model.
-    weights = np.array([[m.coefficients.get(f, 0) for f in matrix.table_columns] for m in banded])
-    parts = scores.initiate(session, matrix, weights, matched.held, [m.own_scores for m in banded])
+    values = matrix.values(session, matched.held, {f: tables[f] for f in order}, selector.rounds)
+    by_model = [model.coefficients for model in banded]
+    parts = scores.initiate(session, values, by_model, [model.own_scores for model in banded])
     models = []
     for model, part, ranking_sizes in zip(banded, parts, sizes.rankings, strict=True):
-        rows = held_out.rows_to_rank(model, part, ranking_sizes)
+        rows = held_out.rows_to_rank(model, part, values, ranking_sizes)
         ranked = owned(ranking.measure(session, ranking_sizes, rows, None, None))
         if rows.is_asked:
             models.append(held_out.result(model, rows, ranking_sizes, ranked))
@@ -236,17 +233,7 @@ def participate(
         raise ProtocolError("there are more slots than features")
 
     # 2. Share the curvature and the slope.
-    matrix = woe_matrix.share(
-        session,
-        row_order,
-        end=ours.end,
-        tables=None,
-        own=None,
-        offered=sizes.layout(offer),
-        layout=sizes.layout(slots),
-        precision=sizes.precision,
-        keeps_values=True,
-    )
+    matrix = sizes.builder.share(session, ours.end, None, sizes.layout(offer), sizes.layout(slots))
     slope = _noisy_slope(session, matrix, None, None, noise)
 
     # 3. Select.
@@ -259,25 +246,32 @@ def participate(
         selector.own_changes(None, None)
 
     # 5. Score and rank each model.
-    parts = scores.participate(session, matrix, row_order, len(sizes.rankings), noise)
+    values = matrix.values(session, row_order, None, selector.rounds)
+    parts = scores.participate(session, values, row_order, len(sizes.rankings), noise)
     for model, ranking_sizes in enumerate(sizes.rankings):
         ranking.measure(session, ranking_sizes, None, parts[model], noise.of("model", model))
 
 
-def traffic(sizes: PublicSizes, features: int, bins: int) -> tuple[int, int]:
-    """About the least and the most bytes, for an offer of features with so many bins each."""
-    if not features:
+def traffic(sizes: PublicSizes, bins: Sequence[int]) -> tuple[int, int]:
+    """About the least and the most bytes, for an offer of features with so many bins."""
+    if not bins:
         return 0, 0
-    slots = min(features, MAX_MODEL_COLUMNS)
+    builder = sizes.builder
     models = len(sizes.rankings)
-    offered = sizes.layout(range(features))
-    fixed = woe_matrix.traffic(offered, sizes.layout(range(slots)), sizes.precision, bins)
-    fixed += weighted_sum.traffic(features, models, sizes.positions, sizes.precision.word_bytes)
-    fixed += sum(map(ranking.traffic, sizes.rankings))
-    return (
-        fixed + forward.traffic(slots, sizes.own_columns, models, rounds=LEAST_ROUNDS),
-        fixed + forward.traffic(slots, sizes.own_columns, models, rounds=slots),
-    )
+    offered = sizes.layout(range(len(bins)))
+
+    def total(most_slots: int, most_rounds: int) -> int:
+        slots = min(len(bins), most_slots)
+        rounds = min(slots, most_rounds)
+        return (
+            builder.traffic(offered, sizes.layout(range(slots)), bins)
+            + forward.traffic(slots, sizes.own_columns, models, rounds)
+            + builder.scoring_traffic(bins, rounds, models)
+            + models * scores.traffic(builder.scored_positions, isinstance(builder, ByJoin))
+            + sum(map(ranking.traffic, sizes.rankings))
+        )
+
+    return total(LEAST_NARROW, LEAST_ROUNDS), total(MAX_MODEL_COLUMNS, MAX_MODEL_COLUMNS)
 
 
 def _noisy_slope(

@@ -17,7 +17,7 @@ from fedscreen.mpc.bin_sums import NO_BIN, Codes
 from fedscreen.protocols.gain.ranking import BANDS, WEIGHT_SCALE, HeldOutRows, Ranked, RankingSizes
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import stored
-from fedscreen.protocols.matrix.woe_tables import WoeTable
+from fedscreen.protocols.matrix.woe_tables import WoeTable, WoeValues
 from fedscreen.results.gain import Model, Performance
 from fedscreen.stats import roc
 from fedscreen.store.pool import Workers
@@ -64,7 +64,6 @@ class HeldOut:
         everyone = own.sample.held
         self._workers = workers
         self._good_weight = good_weight
-        self._matched = matched
         self._matched_at = np.searchsorted(everyone.rows(), matched.rows())
         self._is_matched = np.isin(np.arange(everyone.count), self._matched_at)
         self._matched_columns = stored.columns(own.parts_over(workers, matched), matched.count)
@@ -117,18 +116,20 @@ class HeldOut:
             likely_variances=np.mean(variances, axis=0) if variances else np.zeros(2),
         )
 
-    def rows_to_rank(self, model: Banded, parts: Bytes, sizes: RankingSizes) -> HeldOutRows:
+    def rows_to_rank(
+        self, model: Banded, parts: Bytes, values: WoeValues, sizes: RankingSizes
+    ) -> HeldOutRows:
         """`parts` has this side's part of each matched row's band."""
         scratch = self._workers.scratch
         is_bad = self._is_bad[self._matched_at]
         is_out = ~self._is_matched
         weights = np.rint((self._references - 0.5) * WEIGHT_SCALE)
         of_classes = [
-            store(scratch, self._matched.spread(np.where(is_in, parts, np.uint8(NO_BIN)), NO_BIN))
+            store(scratch, values.spread(np.where(is_in, parts, np.uint8(NO_BIN)), NO_BIN))
             for is_in in (~is_bad, is_bad)
         ]
         of_weights = [
-            store(scratch, self._matched.spread(row.astype(np.int8), 0))
+            store(scratch, values.spread(row.astype(np.int8), 0))
             for row in weights[:, self._matched_at]
         ]
         unmatched = [

@@ -45,10 +45,13 @@ class NewtonStep:
     is_spread: bool  # whether no one person holds much of the residual
 
 
-def prepare(workers: Workers, model: OwnModel, rows: RowOrder, width: int) -> NewtonStep:
+def prepare(
+    workers: Workers, model: OwnModel, rows: RowOrder, width: int, most_curvature_rows: int
+) -> NewtonStep:
     """Over the matched training `rows`, with `width` orthonormal columns, padded with zeros."""
     odds = model.odds_of(rows)
-    is_curvature_row, total_weight = logistic.curvature_rows(odds, model.people_of(rows))
+    people = model.people_of(rows)
+    is_curvature_row, total_weight = logistic.curvature_rows(odds, people, most_curvature_rows)
     most_columns = min(width, rows.count // guards.SIZE_ROWS_PER_COLUMN)
     for passes_left in reversed(range(_PASSES)):
         parts = model.parts_over(workers, rows, is_curvature_row)

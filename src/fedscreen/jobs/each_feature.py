@@ -139,9 +139,9 @@ def count_own(session: Session, matched: Sample, binned: Sequence[Binned]) -> li
 def count_offered(session: Session, plan: Plan, matched: Sample) -> OfferedCounts:
     """Under encryption, and with the participant's noise. Any column for blank rows comes last."""
     offer = plan.offer
-    groups = matched.rows.zero_padded(matched.columns())
+    packing = plan.packing(matched.rows.positions)
     count = len(offer.features) + (offer.tells_blank_rows is not None)
-    opened, end = bin_counts.initiate(session, groups, count)
+    opened, end = bin_counts.initiate(session, packing, matched.rows, matched.columns(), count)
     counted = [
         fine.of(matched, shape, table, offer.noise, offer.periods_each) for shape, table in opened
     ]
@@ -159,7 +159,8 @@ def be_counted(
         np.zeros((plan.request.groups, len(f.shape.kinds))) if f.noise is None else f.noise
         for f in binned
     ]
-    return WoeFeatures(bin_counts.participate(session, shapes, noise, positions), None)
+    end = bin_counts.participate(session, plan.packing(positions), shapes, noise)
+    return WoeFeatures(end, None)
 
 
 def fit(

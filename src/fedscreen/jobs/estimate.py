@@ -10,13 +10,15 @@ from fedscreen.mpc import product
 from fedscreen.protocols import bin_counts
 from fedscreen.protocols.hidden_raw import hidden_matrix
 from fedscreen.protocols.match import alignment, cover
-from fedscreen.protocols.matrix import shared_matrix
+from fedscreen.protocols.matrix import shared_matrix, woe_builders
 from fedscreen.protocols.matrix.layout import Layout
+from fedscreen.protocols.matrix.woe_builders import WoeBuilder
 from fedscreen.protocols.vif import in_the_open, on_woe, regression, sealed
 from fedscreen.protocols.vif.entry import whole_offer
 
 MOST_UNASKED = 20e9  # bytes, under a hidden match that nobody named
 _OTHER_BINS = 3  # of a text, beyond its width: its commonest level, the others and the blanks
+_LEAST_RATIO = 1.5  # of positions to own rows, under which a join cannot pay and is not sized
 
 
 def traffic(plan: Plan) -> tuple[int, int]:
@@ -32,40 +34,54 @@ def traffic(plan: Plan) -> tuple[int, int]:
     if request.match == "shared":
         positions = min(request.rows, their_rows)
 
-    bins = sum(
-        plan.bins_each if kind == "number" else width + _OTHER_BINS
-        for (_, kind), width in zip(offer.features, offer.widths, strict=True)
-    )
-    counting = bin_counts.traffic(request.groups, bins, positions) if request.bins else 0
-    least, most = _together(plan, positions, bins_each=-(-bins // max(len(offer.features), 1)))
+    counting = bin_counts.traffic(plan.packing(positions), sum(_bins(plan))) if request.bins else 0
+    builder = woe_builder(plan, positions) if plan.variant.is_on_woe else None
+    least, most = _together(plan, positions, builder)
     return matching + counting + least, matching + counting + most
 
 
-def _together(plan: Plan, positions: int, bins_each: int) -> tuple[int, int]:
-    """Of the step that takes the features together."""
+def woe_builder(plan: Plan, positions: int) -> WoeBuilder:
+    """The one whose least and most traffic add up to less. Both sides find the same."""
+    builders_for = woe_builders.for_gain if plan.variant is Variant.GAIN else woe_builders.for_vif
+    by_lookup, by_join = builders_for(plan.join_sizes(positions))
+    if positions < _LEAST_RATIO * plan.request.rows:
+        return by_lookup
+    return min(by_lookup, by_join, key=lambda builder: sum(_together(plan, positions, builder)))
+
+
+def _bins(plan: Plan) -> list[int]:
+    """About how many each offered feature has."""
+    return [
+        plan.bins_each if kind == "number" else width + _OTHER_BINS
+        for (_, kind), width in zip(plan.offer.features, plan.offer.widths, strict=True)
+    ]
+
+
+def _together(plan: Plan, positions: int, builder: WoeBuilder | None) -> tuple[int, int]:
+    """Of the step that takes the features together. On WOE it has a builder."""
     own = plan.request.widths
-    widths = [1] * len(plan.offer.widths) if plan.variant.is_on_woe else plan.offer.widths
+    widths = [1] * len(plan.offer.widths) if builder else plan.offer.widths
     offered = Layout(
         {f: width for f, width in enumerate(own) if width},
         whole_offer({f: width for f, width in enumerate(widths, len(own)) if width}),
     )
 
-    def of_builder(slotted: Layout, is_most: bool) -> int:
-        if plan.variant is Variant.SEALED_ON_WOE:
-            return on_woe.traffic(offered, slotted, positions, bins_each)
+    def of_matrix(slotted: Layout, is_most: bool) -> int:
+        if builder:
+            return on_woe.traffic(builder, offered, slotted, _bins(plan))
         if plan.variant is Variant.SEALED_HIDDEN_RAW:
             return hidden_matrix.traffic(offered, slotted, positions, is_most)
         return shared_matrix.traffic(offered, slotted, positions)
 
     match plan.variant:
-        case Variant.GAIN:
-            return gain.traffic(plan.gain_sizes(positions), len(widths), bins_each)
+        case Variant.GAIN if builder:
+            return gain.traffic(plan.gain_sizes(positions, builder), _bins(plan))
         case Variant.OPEN:
             return in_the_open.traffic(offered, positions)
         case Variant.REGRESSION:
             return regression.traffic(offered, positions)
         case _:
-            return sealed.traffic(offered, plan.sealed_terms, bool(plan.request.bins), of_builder)
+            return sealed.traffic(offered, plan.sealed_terms, bool(plan.request.bins), of_matrix)
 
 
 def sentence(plan: Plan) -> str:

@@ -19,9 +19,9 @@ from fedscreen.features.own_model import OwnModel
 from fedscreen.features.own_side import OwnSide
 from fedscreen.features.profile import profile
 from fedscreen.features.sample import Grouping, Sample
-from fedscreen.jobs import each_feature, handshake, matching, preflight
+from fedscreen.jobs import each_feature, estimate, handshake, matching, preflight
 from fedscreen.jobs.context import Ledger, Secrets
-from fedscreen.jobs.plan import InitiatorScreen
+from fedscreen.jobs.plan import InitiatorScreen, Plan
 from fedscreen.mpc.private import owned
 from fedscreen.mpc.session import Session
 from fedscreen.results.features import Feature, qualified_names
@@ -112,7 +112,7 @@ def initiate(
     names = qualified_names([(feature.name, feature.party) for feature in [*own, *theirs]])
     gained = gain.initiate(
         session,
-        plan.gain_sizes(matched.rows.positions),
+        _gain_sizes(plan, matched.rows.positions),
         side.settings.job,
         prepared.model,
         matched,
@@ -163,10 +163,14 @@ def participate(
 
     # 4. Take part in the entry and the measuring, blind to both.
     ledger.disclose(*plan.disclosure.by_joint_step)
-    gain.participate(session, plan.gain_sizes(rows.positions), rows, woes, blurring.noise)
+    gain.participate(session, _gain_sizes(plan, rows.positions), rows, woes, blurring.noise)
 
     # 5. End the job.
     return handshake.acknowledge(session, plan, ledger)
+
+
+def _gain_sizes(plan: Plan, positions: int) -> gain.PublicSizes:
+    return plan.gain_sizes(positions, estimate.woe_builder(plan, positions))
 
 
 def _with_own_model(side: OwnSide, grouping: Grouping, everyone: Sample, split: Split) -> Prepared:

@@ -3,6 +3,7 @@
 Both sides build the same plan, so everything in it is public.
 """
 
+import math
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Annotated, Literal
@@ -32,9 +33,12 @@ from fedscreen.config.settings import (
 from fedscreen.errors import ProtocolError
 from fedscreen.features.gain import PublicSizes
 from fedscreen.link.channel import Message
+from fedscreen.mpc.join import JoinSizes
 from fedscreen.privacy.disclosure import REQUEST, ScreenDisclosure
-from fedscreen.privacy.promise import Promise
+from fedscreen.privacy.promise import STRANGERS, Promise
+from fedscreen.protocols.bin_counts import Packing
 from fedscreen.protocols.match import cover
+from fedscreen.protocols.matrix.woe_builders import WoeBuilder
 from fedscreen.protocols.vif import sealed
 from fedscreen.protocols.vif.entry import Admission, Index, Widths
 from fedscreen.results.features import Kind, Omission
@@ -233,10 +237,22 @@ class Plan:
         request = self.request
         return sealed.Terms(request.admission, request.has_label, clamps=not request.is_exact)
 
-    def gain_sizes(self, positions: int) -> PublicSizes:
+    def packing(self, positions: int) -> Packing:
+        """Of the counts by group."""
+        offer = self.offer
+        # No draw passes ten deviations, and by period all of the noise grows.
+        most_noise = (10 * offer.noise + STRANGERS) * offer.periods_each**0.5 if offer.noise else 0
+        rows = min(self.request.rows, positions)
+        return Packing.cheapest(self.request.groups, positions, rows, math.ceil(most_noise))
+
+    def join_sizes(self, positions: int) -> JoinSizes:
+        columns = max(len(self.offer.features), sum(self.request.widths)) + 2
+        return JoinSizes(positions, min(self.request.rows, positions), columns)
+
+    def gain_sizes(self, positions: int, builder: WoeBuilder) -> PublicSizes:
         return PublicSizes(
             own_columns=min(sum(self.request.widths) + 1, MAX_MODEL_COLUMNS),  # with a constant
-            positions=positions,
+            builder=builder,
             most_rows=min(self.request.rows, positions),
             auc_noises=self.promise.auc_noises,
             noise_deviation=self.offer.noise,

@@ -14,7 +14,7 @@ from fedscreen.features.fine import Counted
 from fedscreen.features.own_side import OwnSide
 from fedscreen.features.profile import Profile, own_widths, profile
 from fedscreen.features.sample import Grouping, Sample
-from fedscreen.jobs import each_feature, handshake, matching, preflight
+from fedscreen.jobs import each_feature, estimate, handshake, matching, preflight
 from fedscreen.jobs.context import Ledger, Secrets
 from fedscreen.jobs.plan import InitiatorScreen, Variant
 from fedscreen.mpc.private import owned
@@ -110,7 +110,8 @@ def initiate(
             found = regression.initiate(session, entered, plan.request.ridge)
         case _:
             if plan.variant is Variant.SEALED_ON_WOE:
-                builder = OnWoe(session, rows, owned(woes), demand)
+                of_shares = estimate.woe_builder(plan, rows.positions)
+                builder = OnWoe(session, of_shares, rows, owned(woes), demand)
             elif strata:
                 widest = _widest(session, side, common.everyone)
                 builder = OnHiddenMatch(session, rows, strata, ours, demand, widest)
@@ -175,7 +176,8 @@ def participate(
             regression.participate(session, layout, columns, request.ridge)
         case _:
             if plan.variant is Variant.SEALED_ON_WOE:
-                builder = OnWoe(session, rows, owned(woes), demand=None)
+                of_shares = estimate.woe_builder(plan, rows.positions)
+                builder = OnWoe(session, of_shares, rows, owned(woes), demand=None)
             elif strata:
                 builder = OnHiddenMatch(session, rows, strata, ours, demand=None, widest=None)
             else:

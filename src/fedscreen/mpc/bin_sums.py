@@ -9,6 +9,7 @@ The `ColumnHolder` encrypts, and learns how many bins each file has. The `BinHol
 learns how many columns there are. The initiator can be either.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -17,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from fedscreen.arrays import Array, Words
-from fedscreen.crypto import evaluation
+from fedscreen.crypto import evaluation, rlwe
 from fedscreen.crypto.randomness import fresh_key
 from fedscreen.crypto.reply import Replies
 from fedscreen.crypto.ring import N, tiles
@@ -158,6 +159,15 @@ BinSummer = ColumnHolder | BinHolder
 def traffic(width: int, bins: int, rows: int, fixed: FixedPoint) -> int:
     """The bytes of one `share`, without the polynomials that go first."""
     return product.ciphertext_traffic(width, rows, fixed) + 8 * width * bins
+
+
+def deviation(rows: int, fixed: FixedPoint, reply_bytes: int) -> float:
+    """Of the error in a sum over so many rows."""
+    of_words = math.hypot(top_bytes.noise(fixed.word_bytes), rlwe.NOISE) * math.sqrt(rows)
+    # Block 0 and r each meet a ternary polynomial. Both products also err in floating point.
+    cut = top_bytes.noise(fixed.reply_bytes), top_bytes.noise(reply_bytes)
+    of_reply = math.hypot(*cut, top_bytes.noise(6)) * math.sqrt(2 / 3 * N)
+    return math.hypot(of_words, of_reply)
 
 
 def _spans(sizes: Sequence[int]) -> list[slice]:

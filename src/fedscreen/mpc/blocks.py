@@ -65,6 +65,17 @@ def in_files(
     return Reader(shape, partial(_read_files, files, len(chunks[0]), shape[0], dtype))
 
 
+def end_to_end(files: Sequence[Path], shape: tuple[int, int], dtype: str) -> Reader:
+    """The rows of all these files in turn. Each holds a whole matrix of this shape."""
+    whole = (shape[0], len(files) * shape[1])
+    return Reader(whole, partial(_read_end_to_end, files, shape[1], dtype))
+
+
+def picked(matrix: Matrix, sources: Sequence[int]) -> Reader:
+    """The columns with these numbers, where -1 stands for a column of zeros."""
+    return Reader((len(sources), matrix.shape[1]), partial(_read_picked, matrix, sources))
+
+
 def block_count(rows: int) -> int:
     """The blocks of N rows that hold so many."""
     return -(-rows // N)
@@ -119,6 +130,24 @@ def _read_files(
     skipped = rows.start % N
     by_column = out.swapaxes(0, 1).reshape(out.shape[1], -1)
     return by_column[:, skipped : skipped + rows.stop - rows.start]
+
+
+def _read_end_to_end(
+    files: Sequence[Path], file_rows: int, dtype: str, columns: slice, rows: slice
+) -> Array:
+    out = np.empty((columns.stop - columns.start, rows.stop - rows.start), dtype)
+    for index, within in overlaps([file_rows] * len(files), rows):
+        start = index * file_rows + within.start - rows.start
+        for column, values in enumerate(out, columns.start):
+            part = values[start : start + within.stop - within.start]
+            fetch_into(files[index], column * file_rows + within.start, part)
+    return out
+
+
+def _read_picked(matrix: Matrix, sources: Sequence[int], columns: slice, rows: slice) -> Array:
+    wanted = np.array(sources[columns])
+    values: Array = np.pad(matrix[: wanted.max() + 1, rows], ((0, 1), (0, 0)))[wanted]
+    return values
 
 
 def _read_stacked(parts: Sequence[Matrix], columns: slice, rows: slice) -> Array:

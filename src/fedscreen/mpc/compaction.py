@@ -6,6 +6,7 @@ every row x becomes x + flag·(the row 2^j below - x), by `flags`. Neither party
 """
 
 from collections.abc import Iterator
+from itertools import repeat
 
 import numpy as np
 
@@ -20,11 +21,15 @@ from fedscreen.mpc.words import WordShares
 def move_to_top(arithmetic: Arithmetic, table: WordShares, chosen: Private[Bools]) -> WordShares:
     """The table with the chosen rows first. Those after them are copies of any rows."""
     table = table.linear(np.copy)
-    layers = None if chosen is None else _flags_by_layer(chosen)
-    for shift in _shifts(len(table)):
-        flags = None if layers is None else next(layers)
+    for shift, flags in layers(len(table), chosen):
         table[:-shift] += times_flags(arithmetic, table[shift:] - table[:-shift], flags)
     return table
+
+
+def layers(rows: int, chosen: Private[Bools]) -> Iterator[tuple[int, Private[Bools]]]:
+    """For each layer: how far rows move, and which take the value of the row so far below them."""
+    flags = repeat(None) if chosen is None else _flags_by_layer(chosen)
+    return zip(_shifts(rows), flags, strict=False)
 
 
 def traffic(rows: int, length: int) -> int:
@@ -37,7 +42,6 @@ def _shifts(rows: int) -> list[int]:
 
 
 def _flags_by_layer(chosen: Bools) -> Iterator[Bools]:
-    """For each layer, the rows that take the value of the row so far below them."""
     standing = np.flatnonzero(chosen)
     distances = standing - np.arange(len(standing))
     for shift in _shifts(len(chosen)):

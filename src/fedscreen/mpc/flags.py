@@ -1,4 +1,4 @@
-"""Shares of words times the initiator's private zeros and ones, and a shift that is built on that.
+"""Shares of words times the initiator's private zeros and ones, and shifts that are built on that.
 
 The initiator multiplies its own share by its flag. For the participant's share, one oblivious
 transfer gives shares of flag × value (`crypto.pads`). Neither party learns anything.
@@ -6,7 +6,7 @@ transfer gives shares of flag × value (`crypto.pads`). Neither party learns any
 
 import numpy as np
 
-from fedscreen.arrays import Bools, Words
+from fedscreen.arrays import Array, Bools, Words
 from fedscreen.crypto.pads import accept, offer
 from fedscreen.crypto.ring import tiles
 from fedscreen.link.steps import Step
@@ -18,7 +18,7 @@ from fedscreen.mpc.words import WordShares
 MOVED_ROWS = Step("moved rows", "participant", "rows of shares, under pads")
 
 SHIFT_BYTES = transfers.KEY_BYTES + 8  # for each word of `shifted_down`
-_PIECE_WORDS = 1 << 16  # in one message
+PIECE_WORDS = 1 << 16  # in one message
 _SHIFTED_AT_ONCE = 1 << 19  # whose keys take 8 MB
 
 
@@ -29,7 +29,7 @@ def times_flags(arithmetic: Arithmetic, rows: WordShares, flags: Private[Bools])
     keys = extension.transfer(flags, len(rows))
     pads = extension.pads(rows.shape[1])
     out = np.empty(rows.shape, np.uint64)
-    for part in tiles(len(rows), max(_PIECE_WORDS // pads.length, 1)):
+    for part in tiles(len(rows), max(PIECE_WORDS // pads.length, 1)):
         ours = rows.raw[part]
         if flags is None:
             corrections, out[part] = offer(pads.both(keys[part], part.start), ours)
@@ -54,6 +54,25 @@ def shifted_down(arithmetic: Arithmetic, x: WordShares, bits: int) -> WordShares
         # The added 2^62 goes again. Both shares were cut, which lost a unit on average.
         flat -= np.uint64((2**62 >> shift) - 1)
     return WordShares(flat.reshape(x.shape), bits)
+
+
+def widened(arithmetic: Arithmetic, shares: Array) -> Words:
+    """From shares modulo 2^16 of whole numbers within ±2^14, to shares of them modulo 2^64."""
+    at_the_top = WordShares(shares.astype(np.uint64) << np.uint64(48), 48)
+    # Nothing is cut off here, so the unit that `shifted_down` adds must go again.
+    return shifted_down(arithmetic, at_the_top, 0).raw - np.uint64(arithmetic.session.initiating)
+
+
+def nearest_whole(arithmetic: Arithmetic, x: WordShares) -> WordShares:
+    """Exactly the whole numbers that x is within a quarter of, with no trace of the difference.
+
+    With a quarter added, the two shares' fractions sum to under a half, past a whole number. So
+    they carry just if either is a half or more.
+    """
+    raised = x.plus(0.25 if arithmetic.session.initiating else None).raw
+    halves = raised.reshape(-1) >> np.uint64(x.bits - 1)
+    whole = (halves >> np.uint64(1)) + _either(arithmetic, halves & np.uint64(1))
+    return WordShares(whole.reshape(x.shape) << np.uint64(x.bits), x.bits)
 
 
 def _either(arithmetic: Arithmetic, bits: Words) -> Words:

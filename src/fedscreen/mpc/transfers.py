@@ -1,17 +1,19 @@
 """Oblivious transfers over the link: the base ones, and the extensions that they start.
 
 A job makes 128 transfers on the curve, in which the initiator chooses. They start the extension in
-which the participant chooses, and hashes of that one's rows are the base transfers of every other.
-An extension gives correlated transfers, and `crypto.pads` makes every other kind from those.
-Neither party learns anything: the chooser's bits travel under a pad that the sender lacks.
+which the participant chooses. Any other takes its base transfers from hashes of the rows of one in
+the opposite direction. An extension gives correlated transfers, and `crypto.pads` makes every other
+kind from those. Neither party learns anything: the chooser's bits travel under a pad that the
+sender lacks.
 """
 
 import numpy as np
 
 from fedscreen.arrays import Array, Bytes, Words
-from fedscreen.crypto import base_ot, extension
+from fedscreen.crypto import base_ot, extension, one_of_many
 from fedscreen.crypto.base_ot import POINT_BYTES
 from fedscreen.crypto.extension import ReceiverKeys, SenderKeys
+from fedscreen.crypto.one_of_many import Chooser, Sender
 from fedscreen.crypto.pads import Pads
 from fedscreen.crypto.randomness import Stream, derive
 from fedscreen.link.steps import Step
@@ -30,18 +32,31 @@ _LARGEST_BATCH = 1 << 16
 
 
 def start_receiver(session: Session, width: int) -> ReceiverKeys:
-    """For the initiator: both keys of `width` base transfers. The other calls `start_sender`."""
+    """Both keys of `width` base transfers. The other side calls `start_sender`."""
     seed = session.next_seed("base transfers")
-    root = participants(session)
+    root = participants(session) if session.initiating else session.once(initiators)
     rows = root.transfer(None, width)
     return ReceiverKeys(_keys(seed, rows), _keys(seed, rows ^ root.secret))
 
 
 def start_sender(session: Session, width: int, is_odd: bool = False) -> SenderKeys:
-    """For the participant: one key of each base transfer, chosen by a fresh secret of its own."""
+    """One key of each base transfer, chosen by a fresh secret of this side's."""
     seed = session.next_seed("base transfers")
+    root = session.once(initiators) if session.initiating else participants(session)
     secret, choices = _fresh_secret(width, is_odd)
-    return SenderKeys(secret, _keys(seed, participants(session).transfer(choices, width)))
+    return SenderKeys(secret, _keys(seed, root.transfer(choices, width)))
+
+
+def start_chooser(session: Session, messages: int) -> Chooser:
+    """For transfers of one among so many messages. The other side calls `start_offerer`."""
+    base = start_receiver(session, one_of_many.width(messages))
+    return Chooser(base, session.next_seed("one of many"))
+
+
+def start_offerer(session: Session, messages: int) -> Sender:
+    """The other end of `start_chooser`, with a fresh secret."""
+    base = start_sender(session, one_of_many.width(messages))
+    return Sender(base, session.next_seed("one of many"))
 
 
 def participants(session: Session) -> "Correlated":

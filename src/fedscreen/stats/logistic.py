@@ -28,16 +28,18 @@ def newton_sums(x: Floats, is_bad: Bools, coefficients: Floats) -> tuple[Floats,
     )
 
 
-def curvature_rows(odds: Floats, tie_breaks: Words) -> tuple[Bools, float]:
+def curvature_rows(odds: Floats, tie_breaks: Words, most: int) -> tuple[Bools, float]:
     """A subsample that stands in for the weights p(1 - p), and the sum of those weights.
 
     In order of odds, it has every row of the highest weight, every second of half that, and so on.
+    If that would be over `most` rows, all are thinned alike.
     """
     order = np.lexsort([tie_breaks, odds.round(9)])
     p = probability(odds[order])
     weights = np.maximum(p * (1 - p), 1e-12)
     taken = np.empty(len(odds), bool)
-    taken[order] = np.diff(np.floor(weights.cumsum() / weights.max() + 0.5), prepend=0) > 0
+    each = max(weights.max(), weights.sum() / most)
+    taken[order] = np.diff(np.floor(weights.cumsum() / each + 0.5), prepend=0) > 0
     return taken, float(weights.sum())
 
 

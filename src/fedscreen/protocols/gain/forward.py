@@ -153,6 +153,11 @@ class Forward:
                 raise impossible()
         return found
 
+    @property
+    def rounds(self) -> int:
+        """That were run, which both parties know. No more columns than this have entered."""
+        return self._history.shape[1]
+
     def coefficients(self, size: Private[int], scales: Private[Floats]) -> Private[Floats]:
         """The coefficients of Z in the model of the first `size` columns that entered."""
         table = Shared.concatenate(self._slopes).reshape(len(self._slopes), -1)

@@ -6,6 +6,7 @@ its corner of the matrix (`hidden_matrix`). Both sides have already counted its 
 
 from collections.abc import Mapping, Sequence
 
+from fedscreen.mpc.blocks import picked
 from fedscreen.mpc.private import Private, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Shared
@@ -68,7 +69,7 @@ class OnHiddenMatch:
         return hidden_matrix.share(
             self._session,
             self._strata,
-            own=self._row_order.zero_padded(ours.matrix, filling.sources) if filling else None,
+            own=filling and self._row_order.zero_padded(picked(ours.matrix, filling.sources)),
             offered=offered,
             layout=slotted,
             choices=owned(self._found).choices.only(filling.chosen) if filling else None,

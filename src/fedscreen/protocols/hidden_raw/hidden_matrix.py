@@ -24,9 +24,10 @@ from msgspec import Meta
 
 from fedscreen.arrays import Bools
 from fedscreen.config.limits import MAX_FEATURES
+from fedscreen.crypto.ring import N
 from fedscreen.errors import ProtocolError
 from fedscreen.link.channel import Message
-from fedscreen.mpc import masked_gram, tallies
+from fedscreen.mpc import bin_sums, masked_gram, product, tallies
 from fedscreen.mpc.blocks import Matrix
 from fedscreen.mpc.flags import times_flags
 from fedscreen.mpc.oblivious import TRANSFERS
@@ -35,7 +36,7 @@ from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import LIFT_BYTES, Arithmetic, Shared
 from fedscreen.mpc.tallies import Runs
 from fedscreen.mpc.words import WordShares
-from fedscreen.protocols import bin_counts
+from fedscreen.protocols.bin_counts import REPLY_BYTES
 from fedscreen.protocols.hidden_raw import moments
 from fedscreen.protocols.hidden_raw.moments import BLINDED_COUNTS
 from fedscreen.protocols.hidden_raw.strata import (
@@ -189,9 +190,8 @@ def traffic(offered: Layout, layout: Layout, positions: int, is_most: bool) -> i
         strata += 12 * numbers  # each has about so many common values, and blanks of its own
     else:
         parts -= max(numbers - 1, 0)  # all have one pattern of presence
-    total = (
-        bin_counts.traffic(1, strata, positions) + 25_000 * features
-    )  # measured, of its circuits
+    total = bin_sums.traffic(1, strata, positions, product.COUNTS) + strata * REPLY_BYTES * N
+    total += 25_000 * features  # measured, of its circuits
     total += moments.traffic(numbers, offered_width, positions)
     total += masked_gram.traffic(parts, positions)
     total += shared_matrix.cross_traffic(split, parts, positions)

@@ -5,7 +5,7 @@ under a hidden match which those are is its secret. Its columns are zero elsewhe
 products is a sum over the match.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -48,6 +48,10 @@ class RowOrder:
         """The numbers of its rows in the file, in order of position."""
         return fetch(self.path, np.int64)
 
+    def at(self) -> Ints:
+        """The positions of its rows."""
+        return np.flatnonzero(fetch(self.mask, bool))
+
     def subset(self, is_kept: Bools) -> "RowOrder":
         """Some of its rows, in the same positions."""
         if is_kept.all():
@@ -70,22 +74,16 @@ class RowOrder:
         """The one 0/1 column that says which positions are filled."""
         return Reader((1, self.positions), self._read_mask)
 
-    def zero_padded(self, matrix: Matrix, sources: Sequence[int] | None = None) -> Reader:
-        """Columns over our rows, as columns over all positions with zeros in the unfilled ones.
-
-        `sources` picks the columns by number, with -1 for a column of zeros. By default, all.
-        """
+    def zero_padded(self, matrix: Matrix) -> Reader:
+        """Columns over our rows, as columns over all positions with zeros in the unfilled ones."""
         if matrix.shape[1] != self.count:
             raise ValueError("the columns are not over these rows")
-        width = matrix.shape[0] if sources is None else len(sources)
-        return Reader((width, self.positions), partial(self._read_padded, matrix, sources))
+        return Reader((matrix.shape[0], self.positions), partial(self._read_padded, matrix))
 
     def _read_mask(self, _: slice, positions: slice) -> Bools:
         return fetch(self.mask, bool, positions.start, positions.stop - positions.start)[None]
 
-    def _read_padded(
-        self, matrix: Matrix, sources: Sequence[int] | None, columns: slice, positions: slice
-    ) -> Array:
+    def _read_padded(self, matrix: Matrix, columns: slice, positions: slice) -> Array:
         block, skipped = divmod(positions.start, N)
         from_block = fetch(self.mask, bool, block * N, positions.stop - block * N)
         filled = from_block[skipped:]
@@ -93,12 +91,7 @@ class RowOrder:
         # With no row here, one is read all the same, so that the zeros are of the right type.
         count = max(int(np.count_nonzero(filled)), 1)
         first = min(first, self.count - count)
-        rows = slice(first, first + count)
-        if sources is None:
-            values = matrix[columns, rows]
-        else:
-            wanted = np.array(sources[columns])
-            values = np.pad(matrix[: wanted.max() + 1, rows], ((0, 1), (0, 0)))[wanted]
+        values = matrix[columns, first : first + count]
         if filled.all():
             return values
         # Unfilled positions take the row of zeros that is put first.

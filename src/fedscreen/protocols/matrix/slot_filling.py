@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from fedscreen.mpc import compaction
+from fedscreen.mpc.narrowing import Among
 from fedscreen.mpc.private import Private
 from fedscreen.mpc.shares import Arithmetic
 from fedscreen.mpc.words import WordShares
@@ -27,22 +28,27 @@ def fill(
     if len(layout.participant) == len(blocks):
         return WordShares.concatenate(list(blocks.values()))
     parts = []
-    for features in Slots(offered.participant, offered.keep).kinds.values():
-        slots = sum(feature in layout.participant for feature in features)
-        rows = WordShares.concatenate([blocks[feature].reshape(1, -1) for feature in features])
-        if 0 < slots < len(features):
-            is_chosen = None if chosen is None else np.isin(features, list(chosen))
-            rows = compaction.move_to_top(arithmetic, rows, is_chosen)
-        parts.append(rows[:slots].reshape(-1, blocks[features[0]].shape[1]))
+    for kind in kinds(offered, layout, chosen):
+        rows = WordShares.concatenate([blocks[feature].reshape(1, -1) for feature in kind.fields])
+        if 0 < kind.slots < len(rows):
+            rows = compaction.move_to_top(arithmetic, rows, kind.is_chosen)
+        parts.append(rows[: kind.slots].reshape(-1, blocks[kind.fields[0]].shape[1]))
     return WordShares.concatenate(parts)
 
 
-def order(offered: Layout, layout: Layout) -> list[int]:
-    """The offered features, in an order that those in the slots will keep after `fill`."""
+def kinds(offered: Layout, layout: Layout, chosen: Private[Collection[int]]) -> list[Among]:
+    """The features that can take each other's slots, in the order of those slots."""
+    groups = list(Slots(offered.participant, offered.keep).kinds.values())
     if len(layout.participant) == len(offered.participant):
-        return list(offered.participant)
-    kinds = Slots(offered.participant, offered.keep).kinds
-    return [feature for features in kinds.values() for feature in features]
+        groups = [list(offered.participant)]
+    return [
+        Among(
+            fields=features,
+            slots=sum(feature in layout.participant for feature in features),
+            is_chosen=None if chosen is None else np.isin(features, list(chosen)),
+        )
+        for features in groups
+    ]
 
 
 def traffic(offered: Layout, layout: Layout, length: int, more_rows: int = 0) -> int:

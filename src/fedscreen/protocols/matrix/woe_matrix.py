@@ -1,4 +1,4 @@
-"""Shares of the joint correlation matrix of WOE columns, under any kind of match.
+"""Shares of the joint correlation matrix of WOE columns, from lookups in every position.
 
 The initiator has each feature's table of WOE, about centred and scaled from the counts, and the
 participant has each row's bin. Neither learns anything: no WOE, no merge of bins, and no match.
@@ -12,19 +12,18 @@ participant has each row's bin. Neither learns anything: no WOE, no merge of bin
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from fedscreen.arrays import Ints, Words
-from fedscreen.mpc import exact_product, lookup, product, top_bytes, words
+from fedscreen.mpc import bin_sums, lookup, product, top_bytes, weighted_sum, words
 from fedscreen.mpc.bin_sums import BinSummer, ColumnHolder
-from fedscreen.mpc.blocks import Matrix, Reader, stacked
+from fedscreen.mpc.blocks import Matrix, Reader, picked, stacked
 from fedscreen.mpc.flags import SHIFT_BYTES, shifted_down
-from fedscreen.mpc.oblivious import TRANSFERS
-from fedscreen.mpc.private import Private, owned
+from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import LIFT_BYTES, Arithmetic, Shared
 from fedscreen.mpc.words import WordShares
@@ -32,7 +31,7 @@ from fedscreen.privacy.guards import SMALL_CELL
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import slot_filling
 from fedscreen.protocols.matrix.layout import Layout, ranges
-from fedscreen.protocols.matrix.woe_tables import WoeTable
+from fedscreen.protocols.matrix.woe_tables import OwnColumns, WoeTable, WoeValues
 
 VIF_ERROR = 1e-8  # of a correlation
 # A sum times a table's entry stands at 2^61, like any other correlation in words.
@@ -42,6 +41,7 @@ _MATRIX_BITS = _SUM_BITS + _WEIGHT_BITS
 # The entries are whole already. Each is under 2^26, and a table has at most 2^7 of them.
 _WEIGHTING = product.FixedPoint(x_bits=_SUM_BITS, y_bits=0, y_norm=2**30)
 _BINS_PER_PRODUCT = 8192  # two blocks
+_STAGE = "Encrypted product"
 
 
 @dataclass(frozen=True)
@@ -91,109 +91,141 @@ class Precision:
 
 
 @dataclass(frozen=True)
-class WoeShares:
+class ByLookup:
+    """A `WoeBuilder`."""
+
+    precision: Precision
+    keeps_values: bool = False  # for the gain
+
+    @property
+    def scored_positions(self) -> int:
+        return self.precision.positions
+
+    def error(self, tables: Collection[WoeTable]) -> float:
+        """Of the worst correlation."""
+        return self.precision.error
+
+    def share(
+        self,
+        session: Session,
+        end: BinSummer,
+        ours: Private[OwnColumns],
+        offered: Layout,
+        layout: Layout,
+    ) -> "LookedUpShares":
+        """The participant's features go by their position in its offer, as they do in `end`."""
+        arithmetic = session.once(Arithmetic)
+        precision = self.precision
+        split = layout.width("initiator")
+        order = [f for kind in slot_filling.kinds(offered, layout, None) for f in kind.fields]
+        # The matrix is symmetric, so a feature's bins need no column after its own.
+        needs = (split + 1 + np.argsort(order)).tolist()
+        sizes = precision.lookup_bytes
+
+        # Steps 1 and 2.
+        weights: Private[list[Ints]] = None
+        if isinstance(end, ColumnHolder):
+            ours = owned(ours)
+            weights = _rounded(ours.tables, end.sizes)
+            shift = precision.value_bits - _WEIGHT_BITS
+            entries = [(weights[feature] << shift).view(np.uint64) for feature in order]
+            mask = ours.multiplied.mask_column()
+            found = lookup.initiate(session, mask, entries, sizes, self.keeps_values)
+            own = ours.rows.zero_padded(_in_words(ours.columns, precision))
+            sums = end.share(stacked([own, found.on_match]), precision.sums, _STAGE, needs)
+        else:
+            files = [end.files[feature] for feature in order]
+            positions = precision.positions
+            found = lookup.participate(session, files, positions, sizes, self.keeps_values)
+            nothing = np.broadcast_to(np.uint64(0), (split, positions))
+            addend = stacked([nothing, found.on_match])
+            sums = end.share(split + len(order), precision.sums, addend, needs)
+
+        # Steps 3 and 4.
+        table = _by_slot(session, sums, end.sizes, order, needs, weights, layout)
+        rows = {feature: table[split + index][None] for index, feature in enumerate(order)}
+        chosen = ours and ours.tables
+        corner = slot_filling.fill(arithmetic, rows, offered, layout, chosen).mirrored()
+        both = arithmetic.lift(WordShares.concatenate([table[:split].transpose(), corner], axis=1))
+        return LookedUpShares(both[:, :split], both[:, split:], found.on_all_rows, order, precision)
+
+    def traffic(self, offered: Layout, layout: Layout, bins: Sequence[int]) -> int:
+        """The bytes of `share`, for features with about so many bins."""
+        precision = self.precision
+        split = layout.width("initiator")
+        slots = layout.width("participant")
+        total = lookup.traffic(len(bins), sum(bins), precision.positions, precision.lookup_bytes)
+        total += product.ciphertext_traffic(split + len(bins), precision.positions, precision.sums)
+        total += 8 * sum(bins) * (split + len(bins) // 2)  # the sums that are needed
+        total += _weighting_traffic(bins, range(split + 1, split + 1 + len(bins)), slots)
+        total += slot_filling.traffic(offered, layout, slots)
+        return total + slots * (split + slots) * LIFT_BYTES
+
+    def scoring_traffic(self, bins: Sequence[int], features: int, models: int) -> int:
+        """The bytes of weighted sums of `values`, which has the whole offer."""
+        precision = self.precision
+        return weighted_sum.traffic(len(bins), models, precision.positions, precision.word_bytes)
+
+
+@dataclass(frozen=True)
+class LookedUpShares:
     """The participant's rows of the matrix, one for each slot, and what scoring needs."""
 
     cross: Shared  # against the initiator's columns
     corner: Shared  # against its own
-    values: Matrix | None  # if kept: shares of the WOE at every position, matched or not
-    table_columns: list[int]  # the feature in each column of `values`
+    on_all_rows: Matrix | None  # if kept: shares of the WOE at every position, matched or not
+    order: list[int]  # the feature in each of those columns
     precision: Precision
 
+    def values(
+        self,
+        session: Session,
+        rows: RowOrder,
+        tables: Private[Mapping[int, WoeTable]],
+        most_features: int,
+    ) -> WoeValues:
+        """At least the initiator's rows, and the features that it has tables for."""
+        unit = 2.0**-self.precision.value_bits
+        units = derived(tables, lambda tables: {f: (self.order.index(f), unit) for f in tables})
+        places = rows.at() if session.initiating else None
+        shares = owned(self.on_all_rows)
+        return WoeValues(shares, self.precision.word_bytes, units, places, is_joined=False)
 
-def share(
+
+def with_last(
     session: Session,
-    row_order: RowOrder,
-    *,
     end: BinSummer,
-    tables: Private[Mapping[int, WoeTable]],
-    own: Private[Matrix],
-    offered: Layout,
+    ours: Private[OwnColumns],
     layout: Layout,
     precision: Precision,
-    keeps_values: bool = False,
-) -> WoeShares:
-    """The participant's features go by their position in its offer, as they do in `end`.
-
-    `tables` are of the chosen features only, and `own` are the initiator's columns.
-    """
-    arithmetic = session.once(Arithmetic)
-    split = layout.width("initiator")
-    order = slot_filling.order(offered, layout)
-    # The matrix is symmetric, so a feature's bins need no column after its own.
-    needs = (split + 1 + np.argsort(order)).tolist()
-    sizes = precision.lookup_bytes
-
-    # Steps 1 and 2.
-    weights: Private[list[Ints]] = None
+) -> Shared:
+    """Slots × 1: the products with the initiator's last column alone, which need no lookup."""
+    weights = ours and _rounded(ours.tables, end.sizes)
     if isinstance(end, ColumnHolder):
-        weights = _rounded(owned(tables), end.sizes)
-        shift = precision.value_bits - _WEIGHT_BITS
-        entries = [(weights[feature] << shift).view(np.uint64) for feature in order]
-        found = lookup.initiate(session, row_order.mask_column(), entries, sizes, keeps_values)
-        in_words = Reader(owned(own).shape, partial(_read_words, owned(own), precision.value_bits))
-        columns = stacked([in_words, found.on_match])
-        sums = end.share(columns, precision.sums, "Encrypted product", needs)
+        ours = owned(ours)
+        last = picked(_in_words(ours.columns, precision), [ours.columns.shape[0] - 1])
+        sums = end.share(ours.rows.zero_padded(last), precision.sums, _STAGE)
     else:
-        files = [end.files[feature] for feature in order]
-        found = lookup.participate(session, files, row_order.positions, sizes, keeps_values)
-        nothing = np.broadcast_to(np.uint64(0), (split, row_order.positions))
-        sums = end.share(
-            split + len(order), precision.sums, stacked([nothing, found.on_match]), needs
-        )
-
-    # Step 3, which gives all columns × slots.
-    bins_of = ranges(end.sizes)
-    table = WordShares.zeros(split + len(order), len(layout.participant), bits=_MATRIX_BITS)
-    for batch in _batches([end.sizes[feature] for feature in order]):
-        features = order[batch.start : batch.stop]
-        bins = [index for feature in features for index in bins_of[feature]]
-        some = shifted_down(arithmetic, sums[bins, : split + batch.stop].transpose(), _SUM_BITS)
-        own_weights = None if weights is None else {f: weights[f] for f in features}
-        table[: len(some)] += _weighted(session, some, own_weights, list(layout.participant))
-
-    # Step 4.
-    rows = {feature: table[split + index][None] for index, feature in enumerate(order)}
-    corner = slot_filling.fill(arithmetic, rows, offered, layout, tables).mirrored()
-    both = arithmetic.lift(WordShares.concatenate([table[:split].transpose(), corner], axis=1))
-    return WoeShares(
-        cross=both[:, :split],
-        corner=both[:, split:],
-        values=found.on_all_rows,
-        table_columns=order,
-        precision=precision,
-    )
+        sums = end.share(1, precision.sums)
+    offer = range(len(end.sizes))
+    table = _by_slot(session, sums, end.sizes, offer, [1] * len(offer), weights, layout)
+    return session.once(Arithmetic).lift(table.transpose())
 
 
-def traffic(offered: Layout, layout: Layout, precision: Precision, bins: int) -> int:
-    """The bytes of `share`, for features of about so many bins."""
-    split = layout.width("initiator")
-    slots = layout.width("participant")
-    features = len(offered.participant)
-    total = lookup.traffic(features, features * bins, precision.positions, precision.lookup_bytes)
-    total += product.ciphertext_traffic(split + features, precision.positions, precision.sums)
-    total += 8 * features * bins * (split + features // 2)  # the sums that are needed
-    for batch in _batches([bins] * features):
-        width = split + batch.stop
-        rows = len(batch) * bins
-        total += product.traffic(width, slots, rows) + SHIFT_BYTES * width * rows
-    total += slot_filling.traffic(offered, layout, slots)
-    return total + slots * (split + slots) * LIFT_BYTES
-
-
-def scaling_traffic(layout: Layout) -> int:
-    """The bytes of centring and scaling those rows on shares, about."""
-    split = layout.width("initiator")
-    slots = layout.width("participant")
-    # Two factors meet each row, and then each row of the corner. Committing to them is the rest.
-    multiplied = 2 * (split + slots) + 2 * slots + 100
-    return exact_product.traffic(slots, slots, 1) + slots * TRANSFERS * multiplied
+def traffic_with_last(slots: int, bins: Sequence[int], precision: Precision) -> int:
+    """The bytes of `with_last`."""
+    summing = bin_sums.traffic(1, sum(bins), precision.positions, precision.sums)
+    return summing + _weighting_traffic(bins, [1] * len(bins), slots)
 
 
 def _rounded(tables: Mapping[int, WoeTable], sizes: Sequence[int]) -> list[Ints]:
     """Each feature's table, rounded once so that both of a product's factors are one column."""
     entries = (tables[f].entries if f in tables else np.zeros(n) for f, n in enumerate(sizes))
     return [words.encode(table, _WEIGHT_BITS).view(np.int64) for table in entries]
+
+
+def _in_words(matrix: Matrix, precision: Precision) -> Reader:
+    return Reader(matrix.shape, partial(_read_words, matrix, precision.value_bits))
 
 
 def _read_words(matrix: Matrix, bits: int, columns: slice, rows: slice) -> Words:
@@ -204,6 +236,38 @@ def _batches(sizes: Sequence[int]) -> list[range]:
     """Runs of features that have about `_BINS_PER_PRODUCT` bins between them."""
     batch_of = (np.cumsum(sizes) - 1) // _BINS_PER_PRODUCT
     return ranges(np.bincount(batch_of).tolist())
+
+
+def _by_slot(
+    session: Session,
+    sums: WordShares,
+    sizes: Sequence[int],
+    order: Sequence[int],
+    needs: Sequence[int],
+    weights: Private[Sequence[Ints]],
+    layout: Layout,
+) -> WordShares:
+    """From bins × columns to columns × slots, for so many columns as each feature `needs`."""
+    arithmetic = session.once(Arithmetic)
+    bins_of = ranges(sizes)
+    table = WordShares.zeros(sums.shape[1], len(layout.participant), bits=_MATRIX_BITS)
+    for batch in _batches([sizes[feature] for feature in order]):
+        features = order[batch.start : batch.stop]
+        bins = [index for feature in features for index in bins_of[feature]]
+        some = shifted_down(arithmetic, sums[bins, : needs[features[-1]]].transpose(), _SUM_BITS)
+        own_weights = None if weights is None else {f: weights[f] for f in features}
+        table[: len(some)] += _weighted(session, some, own_weights, list(layout.participant))
+    return table
+
+
+def _weighting_traffic(bins: Sequence[int], needs: Sequence[int], slots: int) -> int:
+    """The bytes of `_by_slot`."""
+    total = 0
+    for batch in _batches(bins):
+        width = needs[batch[-1]]
+        rows = sum(bins[batch.start : batch.stop])
+        total += product.traffic(width, slots, rows) + SHIFT_BYTES * width * rows
+    return total
 
 
 def _weighted(

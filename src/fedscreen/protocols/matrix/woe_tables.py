@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import final
 
 import numpy as np
 
-from fedscreen.arrays import Floats, Ints
+from fedscreen.arrays import Array, Floats, Ints
 from fedscreen.mpc.bin_sums import BinSummer
-from fedscreen.mpc.private import Private
+from fedscreen.mpc.blocks import Matrix
+from fedscreen.mpc.private import Private, owned
 from fedscreen.privacy import promise
+from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.stats.divergence import Histogram
 
 
@@ -63,3 +66,32 @@ class WoeFeatures:
     def sizes(self) -> list[int]:
         """The bins of each."""
         return self.end.sizes
+
+
+@final
+@dataclass(frozen=True, kw_only=True)
+class OwnColumns:
+    """What the initiator brings to the matrix. Each set of rows is within the one before."""
+
+    tables: Mapping[int, WoeTable]  # of the chosen features only
+    matched: RowOrder  # all that this or a later step can want
+    rows: RowOrder
+    multiplied: RowOrder  # over which the participant's columns are multiplied by each other
+    columns: Matrix  # over `rows`. Off `multiplied` only the gain's last one is not zero.
+
+
+@dataclass(frozen=True)
+class WoeValues:
+    """Shares of some features' WOE in words, for scores. Only some positions hold a wanted row."""
+
+    shares: Matrix
+    word_bytes: int  # that are enough on the link
+    units: Private[Mapping[int, tuple[int, float]]]  # a feature's column, and the WOE of 1 in it
+    places: Private[Ints]  # the position of each wanted row
+    is_joined: bool  # so that the participant does not know which of its rows is at a position
+
+    def spread(self, values: Array, blank: float) -> Array:
+        """For the initiator: from a value for each wanted row to one for each position."""
+        spread = np.full(self.shares.shape[1], blank, values.dtype)
+        spread[owned(self.places)] = values
+        return spread

@@ -12,7 +12,7 @@ order. To a builder, the participant's features go by their index in the offer.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, final
 
 from fedscreen.arrays import Bools
 from fedscreen.config.settings import Role
@@ -37,6 +37,7 @@ class TheirColumns:
     local_vifs: Mapping[int, float] = field(default_factory=dict)  # if the participant told them
 
 
+@final
 @dataclass(frozen=True)
 class Filling:
     """What the initiator puts into the slots."""

@@ -1,8 +1,8 @@
 """The builder of the sealed matrix on WOE, where each feature is one column.
 
 The participant has each row's bin, and the initiator each bin's WOE, so the columns are looked up
-on shares (`woe_matrix`). The guards follow from the noisy counts, which the initiator already has,
-so nothing more opens here than each column's variance under a blind (`pivots`).
+on shares (`woe_builders`). The guards follow from the noisy counts, which the initiator has, so
+nothing more opens here than each column's variance under a blind (`pivots`).
 """
 
 from collections.abc import Sequence
@@ -10,17 +10,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedscreen.mpc import blocks
+from fedscreen.mpc import blocks, exact_product
+from fedscreen.mpc.oblivious import TRANSFERS
 from fedscreen.mpc.private import Private, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.privacy import digits as ladder
 from fedscreen.privacy import guards
 from fedscreen.protocols.match.row_order import RowOrder
-from fedscreen.protocols.matrix import woe_matrix
 from fedscreen.protocols.matrix.layout import OWN_BLOCK, Columns, Layout
-from fedscreen.protocols.matrix.woe_matrix import Precision
-from fedscreen.protocols.matrix.woe_tables import WoeFeatures
+from fedscreen.protocols.matrix.woe_builders import WoeBuilder
+from fedscreen.protocols.matrix.woe_tables import OwnColumns, WoeFeatures
 from fedscreen.protocols.vif import lone_rows, pivots
 from fedscreen.protocols.vif.builder import Filling, TheirColumns
 from fedscreen.protocols.vif.entry import Demand, Vetted
@@ -32,9 +32,15 @@ class OnWoe:
     participant_lacks_columns = True
 
     def __init__(
-        self, session: Session, row_order: RowOrder, offered: WoeFeatures, demand: Private[Demand]
+        self,
+        session: Session,
+        builder: WoeBuilder,
+        row_order: RowOrder,
+        offered: WoeFeatures,
+        demand: Private[Demand],
     ) -> None:
         self._session = session
+        self._builder = builder
         self._row_order = row_order
         self._offered = offered
         self.positions = row_order.positions
@@ -62,7 +68,7 @@ class OnWoe:
             digits={f: ladder.allowed(supports[f], self._row_order.count) for f in chosen},
             leverage_bits=lone_rows.leverage_bits(max(leverage, 1 / guards.SUPPORT)),
             edges={f: ladder.edges(supports[f], trusted_vif=1) for f in chosen},
-            error=woe_matrix.VIF_ERROR,
+            error=self._builder.error(tables.values()),
         )
 
     def share(
@@ -74,21 +80,23 @@ class OnWoe:
         """
         session = self._session
         rows = self._row_order
-        own = tables = None
+        own = None
         if filling:
-            constant = blocks.combined(rows.mask_column(), np.array([[rows.count**-0.5]]))
-            own = blocks.stacked([rows.zero_padded(ours.matrix, filling.sources), constant])
-            tables = {f: owned(self._offered.tables)[f] for f in filling.chosen}
+            constant = np.broadcast_to(rows.count**-0.5, (1, rows.count))
+            own = OwnColumns(
+                tables={f: owned(self._offered.tables)[f] for f in filling.chosen},
+                matched=rows,
+                rows=rows,
+                multiplied=rows,
+                columns=blocks.stacked([blocks.picked(ours.matrix, filling.sources), constant]),
+            )
         with_constant = {OWN_BLOCK: offered.width("initiator") + 1}
-        shares = woe_matrix.share(
+        shares = self._builder.share(
             session,
-            rows,
-            end=self._offered.end,
-            tables=tables,
-            own=own,
+            self._offered.end,
+            own,
             offered=replace(offered, initiator=with_constant),
             layout=replace(slotted, initiator=with_constant),
-            precision=Precision.for_vif(rows.positions),
         )
         arithmetic = session.once(Arithmetic)
         means = shares.cross[:, -1:]
@@ -97,7 +105,11 @@ class OnWoe:
         return pivots.to_unit_length(session, shares.cross[:, :-1], corner, wanted)
 
 
-def traffic(offered: Layout, slotted: Layout, positions: int, bins: int) -> int:
-    """The bytes of `share`, where a feature has about so many bins."""
-    looking_up = woe_matrix.traffic(offered, slotted, Precision.for_vif(positions), bins)
-    return looking_up + woe_matrix.scaling_traffic(slotted)
+def traffic(builder: WoeBuilder, offered: Layout, slotted: Layout, bins: Sequence[int]) -> int:
+    """The bytes of `share`, for features with about so many bins."""
+    split = slotted.width("initiator")
+    slots = slotted.width("participant")
+    # Two factors meet each row, and then each row of the corner. Committing to them is the rest.
+    multiplied = 2 * (split + slots) + 2 * slots + 100
+    scaling = exact_product.traffic(slots, slots, 1) + slots * TRANSFERS * multiplied
+    return builder.traffic(offered, slotted, bins) + scaling

@@ -1,0 +1,105 @@
+"""From the shares of a join, those of the fields and rows that the initiator chooses in private.
+
+Both are moved to the top by the layers of `compaction`, here on XOR shares: first the fields, and
+then the rows. The participant sees only the room that they get. Neither party learns anything.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedscreen.arrays import Bools, Bytes, Ints, Words
+from fedscreen.crypto.ring import tiles
+from fedscreen.mpc import bit_fields, compaction
+from fedscreen.mpc.flags import MOVED_ROWS, PIECE_WORDS
+from fedscreen.mpc.join import Joined, JoinSizes
+from fedscreen.mpc.private import Private, derived, owned
+from fedscreen.mpc.session import Session
+from fedscreen.mpc.shares import Arithmetic
+from fedscreen.store.scratch import fetch
+
+_IN_WHOLE_WORDS = 64  # so many fields of any width; the buckets are a multiple of it
+
+
+@dataclass(frozen=True)
+class Among:
+    """Some fields, of which the chosen go into so many slots, in order. Others fill the rest."""
+
+    fields: Sequence[int]
+    slots: int
+    is_chosen: Private[Bools]
+
+
+@dataclass(frozen=True)
+class Narrowed:
+    """One section."""
+
+    shares: Bytes  # slots × room
+    places: Private[Ints]  # in the room, of each of its chosen rows. The others hold anything.
+
+
+def narrow(
+    session: Session,
+    joined: Joined,
+    fields: Sequence[Among],
+    positions: Private[Ints],
+    most_rows: int,
+) -> Iterator[Narrowed]:
+    """Each section in turn. The positions are some of those that were joined, in order."""
+    arithmetic = session.once(Arithmetic)
+    sizes = joined.sizes
+    width = max(joined.widths)
+    spans = derived(positions, lambda positions: sizes.spans(positions, most_rows))
+    for number, file in enumerate(joined.files):
+        is_chosen = places = None
+        if positions is not None:
+            among_joined = owned(joined.positions).searchsorted(positions[owned(spans)[number]])
+            buckets = owned(joined.buckets)[among_joined]
+            is_chosen = np.bincount(buckets, minlength=sizes.buckets) > 0
+            places = is_chosen.cumsum()[buckets] - 1
+        offered = bit_fields.unpack(fetch(file, "<u8").reshape(sizes.buckets, -1), joined.widths)
+        slots = np.vstack([_in_slots(arithmetic, offered, among, width) for among in fields])
+        widths = [width] * len(slots)
+        rows = _moved_to_top(arithmetic, bit_fields.pack(slots, widths), is_chosen)
+        yield Narrowed(bit_fields.unpack(rows[: sizes.room(most_rows)], widths), places)
+
+
+def traffic(sizes: JoinSizes, fields: int, slots: int, width: int) -> int:
+    """The bytes of `narrow`, for fields of so many bits."""
+    of_fields = compaction.traffic(fields, sizes.buckets * width // 64) if slots < fields else 0
+    of_rows = compaction.traffic(sizes.buckets, bit_fields.word_count([width] * slots))
+    return len(sizes.sections) * (of_fields + of_rows)
+
+
+def _in_slots(arithmetic: Arithmetic, offered: Bytes, among: Among, width: int) -> Bytes:
+    """Slots × buckets."""
+    fields = offered[among.fields]
+    if not 0 < among.slots < len(fields):
+        return fields[: among.slots]
+    widths = [width] * _IN_WHOLE_WORDS
+    packed = bit_fields.pack(fields.reshape(len(fields), len(widths), -1).swapaxes(0, 1), widths)
+    moved = _moved_to_top(arithmetic, packed.reshape(len(fields), -1), among.is_chosen)
+    slots = bit_fields.unpack(moved[: among.slots].reshape(among.slots, -1, width), widths)
+    return slots.swapaxes(0, 1).reshape(among.slots, -1)
+
+
+def _moved_to_top(arithmetic: Arithmetic, table: Words, chosen: Private[Bools]) -> Words:
+    """In place. Each layer adds shares of flag × (a row ⊕ the one below), as in `crypto.pads`."""
+    channel = arithmetic.session.channel
+    extension = arithmetic.transfers("initiator")
+    for shift, flags in compaction.layers(len(table), chosen):
+        differences = table[shift:] ^ table[:-shift]
+        keys = extension.transfer(flags, len(differences))
+        pads = extension.pads(table.shape[1])
+        for part in tiles(len(differences), max(PIECE_WORDS // pads.length, 1)):
+            ours = differences[part]
+            if flags is None:
+                for_zero, for_one = pads.both(keys[part], part.start)
+                channel.send_array(MOVED_ROWS, for_zero ^ for_one ^ ours)
+                table[part] ^= for_zero
+            else:
+                ours ^= channel.receive_array(MOVED_ROWS, ours.shape, np.uint64)
+                ours *= flags[part, None]
+                table[part] ^= pads.chosen(keys[part], part.start) ^ ours
+    return table
