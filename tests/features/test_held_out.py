@@ -16,7 +16,7 @@ from fedscreen.privacy.noise import Noise
 from fedscreen.protocols.gain import ranking
 from fedscreen.protocols.gain.ranking import BANDS, Ranked, RankingSizes
 from fedscreen.protocols.match.row_order import RowOrder
-from fedscreen.protocols.matrix.woe_tables import WoeTable
+from fedscreen.protocols.matrix.woe_tables import WoeTable, WoeValues
 from fedscreen.store import pool
 from fedscreen.store.scratch import store
 
@@ -80,7 +80,9 @@ def test_ranking_on_shares_gives_the_auc_and_delongs_interval():
         held, model = held_out(session.workers, rows)
         added = model.coefficients[0] * TABLE.woes[rows.bins[rows.is_matched]]
         bands = np.rint(model.own_scores + added).astype(np.uint8)
-        ours = held.rows_to_rank(model, (bands - their_parts[rows.is_matched]) % BANDS, sizes)
+        parts = (bands - their_parts[rows.is_matched]) % BANDS
+        values = WoeValues(np.empty((0, 4000)), 8, {}, np.flatnonzero(rows.is_matched), False)
+        ours = held.rows_to_rank(model, parts, values, sizes)
         return held.result(model, ours, sizes, ranking.measure(session, sizes, ours, None, None))
 
     def participant(session):

@@ -38,7 +38,13 @@ def zero_padded(folder):
     is_filled = (CODES > 0) & (np.arange(ROWS) // N % 2 == 0)
     order = RowOrder.of(folder, [np.where(is_filled, np.arange(ROWS), -1)])
     expected = VALUES[[3, 0, 0]] * is_filled * [[1], [0], [1]]
-    return order.zero_padded(VALUES[:, is_filled], [3, -1, 0]), expected
+    return order.zero_padded(blocks.picked(VALUES[:, is_filled], [3, -1, 0])), expected
+
+
+def end_to_end(folder):
+    parts = np.split(VALUES[:, : ROWS // 3 * 3], 3, axis=1)
+    files = [store(folder, part) for part in parts]
+    return blocks.end_to_end(files, parts[0].shape, "<f8"), np.hstack(parts)
 
 
 def stacked(_):
@@ -55,7 +61,8 @@ def powers(_):
 
 
 @pytest.mark.parametrize(
-    "make", [in_files, stored_columns, indicators, zero_padded, stacked, combined, powers]
+    "make",
+    [in_files, stored_columns, indicators, zero_padded, end_to_end, stacked, combined, powers],
 )
 def test_any_run_of_columns_can_be_read_over_any_run_of_rows(make, tmp_path):
     reader, expected = make(tmp_path)
