@@ -98,6 +98,15 @@ def load(
     return dataset
 
 
+def column_and_value(entry: str, names: Sequence[str]) -> tuple[str, str]:
+    """Of COLUMN=VALUE, where either may hold a `=`. A leading one keeps a bare word whole."""
+    name, _, value = entry.rpartition("=")
+    if find_column(names, name) is not None:
+        return name, value
+    split = _FOR_ONE_COLUMN.fullmatch(entry)
+    return (split[1] or "", split[2]) if split else ("", entry)
+
+
 def _one_version(
     data: Data, frame: Any, scratch: Path, faults: Faults
 ) -> tuple[Source, str, list[Note], staging.Version]:
@@ -173,8 +182,8 @@ class _Loader:
 
     def _declare_words_and_codes(self) -> None:
         """Give the source the entries of `--missing` and `--special`, and check their columns."""
-        missing = list(map(self._column_and_value, self.data.missing))
-        special = list(map(self._column_and_value, map(str, self.data.special)))
+        missing = [column_and_value(entry, self.source.names) for entry in self.data.missing]
+        special = [column_and_value(str(entry), self.source.names) for entry in self.data.special]
         named: dict[str, Sequence[str]] = {
             "--missing": [name for name, _ in missing],
             "--special": [name for name, _ in special],
@@ -190,14 +199,6 @@ class _Loader:
             return tuple((find_column(self.source.names, name), value) for name, value in usable)
 
         self.source = replace(self.source, missing=by_index(missing), special=by_index(special))
-
-    def _column_and_value(self, entry: str) -> tuple[str, str]:
-        """Of COLUMN=VALUE, where either may hold a `=`. A leading one keeps a bare word whole."""
-        name, _, value = entry.rpartition("=")
-        if self._has(name):
-            return name, value
-        split = _FOR_ONE_COLUMN.fullmatch(entry)
-        return (split[1] or "", split[2]) if split else ("", entry)
 
     def _candidates(self, reserved: set[int]) -> list[int]:
         """The columns that may be features, in order."""

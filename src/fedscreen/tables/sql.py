@@ -17,7 +17,7 @@ from fedscreen.stats.bins import as_number
 from fedscreen.store.scratch import DISK_FULL
 
 MISSING = ("", "NA", "N/A", "NULL", "#N/A", "\\N", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
-_SPACES = " \t\r\n\u00a0\u3000"
+SPACES = " \t\r\n\u00a0\u3000"
 _ROW_GROUP_CELLS = 4_000_000  # which bounds the memory that writing a wide table takes
 _IN_USE: ContextVar[duckdb.DuckDBPyConnection | None] = ContextVar("connection", default=None)
 
@@ -51,7 +51,7 @@ def trimmed(expression: str, is_blank: Callable[[str], str], also: str = "") -> 
     # ="007" is how exports keep a spreadsheet from making a number of a cell.
     bare = rf"""regexp_replace({text}, '^="(.*)"$', '\1')"""
     bare = f"translate({bare}, '０１２３４５６７８９．', '0123456789.')"
-    bare = f"trim({bare}, {literal(_SPACES + also)})"
+    bare = f"trim({bare}, {literal(SPACES + also)})"
     return f"""(CASE WHEN {is_bare} THEN CASE WHEN NOT ({is_blank(text)}) THEN {text} END
         WHEN NOT ({is_blank(bare)}) THEN {bare} END)"""
 
