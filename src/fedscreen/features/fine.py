@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscreen.arrays import Floats, Ints
+from fedscreen.arrays import Bools, Floats, Ints
 from fedscreen.config.settings import Job
 from fedscreen.errors import ProtocolError
 from fedscreen.features.sample import Sample
@@ -17,7 +17,7 @@ from fedscreen.privacy import promise
 from fedscreen.privacy.guards import SMALL_CELL
 from fedscreen.protocols.bin_counts import BinShape
 from fedscreen.protocols.matrix.woe_tables import WoeTable
-from fedscreen.results.features import Feature
+from fedscreen.results.features import Feature, Stray
 from fedscreen.stats import bins, fine_bins, fitting
 from fedscreen.stats.fine_counts import FineCounts, merged, merging_of
 from fedscreen.stats.fitting import OfferedRows
@@ -96,8 +96,20 @@ def of(
         is_coarse=bool(wide.max() > bins.COARSE_SHARE * values.sum() or is_lost),
         variances=np.outer([1, periods_each], variances).round(1),
         held=totals[1] if len(totals) > 1 else None,
+        strays=_strays(shape, spans, fine_bin_of, np.asarray(table.any(axis=0) & (not deviation))),
     )
     return Counted(counts, fine_bin_of, bool(is_constant))
+
+
+def _strays(
+    shape: BinShape, spans: list[range], fine_bin_of: Ints, has_rows: Bools
+) -> list[tuple[int, Stray]]:
+    """What `export` needs to put every row where it was counted, and to know every code."""
+    return [
+        (taker, Stray(shape.kinds[i], shape.extents[i], bool(has_rows[i])))
+        for i, taker in enumerate(fine_bin_of.tolist())
+        if i not in spans[taker] and (has_rows[i] or shape.kinds[i] == "special")
+    ]
 
 
 def _surely_rows(deviation: float, counts: int) -> float:

@@ -106,6 +106,14 @@ class Noisy(Struct):
     variances: tuple[float, float]  # of the noise on each of the former, and of the latter
 
 
+class Stray(Struct):
+    """One of its owner's bins that was too small to stand, and is counted in another."""
+
+    kind: BinKind
+    definition: Extent | None
+    has_rows: bool  # false for a code that had none, or whose count is only noise
+
+
 class FineBin(Struct):
     label: str
     kind: BinKind
@@ -113,6 +121,7 @@ class FineBin(Struct):
     counts: list[list[int]]  # for each period and then the undated: good, bad and any unlabelled
     totals: list[int] | None = None  # the goods and bads behind IV, or with no label all rows
     noisy: Noisy | None = None
+    strays: list[Stray] = []
 
     @property
     def counted_once(self) -> list[int]:

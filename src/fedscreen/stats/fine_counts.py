@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscreen.arrays import Array, Bools, Floats, Ints
-from fedscreen.results.features import BinKind, BinRule, Extent, Feature, FineBin, Noisy
+from fedscreen.results.features import BinKind, BinRule, Extent, Feature, FineBin, Noisy, Stray
 from fedscreen.stats import bins
 from fedscreen.stats.divergence import Histogram
 
@@ -25,6 +25,7 @@ class FineCounts:
     is_coarse: bool
     variances: Floats  # of the noise on one count: in the totals, and in a period
     held: Ints | None = None  # the held-out goods and bads
+    strays: Sequence[tuple[int, Stray]] = ()  # each with the fine bin that took it
 
     @property
     def has_label(self) -> bool:
@@ -56,6 +57,7 @@ class FineCounts:
         stored = []
         for i, label in enumerate(bins.labels(self.kinds, self.extents)):
             fine_bin = FineBin(label, self.kinds[i], self.extents[i], counts[..., i].tolist())
+            fine_bin.strays = [stray for taker, stray in self.strays if taker == i]
             totals = self.totals[:, i]
             fine_bin.totals = totals.clip(0).tolist()
             if self.variances[0, i]:
