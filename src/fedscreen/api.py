@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from fedscreen.config import loading, urls
 from fedscreen.config.keywords import with_settings
-from fedscreen.config.settings import Language, Party
+from fedscreen.config.settings import Language, Party, Role
 from fedscreen.errors import InputError, explaining
 from fedscreen.link import certificates
 from fedscreen.observer import Observer
@@ -18,6 +18,7 @@ from fedscreen.report import files
 from fedscreen.report.compare import side_by_side
 from fedscreen.report.result import Result
 from fedscreen.results.audit import AuditLog
+from fedscreen.results.chosen import screening
 from fedscreen.results.records import Answered, Comparison, Finished, JobName, Overview
 
 if TYPE_CHECKING:
@@ -100,11 +101,15 @@ def baseline(
     data: Any,
     *,
     out: PathLike | None = None,
+    party: Role | None = None,
     config: PathLike | None = None,
     observer: Observer | None = None,
     **options: Any,
 ) -> "ReferenceSample":
-    """Freeze the bins and counts of a sample, or of a result, for `stability` to take as data."""
+    """Freeze the bins and counts of a sample, or of a result, for `stability` to take as data.
+
+    Of a result, `party="participant"` takes only the vendor's chosen features.
+    """
     from fedscreen.features import reference
     from fedscreen.jobs import baseline
     from fedscreen.party import monitoring
@@ -130,7 +135,9 @@ def baseline(
                 f"A result has its own bins and rows, so --{unused[0]} cannot apply. Merge its "
                 f"bins with `select` first, or freeze the data."
             )
-        frozen = baseline.of_result(record, ours.data, observer)
+        frozen = baseline.of_result(record, party, ours.data, observer)
+    elif party:
+        raise InputError("--party picks among the features of a result, and this is a sample.")
     else:
         frozen = monitoring.freeze(ours, frame, observer, Needs(keys=False))
     if out is not None:
@@ -145,6 +152,39 @@ def select(result: PathLike | Result, *, out: PathLike | None = None, **options:
     if out is not None:
         selected.save(out)
     return selected
+
+
+@explaining()
+def export(
+    result: PathLike | Result,
+    *,
+    format: Literal["sql", "json"],
+    out: PathLike | None = None,
+    party: Role | None = None,
+    missing: str | Sequence[str] = (),
+    observer: Observer | None = None,
+) -> str:
+    """The bins and WOE of the chosen features, as a query or as JSON. With `out`, written there.
+
+    `party` and `missing` are as in `Result.transform`.
+    """
+    from fedscreen.jobs.export import as_json, as_sql, rules
+    from fedscreen.store import durable
+
+    if format not in ("sql", "json"):
+        raise InputError(f"--format takes sql or json, not {format!r}.")
+    if out is not None and _holds_a_result(Path(out)):
+        raise InputError(f"{out} is a result, which would be lost. Choose another --out.")
+    record = screening(_result(result).record)
+    found = rules.of(record, party, loading.load(None, {"missing": missing}).data.missing)
+    key = record.settings.get("data", {}).get("id", ())
+    text = as_sql.render(found, key) if format == "sql" else as_json.render(found)
+    if found.undefined:
+        observer = _printing_observer() if observer is None else observer
+        observer.note(found.absence(found.undefined))
+    if out is not None:
+        durable.write(Path(out), text.encode())
+    return text
 
 
 @explaining()
@@ -271,6 +311,12 @@ def _path_or_frame(data: Any) -> tuple[str | None, Any]:
 
 def _is_json(path: PathLike) -> bool:
     return os.fspath(path).lower().endswith(".json") and not urls.is_url(os.fspath(path))
+
+
+def _holds_a_result(path: Path) -> bool:
+    with suppress(InputError):
+        return path.is_file() and bool(Result.load(path))
+    return False
 
 
 def _result(given: PathLike | Result) -> Result:

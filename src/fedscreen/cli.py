@@ -6,18 +6,21 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from fedscreen import api
 from fedscreen.config import loading
 from fedscreen.config.declaration import Setting
+from fedscreen.config.settings import Role
 from fedscreen.errors import InputError, Terminated, explain
+from fedscreen.observer import Observer
 from fedscreen.report import audit as audit_report
 from fedscreen.report import terminal
 from fedscreen.report.jobs import report_of
 from fedscreen.report.result import Result
+from fedscreen.report.words import printable
 from fedscreen.results.records import Stability
 
 
@@ -79,6 +82,12 @@ _OUT = click.Option(
     ["--out"], required=True, metavar="DIR", help="For result.json and the reports."
 )
 _PARTY = click.Argument(["config"], metavar="PARTY.toml")
+_RESULT = click.Argument(["result"], metavar="RESULT.json")
+_SIDE = click.Option(
+    ["--party"],
+    type=click.Choice(get_args(Role)),
+    help="Of a result, only your own features (initiator) or only the vendor's (participant).",
+)
 _OF_A_JOB = (
     click.Argument(["data"]),
     _partner("--config", "PARTY.toml", "This party's settings, for a real partner."),
@@ -140,15 +149,48 @@ def compare(**options: Any) -> None:
     _show(api.compare(**options), options["out"])
 
 
-@_command(click.Argument(["result"], metavar="RESULT.json"), _OUT)
+@_command(_RESULT, _OUT)
 def select(**options: Any) -> None:
     """Other limits or bins for a saved result, with no partner. The defaults are the result's."""
     _show(api.select(**options), options["out"])
 
 
+class _Aside(Observer):
+    """Keeps notes out of what is piped."""
+
+    def note(self, text: str) -> None:
+        click.echo(printable(text), err=True)
+
+
+@_command(
+    _RESULT,
+    click.Option(["--format"], type=click.Choice(["sql", "json"]), required=True),
+    click.Option(["--out"], metavar="FILE", help="Default: standard output."),
+    _SIDE,
+    click.Option(
+        ["--missing"],
+        multiple=True,
+        callback=lambda _, __, given: _split(given),
+        metavar="COL=WORD,WORD",
+        help="Words for a missing value beside the job's, such as the vendor's.",
+    ),
+)
+def export(out: str | None, **options: Any) -> None:
+    """The bins and WOE of the chosen features, as a query or as JSON."""
+    text = api.export(out=out, observer=_Aside(), **options)
+    if out:
+        terminal.say(f"Wrote {out}")
+    elif sys.stdout.isatty():
+        terminal.say(text)
+        _Aside().note("Control characters are spelt out here, so use --out for a copy to run.")
+    else:
+        click.echo(text.encode(), nl=False)
+
+
 @_command(
     click.Argument(["data"]),
     click.Option(["--out"], required=True, metavar="FILE.json", help="For stability, as DATA."),
+    _SIDE,
 )
 def baseline(out: str, **options: Any) -> None:
     """Freeze the bins and shares of a development sample, or of a saved result."""

@@ -1,15 +1,18 @@
 """The `baseline` command: a reference sample for `stability`, from data or from a result."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
-from fedscreen.config.settings import Data
+from fedscreen.config.settings import Data, Role
 from fedscreen.errors import InputError
 from fedscreen.features import histograms, reference
 from fedscreen.features.own_side import OwnSide
 from fedscreen.features.reference import ReferenceFeature, ReferenceSample
+from fedscreen.jobs.export import rules
 from fedscreen.observer import Observer
 from fedscreen.privacy import guards
-from fedscreen.results.features import LeftOut
+from fedscreen.results.drift import Drift
+from fedscreen.results.features import Feature, LeftOut
 from fedscreen.results.records import Screening, Stability
 from fedscreen.stats import saved_bins
 from fedscreen.tables.dates import Periods
@@ -62,13 +65,15 @@ def of_sample(side: OwnSide, periods: Periods | None) -> ReferenceSample:
     )
 
 
-def of_result(record: Screening | Stability, data: Data, observer: Observer) -> ReferenceSample:
-    """Of a screening, the rows that it counted, and by default the features that it kept."""
+def of_result(
+    record: Screening | Stability, party: Role | None, data: Data, observer: Observer
+) -> ReferenceSample:
+    """Of a screening, the rows that it counted, and by default the features that it chose."""
     is_panel = isinstance(record, Screening) and _is_panel(record)
     features: dict[str, ReferenceFeature] = {}
     undefined = []
-    for feature in record.features:
-        if feature.name in features or not (data.columns or getattr(feature, "kept", True)):
+    for feature in _candidates(record, party, data):
+        if feature.name in features:
             continue
         if found := saved_bins.of(feature, by_period=is_panel):
             bins, counts = found
@@ -79,7 +84,7 @@ def of_result(record: Screening | Stability, data: Data, observer: Observer) -> 
             undefined.append(feature.name)
     why = saved_bins.lack(record)
     if not features or record.input is None:
-        raise InputError(f"This result defines no feature's bins. {why}")
+        raise InputError(f"This result has no bin definitions for {', '.join(undefined)}. {why}")
     if undefined:
         observer.note(f"Left out, for want of bin definitions: {', '.join(undefined)}. {why}")
     chosen = reference.narrowed(list(features.values()), data)
@@ -90,6 +95,20 @@ def of_result(record: Screening | Stability, data: Data, observer: Observer) -> 
         rows=sum(chosen[0].counts),
         features=chosen,
     )
+
+
+def _candidates(
+    record: Screening | Stability, party: Role | None, data: Data
+) -> Sequence[Feature | Drift]:
+    if isinstance(record, Screening):
+        return (
+            rules.of_party(record.features, party)
+            if data.columns
+            else rules.chosen_of(record, party)
+        )
+    if party:
+        raise InputError("--party picks among the features of `screen` or `evaluate`.")
+    return record.features
 
 
 def _is_panel(record: Screening) -> bool:

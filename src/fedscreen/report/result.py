@@ -2,20 +2,24 @@
 
 import html
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 
+from fedscreen.config import loading
 from fedscreen.config.keywords import with_settings
 from fedscreen.config.settings import Language, Role
-from fedscreen.errors import InputError
+from fedscreen.errors import explaining
+from fedscreen.observer import Observer
 from fedscreen.report import files
 from fedscreen.report.jobs import report_of, sentences
 from fedscreen.report.table import Table
 from fedscreen.results import chosen, stored
-from fedscreen.results.records import FORMAT, Comparison, Finished, Screening, Stability
+from fedscreen.results.chosen import screening
+from fedscreen.results.records import FORMAT, Comparison, Finished, Stability
 from fedscreen.results.upgrade import upgrade
 
 
@@ -39,27 +43,44 @@ class Result:
         if isinstance(self.record, Stability):
             stable = (drift for drift in self.record.features if drift.band == "stable")
             return [d.name for d in stable if self.record.latest_band(d) not in ("shifted", None)]
-        return chosen.names(self._screening)
+        return chosen.names(screening(self.record))
 
     @property
     def selected_by_party(self) -> dict[Role, list[str]]:
         """The chosen features, under their owners' names for them. The participant's are to buy."""
-        features = chosen.features(self._screening)
+        features = chosen.features(screening(self.record))
         return {role: [f.name for f in features if f.party == role] for role in get_args(Role)}
+
+    @explaining()
+    def transform(
+        self,
+        table: Any,
+        *,
+        party: Role | None = None,
+        missing: str | Sequence[str] = (),
+        decimal: Literal["point", "comma"] | None = None,
+        observer: Observer | None = None,
+    ) -> Any:
+        """The WOE of each chosen feature that a pandas, polars or Arrow table has, as such a table.
+
+        With `party`, only that side's, under its own names. `missing` and `decimal` are as in a
+        job, whose own still apply.
+        """
+        from fedscreen.jobs.export import as_table, rules
+        from fedscreen.report.terminal import Notes
+
+        reading = loading.load(None, {"missing": missing, "decimal": decimal}).data
+        found = rules.of(screening(self.record), party, reading.missing)
+        return as_table.transform(
+            found, table, reading.decimal, Notes() if observer is None else observer
+        )
 
     @with_settings()
     def select(self, **options: Any) -> "Result":
         """A new result under other limits or bins, with no partner. The defaults are this one's."""
         from fedscreen.jobs.select import select
 
-        return Result(select(self._screening, options))
-
-    @property
-    def _screening(self) -> Screening:
-        if not isinstance(self.record, Screening):
-            job = self.record.__struct_config__.tag
-            raise InputError(f"This needs the result of a screening, not of `{job}`.")
-        return self.record
+        return Result(select(screening(self.record), options))
 
     @cached_property
     def tables(self) -> dict[str, Table]:

@@ -1,8 +1,16 @@
 """The one list of the features that a result chose, for its report and for all that follows it."""
 
+from fedscreen.errors import InputError
 from fedscreen.results.features import Feature, qualified_names
 from fedscreen.results.gain import Model, headline_size
-from fedscreen.results.records import Evaluation, Screening
+from fedscreen.results.records import Evaluation, Finished, Screening
+
+
+def screening(record: Finished) -> Screening:
+    if not isinstance(record, Screening):
+        job = record.__struct_config__.tag
+        raise InputError(f"This needs a result of `screen` or `evaluate`, not of `{job}`.")
+    return record
 
 
 def leading(record: Evaluation) -> Model | None:

@@ -1,58 +1,101 @@
-"""A result's bins, as a definition that can bin other rows, and the result's rows in those."""
+"""A result's bins, as a definition that can bin other rows.
+
+A definition keeps the blanks, each code and "other" apart, even where the report merged them.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from fedscreen.arrays import Ints
 from fedscreen.results.drift import Drift
-from fedscreen.results.features import BinKind, Extent, Feature
+from fedscreen.results.features import BinKind, Extent, Feature, Kind
 from fedscreen.results.records import Run
 from fedscreen.stats.bins import Bins, Values
 
-Part = tuple[BinKind, Extent | None, int]  # a fine bin and its rows
+
+class _Part(NamedTuple):
+    """A fine bin."""
+
+    kind: BinKind
+    extent: Extent | None
+    reported: int | None  # the report's bin that holds it
+    rows: int = 0
 
 
 def of(feature: Feature | Drift, by_period: bool = False) -> tuple[Bins, Ints] | None:
-    """None if the result does not say what the bins hold. Blanks and codes stand alone again.
+    """With the result's rows in each bin. None if it does not say what the bins hold.
 
     The rows are people, or `by_period` each person once in each period.
     """
-    merged = _parts_by_bin(feature, by_period)
-    parts = [part for some in merged for part in some]
-    if not parts or any(kind in ("value", "special") and not extent for kind, extent, _ in parts):
+    parts = _parts(feature, by_period)
+    if (definition := _definition(feature.kind, parts)) is None:
         return None
-    codes = tuple(extent.ends[1] for kind, extent, _ in parts if kind == "special" and extent)
-    values = [
-        run for some in merged if (run := [e for kind, e, _ in some if kind == "value" and e])
-    ]
-    if feature.kind == "text":
-        bin_of = {level: i for i, run in enumerate(values) for e in run for level in e.named_levels}
-        groups = tuple(bin_of.values()) if len(bin_of) > len(values) else ()
-        definition = Bins("levels", levels=tuple(bin_of), special=codes, groups=groups)
-    elif any(kind == "other" for kind, _, _ in parts):
-        definition = Bins("values", tuple(_highest(run[0]) for run in values), special=codes)
-    else:
-        definition = Bins("cuts", tuple(_highest(run[-1]) for run in values[:-1]), special=codes)
     counts = np.zeros(definition.size, np.int64)
-    for kind, extent, rows in parts:
-        counts[_bin_of(definition, kind, extent)] += rows
+    for part in parts:
+        counts[_bin_of(definition, part)] += part.rows
     return definition, counts
+
+
+def as_reported(feature: Feature) -> tuple[Bins, list[int | None]] | None:
+    """With the report's bin for each of the definition's, or None where it counted no such row."""
+    parts = _parts(feature, by_period=False)
+    if feature.fine_bins:
+        parts += [
+            _Part(stray.kind, stray.definition, reported if stray.has_rows else None)
+            for reported, whole in enumerate(feature.bins or ())
+            for i in whole.fine or ()
+            for stray in feature.fine_bins[i].strays
+        ]
+    if (definition := _definition(feature.kind, parts)) is None:
+        return None
+    holders = {_bin_of(definition, part): part.reported for part in parts}
+    return definition, [holders.get(i) for i in range(definition.size)]
 
 
 def lack(record: Run) -> str:
     """Why a result may not say what a feature's bins hold."""
     if record.version.startswith("0.1"):
         return "Release 0.1 stored only the labels of bins, so run the job again."
-    return "Bins need a label or periods, and the participant's need bin-edges."
+    if "bin-counts" not in record.disclosed:
+        return "A job has bins only with --label or --time."
+    if "bin-edges" in record.disclosed:
+        return "A feature has no bins if it is constant, or if too few rows matched."
+    return (
+        "The vendor did not disclose its cut points and levels. Ask it to add bin-edges to allow "
+        "under [policy], and run the job again."
+    )
 
 
-def _parts_by_bin(feature: Feature | Drift, by_period: bool) -> list[list[Part]]:
-    if isinstance(feature, Drift) or not feature.fine_bins:
-        return [[(b.kind, b.definition, b.rows)] for b in feature.bins or ()]
-    parts = [
-        (b.kind, b.definition, int(np.sum(b.counts[:-1] if by_period else b.counted_once)))
-        for b in feature.fine_bins
+def _parts(feature: Feature | Drift, by_period: bool) -> list[_Part]:
+    wholes = enumerate(feature.bins or ())
+    if isinstance(feature, Drift) or not (fine := feature.fine_bins):
+        return [_Part(whole.kind, whole.definition, i, whole.rows) for i, whole in wholes]
+    rows = [int(np.sum(each.counts[:-1] if by_period else each.counted_once)) for each in fine]
+    return [
+        _Part(fine[i].kind, fine[i].definition, reported, rows[i])
+        for reported, whole in wholes
+        for i in whole.fine or ()
     ]
-    return [[parts[i] for i in b.fine or ()] for b in feature.bins or ()]
+
+
+def _definition(kind: Kind, parts: Sequence[_Part]) -> Bins | None:
+    if not parts or any(part.kind in ("value", "special") and not part.extent for part in parts):
+        return None
+    codes = tuple(part.extent.ends[1] for part in parts if part.kind == "special" and part.extent)
+    values = [(p.extent, p.reported) for p in parts if p.kind == "value" and p.extent]
+    if kind == "text":
+        runs = list(dict.fromkeys(reported for _, reported in values))
+        bin_of = {level: runs.index(reported) for e, reported in values for level in e.named_levels}
+        groups = tuple(bin_of.values()) if len(bin_of) > len(runs) else ()
+        return Bins("levels", levels=tuple(bin_of), special=codes, groups=groups)
+    tops = sorted((_highest(extent), reported) for extent, reported in values)
+    if any(part.kind == "other" for part in parts):
+        return Bins("values", tuple(top for top, _ in tops), special=codes)
+    cuts = (top for (top, reported), (_, following) in pairwise(tops) if reported != following)
+    return Bins("cuts", tuple(cuts), special=codes)
 
 
 def _highest(extent: Extent) -> float:
@@ -60,10 +103,10 @@ def _highest(extent: Extent) -> float:
     return extent.ends[1] if extent.high is None else extent.high
 
 
-def _bin_of(definition: Bins, kind: BinKind, extent: Extent | None) -> int:
-    if extent is None:
-        return definition.size - 1 if kind == "missing" else definition.rest
-    if kind == "special":
+def _bin_of(definition: Bins, part: _Part) -> int:
+    if (extent := part.extent) is None:
+        return definition.size - 1 if part.kind == "missing" else definition.rest
+    if part.kind == "special":
         return definition.rest + 1 + definition.special.index(extent.value)
     if definition.rule == "levels":
         return int(definition.assign(Values(np.zeros(1), extent.named_levels))[0])
