@@ -326,7 +326,7 @@ def test_a_result_of_0_2_has_bins_to_take(form):
 def test_public_data(real_data, name, label, job):
     files = real_data / name / "bank.csv", real_data / name / "vendor.csv"
     result = Result(job(*files, label=label).result)
-    ours, theirs = (pd.read_csv(file, float_precision="round_trip") for file in files)
+    ours, theirs = map(pd.read_csv, files)
     rows = ours.merge(theirs)
     own_rows = ours if job is evaluate else rows
     for form in FORMS:
