@@ -4,7 +4,7 @@ from copy import deepcopy
 import msgspec
 import numpy as np
 import pytest
-from fitted import fit, judged, rules
+from fitted import cases, fit, judged, rules
 from parties import normal
 
 from fedscreen.results.features import ChanceTests, Entered, Feature
@@ -55,8 +55,8 @@ def test_selection_replaces_a_verdict_and_changes_nothing_that_it_is_given():
 @pytest.mark.parametrize(
     ("party", "iv", "error", "is_marked"),
     [
-        ("participant", 0.6, 0, True),
-        ("participant", 0.6, 0.06, False),
+        ("participant", 2.6, 0, True),
+        ("participant", 2.6, 0.06, False),
         ("initiator", 2.5, 0, False),
         ("initiator", 3.1, 0, True),
     ],
@@ -66,8 +66,25 @@ def test_a_possible_leak(party, iv, error, is_marked):
     assert ("possible-leak" in found.marks) == is_marked
 
 
+@pytest.mark.parametrize(
+    ("table", "is_marked"),
+    [
+        # Goods and bads by days past due, and then by months in arrears, the worst being hopeless.
+        ({0: (8500, 330), 30: (900, 220), 60: (250, 220), 90: (60, 230)}, False),
+        ({0: (7000, 1100), 1: (900, 450), 2: (300, 550), 5: (2, 100)}, False),
+        ({0: (2000, 500), 1: (980, 2100), 2: (20, 400)}, False),  # half the sample is bad
+        # Whether the loan went to a collector, as an eighth of the bads did and no good.
+        ({0: (9000, 875), 1: (0, 125)}, True),
+        ({0: (8100, 100), 1: (900, 900)}, True),  # the label, wrong one time in ten
+    ],
+)
+def test_arrears_are_no_leak_and_a_later_status_is(table, is_marked):
+    [found] = judged(fit(*cases(table)))
+    assert found.iv > 0.5 and ("possible-leak" in found.marks) == is_marked
+
+
 def test_marks_come_in_one_order():
-    feature = Feature("x", "participant", iv=1, marks=["vif-over", "exactly-collinear", "coarse"])
+    feature = Feature("x", "participant", iv=9, marks=["vif-over", "exactly-collinear", "coarse"])
     marks = ["keep", "coarse", "possible-leak", "exactly-collinear", "vif-over"]
     assert judged(feature, keep={0})[0].marks == marks
 
@@ -142,7 +159,18 @@ def test_after_forward_selection_only_the_models_features_stay():
     own = [Feature("weak", "initiator", iv=0)]
     theirs = [Feature("x", "participant", iv=iv) for iv in (0.01, 0.01, 0.1, 0.1)]
     entry = Entered(rank=1, chi2=30)
-    features = selection.after_forward(own, theirs, rules(keep={4}), {0: entry}, {2: "support"})
+    features = selection.after_forward(
+        own, theirs, rules(keep={4}), {0: entry}, {2: "support"}, [1]
+    )
     assert [f.reason for f in features] == [None, None, "iv", "support", "no-gain"]
     assert [f.entry for f in features] == [None, entry, None, None, None]
     assert [f.marks for f in features] == [[], [], [], [], ["keep"]]
+
+
+@pytest.mark.parametrize(("sizes", "kept"), [([1, 2], 1), ([2], 2), ([], 0)])
+def test_a_feature_that_entered_after_the_headlines_model_is_not_kept(sizes, kept):
+    theirs = [Feature(name, "participant", iv=0.1) for name in "ab"]
+    entries = {0: Entered(rank=1, chi2=300), 1: Entered(rank=2, chi2=20)}
+    features = selection.after_forward([], theirs, rules(), entries, {}, sizes)
+    assert [f.reason for f in features] == [None] * kept + ["little-gain"] * (2 - kept)
+    assert [f.entry for f in features] == list(entries.values())

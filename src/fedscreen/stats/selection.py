@@ -24,12 +24,18 @@ from fedscreen.results.features import (
     Unassessed,
     qualified_names,
 )
+from fedscreen.results.gain import headline_size
 from fedscreen.results.records import Correlations, Screening, VifDrop
 from fedscreen.stats import chance
 from fedscreen.stats.stepwise import Collinearity, Drop
 from fedscreen.stats.vif import MAX_VIF
 
-_LEAK_IV = {"participant": 0.5, "initiator": 3.0}  # a lender's own score often passes 2
+_LEAK_IV = {"participant": 2.5, "initiator": 3.0}  # arrears counts and scores can pass 2
+# A bin that only bads can reach. The worst arrears are as sure, but hold fewer of the bads.
+_SURE_BAD_RATE = 0.95
+_SURE_WOE = 4  # so that a sample with few goods does not pass for one
+_SHARE_OF_BADS = 0.08
+_LEAST_BADS = 50  # among fewer, chance and noise can leave no goods
 
 
 @dataclass(frozen=True)
@@ -75,11 +81,22 @@ def select(
         marks = set(feature.marks) - {"keep", "possible-leak"}
         if f in rules.keep:
             marks.add("keep")
-        if (feature.iv or 0) - 2 * (feature.iv_error or 0) > _LEAK_IV[feature.party]:
+        if _may_leak(feature):
             marks.add("possible-leak")
         feature.marks = sorted(marks, key=get_args(Mark).index)
         feature.chance_tests = UNSET
     return judged
+
+
+def _may_leak(feature: Feature) -> bool:
+    """Whether it tells the outcome too well, for everyone or for a good part of the bads."""
+    bins = feature.bins or []
+    enough = max(_SHARE_OF_BADS * sum(bin_.bads or 0 for bin_ in bins), _LEAST_BADS)
+    return (feature.iv or 0) - 2 * (feature.iv_error or 0) > _LEAK_IV[feature.party] or any(
+        (bin_.bad_rate or 0) >= _SURE_BAD_RATE and (bin_.woe or 0) >= _SURE_WOE
+        for bin_ in bins
+        if (bin_.bads or 0) >= enough
+    )
 
 
 def failed_alone(features: Sequence[Feature], rules: Rules) -> dict[int, Drop]:
@@ -124,17 +141,23 @@ def after_forward(
     rules: Rules,
     entries: Mapping[int, Entered],
     reasons: Mapping[int, Reason],
+    sizes: Sequence[int],
 ) -> list[Feature]:
-    """The verdicts of `evaluate`. `entries` and `reasons` go by position among `theirs`."""
+    """The verdicts of `evaluate`, whose models have these `sizes`. The headline's is kept.
+
+    `entries` and `reasons` go by position among `theirs`.
+    """
+    added = [entry.chi2 for entry in sorted(entries.values(), key=lambda entry: entry.rank)]
+    bought = headline_size(added, sizes) if sizes else 0
     features = [*own, *map(copy, theirs)]
     in_model = set(range(len(own)))
     dropped = {}
     for index, f in enumerate(range(len(own), len(features))):
-        if index in entries:
-            features[f].entry = entries[index]
+        entry = features[f].entry = entries.get(index)
+        if entry and entry.rank <= bought:
             in_model.add(f)
         else:
-            dropped[f] = Drop(reasons.get(index, "no-gain"))
+            dropped[f] = Drop("little-gain" if entry else reasons.get(index, "no-gain"))
     return select(features, rules, dropped, {}, in_model)
 
 
