@@ -270,8 +270,8 @@ def _run(job: Callable[..., Result], options: dict[str, Any]) -> Result:
 
 
 def _show(result: Result, out: str) -> None:
-    terminal.show_report(report_of(result.record))
-    terminal.say(f"Wrote result.json, report.html and report.xlsx in {out}")
+    wrote = f"Wrote result.json, report.html and report.xlsx in {out}"
+    terminal.show_report(report_of(result.record), wrote)
 
 
 def run(arguments: Sequence[str] | None = None) -> None:

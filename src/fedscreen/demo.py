@@ -43,11 +43,23 @@ def jobs(out: Path) -> list[tuple[str, Callable[..., Result], dict[str, Any]]]:
         "time": "applied",
         "special": [-999],
     }
+    purchase = screening | {
+        "bundle": {
+            "score": ["bureau_score"],
+            "conduct": ["enquiries_3m", "card_utilisation", "months_since_late"],
+            "device": ["handset", "sim_age"],
+        },
+        "segment": ["channel"],
+        "approval": 0.7,
+        "loss": 4000,
+        "profit": 600,
+        "price": 5,
+    }
     monitoring = {"data": development, "local_peer": partner, "time": "applied"}
     return [
-        ("A bank measures what a vendor's data adds", api.evaluate, screening),
         ("A bank screens a vendor's features", api.screen, screening),
         ("A bank checks a partner's population", api.stability, monitoring),
+        ("A bank asks whether a vendor's data is worth its price", api.evaluate, purchase),
     ]
 
 

@@ -58,7 +58,7 @@ def held_out(workers, rows):
             parts=[(store(scratch, np.ones(count)), None)],
             bads=store(scratch, rows.is_bad),
             people=Path(),
-            coefficients=np.zeros(1),
+            terms=[],
             odds=store(scratch, odds),
         )
         for odds in (rows.own, rows.with_match)

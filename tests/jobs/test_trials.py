@@ -12,8 +12,8 @@ from scipy import special
 
 import fedscreen
 from fedscreen.config.settings import Job
-from fedscreen.report.evaluate import leading
 from fedscreen.report.jobs import sentences
+from fedscreen.results.chosen import leading
 from fedscreen.results.features import Feature
 from fedscreen.stats import chance, divergence, fitting, logistic, optimal_bins, roc, selection
 from fedscreen.stats.divergence import Histogram
@@ -60,10 +60,14 @@ def test_a_no_hit_gives_the_same_total_whether_it_is_left_out_or_blank(tmp_path)
 
 def test_a_scores_terms_are_the_same_under_any_monotonic_rescaling():
     score, is_training = normal("s")["s"].round(2), np.arange(600) % 3 > 0
-    plain = logistic.score_columns(score, (), is_training)
+
+    def columns(values):
+        return list(logistic.score_columns(values, (), is_training).values())
+
+    plain = columns(score)
     for rescale in (special.expit, np.exp, lambda s: s**3):
-        assert np.array_equal(logistic.score_columns(rescale(score), (), is_training), plain)
-    line, *bends = logistic.score_columns(650 - 40 * score, (), is_training)
+        assert np.array_equal(columns(rescale(score)), plain)
+    line, *bends = columns(650 - 40 * score)
     assert np.allclose([-line, *bends[::-1]], plain)
 
 

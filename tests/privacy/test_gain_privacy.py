@@ -13,7 +13,7 @@ from views import BANKS, participants_view, protected, send_the_bitmap
 from fedscreen.errors import RefusedError
 from fedscreen.features import gain, newton
 from fedscreen.protocols.gain import forward
-from fedscreen.report.evaluate import leading
+from fedscreen.results.chosen import leading
 
 
 @protected

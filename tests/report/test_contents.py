@@ -13,7 +13,7 @@ import fedscreen
 from fedscreen import Result
 from fedscreen.errors import POOLING_ONLY
 from fedscreen.privacy.disclosure import LEARNT
-from fedscreen.report import screen, stability
+from fedscreen.report import evaluate, own_model, screen, stability, words
 from fedscreen.report.jobs import sentences
 from fedscreen.report.table import Table, field
 from fedscreen.results.drift import Drift
@@ -123,7 +123,15 @@ def test_the_partners_name_the_rehearsal_mark_and_the_notes_in_chinese():
 
 def phrases_in(source):
     """The constants that are said, that name a table or a column, or that are called `text`."""
-    positions = {"say": 0, "sheet_name": 0, "Word": 0, "Table": 0, "of": 0, "field": 1}
+    positions = {
+        "say": 0,
+        "add_sheet": 0,
+        "segment_table": 0,
+        "Word": 0,
+        "Table": 0,
+        "of": 0,
+        "field": 1,
+    }
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Call):
             function = ast.unparse(node.func).rpartition(".")[2]
@@ -135,12 +143,13 @@ def phrases_in(source):
 
 def test_every_phrase_has_its_chinese():
     chinese = tomllib.loads((REPORT / "zh.toml").read_text("utf-8"))
-    phrases = {*UNASSESSED.values(), *NOTES.values()}
+    phrases = {*UNASSESSED.values(), *NOTES.values(), *own_model.TERMS.values()}
+    phrases |= {*evaluate.METHOD, *evaluate.EARLIER_METHOD, *words._ENGLISH.values()}
     phrases |= {text for told in LEARNT.values() for text in (told.initiator, told.participant)}
     for path in REPORT.glob("templates/*"):
         phrases |= set(re.findall(r'\bt\("(.*?)"', path.read_text("utf-8")))
-    for name in ("contents", "screen", "evaluate", "stability", "compare", "overview", "workbook"):
-        nodes = phrases_in((REPORT / f"{name}.py").read_text("utf-8"))
+    for path in set(REPORT.glob("*.py")) - {REPORT / "audit.py", REPORT / "terminal.py"}:
+        nodes = phrases_in(path.read_text("utf-8"))
         phrases |= {node.value for node in nodes if isinstance(node, ast.Constant)}
     assert len(phrases) > 200 and phrases - chinese.keys() == set()
     for english, translated in chinese.items():

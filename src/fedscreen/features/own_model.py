@@ -21,6 +21,7 @@ from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import stored
 from fedscreen.protocols.matrix.stored import Part
 from fedscreen.results.features import Feature
+from fedscreen.results.gain import Term
 from fedscreen.stats import fine_bins, logistic
 from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import fetch, store
@@ -42,7 +43,7 @@ class OwnModel:
     parts: list[Part]  # the constant, any score's columns, and the WOE columns by descending IV
     bads: Path
     people: Path  # a digest of each, which settles ties in any order of rows
-    coefficients: Floats
+    terms: list[Term]  # one for each part
     odds: Path  # as logarithms
 
     def odds_of(self, rows: RowOrder) -> Floats:
@@ -68,17 +69,17 @@ def fit(side: OwnSide, everyone: Sample, people: Words) -> OwnModel:
     workers = side.workers
     score = _score_column(side)
     features, woe_parts = _binned(side, everyone, score)
-    score_paths = workers.run(_score_columns, score, everyone, workers.scratch) if score else []
     constant = store(workers.scratch, np.zeros(everyone.rows.count, np.uint8)), np.ones((1, 1))
-    parts: list[Part] = [constant, *((path, None) for path in score_paths), *woe_parts]
+    of_score = workers.run(_score_columns, score, everyone, workers.scratch) if score else []
+    terms, parts = zip((Term(None, "constant", 0, 0), constant), *of_score, *woe_parts, strict=True)
     unfitted = OwnModel(
         features=features,
-        widths=[len(score_paths) if column is score else 1 for column in side.data.features],
+        widths=[len(of_score) if column is score else 1 for column in side.data.features],
         sample=everyone,
-        parts=parts,
+        parts=list(parts),
         bads=store(workers.scratch, everyone.is_bad()),
         people=store(workers.scratch, people[everyone.rows.rows()]),
-        coefficients=np.zeros(len(parts)),
+        terms=list(terms),
         odds=Path(),
     )
     return _fitted(workers, unfitted)
@@ -93,15 +94,14 @@ def with_match(workers: Workers, model: OwnModel, matched: Sample) -> OwnModel:
         return model
     is_matched = np.isin(model.sample.rows.rows(), matched.rows.rows())
     flag = store(workers.scratch, is_matched.view(np.uint8)), np.array([[0.0, 1.0]])
-    wider = replace(
-        model, parts=[*model.parts, flag], coefficients=np.append(model.coefficients, 0)
-    )
+    term = Term("matched", "value", 0, 0)
+    wider = replace(model, parts=[*model.parts, flag], terms=[*model.terms, term])
     return replace(model, odds=_fitted(workers, wider).odds)
 
 
 def _binned(
     side: OwnSide, everyone: Sample, score: Column | None
-) -> tuple[list[Feature], list[Part]]:
+) -> tuple[list[Feature], list[tuple[Term, Part]]]:
     """Each feature's statistics, and by descending IV the WOE columns of those with two bins."""
     workers = side.workers
     job = side.settings.job
@@ -119,7 +119,7 @@ def _binned(
     profiles = workers.map(profile, ((column, preparation) for column in columns))
     features = []
     likely_codes = []
-    woes: list[tuple[float, Part]] = []
+    woes: list[tuple[float, Term, Part]] = []
     for column, found in zip(columns, profiles, strict=True):
         likely_codes.append([] if column is score else found.likely_codes)
         feature = Feature(
@@ -134,11 +134,12 @@ def _binned(
             counted = fine.of(everyone, found.binned.shape, counts)
             feature = counted.fit(feature, offered, job)
             if column is not score and len(feature.bins or ()) > 1:
-                woes.append((feature.iv or 0, (found.binned.path, counted.woes(feature)[None])))
+                part = found.binned.path, counted.woes(feature)[None]
+                woes.append((feature.iv or 0, Term(column.name, "woe", 0, 0), part))
         features.append(feature)
         side.observer.progress("Preparing features", len(features), len(columns))
     side.point_out_codes(likely_codes)
-    return features, [part for _, part in sorted(woes, key=lambda pair: -pair[0])]
+    return features, [(term, part) for _, term, part in sorted(woes, key=lambda each: -each[0])]
 
 
 def _score_column(side: OwnSide) -> Column | None:
@@ -152,7 +153,7 @@ def _score_column(side: OwnSide) -> Column | None:
     return columns[index]
 
 
-def _score_columns(score: Column, everyone: Sample, scratch: Path) -> list[Path]:
+def _score_columns(score: Column, everyone: Sample, scratch: Path) -> list[tuple[Term, Part]]:
     """The model's columns for a score, with zeros in rows that are set aside or have no label."""
     is_used = everyone.totals.read() < everyone.totals.sizes.size
     values = score.read(everyone.rows.rows()[is_used]).numbers
@@ -163,8 +164,11 @@ def _score_columns(score: Column, everyone: Sample, scratch: Path) -> list[Path]
             "the column, or leave out --score to build the baseline from this side's features."
         )
     columns = np.zeros((len(used), len(is_used)))
-    columns[:, is_used] = used
-    return [store(scratch, column) for column in columns]
+    columns[:, is_used] = list(used.values())
+    return [
+        (Term(score.name, kind, 0, 0, at), (store(scratch, column), None))
+        for (kind, at), column in zip(used, columns, strict=True)
+    ]
 
 
 def _fitted(workers: Workers, start: OwnModel) -> OwnModel:
@@ -173,7 +177,7 @@ def _fitted(workers: Workers, start: OwnModel) -> OwnModel:
     x = stored.columns(start.parts_over(workers, rows), rows.count)
     bads = store(workers.scratch, start.is_bad(rows))
     penalty = np.arange(x.shape[0]) > 0
-    best = start.coefficients
+    best = np.array([term.coefficient for term in start.terms], float)
     step = np.zeros(len(best))
     highest = -np.inf
     for _ in range(_MOST_STEPS):
@@ -186,11 +190,19 @@ def _fitted(workers: Workers, start: OwnModel) -> OwnModel:
             continue
         best = trial
         highest = objective
-        step = np.linalg.solve(curvature + np.diag(penalty), slope - penalty * best)
+        information = curvature + np.diag(penalty)
+        step = np.linalg.solve(information, slope - penalty * best)
         if np.abs(step).max() < _CONVERGED:
             break
     odds = stored.combination(workers, stored.columns(start.parts, start.sample.rows.count), best)
-    return replace(start, coefficients=best, odds=store(workers.scratch, odds))
+    errors = np.sqrt(np.diag(np.linalg.inv(information)))
+    terms = [
+        Term(term.feature, term.kind, round(coefficient, 6), round(error, 6), term.at)
+        for term, coefficient, error in zip(
+            start.terms, best.tolist(), errors.tolist(), strict=True
+        )
+    ]
+    return replace(start, terms=terms, odds=store(workers.scratch, odds))
 
 
 def _newton_sums(x: Matrix, bads: Path, trial: Floats, rows: range) -> tuple[Floats, Floats, float]:

@@ -122,9 +122,12 @@ def initiate(
     )
 
     # 5. End the job.
+    sizes = [len(model.features) for model in gained.models]
     result = Evaluation(
         matched_rows=matched.training.count + matched.held.count,
-        features=selection.after_forward(own, theirs, job.rules, gained.entries, gained.reasons),
+        features=selection.after_forward(
+            own, theirs, job.rules, gained.entries, gained.reasons, sizes
+        ),
         steps=[],
         gain=Gain(
             baseline=gained.baseline,
@@ -134,6 +137,7 @@ def initiate(
             is_overfitted=prepared.is_overfitted,
             auc_error=round(gained.auc_error, 4),
             has_blank_rows=gained.has_blank_rows,
+            terms=prepared.model.terms,
         ),
         holdout=msgspec.structs.replace(
             prepared.holdout,

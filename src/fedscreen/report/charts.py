@@ -4,15 +4,18 @@ import base64
 import math
 import struct
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from fedscreen.report.table import Table
 from fedscreen.results.features import Bin
 
 WIDTH = 300
 HEIGHT = 84  # of a card's chart
 PLOT_HEIGHT = 200  # of the two plots of `evaluate`
+_MOST_STEPS = 4  # of an axis, before its ends are rounded outwards
 _BLUE = (33, 102, 172)
 _RED = (178, 58, 46)
 
@@ -47,36 +50,44 @@ def bin_bars(bins: Sequence[Bin], is_ordered: bool) -> list[Bar]:
     ]
 
 
-def log_position(value: float, highest: float) -> float:
-    """Per cent of the way from 1 to `highest`, on a logarithmic axis."""
-    return round(100 * min(math.log(max(value, 1)) / math.log(highest), 1), 1)
+@dataclass(frozen=True)
+class Axis:
+    ticks: list[float]
+    is_logarithmic: bool = False
+
+    @classmethod
+    def around(cls, values: Iterable[float | None]) -> "Axis":
+        """With a few round steps, which hold these and zero."""
+        known = [0, *(value for value in values if value is not None)]
+        span = max(known) - min(known) or 0.01
+        power = 10 ** math.floor(math.log10(span / _MOST_STEPS))
+        step = next(k * power for k in (1, 2, 5, 10) if k * power * _MOST_STEPS >= span)
+        first = math.floor(min(known) / step)
+        last = max(math.ceil(max(known) / step), first + 1)
+        return cls([round(k * step, 10) for k in range(first, last + 1)])
+
+    @classmethod
+    def of_vifs(cls, highest: float) -> "Axis":
+        """It ends at 1,000, where any higher VIF is drawn."""
+        ticks: list[float] = [1, 2, 5, 10, 20, 50, 100] if highest <= 100 else [1, 10, 100, 1000]
+        return cls(ticks[: bisect_left(ticks, highest) + 1], is_logarithmic=True)
+
+    def at(self, value: float) -> float:
+        """Per cent of the way along."""
+        places = [self.ticks[0], min(max(value, self.ticks[0]), self.ticks[-1]), self.ticks[-1]]
+        start, place, end = map(math.log, places) if self.is_logarithmic else places
+        return round(100 * (place - start) / (end - start), 2)
 
 
-def line(points: Sequence[Sequence[float]], top: float) -> str:
-    """As SVG points in a plot, for x up to 1 and y up to `top`."""
-    return " ".join(f"{WIDTH * x:.1f},{PLOT_HEIGHT * (1 - y / top):.1f}" for x, y in points)
+def line(points: Iterable[Sequence[float]], up: Axis) -> str:
+    """As SVG points in a plot, for x up to 1."""
+    return " ".join(f"{WIDTH * x:.1f},{PLOT_HEIGHT * (1 - up.at(y) / 100):.1f}" for x, y in points)
 
 
-def column(rows: Sequence[Sequence[float]], position: int) -> list[tuple[float, float]]:
-    return [(row[0], row[position]) for row in rows]
-
-
-def round_top(values: Sequence[float]) -> float:
-    """For an axis of four round steps."""
-    steps = (step * 10.0**power for power in range(-4, 0) for step in (1, 1.5, 2, 2.5, 4, 5, 7.5))
-    return 4 * next(step for step in steps if 4 * step >= max(values))
-
-
-def interval(low: float, gain: float, high: float, ends: Sequence[float]) -> list[float]:
-    """Per cent of the way along an axis that holds all `ends` and zero: of zero, and of these."""
-    least = min(0, *ends)
-    most = max(0.001, *ends)
-    return [round(100 * (x - least) / (most - least), 1) for x in (0, low, gain, high)]
-
-
-def worst_first(rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
-    """The rows of a heat map, by their highest figures."""
-    return sorted(rows, key=lambda row: -max(cell for cell in row if isinstance(cell, float)))
+def worst_first(table: Table) -> Table:
+    """A heat map with its rows in order of their highest figures."""
+    rows = sorted(table.rows, key=lambda row: -max(c for c in row if isinstance(c, float)))
+    return replace(table, rows=rows)
 
 
 def trend(

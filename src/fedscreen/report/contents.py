@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from statistics import median
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from msgspec.structs import asdict
 
@@ -42,14 +42,26 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Chart:
-    """A chart of the workbook, in XlsxWriter's terms. It draws on cells of the tables' sheets.
+class Cells:
+    """A range of a table, wherever the workbook puts that. Row 0 has the headings."""
 
-    A range is [sheet, first row, first column, last row, last column]. Row 0 has the headings.
-    """
+    table: str
+    first_row: int
+    first_column: int
+    last_row: int
+    last_column: int
+
+    @classmethod
+    def one(cls, table: str, row: int, column: int) -> "Cells":
+        return cls(table, row, column, row, column)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A chart of the workbook, in XlsxWriter's terms, but with `Cells` for its ranges."""
 
     kind: dict[str, str]
-    title: str | list[Any]
+    title: str | Cells
     series: list[dict[str, Any]]
     x_axis: dict[str, Any] | None = None
     line: dict[str, Any] | None = None  # one more series, drawn over the others
@@ -58,12 +70,13 @@ class Chart:
 class Report(ABC):
     """All that is said of one result, in one language."""
 
-    charts_sheet: ClassVar[str] = ""
+    peer_role: ClassVar[Literal["vendor", "partner"]] = "vendor"
+    verdict_tables: ClassVar[Sequence[str]] = ()  # those on the workbook's first sheet
     idle_settings: ClassVar[Sequence[str]] = ()  # those that the job ignores
 
     def __init__(self, record: Finished, lang: Language = "en") -> None:
         self.record = record
-        self.voice = Voice(lang, record.peer_name)
+        self.voice = Voice(lang, record.peer_name, self.peer_role)
 
     @abstractmethod
     def headline(self) -> Iterator[str]:
@@ -75,18 +88,14 @@ class Report(ABC):
 
     @abstractmethod
     def job_tables(self) -> dict[str, Table]:
-        """By their names in `Result.tables`, in the order of the workbook's sheets."""
+        """By their names in `Result.tables`, in the workbook's order."""
 
     @abstractmethod
     def summary(self, width: int) -> Iterator[Listing | str]:
         """What a terminal of this width shows above the verdict."""
 
     def charts(self) -> Iterator[Chart]:
-        """For the workbook's `charts_sheet`, the most important first."""
-        yield from ()
-
-    def verdict_charts(self) -> Iterator[Chart]:
-        """For the workbook's first sheet. The page's charts are in its template."""
+        """For the workbook, the most important first. The page's are in its template."""
         yield from ()
 
     def noise_errors(self) -> dict[str, Iterable[float | None]]:
@@ -96,24 +105,20 @@ class Report(ABC):
     def say(self, text: str, **values: object) -> str:
         return say(text, self.voice, **values)
 
-    def sheet_name(self, title: str) -> str:
-        return say(title, Voice(self.voice.lang))
-
-    def series(self, table: Table, first: int, last: int, x: str, y: str) -> dict[str, Any]:
-        """For a chart: column `y` of a table against column `x`, over these rows of its sheet."""
-        sheet = self.sheet_name(table.title)
-        across = table.columns.index(x)
-        up = table.columns.index(y)
+    def series(self, name: str, first: int, last: int, x: str, y: str) -> dict[str, Any]:
+        """For a chart: column `y` of this table against column `x`, over these rows."""
+        across = self.tables[name].columns.index(x)
+        up = self.tables[name].columns.index(y)
         return {
-            "name": [sheet, 0, up],
-            "categories": [sheet, first, across, last, across],
-            "values": [sheet, first, up, last, up],
+            "name": Cells.one(name, 0, up),
+            "categories": Cells(name, first, across, last, across),
+            "values": Cells(name, first, up, last, up),
         }
 
     @cached_property
     def sentences(self) -> list[str]:
         headline = joined(self.voice, *self._absent(), *self.headline())
-        return [headline, *self.details(), *self._caveats()]
+        return [headline, *self.details(), *self.caveats()]
 
     @cached_property
     def tables(self) -> dict[str, Table]:
@@ -131,7 +136,8 @@ class Report(ABC):
             text = "Missing from the participant's file, so not measured: {names}."
             yield self.say(text, names=", ".join(names))
 
-    def _caveats(self) -> Iterator[str]:
+    def caveats(self) -> Iterator[str]:
+        """The last sentences, in small print."""
         record = self.record
         if record.noise:
             moves = [self.say("a count by about {noise:g}", noise=record.noise)]
@@ -154,7 +160,7 @@ class SideBySide(Report):
     @cached_property
     def tables(self) -> dict[str, Table]:
         """No job was run, so there are no settings or disclosures to add."""
-        return self.job_tables()
+        return {name: t for name, t in self.job_tables().items() if t.rows or name == "features"}
 
 
 def feature_row(feature: Feature | Drift) -> Row:
@@ -185,10 +191,10 @@ def by_period(
     return Table(title, fields, [cells(row) for row in rows])
 
 
-def remarks(features: Table, *keys: str) -> Iterator[str]:
+def remarks(features: Table, voice: Voice, *keys: str) -> Iterator[str]:
     """For the terminal: a line for each feature that has any text in these columns."""
     table = features.select("name", *keys)
-    for name, *texts in table.texts() if table.fields else ():
+    for name, *texts in table.texts(voice) if table.fields else ():
         said = [
             f"VIF not assessed: {text}" if column.key == "not_assessed" else text
             for column, text in zip(table.fields[1:], texts, strict=True)
@@ -209,7 +215,7 @@ def _disclosure(record: Finished) -> Table:
         outputs.append("counts-0.2")  # only releases before the noise gave such a result
     fields = [
         field("output", "Output"),
-        field("initiator", "The initiator learnt"),
+        field("initiator", "Your side learnt"),
         field("participant", "The participant learnt"),
     ]
     rows = [(o, Word(LEARNT[o].initiator), Word(LEARNT[o].participant)) for o in outputs]
@@ -238,10 +244,16 @@ def _settings(record: Finished, idle: Sequence[str]) -> Table:
     given = {key: value for section in record.settings.values() for key, value in section.items()}
     hidden = {*idle, *_uninformative(given)}
     for key, value in given.items():
-        if key not in hidden:
-            values[key] = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
+        if key not in hidden and value:
+            values[key] = _as_typed(value)
     rows = [(key, v if isinstance(v, str) else str(v)) for key, v in values.items() if v]
     return Table("Settings and input", [field("setting", "Setting"), field("value", "Value")], rows)
+
+
+def _as_typed(setting: object) -> str:
+    if isinstance(setting, dict):
+        return "; ".join(f"{key}={_as_typed(value)}" for key, value in setting.items())
+    return ", ".join(map(str, setting)) if isinstance(setting, list | tuple) else str(setting)
 
 
 def _uninformative(given: Mapping[str, Any]) -> Iterator[str]:

@@ -1,21 +1,25 @@
-"""The report of `evaluate`: the gain, and then the screening of the training rows."""
+"""The report of `evaluate`: what to buy and what that is worth, and then the evidence."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from fedscreen.report import contents
-from fedscreen.report.contents import BADS, NAME, PARTY, ROWS, Chart, Listing
+from fedscreen.report import contents, gains, money, own_model
+from fedscreen.report.contents import BADS, NAME, PARTY, ROWS, Cells, Chart, Listing
+from fedscreen.report.gains import GAIN_FIELDS, MODEL_FIELDS, RULE, SIZE, gini, model_row
 from fedscreen.report.screen import ScreeningReport
-from fedscreen.report.table import Rounded, Row, Table, field
-from fedscreen.report.words import Word
-from fedscreen.results.gain import Model, Rise, headline_size
+from fedscreen.report.table import Rounded, Table, field
+from fedscreen.report.words import Word, listed, printable
+from fedscreen.results import chosen
+from fedscreen.results.features import Feature
+from fedscreen.results.gain import Model, Rise, Segment
 from fedscreen.results.records import Evaluation
+from fedscreen.stats.value import terms_of, worth
 
 METHOD = (
-    "The baseline is a logistic regression on the initiator's own score or WOE, fitted on all "
-    "its training rows, matched or not. It is then fitted again with a term for who matched.",
+    "Your model, the baseline, is a logistic regression on your own score or WOE, fitted on all "
+    "your training rows, matched or not. It is then fitted again with a term for who matched.",
     "Of the participant's features that passed their tests, one enters if it has a positive "
     "coefficient, is within the VIF limit, and adds more χ² than chance would give any of so many "
     "features with such bins.",
@@ -35,66 +39,61 @@ EARLIER_METHOD = (
     "Release 0.2 measured this. It could credit features with what the match gives, and counted "
     "every row as a person. Run the job again.",
 )
-_GAIN_FIELDS = [
-    field("gain", "Gain", "3"),
-    field("low", "95% from", "3"),
-    field("high", "95% to", "3"),
-]
-MODEL_FIELDS = [
-    field("auc", "AUC", "3"),
-    *_GAIN_FIELDS,
-    field("auc_matched", "AUC where matched", "3"),
-    field("ks", "KS", "3"),
-    field("beyond_match", "Beyond the match", "3"),
-    field("beyond_low", "95% from", "3"),
-    field("beyond_high", "95% to", "3"),
-]
-RULE = field("rule", "Chosen by")
 _VIF_KEYS = ("vif", "vif_local", "vif_final", "vif_digits", "not_assessed")
-_SIZE = field("size", "Participant's features", "count")
 _IVS = [field("iv", "Training IV", "3"), field("iv_holdout", "Held-out IV", "3")]
-
-
-def leading(record: Evaluation) -> Model | None:
-    """The model in the headline, if any was measured."""
-    added = sorted((f.entry.rank, f.entry.chi2) for f in record.features if f.entry)
-    by_size = {len(model.features): model for model in record.gain.models}
-    return by_size[headline_size([chi2 for _, chi2 in added], list(by_size))] if by_size else None
+_WITHOUT_AND_WITH = ({"color": "#1B2733", "dash_type": "dash", "width": 1.25}, {"color": "#2166AC"})
 
 
 def offered(record: Evaluation) -> int:
     return sum(feature.party == "participant" for feature in record.features)
 
 
-def model_row(model: Model) -> Row:
-    """For `MODEL_FIELDS`. An interval that would print with no width is blank."""
-    row = {key: getattr(model, key) for key in ("auc", "auc_matched", "ks", "gain")}
-    row["size"] = len(model.features)
-    if round(model.low, 3) != round(model.high, 3):
-        row |= {"low": model.low, "high": model.high}
-    if model.features and (beyond := model.beyond_match):
-        row["beyond_match"] = beyond.gain
-        if round(beyond.low, 3) != round(beyond.high, 3):
-            row |= {"beyond_low": beyond.low, "beyond_high": beyond.high}
-    return row
-
-
 class EvaluationReport(ScreeningReport):
     record: Evaluation
+    verdict_tables = ("shortlist", "value", "bundles", "segments", "gain_by_period", "gain")
     idle_settings = ("baseline",)
     idle_fields = (*_VIF_KEYS, "collinear_with", "correlated_with")
 
     @cached_property
     def model(self) -> Model | None:
-        return leading(self.record)
+        return chosen.leading(self.record)
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        """Release 0.2 stored as kept all that entered, even after the headline's model."""
+        kept = {(feature.name, feature.party) for feature in chosen.features(self.record)}
+        return [
+            replace(f, kept=False, reason="little-gain")
+            if f.kept and (f.name, f.party) not in kept
+            else f
+            for f in self.record.features
+        ]
+
+    @cached_property
+    def _decision(self) -> str | None:
+        model = self.model
+        if not model or not (model.features or model.is_shown):
+            return None
+        return money.decision(model, self.record.value, self.voice)
+
+    @cached_property
+    def _is_all_from_features(self) -> bool:
+        """If not, the headline must say what the match gives."""
+        match = self.record.gain.match
+        beyond = self.model.beyond_match if self.model else None
+        return bool(match and not match.is_shown and beyond and beyond.is_shown)
 
     def headline(self) -> Iterator[str]:
         gain = self.record.gain
-        yield self._finding()
-        yield from self._sources_of_gain()
+        yield self._decision or self._finding()
+        if not self._decision and not self._is_all_from_features:
+            yield from self._sources_of_gain()
+        if leaks := [f.name for f in self.features if f.kept and "possible-leak" in f.marks]:
+            text = "But first check that these were known before the outcome: {names}."
+            yield self.say(text, names=listed(leaks))
         if gain.is_overfitted:
             yield self.say(
-                "The gain is probably understated: the baseline's AUC is {auc:.3f} on the training "
+                "The gain is probably understated: your model's AUC is {auc:.3f} on the training "
                 "rows, as if it had been fitted on them.",
                 auc=gain.training_auc,
             )
@@ -106,32 +105,44 @@ class EvaluationReport(ScreeningReport):
         model = self.model
         if model is None:
             return self.say("The gain was not measured: it would rest on a few people.")
-        before = self.record.gain.baseline.auc
-        total = offered(self.record)
         if model.features and model.is_shown:
             text = (
-                "With {count} of the participant's {total} features, held-out AUC rises from "
-                "{before:.3f} to {auc:.3f} ({gain})."
+                "With {count} of the participant's {total} features ({names}), held-out AUC rises "
+                "from {change}."
             )
         elif model.features:
             text = (
-                "No gain was shown: with {count} of the participant's {total} features, held-out "
-                "AUC goes from {before:.3f} to {auc:.3f} ({gain})."
+                "No gain was shown: with {count} of the participant's {total} features ({names}), "
+                "held-out AUC goes from {change}."
             )
         elif model.is_shown:
             text = (
-                "Knowing only who matched raises held-out AUC from {before:.3f} to {auc:.3f} "
-                "({gain}). None of the participant's {total} features was shown to add to that."
+                "Knowing only who matched raises held-out AUC from {change}. None of the "
+                "participant's {total} features was shown to add to that."
             )
         else:
             text = (
-                "No gain was shown: none of the participant's {total} features entered the "
-                "baseline, whose held-out AUC is {auc:.3f}."
+                "No gain was shown: none of the participant's {total} features entered your "
+                "model, whose held-out AUC is {auc:.3f} (Gini {gini:.3f})."
             )
-            return self.say(text, total=total, auc=before)
-        count = len(model.features)
-        gain = self._for_brackets(model)
-        return self.say(text, count=count, total=total, before=before, auc=model.auc, gain=gain)
+        before = self.record.gain.baseline.auc
+        change = self.say(
+            "{before:.3f} to {auc:.3f} ({gain}), and Gini from {gini_before:.3f} to {gini:.3f}",
+            before=before,
+            auc=model.auc,
+            gain=self._for_brackets(model),
+            gini_before=gini(before),
+            gini=gini(model.auc),
+        )
+        return self.say(
+            text,
+            count=len(model.features),
+            total=offered(self.record),
+            names=listed(gains.bought(model)),
+            change=change,
+            auc=before,
+            gini=gini(before),
+        )
 
     def _sources_of_gain(self) -> Iterator[str]:
         """How much comes from the match and how much from the features, unless that is said."""
@@ -150,7 +161,7 @@ class EvaluationReport(ScreeningReport):
                 text = "Beyond that, the features add {gain}, which could be chance."
                 yield self.say(text, gain=gain)
 
-    def _for_brackets(self, rise: Model) -> str:
+    def _for_brackets(self, rise: Model | Segment) -> str:
         return self.say("{gain:+z.3f}; 95%: {low:z.3f} to {high:z.3f}", **asdict(rise))
 
     def _with_interval(self, rise: Model | Rise) -> str:
@@ -159,23 +170,58 @@ class EvaluationReport(ScreeningReport):
     def details(self) -> Iterator[str]:
         record = self.record
         held = record.holdout
-        if self.model and (largest := record.gain.models[-1]) is not self.model:
-            yield self.say(
-                "With {count}, it is {auc:.3f} ({gain}).",
-                count=len(largest.features),
-                auc=largest.auc,
-                gain=self._for_brackets(largest),
-            )
+        if self._decision:
+            yield self._finding()
+        if self._decision or self._is_all_from_features:
+            yield from self._sources_of_gain()
+        if record.value:
+            yield money.effect(record.value, self.voice)
+        yield from self._best_bundle()
+        yield from self._extremes(record.gain.segments)
+        yield from self._extremes(record.gain.periods)
         text = "That is on {rows:,} held-out rows with {bads:,} bads, of which {rate:.1%} matched."
         yield self.say(text, rows=held.rows, bads=held.bads, rate=held.matched / held.rows)
         if count := sum(feature.reason in ("support", "width") for feature in record.features):
             yield self.say("Passed their tests, but could not be tried: {count}.", count=count)
+        yield from self._set_aside()
+
+    def _best_bundle(self) -> Iterator[str]:
+        bundles = self.record.gain.bundles
+        if shown := [bundle for bundle in bundles if bundle.features and bundle.is_shown]:
+            best = max(shown, key=lambda bundle: bundle.gain)
+            text = "Of the bundles, {name} adds most ({gain})."
+            yield self.say(text, name=printable(best.name), gain=self._for_brackets(best))
+        elif bundles:
+            yield self.say("No bundle's features showed a gain.")
+
+    def _extremes(self, segments: Sequence[Segment]) -> Iterator[str]:
+        """Segments are named only if their intervals part, since one of them is always highest."""
+        known = [segment for segment in segments if segment.gain is not None]
+        if len(known) < 2:
+            return
+        best = max(known, key=lambda segment: segment.low or 0)
+        worst = min(known, key=lambda segment: segment.high or 0)
+        if (best.low or 0) > (worst.high or 0):
+            yield self.say(
+                "The gain is higher in {best} ({high}) than in {worst} ({low}).",
+                best=printable(best.name),
+                high=self._for_brackets(best),
+                worst=printable(worst.name),
+                low=self._for_brackets(worst),
+            )
+        else:
+            text = "The gains' intervals overlap in: {names}."
+            yield self.say(text, names=listed(segment.name for segment in known))
+
+    def caveats(self) -> Iterator[str]:
+        if self.record.value:
+            yield money.assumptions(self.record.value, self.voice)
         yield self.say(
             "This is the gain of an additive scorecard. Trees can find more in the same features."
         )
-        if record.match:
-            yield self._who_matched(record.match)
-        yield from self._set_aside()
+        if self.record.match:
+            yield self._who_matched(self.record.match)
+        yield from super().caveats()
 
     def noise_errors(self) -> dict[str, Iterable[float | None]]:
         return super().noise_errors() | {"the gain by {error}": [self.record.gain.auc_error]}
@@ -183,21 +229,58 @@ class EvaluationReport(ScreeningReport):
     def job_tables(self) -> dict[str, Table]:
         gain = self.record.gain
         models = [model for model in gain.models if model.features]
-        by_size = [asdict(gain.baseline) | {"size": 0}, *map(model_row, models)]
+        baseline = asdict(gain.baseline) | {"size": 0, "gini": gini(gain.baseline.auc)}
+        by_size = [baseline, *map(model_row, models)]
+        entry = self._order_of_entry()
+        bought = len(self.model.features) if self.model else 0
         method = [(Word(text),) for text in (METHOD if gain.match else EARLIER_METHOD)]
         screening = super().job_tables()
         del screening["steps"]
         return {
-            "gain": Table.of("Gain by number of features", [_SIZE, *MODEL_FIELDS], by_size),
+            "shortlist": Table("Shortlist", entry.fields, entry.rows[:bought]),
+            "value": money.table(self.record.value),
+            "bundles": self._bundles(),
+            "segments": gains.segment_table(
+                "Gain by segment", field("name", "Segment"), gain.segments
+            ),
+            "gain_by_period": gains.segment_table(
+                "Gain by held-out period", field("name", "Period"), gain.periods
+            ),
+            "gain": Table.of("Gain by number of features", [SIZE, *MODEL_FIELDS], by_size),
             "parts": self._parts(),
-            "entry": self._order_of_entry(),
-            "approval": self._approval(),
-            "roc": self._roc(models),
+            "entry": entry,
+            "own_performance": own_model.performance(self.record),
+            "own_model": own_model.terms(self.record, self.feature_rows),
             "holdout": self._held_out(),
             "out_of_time": self._out_of_time(),
-            "method": Table("Method and limits", [field("text", "Notes")], method),
             **screening,
+            "approval": self._approval(),
+            "roc": self._roc(models),
+            "method": Table("Method and limits", [field("text", "Notes")], method),
         }
+
+    def _bundles(self) -> Table:
+        """The best comes first. A break-even price needs a ROC, which noise leaves closed."""
+        record = self.record
+        terms = terms_of(record.settings.get("job", {}))
+        fields = [
+            field("name", "Bundle"),
+            field("offered", "Features offered", "count"),
+            field("features", "Features used"),
+            *MODEL_FIELDS,
+            money.BREAK_EVEN,
+        ]
+        rows = [
+            model_row(bundle)
+            | {"name": bundle.name, "offered": len(bundle.offered)}
+            | {
+                "break_even_price": money.amounts(worth(record, bundle, terms)).get(
+                    "break_even_price"
+                )
+            }
+            for bundle in sorted(record.gain.bundles, key=lambda bundle: -bundle.gain)
+        ]
+        return Table.of("Gain by bundle", fields, rows)
 
     def _parts(self) -> Table:
         model = self.model
@@ -209,7 +292,7 @@ class EvaluationReport(ScreeningReport):
                 parts[Word("The features, beyond that")] = model.beyond_match
                 parts[Word("Both")] = model
         rows = [asdict(rise) | {"part": part} for part, rise in parts.items()]
-        fields = [field("part", "Source"), *_GAIN_FIELDS]
+        fields = [field("part", "Source"), *GAIN_FIELDS]
         return Table.of("Where the gain comes from", fields, rows)
 
     def _order_of_entry(self) -> Table:
@@ -241,7 +324,7 @@ class EvaluationReport(ScreeningReport):
 
     def _roc(self, models: list[Model]) -> Table:
         fields = [
-            _SIZE,
+            SIZE,
             field("goods", "Goods refused", "percent"),
             field("bads", "Bads refused", "percent"),
         ]
@@ -268,28 +351,28 @@ class EvaluationReport(ScreeningReport):
 
     def summary(self, width: int) -> Iterator[Listing | str]:
         yield self._listing("iv", "iv_holdout", "psi")
-        yield from contents.remarks(self.tables["features"], "marks")
-        if "entry" in self.tables:
-            names = (name for (name,) in self.tables["entry"].select("name").texts())
-            yield f"Entered, in order: {', '.join(names)}"
-        gains = self.tables["gain"]
-        yield Listing(gains.select("size", "auc", "gain", "low", "high", "beyond_match", "ks"))
+        yield from contents.remarks(self.tables["features"], self.voice, "marks")
+        keys = ("name", "measure", "size", "estimate", "bads", "auc", "gini", "gain", "low", "high")
+        for name in ("gain", "bundles", "segments", "gain_by_period", "value"):
+            if name in self.tables:
+                yield Listing(self.tables[name].select(*keys, "marks"))
 
-    def verdict_charts(self) -> Iterator[Chart]:
-        """The ROC, and the bad rate by approval rate, each without and with the participant."""
-        if not self.model or not self.model.features:
-            return
-        roc = self.tables["roc"]
-        approval = self.tables["approval"]
-        rates = [
-            self.series(approval, 1, len(approval), "approval", y) for y in ("without", "with")
-        ]
-        curves = []
-        for size, rate in zip((0, len(self.model.features)), rates, strict=True):
-            rows = [number for number, row in enumerate(roc.rows, 1) if row[0] == size]
-            curve = self.series(roc, rows[0], rows[-1], x="goods", y="bads")
-            curves.append(curve | {"name": rate["name"]})
-        for table, x, series in ((roc, "goods", curves), (approval, "approval", rates)):
-            sheet = self.sheet_name(table.title)
-            axis = {"name": [sheet, 0, table.columns.index(x)], "max": 1}
-            yield Chart({"type": "scatter", "subtype": "straight"}, sheet, series, x_axis=axis)
+    def charts(self) -> Iterator[Chart]:
+        """First the ROC and the bad rate by approval rate, without and with the participant."""
+        if self.model and self.model.features:
+            last = len(self.tables["approval"])
+            sizes = [row[0] for row in self.tables["roc"].rows]
+            rates = []
+            curves = []
+            for key, size, line in zip(
+                ("without", "with"), (0, len(self.model.features)), _WITHOUT_AND_WITH, strict=True
+            ):
+                rates.append(self.series("approval", 1, last, "approval", key) | {"line": line})
+                before = sizes.index(size)
+                curve = self.series("roc", before + 1, before + sizes.count(size), "goods", "bads")
+                curves.append(curve | {"name": rates[-1]["name"], "line": line})
+            for name, x, series in (("roc", 1, curves), ("approval", 0, rates)):
+                title = self.say(self.tables[name].title)
+                axis = {"name": Cells.one(name, 0, x), "max": 1}
+                yield Chart({"type": "scatter", "subtype": "straight"}, title, series, axis)
+        yield from super().charts()

@@ -89,6 +89,8 @@ def _needs_attention(partner: Monitored) -> bool:
 
 class OverviewReport(SideBySide):
     record: Overview
+    peer_role = "partner"
+    verdict_tables = ("partners",)
 
     @cached_property
     def drifts(self) -> list[tuple[Monitored, LatestDrift]]:

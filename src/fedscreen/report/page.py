@@ -9,7 +9,6 @@ from fedscreen.report import charts
 from fedscreen.report.contents import Report
 from fedscreen.report.table import noisy, show
 from fedscreen.report.words import printable
-from fedscreen.results.features import UNASSESSED
 from fedscreen.stats.divergence import band
 
 
@@ -34,7 +33,6 @@ def render(report: Report) -> str:
         "charts": charts,
         "band": band,
         "zip": zip,
-        "unassessed": UNASSESSED,
     }
     template = environment.get_template(f"{report.record.__struct_config__.tag}.html")
     return template.render(record=report.record, tables=report.tables)

@@ -1,15 +1,28 @@
 """The report of `screen`: which features to keep, and why each of the others goes."""
 
 import heapq
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, combinations
 from typing import ClassVar
 
+from fedscreen.privacy import digits
 from fedscreen.report import contents
-from fedscreen.report.contents import BADS, BIN, NAME, PARTY, REASON, ROWS, Chart, Listing, Report
+from fedscreen.report.contents import (
+    BADS,
+    BIN,
+    NAME,
+    PARTY,
+    REASON,
+    ROWS,
+    Cells,
+    Chart,
+    Listing,
+    Report,
+)
 from fedscreen.report.table import Field, Rounded, Row, Table, field
-from fedscreen.report.words import Word, printable
+from fedscreen.report.words import Word, Words, listed
 from fedscreen.results.features import UNASSESSED, Bin, Feature, qualified_names
 from fedscreen.results.records import Correlations, Match, Reselection, Screening
 
@@ -53,16 +66,20 @@ BIN_FIELDS = [
     field("goods_holdout", "Held-out good", "count"),
 ]
 _STRONGEST_PAIRS = 15
+ONE_DIGIT = Word("VIF to one digit, as it rests on a few people")
 
 
 class ScreeningReport(Report):
     record: Screening
-    charts_sheet = "WOE charts"
     idle_settings: ClassVar[Sequence[str]] = ("baseline", *contents.HOLDOUT_SETTINGS)
     idle_fields: ClassVar[Sequence[str]] = ("iv_holdout", "bads_holdout", "goods_holdout")
 
+    @cached_property
+    def features(self) -> list[Feature]:
+        return self.record.features
+
     def headline(self) -> Iterator[str]:
-        features = self.record.features
+        features = self.features
         theirs = [feature for feature in features if feature.party == "participant"]
         yield self.say(
             "Keep {kept} of {total} features, including {bought} of the participant's {theirs}.",
@@ -78,7 +95,7 @@ class ScreeningReport(Report):
     def details(self) -> Iterator[str]:
         record = self.record
         if match := record.match:
-            text = "{rows:,} rows matched, {rate:.1%} of the initiator's."
+            text = "{rows:,} rows matched, {rate:.1%} of yours."
             yield self.say(text, rows=match.overall.matched, rate=match.overall.rate)
             if match.bad_rate_unmatched is not None:
                 yield self.say(
@@ -98,6 +115,9 @@ class ScreeningReport(Report):
             yield from self._selected_again(record.reselection)
         if count := sum(bool(feature.not_assessed) for feature in record.features):
             yield self.say("Kept without a VIF: {count}.", count=count)
+        if self._is_too_small_for_digits and any(f.vif_digits for f in record.features):
+            text = "Each VIF has one digit: among only {rows:,} rows, one person can move a second."
+            yield self.say(text, rows=record.matched_rows)
         if count := sum(feature.reason == "width" for feature in record.features):
             text = "Passed, but not among the strongest that the VIF step takes: {count}."
             yield self.say(text, count=count)
@@ -105,6 +125,10 @@ class ScreeningReport(Report):
             text = "Extreme rows or values counted as missing for VIF: {count}."
             yield self.say(text, count=count)
         yield from self._set_aside()
+
+    @cached_property
+    def _is_too_small_for_digits(self) -> bool:
+        return digits.allowed(math.inf, self.record.matched_rows) == 1
 
     def _match_fell(self) -> Iterator[str]:
         match = self.record.match
@@ -117,7 +141,7 @@ class ScreeningReport(Report):
         if cover := match.cover:
             return self.say(
                 "The participant learnt that those who matched are among {covered:,} of its "
-                "{people:,} people, {ratio:.1f} for each of the initiator's. To it, each of those "
+                "{people:,} people, {ratio:.1f} for each of yours. To it, each of those "
                 "is a customer with a chance of {after:.2%}, up from {before:.2%}.",
                 covered=cover.covered,
                 people=cover.participant,
@@ -149,8 +173,8 @@ class ScreeningReport(Report):
             yield self.say("Its final VIFs still hold.")
         else:
             yield self.say("Its final VIFs no longer hold.")
-        if names := [printable(f.name) for f in self.record.features if "needs-new-job" in f.marks]:
-            yield self.say("Only a new job can settle the VIF of: {names}.", names=", ".join(names))
+        if names := [f.name for f in self.features if "needs-new-job" in f.marks]:
+            yield self.say("Only a new job can settle the VIF of: {names}.", names=listed(names))
 
     def noise_errors(self) -> dict[str, Iterable[float | None]]:
         return {
@@ -160,12 +184,14 @@ class ScreeningReport(Report):
 
     @cached_property
     def feature_rows(self) -> list[Row]:
-        return [self._feature_row(feature) for feature in self.record.features]
+        return [self._feature_row(feature) for feature in self.features]
 
     def _feature_row(self, feature: Feature) -> Row:
         row = contents.feature_row(feature)
         if why := UNASSESSED.get(row["not_assessed_code"], feature.not_assessed):
             row["not_assessed"] = Word(why)
+        if feature.vif_digits == 1 and not self._is_too_small_for_digits:
+            row["marks"] = Words(Words.SEPARATOR.join([*feature.marks, ONE_DIGIT]))
         for key in ("vif", "vif_local", "vif_final"):
             row[key] = self.shown_vif(feature, row[key])
         if feature.reason == "vif":
@@ -207,7 +233,7 @@ class ScreeningReport(Report):
             "bins": Table.of("Bins", [NAME, PARTY, *self._used(BIN_FIELDS)], bins),
             "psi_by_period": by_period("PSI by period", "periods", "3"),
             "iv_by_period": by_period("IV by period", "iv_by_period", "3"),
-            "filled_by_period": by_period("Own rows with a value", "filled_by_period", "percent"),
+            "filled_by_period": by_period("Your rows with a value", "filled_by_period", "percent"),
             "coverage_by_period": by_period("Coverage by period", "coverage_by_period", "percent"),
             "loss": _losses(record.loss_history or []),
             "correlations": _correlations(record.correlations or Correlations([], [], [])),
@@ -243,7 +269,7 @@ class ScreeningReport(Report):
 
     def summary(self, width: int) -> Iterator[Listing | str]:
         yield self._listing("iv", "iv_noise", "psi", "vif_local", "vif", "vif_final")
-        yield from contents.remarks(self.tables["features"], "not_assessed", "marks")
+        yield from contents.remarks(self.tables["features"], self.voice, "not_assessed", "marks")
         drops = []
         for _, name, _, vif, partner, stronger in self.tables["steps"].texts():
             if stronger:
@@ -255,24 +281,23 @@ class ScreeningReport(Report):
 
     def _listing(self, *figures: str) -> Listing:
         table = self.tables["features"].select("name", "party", *figures, "kept", "reason")
-        return Listing.by_row(table, ("" if f.kept else "dim" for f in self.record.features))
+        return Listing.by_row(table, ("" if f.kept else "dim" for f in self.features))
 
     def charts(self) -> Iterator[Chart]:
         """Each feature's WOE and bad rate by bin: the kept ones first, and the strongest."""
-        features = self.record.features
+        features = self.features
         if all(feature.iv is None for feature in features):
             return
-        bins = self.tables["bins"]
         first_rows = list(accumulate((len(f.bins or ()) for f in features), initial=1))
         binned = [index for index, feature in enumerate(features) if feature.bins]
         for index in sorted(binned, key=lambda i: (not features[i].kept, -(features[i].iv or 0))):
             first = first_rows[index]
             last = first_rows[index + 1] - 1
-            woes = self.series(bins, first, last, x="label", y="woe")
-            rates = self.series(bins, first, last, x="label", y="bad_rate")
+            woes = self.series("bins", first, last, x="label", y="woe")
+            rates = self.series("bins", first, last, x="label", y="bad_rate")
             yield Chart(
                 kind={"type": "column"},
-                title=[self.sheet_name(bins.title), first, 0],
+                title=Cells.one("bins", first, 0),
                 series=[woes | {"fill": {"color": "#7A9CC6"}}],
                 x_axis={"label_position": "low"},
                 line=rates | {"line": {"color": "#B23A2E"}, "y2_axis": True},

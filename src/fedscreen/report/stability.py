@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from fedscreen.report import contents
-from fedscreen.report.contents import BIN, NAME, REASON, ROWS, Chart, Listing, Report
+from fedscreen.report.contents import BIN, NAME, REASON, ROWS, Cells, Chart, Listing, Report
 from fedscreen.report.table import Table, field, noisy
-from fedscreen.report.words import Phrase, Voice, Word, Words, printable, say
+from fedscreen.report.words import Phrase, Voice, Word, Words, listed, printable, say
 from fedscreen.results.drift import FEED_ALARMS, NO_PERIODS, SHIFTS, UNANSWERED, Drift, Shift
 from fedscreen.results.features import Bin
 from fedscreen.results.records import Stability
@@ -30,14 +30,15 @@ _BOTH_SIDES = [
     field("psi_part", "Part of PSI", "3"),
 ]
 COLOURS = {"stable": "", "watch": "yellow", "shifted": "red", "small-sample": "dim", None: "dim"}
-_MOST_NAMED = 8  # features in one sentence
+_MOST_CAUSES = 8
 _PERIOD_WIDTH = 11  # characters: a day, such as 2025-01-31, and a space
 _MOST_PERIODS = 16  # in one table on the terminal
 
 
 class StabilityReport(Report):
     record: Stability
-    charts_sheet = "Trend"
+    peer_role = "partner"
+    verdict_tables = ("causes",)
     idle_settings = ("method", "max_vif", "max_psi", *contents.HOLDOUT_SETTINGS)
 
     def in_band(self, *bands: str | None) -> list[Drift]:
@@ -80,7 +81,7 @@ class StabilityReport(Report):
 
     def details(self) -> Iterator[str]:
         record = self.record
-        for drift in self.in_band("shifted", "watch")[:_MOST_NAMED]:
+        for drift in self.in_band("shifted", "watch")[:_MOST_CAUSES]:
             if drift.cause:
                 cause = self.cause(drift.cause)
                 yield self.say("{name}: {cause}.", name=printable(drift.name), cause=cause)
@@ -160,7 +161,7 @@ class StabilityReport(Report):
         features = self.tables["features"]
         colours = (COLOURS[drift.band] for drift in record.features)
         yield Listing.by_row(features.select("name", "psi", "band"), colours)
-        yield from contents.remarks(features, "reason", "marks")
+        yield from contents.remarks(features, self.voice, "reason", "marks")
         if bands := {d.name: d.period_bands for d in record.features if d.period_bands}:
             room = width - max(map(len, bands)) - 4  # less the names, and their padding
             at_once = min(max(room // _PERIOD_WIDTH, 1), _MOST_PERIODS)
@@ -175,16 +176,16 @@ class StabilityReport(Report):
 
     def charts(self) -> Iterator[Chart]:
         """Each feature's PSI by period, the highest first."""
-        sheet = self.sheet_name("PSI by period")
+        table = "psi_by_period"
         psis = [drift.periods for drift in self.record.features if drift.periods]
         last = len(set().union(*psis))  # the column of the last period
         for row, _ in sorted(enumerate(psis, 1), key=lambda pair: -max(pair[1].values())):
             series = {
-                "categories": [sheet, 0, 1, 0, last],
-                "values": [sheet, row, 1, row, last],
+                "categories": Cells(table, 0, 1, 0, last),
+                "values": Cells(table, row, 1, row, last),
                 "marker": {"type": "circle"},
             }
-            yield Chart(kind={"type": "line"}, title=[sheet, row, 0], series=[series])
+            yield Chart(kind={"type": "line"}, title=Cells.one(table, row, 0), series=[series])
 
 
 def cause_of(shift: Shift, voice: Voice) -> str:
@@ -193,6 +194,4 @@ def cause_of(shift: Shift, voice: Voice) -> str:
 
 
 def _names(drifts: Sequence[Drift]) -> str:
-    names = ", ".join(printable(drift.name) for drift in drifts[:_MOST_NAMED])
-    more = len(drifts) - _MOST_NAMED
-    return f"{names} (+{more})" if more > 0 else names
+    return listed(drift.name for drift in drifts)

@@ -2,6 +2,7 @@
 
 import html
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -11,15 +12,20 @@ from fedscreen.report.words import PLAIN, Voice, Word, localise
 
 Row = dict[str, Any]  # cells by their fields' keys
 # How a column's numbers are shown. A digit is the number of decimals.
-Style = Literal["text", "count", "whole percent", "percent", "fine percent", "1", "2", "3", "4"]
+Style = Literal[
+    "text", "count", "amount", "whole percent", "percent", "fine percent", "1", "2", "3", "4"
+]
 _FORMATS = {
     "text": "",
     "count": ",",
+    "amount": ",.10g",
     "whole percent": ".0%",
     "percent": ".1%",
     "fine percent": ".2%",
     **{str(decimals): f"z,.{decimals}f" for decimals in range(1, 5)},
 }
+_PAGE_WIDTH = 122  # characters of small print across A4
+_LONGEST_WORD = 20  # a longer one is broken
 
 
 class Rounded(float):
@@ -95,9 +101,24 @@ class Table:
         return import_module("pyarrow").table(self.to_dict())
 
     def select(self, *keys: str) -> "Table":
-        """These columns, less those that hold nothing."""
-        positions = [self.columns.index(key) for key in keys]
-        positions = [i for i in positions if any(row[i] not in (None, "") for row in self.rows)]
+        """These columns, less those that it lacks or that hold nothing."""
+        positions = [self.columns.index(key) for key in keys if key in self.columns]
+        return self._at([i for i in positions if any(r[i] not in (None, "") for r in self.rows)])
+
+    def parts(self) -> list["Table"]:
+        """Tables that each fit across a page. They share out the figures, and repeat the texts."""
+        columns = zip(self.headings(), *self.texts(), strict=True)
+        widths = [_width(heading, cells) for heading, *cells in columns]
+        texts = [i for i, column in enumerate(self.fields) if column.style == "text"]
+        figures = [i for i in range(len(widths)) if i not in texts]
+        room = _PAGE_WIDTH - sum(widths[i] for i in texts)
+        if not figures or sum(widths[i] for i in figures) <= room:
+            return [self]
+        at_once = max(room // max(widths[i] for i in figures), 1)
+        starts = range(0, len(figures), at_once)
+        return [self._at([*texts, *figures[start : start + at_once]]) for start in starts]
+
+    def _at(self, positions: Sequence[int]) -> "Table":
         rows = [[row[i] for i in positions] for row in self.rows]
         return Table(self.title, [self.fields[i] for i in positions], rows)
 
@@ -125,6 +146,12 @@ class Table:
         # The classes stop a notebook from typesetting what stands between dollar signs.
         start = '<table class="tex2jax_ignore mathjax_ignore">'
         return f"{start}<tr>{'</tr><tr>'.join(lines)}</tr></table>"
+
+
+def _width(heading: str, cells: Iterable[str]) -> int:
+    """The least that a column takes when its lines wrap, with its margins."""
+    words = [*re.split("[ -]", heading), *(word for cell in cells for word in cell.split())]
+    return min(max(map(len, words)), _LONGEST_WORD) + 2
 
 
 def _plain(cell: Any) -> Any:

@@ -115,12 +115,12 @@ def live() -> Iterator[Observer]:
         yield _Live(bars)
 
 
-def show_report(report: Report) -> None:
+def show_report(report: Report, *notes: str) -> None:
+    """The headline comes last, where the eye rests."""
     console = _console()
-    show(report.summary(console.width), report.voice)
     headline, *rest = report.sentences
-    verdict = Text.assemble((headline, "bold"), *(f"\n{line}" for line in rest))
-    console.print(verdict, soft_wrap=True)
+    show([*report.summary(console.width), *rest, *notes], report.voice)
+    console.print(Text(f"\n{headline}", "bold"), soft_wrap=True)
 
 
 def show(parts: Iterable[Listing | str], voice: Voice = PLAIN) -> None:
@@ -134,7 +134,7 @@ def show(parts: Iterable[Listing | str], voice: Voice = PLAIN) -> None:
 def _grid(listing: Listing, voice: Voice) -> Grid:
     table = listing.table
     grid = Grid(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
-    for column, heading in zip(table.fields, table.headings(), strict=True):
+    for column, heading in zip(table.fields, table.headings(voice), strict=True):
         is_text = column.style == "text"
         grid.add_column(Text(heading), justify="left" if is_text else "right", overflow="fold")
     for row, texts in enumerate(table.texts(voice)):

@@ -1,12 +1,16 @@
-"""The reports' own words, in English or Chinese. Users' text is never translated."""
+"""The reports' own words, in English or Chinese. Users' text is never translated.
+
+A phrase is written with "the participant", as in the manual. `say` puts its name there.
+"""
 
 import re
 import tomllib
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import Literal
 
 from fedscreen.config.settings import Language
 from fedscreen.results.notes import NOTES, Note
@@ -23,15 +27,21 @@ _ENGLISH = {
     "correlation": "correlated",
     "vif": "collinear",
     "no-gain": "no gain beyond chance",
+    "little-gain": "adds little to the shortlist",
     "support": "too few rows to try",
     "width": "no room in the VIF step",
     "vif-over": "the true VIF is above the number given",
     "keep": "kept on request",
     "exactly-collinear": "exactly collinear",
-    "possible-leak": "very high IV: possible leak",
+    "possible-leak": "possible leak: it tells the outcome too well",
     "coarse": "coarse bins",
     "small-sample": "small sample",
+    "initiator": "you",
 }
+# For the phrases that the manual and the audit log share with the reports.
+_READER = {"the initiator": "your side", "The initiator": "Your side", "an initiator": "a lender"}
+_PARTICIPANT = re.compile(r"([Tt]he )?participant|参与方")
+_MOST_NAMED = 8  # in one sentence
 
 
 class Word(str):
@@ -52,7 +62,8 @@ class Voice:
     """The language of a report, and what it calls the participant."""
 
     lang: Language = "en"
-    peer: str | None = None
+    peer: str | None = None  # its name
+    role: Literal["vendor", "partner"] = "vendor"  # for want of a name
 
 
 PLAIN = Voice()
@@ -73,9 +84,18 @@ def say(text: str, voice: Voice = PLAIN, **values: object) -> str:
     """One of our phrases, or a code for one, with `values` in its gaps."""
     english = _ENGLISH.get(text, text)
     phrase = _chinese()[english] if voice.lang == "zh" else english
-    if voice.peer:
-        phrase = re.sub(r"([Tt]he )?[Pp]articipant|参与方", "{peer}", phrase)
+    for third_person, second in _READER.items():
+        phrase = phrase.replace(third_person, second)
+    role = _chinese()[voice.role] if voice.lang == "zh" else voice.role
+    phrase = _PARTICIPANT.sub("{peer}" if voice.peer else rf"\1{role}", phrase)
     return phrase.format(**values, peer=printable(voice.peer or ""))
+
+
+def listed(names: Iterable[str]) -> str:
+    """Users' names for a sentence, which has room for only the first few."""
+    every = list(map(printable, names))
+    more = len(every) - _MOST_NAMED
+    return ", ".join(every[:_MOST_NAMED]) + (f" (+{more})" if more > 0 else "")
 
 
 def notes_cell(notes: Sequence[Note]) -> Phrase:

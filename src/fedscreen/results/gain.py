@@ -8,6 +8,7 @@ from msgspec import Struct
 from fedscreen.config.settings import Role
 
 SHORTLIST = 0.9  # of the final χ²
+TermKind = Literal["constant", "woe", "rank", "bend", "blank", "value"]
 
 
 class Performance(Struct):
@@ -76,7 +77,7 @@ class Term(Struct):
     """One column of the own model."""
 
     feature: str | None  # None for the constant
-    kind: Literal["constant", "woe", "rank", "bend", "blank", "value"]
+    kind: TermKind
     coefficient: float
     error: float
     at: float | None = None  # where a bend is, or the score's value that a flag marks

@@ -4,10 +4,14 @@ import numpy as np
 
 from fedscreen.arrays import Bools, Floats, Words
 from fedscreen.privacy.guards import SMALL_CELL, SUPPORT
+from fedscreen.results.gain import TermKind
 
+Meaning = tuple[
+    TermKind, float | None
+]  # of a column: its kind, and where it bends or what it flags
 _LEAST_PIVOT = 0.01  # the share of a column's variance that earlier ones must leave
 _LOGISTIC_DEVIATION = np.pi / np.sqrt(3)
-_BENDS = (-1, 0, 1)  # in deviations
+_BENDS = (-1.0, 0.0, 1.0)  # in deviations
 _BEND_SCALE = 0.25  # small, so that the penalty keeps the line straight unless the rows insist
 _END_VALUES = 5  # bureaus write several codes beyond one end, such as 9001 to 9003
 _SPIKE = 5  # times the rows of a usual value
@@ -58,7 +62,9 @@ def orthonormal(gram: Floats, most: int) -> Floats:
     return weights
 
 
-def score_columns(values: Floats, codes: tuple[float, ...], is_training: Bools) -> list[Floats]:
+def score_columns(
+    values: Floats, codes: tuple[float, ...], is_training: Bools
+) -> dict[Meaning, Floats]:
     """An existing score as columns of a regression, which depend on its order and not its scale.
 
     They are a line in the log-odds of its rank, three bends, and flags for the blanks, the declared
@@ -72,13 +78,15 @@ def score_columns(values: Floats, codes: tuple[float, ...], is_training: Bools) 
     spikes = distinct[is_end & (counts >= max(SUPPORT, _SPIKE * usual))]
     line = _line(values, ~is_blank & ~np.isin(values, [*codes, *spikes]), is_training)
     if line is None:
-        return []
-    flags = [is_blank, *(values == code for code in np.union1d(codes, distinct[is_end]))]
-    return [
-        line,
-        *(flag.astype(np.float64) for flag in flags if flag[is_training].sum() >= SMALL_CELL),
-        *(_BEND_SCALE * np.abs(line - at) for at in _BENDS),
-    ]
+        return {}
+    flags: dict[Meaning, Bools] = {("blank", None): is_blank}
+    flags |= {("value", float(v)): values == v for v in np.union1d(codes, distinct[is_end])}
+    common = [key for key, flag in flags.items() if flag[is_training].sum() >= SMALL_CELL]
+    return {
+        ("rank", None): line,
+        **{key: flags[key].astype(np.float64) for key in common},
+        **{("bend", at): _BEND_SCALE * np.abs(line - at) for at in _BENDS},
+    }
 
 
 def _line(values: Floats, is_ranked: Bools, is_training: Bools) -> Floats | None:
