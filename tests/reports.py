@@ -11,7 +11,9 @@ import openpyxl
 from fedscreen import Result
 from fedscreen.report import page, workbook
 from fedscreen.report.jobs import report_of
+from fedscreen.results.chosen import leading
 from fedscreen.results.records import Finished
+from fedscreen.stats.value import terms_of, worth
 
 _TESTS = Path(__file__).parent
 FROZEN = sorted(path.stem for path in _TESTS.glob("system/frozen/*.json"))
@@ -67,3 +69,11 @@ def page_of(record, lang="en"):
 
 def workbook_of(record, lang="en"):
     return openpyxl.load_workbook(io.BytesIO(workbook.render(report_of(record, lang))))
+
+
+def valued(**terms):
+    """The stored evaluation, as if its job had been given these terms and 70% approval."""
+    record = stored("evaluate")
+    record.settings["job"] |= {"approval": 0.7, **terms}
+    record.value = worth(record, leading(record), terms_of(record.settings["job"]))
+    return record

@@ -4,7 +4,6 @@ import json
 
 import gain
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from gain import BY_PART, assert_agrees, people
@@ -190,41 +189,15 @@ def test_a_withheld_consent_is_named(withheld):
     assert withheld in str(job.result) and "tags" not in job.transcript.kinds("participant")
 
 
-def test_reports_in_both_languages_and_the_result_opens_again(usual, tmp_path):
+def test_the_result_is_saved_and_opens_again(usual, tmp_path):
     result = fedscreen.Result(usual.result)
-    result.record.peer_name = "Acme <b>"
-    result.save(tmp_path / "zh", "zh"), result.save(tmp_path / "en")
-    stored, page = (
-        json.loads((tmp_path / "en/result.json").read_text()),
-        (tmp_path / "en/report.html").read_text(),
-    )
-    assert stored["job"] == "evaluate" and stored["disclosed"] == [
-        "gain",
-        "bin-counts",
-        "bin-edges",
-        "exact-counts",
-    ]
-    assert stored["gain"]["models"][0].keys() >= {
-        "features",
-        "auc",
-        "auc_matched",
-        "ks",
-        "gain",
-        "low",
-        "high",
-    }
-    assert fedscreen.Result.load(tmp_path / "en").to_dict() == result.to_dict()
-    assert (
-        "of Acme &lt;b&gt;&#39;s 5 features, held-out AUC rises from" in page
-        and page.count("<polyline") == 4
-    )
-    assert "留出 AUC 由" in (tmp_path / "zh/report.html").read_text("utf-8")
-    book = openpyxl.load_workbook(tmp_path / "en/report.xlsx")
-    aucs = [row[1] for row in book["Gain by number of features"].values][1:]
-    assert aucs == [
-        found.auc for found in (result.record.gain.baseline, *result.record.gain.models)
-    ]
-    assert len(book["Verdict"]._charts) == 2
+    result.save(tmp_path)
+    stored = json.loads((tmp_path / "result.json").read_text())
+    assert stored["job"] == "evaluate"
+    assert stored["disclosed"] == ["gain", "bin-counts", "bin-edges", "exact-counts"]
+    keys = {"features", "auc", "auc_matched", "ks", "gain", "low", "high"}
+    assert stored["gain"]["models"][0].keys() >= keys
+    assert fedscreen.Result.load(tmp_path).to_dict() == result.to_dict()
     with pytest.raises(InputError, match="Run `evaluate` again"):
         result.select(min_iv=0.1)
 

@@ -150,7 +150,7 @@ def test_a_fault_in_the_latest_period_leads_with_its_cause(fault, tmp_path):
     assert cause in (tmp_path / "report.html").read_text() and cause not in (
         tmp_path / "zh/report.html"
     ).read_text("utf-8")
-    assert len(openpyxl.load_workbook(tmp_path / "report.xlsx")["Trend"]._charts) == 4
+    assert len(openpyxl.load_workbook(tmp_path / "report.xlsx")["Charts"]._charts) == 4
 
 
 def test_fail_on_watch_and_a_last_period_that_is_too_small_to_judge():

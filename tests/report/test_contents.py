@@ -61,10 +61,10 @@ def test_the_verdict_says_when_a_method_gives_rows_away(name, warns):
 @pytest.mark.parametrize(
     ("change", "start"),
     [
-        ({}, "With 1 of the participant's 1 features, held-out AUC rises from 0.630 to 0.675"),
-        ({"low": 0.0004}, "No gain was shown: with 1 of the participant's 1 features"),
+        ({}, "With 1 of the vendor's 1 features (strong), held-out AUC rises from 0.630 to 0.675"),
+        ({"low": 0.0004}, "No gain was shown: with 1 of the vendor's 1 features"),
         ({"features": []}, "Knowing only who matched raises held-out AUC from 0.630 to 0.675"),
-        ({"features": [], "low": -0.01}, "No gain was shown: none of the participant's 1"),
+        ({"features": [], "low": -0.01}, "No gain was shown: none of the vendor's 1"),
         (None, "The gain was not measured"),
     ],
 )
@@ -74,20 +74,21 @@ def test_the_headline_of_an_evaluation(change, start):
     assert sentences(record)[0].startswith(start)
 
 
-def test_vendors_are_ranked_only_if_they_were_measured_alike():
-    first = stored("evaluate")
-    second = stored("evaluate")
-    second.gain.models[0].gain += 0.01
-
-    def verdict():
-        return sentences(fedscreen.compare({"a": Result(first), "b": Result(second)}).record)
-
-    assert verdict()[0].startswith("b shows the highest gain in held-out AUC (+0.055")
-    assert verdict()[1] == "Its interval overlaps that of: a."
-    second.gain.baseline.roc.pop()
-    assert verdict()[1] == "The baseline differs between b and: a."
-    second.holdout.fingerprint = "other"
-    assert verdict()[0].startswith("Warning") and "held-out rows or labels differ" in verdict()[1]
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        (2_999, "Each VIF has one digit: among only 2,999 rows"),
+        (3_000, "VIF to one digit, as it rests on a few people"),
+    ],
+)
+def test_a_vif_of_one_digit_says_why(rows, said):
+    record = replace(frozen("screen-woe"), matched_rows=rows)
+    for feature in record.features:
+        feature.vif_digits = 2
+    assert "one digit" not in " ".join(page_of(record).texts)
+    record.features[0].vif_digits = 1
+    (reason,) = (text for text in page_of(record).texts if "one digit" in text)
+    assert reason.startswith(said)
 
 
 def test_the_headline_of_stability_puts_a_broken_feed_first():

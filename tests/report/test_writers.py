@@ -1,6 +1,7 @@
 """The page, the workbook and the terminal, on every job's result."""
 
 import base64
+import re
 import struct
 import zlib
 
@@ -10,9 +11,12 @@ from reports import FROZEN, HOSTILE, Page, frozen, page_of, stored, workbook_of
 import fedscreen
 from fedscreen import Result
 from fedscreen.report import terminal
+from fedscreen.report.charts import Axis
 from fedscreen.report.compare import side_by_side
 from fedscreen.report.jobs import report_of
+from fedscreen.report.table import Field, Table
 from fedscreen.report.words import Voice, say
+from fedscreen.results.chosen import leading
 from fedscreen.results.drift import UNANSWERED, Drift
 from fedscreen.results.features import UNASSESSED
 from fedscreen.results.records import Correlations
@@ -24,14 +28,17 @@ ONE_OF_EACH = ("evaluate-exact", "screen-open", "screen-regression", "screen-woe
 @pytest.mark.parametrize(
     "name", [n if n in ONE_OF_EACH else pytest.param(n, marks=pytest.mark.thorough) for n in FROZEN]
 )
-def test_every_result_renders_offline_with_a_sheet_for_each_table(name, lang):
+def test_every_result_renders_offline_on_a_few_sheets_with_no_jargon_for_the_sides(name, lang):
     record = frozen(name)
     page = page_of(record, lang)
     assert not page.tags & {"script", "link", "iframe"} and not page.links
     assert ("双方各自获知的信息" if lang == "zh" else "What each side learnt") in page.texts
     assert report_of(record, lang).sentences[0] in page.texts
-    sheets = workbook_of(record, lang).worksheets[1:]
-    assert sum(not sheet._charts for sheet in sheets) == len(Result(record).tables)
+    book = workbook_of(record, lang)
+    assert len(book.worksheets) <= 6
+    cells = [cell for sheet in book for row in sheet.values for cell in row]
+    said = " ".join(map(str, [*page.texts, *cells]))
+    assert not re.findall("(?i)initiator|participant|发起方|参与方", said)
 
 
 @pytest.mark.parametrize("lang", ["en", "zh"])
@@ -92,20 +99,56 @@ def test_the_workbook_holds_the_numbers_of_the_tables():
         cells = (cell for row in rows for cell in row)
         return [c for c in cells if isinstance(c, int | float) and not isinstance(c, bool)]
 
-    record = frozen("screen-open")
+    record = frozen("evaluate-exact")
     book = workbook_of(record)
+    rows = [row for sheet in book for row in sheet.values]
     for table in Result(record).tables.values():
-        found = numbers(book[table.title].iter_rows(2, values_only=True))
-        assert found == pytest.approx(numbers(table.rows), rel=1e-14)
+        if table.title in book:
+            found = list(book[table.title].values)[1:]
+        else:
+            first = [row[:2] for row in rows].index((table.title, None)) + 2
+            found = rows[first : first + len(table)]
+        assert numbers(found) == pytest.approx(numbers(table.rows), rel=1e-14)
 
 
 def test_the_workbook_has_each_jobs_charts():
-    def charts(record):
-        return {sheet.title: len(sheet._charts) for sheet in workbook_of(record) if sheet._charts}
+    def charts(name):
+        return sum(len(sheet._charts) for sheet in workbook_of(frozen(name)))
 
-    assert charts(frozen("evaluate")) == {"Verdict": 2, "WOE charts": 8}
-    assert charts(frozen("stability")) == {"Trend": 2}
-    assert charts(frozen("screen-raw")) == {}
+    assert [charts(name) for name in ("evaluate", "stability", "screen-raw")] == [10, 2, 0]
+
+
+def test_the_workbooks_curves_draw_on_their_own_cells_and_differ_in_dash():
+    record = frozen("evaluate")
+    book = workbook_of(record)
+    curves = book["Charts"]._charts[0].series
+    for curve, model in zip(curves, (record.gain.baseline, leading(record)), strict=True):
+        sheet, cells = curve.yVal.numRef.f.split("!")
+        assert [cell.value for (cell,) in book[sheet][cells]] == [bads for _, bads in model.roc]
+    assert [curve.spPr.ln.prstDash for curve in curves] == ["dash", "solid"]
+
+
+def test_a_table_too_wide_for_a_page_is_split_with_nothing_lost():
+    months = [Field(f"m{n}", f"20{20 + n // 12}-{n % 12 + 1:02}", "3") for n in range(36)]
+    table = Table("PSI", [Field("name", "Feature"), *months], [["x" * 60, *range(36)]])
+    parts = table.parts()
+    assert len(parts) == 3 and {part.rows[0][0] for part in parts} == {"x" * 60}
+    assert [cell for part in parts for cell in part.rows[0][1:]] == list(range(36))
+    assert parts[0].parts() == parts[:1]
+
+
+@pytest.mark.parametrize(
+    ("values", "ticks"),
+    [
+        ([0.012, 0.028, None], [0, 0.01, 0.02, 0.03]),
+        ([-13, 41], [-20, 0, 20, 40, 60]),
+        ([-0.3], [-0.3, -0.2, -0.1, 0]),
+        ([None], [0, 0.005]),
+    ],
+)
+def test_an_axis_has_round_ticks_and_holds_zero(values, ticks):
+    axis = Axis.around(values)
+    assert axis.ticks == ticks and (axis.at(ticks[0]), axis.at(ticks[-1])) == (0, 100)
 
 
 def test_a_wide_correlation_matrix_is_a_picture_with_a_pixel_for_each_pair():
@@ -139,10 +182,10 @@ def test_the_terminal_lists_features_then_remarks_then_the_verdict(capsys):
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     expected = [
         "Feature Party Local VIF Joint VIF Final VIF Kept Reason",
-        "income initiator 1.003 23.442 no collinear",
+        "income you 1.003 23.442 no collinear",
         "rare: VIF not assessed: too few rows differ from its commonest value (support guard)",
         "Dropped for VIF, in order: income (23.442)",
-        "Keep 3 of 4 features, including 2 of the participant's 2.",
+        "Keep 3 of 4 features, including 2 of the vendor's 2.",
     ]
     assert [line for line in lines if line in expected] == expected
 
