@@ -12,6 +12,7 @@ from fedscreen import Result
 from fedscreen.report import page, workbook
 from fedscreen.report.jobs import report_of
 from fedscreen.results.chosen import leading
+from fedscreen.results.gain import Holdout
 from fedscreen.results.records import Finished
 from fedscreen.stats.value import terms_of, worth
 
@@ -72,8 +73,12 @@ def workbook_of(record, lang="en"):
 
 
 def valued(**terms):
-    """The stored evaluation, as if its job had been given these terms and 70% approval."""
+    """The stored evaluation, as if its job had been given these terms and 70% approval.
+
+    It has ten times the held-out rows, so that its intervals can decide a purchase.
+    """
     record = stored("evaluate")
+    record.holdout = Holdout("", 10_480, 2_480, "", matched=8_920, matched_bads=2_120)
     record.settings["job"] |= {"approval": 0.7, **terms}
     record.value = worth(record, leading(record), terms_of(record.settings["job"]))
     return record

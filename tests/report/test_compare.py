@@ -14,8 +14,8 @@ from fedscreen.report.jobs import sentences
 
 def two_vendors():
     """One has the higher gain, and so leads unless its price decides."""
-    better = stored("evaluate")
-    lesser = stored("evaluate")
+    better = valued()
+    lesser = valued()
     model = lesser.gain.models[0]
     lesser.gain.models[0] = replace(model, gain=0.04, roc=[(x, y**1.02) for x, y in model.roc])
     return {"lesser": lesser, "better": better}

@@ -3,10 +3,9 @@
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
 import statsmodels.api as sm
-from gain import BY_PART, baseline_odds, people, score_terms, woes
+from gain import BY_PART, Pooled, people
 from msgspec.structs import asdict, replace
 from parties import evaluate
 from reports import HOSTILE, frozen, page_of, stored, valued, workbook_of
@@ -153,20 +152,15 @@ def test_a_coefficient_against_its_woe_is_pointed_out():
 @pytest.mark.parametrize("score", [None, "a"])
 def test_the_own_models_coefficients_are_those_of_a_plain_regression(score):
     bank, vendor = people(5000)
+    bank = bank.drop(columns="b") if score else bank
     result = Result(evaluate(bank, vendor, **BY_PART, score=score).result)
-    label = bank.y.to_numpy(bool)
-    is_training = (bank.part != "test").to_numpy()
-    table = result.tables["own_model"].to_pandas().iloc[1:]
-    x = pd.concat(
-        score_terms(bank[name], is_training).T
-        if name == score
-        else pd.DataFrame([woes(bank[name], bank[name][is_training], label, is_training)[0]])
-        for name in table.name.unique()
-    ).T.to_numpy()
+    pooled = Pooled(bank, vendor, score)
+    label = pooled.label
+    is_training = ~pooled.is_held
+    x = pooled.own
     design = np.column_stack([np.ones(len(x)), x])
     found = result.tables["own_model"].to_dict()
-    odds = baseline_odds(x, label, is_training)
-    assert design @ found["coefficient"] == pytest.approx(odds, abs=1e-4)
+    assert design @ found["coefficient"] == pytest.approx(pooled.odds, abs=1e-4)
     curvature = -sm.Logit(label[is_training], design[is_training]).hessian(found["coefficient"])
     penalty = np.diag(np.arange(design.shape[1]) > 0)
     assert found["error"] == pytest.approx(np.diag(np.linalg.inv(curvature + penalty)) ** 0.5, 1e-4)

@@ -15,7 +15,6 @@ from fedscreen.report.charts import Axis
 from fedscreen.report.compare import side_by_side
 from fedscreen.report.jobs import report_of
 from fedscreen.report.table import Field, Table
-from fedscreen.report.words import Voice, say
 from fedscreen.results.chosen import leading
 from fedscreen.results.drift import UNANSWERED, Drift
 from fedscreen.results.features import UNASSESSED
@@ -51,7 +50,7 @@ def test_features_with_no_figure_render_with_their_reasons(lang):
         (drifts, UNANSWERED["absent"]),
         (stored("sealed"), UNASSESSED["support"]),
     ):
-        said = say(reason, Voice(lang))
+        said = report_of(record, lang).say(reason)
         assert any(said in text for text in page_of(record, lang).texts)
         assert any(said in row for sheet in workbook_of(record, lang) for row in sheet.values)
 

@@ -115,7 +115,7 @@ class ScreeningReport(Report):
             yield from self._selected_again(record.reselection)
         if count := sum(bool(feature.not_assessed) for feature in record.features):
             yield self.say("Kept without a VIF: {count}.", count=count)
-        if self._is_too_small_for_digits and any(f.vif_digits for f in record.features):
+        if self._is_too_small_for_digits and any(f.vif_digits == 1 for f in record.features):
             text = "Each VIF has one digit: among only {rows:,} rows, one person can move a second."
             yield self.say(text, rows=record.matched_rows)
         if count := sum(feature.reason == "width" for feature in record.features):
