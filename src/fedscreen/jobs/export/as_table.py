@@ -88,20 +88,24 @@ def _binned(rule: Rule, source: Source, index: int, decimal: Mark | None) -> Byt
         missing=tuple((index, word) for word in rule.missing),
         special=tuple((index, repr(code)) for code in rule.definition.special),
     )
-    # A column that is named is never taken for an identifier or a date.
-    reading = Data(columns=(rule.name,), decimal=decimal or rule.decimal)
-    is_text = rule.feature.kind == "text"
-    column = classify(source, [index], reading, frozenset([index] if is_text else []))[index]
-    if isinstance(column, InputError):
-        raise column
-    if not isinstance(column, Column) or column.kind != rule.feature.kind:
-        raise InputError(
-            f"The column {source.names[index]!r} held numbers in the job, but not here."
-        )
-    values = column.read()
+    if rule.feature.kind == "number":
+        return rule.definition.assign(_numbers(source, index, decimal or rule.decimal))
+    cell = source.cell(index, is_level=True)
+    values = Column(rule.name, "text", source.around(index), index, cell).read()
     if values.levels and source.types[index] != "VARCHAR":
         values = Values(values.numbers, _as_the_job_spelt(rule, values.levels))
     return rule.definition.assign(values)
+
+
+def _numbers(source: Source, index: int, decimal: Mark | None) -> Values:
+    name = source.names[index]
+    named = Data(columns=(name,), decimal=decimal)  # so never taken for an identifier or a date
+    column = classify(source, [index], named, frozenset())[index]
+    if isinstance(column, InputError):
+        raise column
+    if not isinstance(column, Column) or column.kind != "number":
+        raise InputError(f"The column {name!r} held numbers in the job, but does not here.")
+    return column.read()
 
 
 def _as_the_job_spelt(rule: Rule, levels: list[str]) -> list[str]:
