@@ -11,6 +11,8 @@ import duckdb
 import exports
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from exports import FORMS, assert_counts_are_the_reports, by_duckdb, by_pandas, by_sqlite
 from parties import Notes, evaluate, normal, screen, stability
@@ -165,6 +167,7 @@ def test_a_column_that_sqlite_lacks_is_an_error_and_not_a_string():
         by_sqlite(screened(), joined().drop(columns="zip"))
 
 
+@pytest.mark.thorough
 def test_each_database_reads_back_the_number_that_was_written():
     rng = np.random.default_rng(0)
     numbers = [*rng.normal(size=20_000).round(6).tolist(), 0.1 + 0.2, 5e-324, 2.0**53, -1e300]
@@ -204,6 +207,15 @@ def test_names_that_differ_only_in_case_stay_apart():
     assert list(result.transform(ours).columns) == ["Age"]
     rows = ours.merge(theirs.rename(columns={"age": "participant:age"}))
     assert_counts_are_the_reports(result, by_sqlite(result, rows), rows["y"])
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_column_with_no_type_is_blank_and_one_of_lists_is_refused(library):
+    woes = screened().transform(library({"rare": [None], HOSTILE: [None]}))
+    blanks = screened().transform(pd.DataFrame({"rare": [np.nan], HOSTILE: [""]}))
+    assert pa.table(woes).to_pydict() == blanks.to_dict("list")
+    with pytest.raises(InputError, match="neither numbers nor text"):
+        screened().transform(library({"zip": [[1, 2]]}))
 
 
 def test_a_pandas_table_keeps_its_index_and_may_be_empty():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,8 @@ def _binned(rule: Rule, source: Source, index: int, decimal: Mark | None) -> Byt
         missing=tuple((index, word) for word in rule.missing),
         special=tuple((index, repr(code)) for code in rule.definition.special),
     )
+    if source.types[index].endswith("[]"):  # as any column is staged that could not be read
+        raise InputError(f"The column {source.names[index]!r} holds neither numbers nor text.")
     if rule.feature.kind == "number":
         return rule.definition.assign(_numbers(source, index, decimal or rule.decimal))
     cell = source.cell(index, is_level=True)
@@ -135,7 +138,10 @@ def _column_names(table: Any) -> list[str]:
 def _some(table: Any, positions: Sequence[int]) -> Any:
     if hasattr(table, "iloc"):
         return table.iloc[:, positions].reset_index(drop=True)
-    return table.select(positions) if hasattr(table, "column_names") else table[:, positions]
+    if hasattr(table, "column_names"):
+        return table.select(positions)
+    polars = import_module("polars")
+    return table[:, positions].cast({polars.Null: polars.Float64})  # which DuckDB cannot read
 
 
 def _like(table: Any, columns: dict[str, Floats]) -> Any:
