@@ -1,6 +1,7 @@
 """The gain on pooled plaintext, written from the conventions, and files to measure it on."""
 
 import hashlib
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -107,33 +108,88 @@ def measures(scores, before, label, is_matched):
     return Measures(after[1].mean(), gain, gain - half, gain + half, ks, alone)
 
 
+def money(scores, before, label, is_matched, approval, loss, profit, price=0, good_weight=1):
+    """By lending to the applicants in order of each score, and adding up the books."""
+    weights = np.where(label, 1, good_weight) / np.where(label, 1, good_weight).sum()
+    books = []
+    for each in (before, scores):
+        by_score = pd.DataFrame({"all": weights, "bads": weights * label}).groupby(each.round(9))
+        books.append(by_score.sum().cumsum())
+    old, new = (np.interp(approval, book["all"], book.bads) for book in books)
+    old_earnings, earnings = ((approval - bads) * profit - bads * loss for bads in (old, new))
+    hits = weights[is_matched].sum()
+    as_safe = books[1]["all"][books[1].bads / books[1]["all"] <= old / approval]
+    return {
+        "bads_avoided": old - new,
+        "extra_approvals": as_safe.max() - approval,
+        "per_applicant": earnings - old_earnings - price * hits,
+        "break_even_price": (earnings - old_earnings) / hits,
+    }
+
+
+def bounds(value):
+    """Of each figure of `money`, in a result's value."""
+    return {
+        "bads_avoided": (value.bads_avoided_low, value.bads_avoided_high),
+        "extra_approvals": (value.extra_approvals_low, value.extra_approvals_high),
+        "per_applicant": (value.low, value.high),
+        "break_even_price": (value.break_even_low, value.break_even_high),
+    }
+
+
 class Pooled:
     """`bank` has id, y, part and its features; `vendor` has id and the features that pass."""
 
-    def __init__(self, bank, vendor, score=None):
+    def __init__(self, bank, vendor, score=None, bins_of=None):
+        """`woes` cannot bin the rare values of public data, which takes the `bins_of` a result."""
+
+        def column(side, name, counted):
+            if bins_of is None:
+                return woes(rows[name], side[name], rows.y.astype(bool), counted)[0]
+            (feature,) = (feature for feature in bins_of.features if feature.name == name)
+            return scorecard.job_woes(feature, rows[name], counted)
+
         rows = bank.merge(vendor.assign(matched=True), how="left", on="id")
         self.label, self.is_held = rows.y.to_numpy(bool), (rows.part == "test").to_numpy()
-        self.is_matched, label = rows.matched.notna().to_numpy(), rows.y.astype(bool)
+        self.is_matched = rows.matched.notna().to_numpy()
         if score:
             self.own = score_terms(rows[score], ~self.is_held)
         else:
             names = bank.columns.drop(["id", "y", "part"])
-            self.own = pd.DataFrame(
-                {n: woes(rows[n], bank[n], label, ~self.is_held)[0] for n in names}
-            )
+            self.own = pd.DataFrame({n: column(bank, n, ~self.is_held) for n in names})
         self.odds = baseline_odds(self.own, self.label, ~self.is_held)
         with_match = self.own.assign(matched=self.is_matched * 1.0)
         self.match_odds = baseline_odds(with_match, self.label, ~self.is_held)
         fits, offered = self.is_matched & ~self.is_held, vendor.columns.drop("id")
-        self.theirs = pd.DataFrame({n: woes(rows[n], vendor[n], label, fits)[0] for n in offered})
+        self.theirs = pd.DataFrame({n: column(vendor, n, fits) for n in offered}, rows.index)
+        self.rows = rows
+        self._vendor = vendor
+        self._select(self._bars(offered, len(offered)))
+
+    def _bars(self, names, candidates):
+        fits = self.is_matched & ~self.is_held
+        return {n: bar(self.rows[n][fits], self._vendor[n], candidates) for n in names}
+
+    def _select(self, bars):
+        fits = self.is_matched & ~self.is_held
+        self.candidates = list(bars)
         self.order, self.added, self.step = forward(
             self.own[fits],
-            self.theirs[fits],
+            self.theirs.loc[fits, self.candidates],
             self.match_odds[fits],
             self.label[fits],
-            rows.id[fits],
-            {n: bar(rows[n][fits], vendor[n], len(offered)) for n in offered},
+            self.rows.id[fits],
+            bars,
         )
+        return self
+
+    def among(self, names, offered):
+        """Had only these passed, of so many on offer."""
+        return copy(self)._select(self._bars(names, offered))
+
+    def with_all(self, names):
+        """With no bar to pass."""
+        return copy(self)._select(dict.fromkeys(names, 0))
 
     def scores(self, size):
         """With the match and so many features; with None, the baseline."""
@@ -142,9 +198,13 @@ class Pooled:
         x = np.column_stack([np.ones(len(self.own)), self.own, self.theirs[self.order[:size]]])
         return self.match_odds + np.where(self.is_matched, x @ self.step(size), 0)
 
-    def measures(self, size, over=None):
+    def measures(self, size, over=None, within=True):
         columns = self.scores(size), self.scores(over), self.label, self.is_matched
-        return measures(*(column[self.is_held] for column in columns))
+        return measures(*(column[self.is_held & within] for column in columns))
+
+    def money(self, size, **terms):
+        columns = self.scores(size), self.odds, self.label, self.is_matched
+        return money(*(column[self.is_held] for column in columns), **terms)
 
 
 BY_PART = {"label": "y", "holdout_where": "part=test"}

@@ -105,10 +105,10 @@ def p_value(codes, label):
     )
 
 
-def job_woes(feature, values):
+def job_woes(feature, values, counted=True):
     """Each row's WOE under a result's own bins, for a feature whose bins are named.
 
-    The few rows that no bin names are in the one that they leave short.
+    The few rows that no bin names are in the one that the `counted` rows leave short.
     """
     woes = pd.Series(np.nan, values.index)
     for cell in feature.bins:
@@ -116,5 +116,5 @@ def job_woes(feature, values):
             feature.fine_bins[i] for i in cell.fine if feature.fine_bins[i].kind != "other"
         ):
             woes[oracle.in_bin(values, part)] = cell.woe
-    short = max(feature.bins, key=lambda cell: cell.rows - (woes == cell.woe).sum())
+    short = max(feature.bins, key=lambda cell: cell.rows - (counted & (woes == cell.woe)).sum())
     return woes.fillna(short.woe)

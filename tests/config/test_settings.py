@@ -178,3 +178,27 @@ def test_bad_partners_are_named(toml, words, tmp_path):
 def test_a_url_is_no_path_but_sqlite_starts_from_the_tomls_folder(url, loaded, tmp_path):
     (tmp_path / "v.toml").write_text(f'[data]\npath = "{url}"\nquery = "SELECT 1"')
     assert loading.load(tmp_path / "v.toml", {}).data.path == loaded.format(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "given", [['id=a, "b,c"', "all=d"], {"id": np.array(["a", "b,c"]), "all": "d"}]
+)
+def test_bundles_are_entries_or_a_table(given):
+    assert loading.load(None, {"bundle": given}).job.bundle == {"id": ("a", "b,c"), "all": ("d",)}
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"bundle": "a,b"}, "takes NAME=A,B"),
+        ({"bundle": "x="}, "'x' has no features"),
+        ({"bundle": ["x=a", "x=b"]}, "Two bundles are named 'x'"),
+        ({"bundles": {"x": ["a", "b"], "y": ["b", "a"]}}, "'x' and 'y' have the same features"),
+        ({"bundle": [f"{n}={n}" for n in range(13)]}, "job.bundle.* 12"),
+        ({"approval": 70}, "job.approval"),
+        ({"loss": float("nan")}, "job.loss"),
+    ],
+)
+def test_a_bad_bundle_or_amount_is_named(options, words):
+    with pytest.raises(InputError, match=words):
+        loading.load(None, options)

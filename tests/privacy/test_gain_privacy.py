@@ -1,5 +1,7 @@
 """What each side can read in `evaluate`. Each recovery works only with its rule off."""
 
+from statistics import NormalDist
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,8 @@ from scipy.special import expit
 from views import BANKS, participants_view, protected, send_the_bitmap
 
 from fedscreen.errors import RefusedError
-from fedscreen.features import gain, newton
+from fedscreen.features import entry, newton
+from fedscreen.privacy.promise import Promise
 from fedscreen.protocols.gain import forward
 from fedscreen.results.chosen import leading
 
@@ -61,7 +64,7 @@ def flags_and_label(seed, rows, person, share=0.1):
 def test_an_own_column_that_rests_on_three_people(runs, is_protected, monkeypatch):
     """If two are known, what each flag changes in its coefficient is the third's flag."""
     if not is_protected:
-        monkeypatch.setattr(gain, "_PEOPLE_IN_A_UNIT", 0)
+        monkeypatch.setattr(entry, "_PEOPLE_IN_A_UNIT", 0)
     seen, changes = [], forward.Forward.own_changes
 
     def recorded(self, *arguments):
@@ -124,3 +127,60 @@ def test_two_own_columns_that_differ_in_one_person_adjust_as_one(monkeypatch):
     }
     evaluate(bank, {"id": row, "f": flags[0]}, **BY_PART)
     assert np.count_nonzero(steps[0].peaks) == 2 and steps[0].peaks.max() < 0.1
+
+
+@pytest.mark.thorough
+def test_the_participant_sees_only_how_many_bundles_and_segments_there_are(tmp_path):
+    bank = BANKS[0].assign(part=BANKS[0].id % 2 == 0)
+    halves = bank.assign(branch=np.where(bank.id % 4 < 2, "north", "south"))
+    lopsided = bank.assign(branch=np.where(bank.id < 9, "staff", "public"))
+    asked = [
+        (halves, ["first=a,b", "second=a"]),
+        (lopsided, ["another=c", "and one more=d,plan,sparse"]),
+        (halves, ["first=a,b"]),
+    ]
+    options = {"holdout_where": "part=true", "segment": "branch", "time": None, "sizes": 1}
+    jobs, views = zip(
+        *(
+            participants_view(b, tmp_path, "evaluate", **options, bundle=named)
+            for b, named in asked
+        ),
+        strict=True,
+    )
+    gains = [job.result.gain for job in jobs[:2]]
+    assert [[len(bundle.features) for bundle in g.bundles] for g in gains] == [[1, 0], [0, 0]]
+    assert [sum(segment.gain is not None for segment in g.segments) for g in gains] == [2, 1]
+    assert views[0] == views[1] != views[2]
+
+
+@protected
+@pytest.mark.thorough
+def test_bundles_and_segments_that_each_hold_the_one_bad_who_can_move(is_protected, monkeypatch):
+    """All 15 further AUCs move by one step with that person, so their mean is the best reading."""
+    if not is_protected:
+        monkeypatch.setattr(Promise, "further_noise", Promise.headline_noise)
+    rng = np.random.default_rng(0)
+    row = np.arange(2402)
+    x = np.where(row < 2000, rng.integers(0, 3, len(row)), 1)
+    score = rng.standard_normal(len(row))
+    y = np.where(row < 2000, rng.random(len(row)) < expit(1.5 * x + score - 2), row < 2100)
+    score[2000:] = [-1, *[2] * 59, *[-2] * 40, *[-1] * 302]
+    bank = {"y": y, "s": score, "held": row >= 2000} | dict.fromkeys("tuv", row < 2400)
+    junk = {f"junk{i}": row * 0 for i in range(12)}
+    options = {"label": "y", "holdout_where": "held=true", "keep": "x", "sizes": 1}
+    bundles = {name: ["x", name] for name in junk}
+
+    def auc(value):
+        x[2000] = value
+        return evaluate(bank, {"x": x}, **options).result.gain.models[0].auc
+
+    step = auc(2) - auc(0)
+    found = evaluate(
+        bank, {"x": x} | junk, **options, bundle=bundles, segment=list("tuv"), exact=False
+    ).result.gain
+    in_segments = [segment.auc for segment in found.segments if segment.auc]
+    readings = [*in_segments, *(bundle.auc for bundle in found.bundles)]
+    assert step == pytest.approx(0.01, abs=0.002) and len(set(in_segments)) == 3
+    error = np.std(readings, ddof=1) / len(readings) ** 0.5
+    chance = NormalDist().cdf(step / error / 2)
+    assert chance <= 0.7 if is_protected else chance > 0.8

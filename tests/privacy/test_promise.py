@@ -58,13 +58,13 @@ def without_strangers(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("deviation", "tables", "models", "chance"),
+    ("deviation", "tables", "aucs", "chance"),
     [(3, 1, 0, 60), (3, 3, 0, 66), (3, 1, 1, 67), (3, 2, 2, 70), (3, 2, 12, 70), (6, 2, 2, 61)],
 )
-def test_the_promise_follows_from_what_opens(deviation, tables, models, chance):
-    found = Promise(deviation, tables, models)
+def test_the_promise_follows_from_what_opens(deviation, tables, aucs, chance):
+    found = Promise(deviation, tables, aucs)
     assert found.chance == chance and f"{chance} times in 100" in found.text
-    assert Promise(0, tables, models).text is None
+    assert Promise(0, tables, aucs).text is None
 
 
 @protected

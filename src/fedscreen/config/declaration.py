@@ -53,8 +53,8 @@ class Setting:
         return "" if self.is_switch else "|".join(self.choices) or "N"
 
     def help(self, command: str) -> str:
-        """With its default, but not for `select`, whose defaults are those of its result."""
-        if command == "select" or self.is_switch or self.default in (None, ()):
+        """With its default, except in the commands whose defaults are those of a result."""
+        if command in ("select", "compare") or self.is_switch or self.default in (None, ()):
             return self.option.meaning
         default = f"{self.default:g}" if isinstance(self.default, float) else self.default
         return f"{self.option.meaning} Default: {default}."

@@ -13,31 +13,33 @@ noise. `initiate` and `participate` go through the same five steps:
     1. The initiator says how many slots the matrix has for columns of Z, and fills them in private.
     2. The curvature and the slope are shared (`newton`, `woe_builders`), with noise on the slope.
     3. Features enter one by one, by the χ² that each adds (`forward`).
-    4. Each model's coefficients open to the initiator, to two digits.
+    4. Each model's coefficients open to the initiator, to two digits. Steps 3 and 4 are
+       then repeated for each bundle, among its features alone.
     5. Each model scores every row in shares (`scores`), and its AUC over the held-out rows opens,
-       with noise (`ranking`, `held_out`).
+       with noise (`ranking`, `held_out`). The headline's also opens within each segment.
 
 The initiator learns what `forward` and `ranking` open, and no score. The participant learns the
-number of slots and of rounds, both padded, and the number of models, which is in the request. It
-cannot tell which rows train, which are held out, or which of its features entered.
+number of slots and of rounds, both padded, and the numbers of models, bundles and segments, which
+are in the request. It cannot tell which rows train, which are held out, or which of its features
+entered.
 """
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
-from msgspec.structs import replace
 
-from fedscreen.arrays import Floats
+from fedscreen.arrays import Bools, Bytes, Floats
 from fedscreen.config.limits import MAX_MODEL_COLUMNS
 from fedscreen.config.settings import Job, Sizes
 from fedscreen.errors import ProtocolError
 from fedscreen.features import newton, own_model
-from fedscreen.features.held_out import Addition, HeldOut
-from fedscreen.features.newton import NewtonStep
+from fedscreen.features.entry import Selector
+from fedscreen.features.held_out import Banded, Cohort, HeldOut, Spread
 from fedscreen.features.own_model import OwnModel
 from fedscreen.features.sample import Sample
 from fedscreen.link.channel import Message
@@ -46,8 +48,9 @@ from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.privacy import guards
 from fedscreen.privacy.noise import Noise
+from fedscreen.privacy.promise import Promise
 from fedscreen.protocols.gain import forward, ranking, scores
-from fedscreen.protocols.gain.forward import FINEST_COEFFICIENT, EntryRules, Forward, Selection
+from fedscreen.protocols.gain.forward import Forward
 from fedscreen.protocols.gain.ranking import RankingSizes
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import woe_builders
@@ -55,14 +58,10 @@ from fedscreen.protocols.matrix.joined_matrix import ByJoin
 from fedscreen.protocols.matrix.layout import OWN_BLOCK, Layout
 from fedscreen.protocols.matrix.slots import LEAST_NARROW, Slots, required
 from fedscreen.protocols.matrix.woe_builders import WoeBuilder, WoeShares
-from fedscreen.protocols.matrix.woe_tables import OwnColumns, WoeFeatures, WoeTable
+from fedscreen.protocols.matrix.woe_tables import OwnColumns, WoeFeatures
 from fedscreen.protocols.vif.elimination import LEAST_ROUNDS
 from fedscreen.results.features import Entered, Reason
-from fedscreen.results.gain import Model, Performance, headline_size
-from fedscreen.stats import roc
-
-_PEOPLE_IN_A_UNIT = 8  # an own coefficient opens in units that so many people could move it by
-_LEAST_VARIANCE = 0.05  # on the curvature rows, of what their share of the rows would hold
+from fedscreen.results.gain import Model, Performance, Rise, headline_size
 
 
 class InitiatorSlots(Message, frozen=True):
@@ -79,20 +78,33 @@ class PublicSizes:
     own_columns: int  # of X, at most
     builder: WoeBuilder
     most_rows: int  # that can have matched
-    auc_noises: Sequence[float]  # for each model, the headline's first
-    noise_deviation: float  # of a count
+    models: int  # among all the features, the headline's first
+    bundles: int
+    segments: int  # padded
+    promise: Promise
 
     @property
-    def rankings(self) -> list[RankingSizes]:
-        positions = self.builder.scored_positions
-        return [
-            RankingSizes(positions, self.most_rows, noise, is_headline=model == 0)
-            for model, noise in enumerate(self.auc_noises)
-        ]
+    def rankings(self) -> list[list[RankingSizes]]:
+        """For each model and then each bundle, the AUCs that open."""
+        promise = self.promise
+        sized = partial(RankingSizes, self.builder.scored_positions, self.most_rows)
+        segments = [sized(promise.further_noise, "segment")] * self.segments
+        further = [[sized(promise.further_noise, "model")]] * (self.models - 1 + self.bundles)
+        return [[sized(promise.headline_noise, "headline"), *segments], *further]
 
     def layout(self, features: Sequence[int]) -> Layout:
         """X and the residual as one block, and a column for each of these features."""
         return Layout({OWN_BLOCK: self.own_columns + 1}, dict.fromkeys(features, 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Questions:
+    """What the initiator wants measured. Features go by their index in the offer."""
+
+    names: Sequence[str]  # a column beyond these is the one for rows with no value at all
+    bars: Mapping[int, float]  # those that passed alone, by descending IV, and the χ² each must add
+    bundles: Sequence[Mapping[int, float]]  # the same, had only its features been offered
+    segments: Sequence[Bools]  # among the held-out rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +116,8 @@ class Gained:
     baseline: Performance  # of the own model
     match: Model
     models: list[Model]
+    bundles: list[Model]
+    segments: list[tuple[float, Rise]]  # the own model's AUC, and the headline's gain
     auc_error: float = 0
     has_blank_rows: bool = False
 
@@ -115,26 +129,32 @@ def initiate(
     own: OwnModel,
     matched: Sample,
     theirs: WoeFeatures,
-    bars: Mapping[int, float],
-    names: Sequence[str],
+    asked: Questions,
 ) -> Gained:
-    """`bars` has the features that passed alone, by descending IV, each with the χ² it must add.
-
-    A column beyond the `names` is the one for rows with no value at all, which is no feature.
-    """
     with_match = own_model.with_match(session.workers, own, matched)
     held_out = HeldOut(session.workers, own, with_match, matched.held, job.good_weight)
-    unchanged = replace(held_out.match, beyond_match=roc.rise(0, 0))
+    cohorts = [held_out.cohort(members) for members in asked.segments]
     if not theirs.sizes:
         return Gained(
-            entries={}, reasons={}, baseline=held_out.own, match=held_out.match, models=[unchanged]
+            entries={},
+            reasons={},
+            baseline=held_out.own,
+            match=held_out.match,
+            models=[held_out.unchanged],
+            bundles=[],
+            segments=[(cohort.own_auc, cohort.rise_by_match) for cohort in cohorts],
         )
 
     # 1. Fill the slots.
     offer = range(len(theirs.sizes))
     tables = owned(theirs.tables)
-    supported = [f for f in bars if f in tables and tables[f].support >= guards.SUPPORT]
+    supported = [f for f in asked.bars if f in tables and tables[f].support >= guards.SUPPORT]
     chosen = supported[:MAX_MODEL_COLUMNS]
+    if any(f in bundle for bundle in asked.bundles for f in supported[MAX_MODEL_COLUMNS:]):
+        session.observer.note(
+            f"Only the {MAX_MODEL_COLUMNS} strongest features are tried, which leaves out some of "
+            "a bundle's. Its gain may be understated. Ask the participant for a shorter offer."
+        )
     slots = Slots(dict.fromkeys(offer, 1), keep=())
     counts = required(slots.allot(chosen, MAX_MODEL_COLUMNS))
     in_slots = list(slots.filled(counts, chosen))
@@ -158,64 +178,57 @@ def initiate(
     sensitivities = spans * step.residual_peak / root  # the most that one value moves each slope
     slope = _noisy_slope(session, matrix, step.residual_length / root, sensitivities, None)
 
-    # 3. Select.
-    weakness = [chosen.index(f) if f in chosen else len(chosen) for f in in_slots]
-    rules = EntryRules(
-        wanted=np.isin(in_slots, chosen) & step.is_spread,
-        bars=np.array([bars.get(f, 1) for f in in_slots]),
-        tie_priority=np.argsort(np.argsort(np.negative(weakness), kind="stable")),
+    # 3 and 4. Select and open the models: among all the features, and then within each bundle.
+    selector = Selector(
+        forward=Forward(session, matrix.corner, matrix.cross[:, :-1], slope),
+        step=step,
+        tables={f: tables[f] for f in chosen},
+        in_slots=in_slots,
+        names=asked.names,
         max_vif=job.max_vif,
-        least_variance=_LEAST_VARIANCE * step.curvature_rows.count / training.count,
-        noise_variances=(sensitivities * sizes.noise_deviation) ** 2,
+        slope_noises=sensitivities * sizes.promise.deviation,
     )
-    selector = Forward(session, matrix.corner, matrix.cross[:, :-1], slope)
-    selection = owned(selector.select(rules))
-    order = [in_slots[slot] for slot in selection.order]
-    chi2s = {f: float(c) for f, c in zip(order, selection.added, strict=True) if f < len(names)}
-
-    # 4. Open each model's coefficients.
-    banded = []
-    for size in _model_sizes(job.sizes, list(chi2s.values())):
-        entered = _first_columns(order, list(chi2s), size)
-        coefficients, own_changes = _open_coefficients(selector, step, tables, in_slots, entered)
-        chi2 = selection.added[: len(entered)].sum()
-        addition = Addition(
-            names=[names[f] for f in entered if f in chi2s],
-            own_changes=own_changes,
-            coefficients=coefficients,
-            variance=chi2 / step.row_weight / step.curvature_rows.count,
-        )
-        banded.append(held_out.banded(addition, tables))
+    entries = selector.select(asked.bars)
+    chi2s = entries.features
+    model_sizes = _model_sizes(job.sizes, list(chi2s.values()))
+    additions = [selector.open_model(entries, size) for size in model_sizes]
+    for bars in asked.bundles:
+        within = selector.select(bars)
+        additions.append(selector.open_model(within, len(within.features)))
 
     # 5. Score and rank each model.
-    values = matrix.values(session, matched.held, {f: tables[f] for f in order}, selector.rounds)
+    banded = [held_out.banded(addition, tables) for addition in additions]
+    used = {f: tables[f] for model in banded for f in model.coefficients}
+    values = matrix.values(session, matched.held, used, selector.forward.rounds)
     by_model = [model.coefficients for model in banded]
     parts = scores.initiate(session, values, by_model, [model.own_scores for model in banded])
-    models = []
-    for model, part, ranking_sizes in zip(banded, parts, sizes.rankings, strict=True):
-        rows = held_out.rows_to_rank(model, part, values, ranking_sizes)
-        ranked = owned(ranking.measure(session, ranking_sizes, rows, None, None))
-        if rows.is_asked:
-            models.append(held_out.result(model, rows, ranking_sizes, ranked))
+    measure = partial(_measure, session, held_out, values.spread)
+    rankings = sizes.rankings
+    headline, in_segments = measure(banded[0], parts[0], rankings[0], cohorts)
+    further = [model for model, _ in map(measure, banded[1:], parts[1:], rankings[1:])]
+    models = [model for model in (headline, *further[: sizes.models - 1]) if model]
     models.sort(key=lambda model: len(model.features))
+    bundles = [model or held_out.unchanged for model in further[sizes.models - 1 :]]
 
-    reasons: dict[int, Reason] = {f: "width" if f in supported else "support" for f in bars}
-    reasons |= {f: _reason(rules, selection, in_slots.index(f)) for f in chosen}
+    reasons: dict[int, Reason] = {f: "width" if f in supported else "support" for f in asked.bars}
     if not step.is_spread:
         session.observer.note(
             "No feature could enter: the baseline's errors rest on a few matched training rows."
         )
+    auc_error = sizes.promise.headline_noise / held_out.everyone.smaller_class
     return Gained(
         entries={
             f: Entered(rank=rank, chi2=chi2, share=round(chi2 / sum(chi2s.values()), 2))
             for rank, (f, chi2) in enumerate(chi2s.items(), 1)
         },
-        reasons=reasons,
+        reasons=reasons | entries.reasons,
         baseline=held_out.own,
         match=held_out.match,
-        models=(models or [unchanged]) if step.is_spread else [],
-        auc_error=sizes.auc_noises[0] / held_out.smaller_class if order else 0,
-        has_blank_rows=len(order) > len(chi2s),
+        models=(models or [held_out.unchanged]) if step.is_spread else [],
+        bundles=bundles if step.is_spread else [],
+        segments=in_segments if step.is_spread else [],
+        auc_error=auc_error if entries.columns else 0,
+        has_blank_rows=len(entries.columns) > len(chi2s),
     )
 
 
@@ -236,20 +249,19 @@ def participate(
     matrix = sizes.builder.share(session, ours.end, None, sizes.layout(offer), sizes.layout(slots))
     slope = _noisy_slope(session, matrix, None, None, noise)
 
-    # 3. Select.
+    # 3 and 4. Select and open the models: among all the features, and then within each bundle.
     selector = Forward(session, matrix.corner, matrix.cross[:, :-1], slope)
-    selector.select(None)
-
-    # 4. Open each model's coefficients to the initiator.
-    for _ in sizes.rankings:
-        selector.coefficients(None, None)
-        selector.own_changes(None, None)
+    for models in (sizes.models, *[1] * sizes.bundles):
+        selector.select(None)
+        for _ in range(models):
+            selector.coefficients(None, None)
+            selector.own_changes(None, None)
 
     # 5. Score and rank each model.
     values = matrix.values(session, row_order, None, selector.rounds)
     parts = scores.participate(session, values, row_order, len(sizes.rankings), noise)
-    for model, ranking_sizes in enumerate(sizes.rankings):
-        ranking.measure(session, ranking_sizes, None, parts[model], noise.of("model", model))
+    for model, figures in enumerate(sizes.rankings):
+        ranking.measure(session, figures, None, parts[model], noise.of("model", model))
 
 
 def traffic(sizes: PublicSizes, bins: Sequence[int]) -> tuple[int, int]:
@@ -258,6 +270,7 @@ def traffic(sizes: PublicSizes, bins: Sequence[int]) -> tuple[int, int]:
         return 0, 0
     builder = sizes.builder
     models = len(sizes.rankings)
+    selections = 1 + sizes.bundles
     offered = sizes.layout(range(len(bins)))
 
     def total(most_slots: int, most_rounds: int) -> int:
@@ -265,8 +278,8 @@ def traffic(sizes: PublicSizes, bins: Sequence[int]) -> tuple[int, int]:
         rounds = min(slots, most_rounds)
         return (
             builder.traffic(offered, sizes.layout(range(slots)), bins)
-            + forward.traffic(slots, sizes.own_columns, models, rounds)
-            + builder.scoring_traffic(bins, rounds, models)
+            + forward.traffic(slots, sizes.own_columns, selections, models, rounds)
+            + builder.scoring_traffic(bins, min(selections * rounds, slots), models)
             + models * scores.traffic(builder.scored_positions, isinstance(builder, ByJoin))
             + sum(map(ranking.traffic, sizes.rankings))
         )
@@ -304,40 +317,30 @@ def _model_sizes(asked: Sizes, added: Sequence[float]) -> list[int | None]:
     return [*distinct, *[None] * (len(sizes) - len(distinct))]
 
 
-def _first_columns(order: list[int], features: list[int], size: int | None) -> list[int]:
-    """The columns that entered up to the `size`th feature. The fullest model has them all."""
-    if size == len(features):
-        return order
-    return order[: order.index(features[size - 1]) + 1] if size else []
-
-
-def _open_coefficients(
-    selector: Forward,
-    step: NewtonStep,
-    tables: Mapping[int, WoeTable],
-    in_slots: Sequence[int],
-    entered: Sequence[int],
-) -> tuple[dict[int, float], Floats]:
-    """One model's coefficients for these features, and its changes in the own model's.
-
-    A feature's opens on the scale of WOE, and an own column's for each deviation. One person moves
-    the latter by their entry in the column, so that of a peaked column opens more coarsely.
-    """
-    root = math.sqrt(step.row_weight)
-    scales = np.array([1 / root / tables[f].length if f in entered else 0 for f in in_slots])
-    opened = owned(selector.coefficients(len(entered), scales))
-    of_feature = {f: opened[in_slots.index(f)] for f in entered}
-
-    jump = max((abs(c) * np.ptp(tables[f].woes) for f, c in of_feature.items()), default=0)
-    finest = FINEST_COEFFICIENT * root * math.sqrt(step.curvature_rows.count)
-    units = np.maximum(finest, _PEOPLE_IN_A_UNIT * jump * step.peaks)
-    is_asked = (step.peaks > 0) & opened.any()
-    changes = owned(selector.own_changes(opened, np.where(is_asked, FINEST_COEFFICIENT / units, 0)))
-    return {f: c / root for f, c in of_feature.items()}, step.basis @ changes / root
-
-
-def _reason(rules: EntryRules, selection: Selection, slot: int) -> Reason:
-    """Only a feature that was really tried may be said to add nothing."""
-    if not rules.wanted[slot] or selection.is_too_rare[slot]:
-        return "support"
-    return "vif" if selection.is_collinear[slot] else "no-gain"
+def _measure(
+    session: Session,
+    held_out: HeldOut,
+    spread: Spread,
+    model: Banded,
+    parts: Bytes,
+    figures: Sequence[RankingSizes],
+    segments: Sequence[Cohort] = (),
+) -> tuple[Model | None, list[tuple[float, Rise]]]:
+    """One model, or None if it adds no column; and in each segment, the own AUC and the gain."""
+    cohorts = [held_out.everyone, *segments]
+    rows = [
+        held_out.rows_to_rank(model, parts, spread, sizes, cohort)
+        for sizes, cohort in zip(figures, cohorts, strict=False)
+    ]
+    if spare := figures[len(rows) :]:
+        padding = held_out.rows_to_rank(model, parts, spread, spare[0], held_out.everyone)
+        rows += [replace(padding, is_asked=False)] * len(spare)
+    ranked = list(map(owned, ranking.measure(session, figures, rows, None, None)))
+    in_segments = []
+    for at, cohort in enumerate(segments, 1):
+        rise = cohort.rise_by_match
+        if rows[at].is_asked:
+            rise = cohort.rises(model, figures[at], ranked[at])[0]
+        in_segments.append((cohort.own_auc, rise))
+    found = held_out.result(model, rows[0], figures[0], ranked[0]) if rows[0].is_asked else None
+    return found, in_segments

@@ -5,23 +5,25 @@ model with the participant's features it lays out the bands of score, gives `ran
 inputs, and turns what opens into a result. Features change only the scores of matched rows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from fedscreen.arrays import Bools, Bytes, Floats
+from fedscreen.arrays import Array, Bools, Bytes, Floats
 from fedscreen.features.own_model import OwnModel
 from fedscreen.mpc.bin_sums import NO_BIN, Codes
 from fedscreen.protocols.gain.ranking import BANDS, WEIGHT_SCALE, HeldOutRows, Ranked, RankingSizes
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import stored
-from fedscreen.protocols.matrix.woe_tables import WoeTable, WoeValues
-from fedscreen.results.gain import Model, Performance
+from fedscreen.protocols.matrix.woe_tables import WoeTable
+from fedscreen.results.gain import Model, Performance, Rise
 from fedscreen.stats import roc
 from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import store
+
+Spread = Callable[[Array, int], Array]  # from the matched rows to all positions, with a blank
 
 _CLIPPED_AT = (0.001, 0.999)  # quantiles, so that a few extreme log-odds do not widen every band
 _USED_BANDS = BANDS - 3  # rounding on shares can move a score by one, and it must not wrap
@@ -44,10 +46,45 @@ class Banded:
     names: list[str]
     own_scores: Floats  # of the matched rows, before the participant's columns are added
     coefficients: Mapping[int, float]
-    unmatched_scores: Floats
-    # From scores drawn at random for the matched rows, as the bins' counts make likely:
-    likely_counts: Floats  # classes × bands
-    likely_variances: Floats  # of the gain over each reference
+    # Draws × rows. Those of the matched rows are random, as the bins' counts make likely.
+    likely_scores: Floats
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The held-out rows within which a gain is measured: all of them, or one segment."""
+
+    members: Bools
+    is_bad: Bools  # this and the next have an entry for each member
+    references: Floats  # the placements under the own model, and under it with the match
+
+    @property
+    def smaller_class(self) -> int:
+        return int(np.bincount(self.is_bad).min())
+
+    @property
+    def own_auc(self) -> float:
+        return roc.auc(self.references[0], self.is_bad)
+
+    @property
+    def rise_by_match(self) -> Rise:
+        change = self.references[1] - self.references[0]
+        return roc.rise(roc.auc(change, self.is_bad), roc.variance(change, self.is_bad))
+
+    def rises(self, model: Banded, sizes: RankingSizes, found: Ranked) -> list[Rise]:
+        """Over each reference. Where the variances did not open, the likely ones stand in."""
+        variances = self._likely_variances(model) if found.variances is None else found.variances
+        variances = variances + (sizes.auc_noise / self.smaller_class) ** 2
+        own_auc = round(self.own_auc, 3)
+        gain = min(max(found.gain, -own_auc), 1 - own_auc)
+        return list(map(roc.rise, (gain, gain - self.rise_by_match.gain), variances))
+
+    def _likely_variances(self, model: Banded) -> Floats:
+        variances = []
+        for scores in model.likely_scores:
+            gains = roc.placements(scores[self.members], self.is_bad) - self.references
+            variances.append([roc.variance(gain, self.is_bad) for gain in gains])
+        return np.asarray(np.mean(variances, axis=0))
 
 
 class HeldOut:
@@ -67,18 +104,26 @@ class HeldOut:
         self._matched_at = np.searchsorted(everyone.rows(), matched.rows())
         self._is_matched = np.isin(np.arange(everyone.count), self._matched_at)
         self._matched_columns = stored.columns(own.parts_over(workers, matched), matched.count)
-        self._is_bad = is_bad = own.is_bad(everyone)
-        self.smaller_class = int(np.bincount(is_bad).min())
+        self._is_bad = own.is_bad(everyone)
 
-        own_odds = own.odds_of(everyone).round(9)  # so that equal scores tie in any order of sums
+        self._own_odds = own.odds_of(everyone).round(9)  # so that equal scores tie in any order
         self._odds = with_match.odds_of(everyone).round(9)
-        self._references = np.array([roc.placements(o, is_bad) for o in (own_odds, self._odds)])
-        self._own_auc = roc.auc(self._references[0], is_bad)
-        self.own = self._in_the_clear(self._own_auc, own_odds)
-        change = self._references[1] - self._references[0]
-        rise = roc.rise(roc.auc(change, is_bad), roc.variance(change, is_bad))
+        self.everyone = self.cohort(np.ones(everyone.count, bool))
+        self.own = self._in_the_clear(self.everyone.own_auc, self._own_odds)
+        rise = self.everyone.rise_by_match
         shown = self._in_the_clear(self.own.auc + rise.gain, self._odds)
-        self.match = Model(**asdict(shown), **asdict(rise), features=[])
+        swaps = self._swaps(self._odds[None])
+        self.match = Model(**asdict(shown), **asdict(rise), features=[], swaps=swaps)
+
+    @property
+    def unchanged(self) -> Model:
+        """The model to which no column was added."""
+        return replace(self.match, beyond_match=roc.rise(0, 0))
+
+    def cohort(self, members: Bools) -> Cohort:
+        is_bad = self._is_bad[members]
+        references = [roc.placements(o[members], is_bad) for o in (self._own_odds, self._odds)]
+        return Cohort(members, is_bad, np.array(references))
 
     def banded(self, addition: Addition, tables: Mapping[int, WoeTable]) -> Banded:
         """The bands span every score that the model could give, since one outside would wrap."""
@@ -96,83 +141,84 @@ class HeldOut:
         def in_bands(odds: Floats) -> Floats:
             return np.asarray((odds - low) * per_unit + 1)
 
-        scores = in_bands(odds)
         is_in = self._is_matched
-        is_bad = self._is_bad
-        counts = np.zeros((2, BANDS))
-        variances = []
+        draws = odds[None, is_in]
         if by_bin:
-            for draw in roc.likely_scores(odds[is_in], is_bad[is_in], by_bin, addition.variance):
-                scores[is_in] = in_bands(draw).clip(0, BANDS - 1)
-                counts += _histograms(scores[is_in], is_bad[is_in])
-                gains = roc.placements(scores, is_bad) - self._references
-                variances.append([roc.variance(gain, is_bad) for gain in gains])
+            draws = roc.likely_scores(odds[is_in], self._is_bad[is_in], by_bin, addition.variance)
+        scores = np.tile(in_bands(odds), (len(draws), 1))
+        scores[:, is_in] = in_bands(draws).clip(0, BANDS - 1)
         return Banded(
             names=addition.names,
             own_scores=in_bands(own_odds),
             coefficients={f: c * per_unit for f, c in addition.coefficients.items()},
-            unmatched_scores=scores[~is_in],
-            likely_counts=counts,
-            likely_variances=np.mean(variances, axis=0) if variances else np.zeros(2),
+            likely_scores=scores,
         )
 
     def rows_to_rank(
-        self, model: Banded, parts: Bytes, values: WoeValues, sizes: RankingSizes
+        self, model: Banded, parts: Bytes, spread: Spread, sizes: RankingSizes, cohort: Cohort
     ) -> HeldOutRows:
         """`parts` has this side's part of each matched row's band."""
         scratch = self._workers.scratch
-        is_bad = self._is_bad[self._matched_at]
-        is_out = ~self._is_matched
-        weights = np.rint((self._references - 0.5) * WEIGHT_SCALE)
+        references = cohort.references[: sizes.references]
+        weights = np.zeros((len(references), len(self._is_bad)))
+        weights[:, cohort.members] = np.rint((references - 0.5) * WEIGHT_SCALE)
+        classes = cohort.members & [~self._is_bad, self._is_bad]
         of_classes = [
-            store(scratch, values.spread(np.where(is_in, parts, np.uint8(NO_BIN)), NO_BIN))
-            for is_in in (~is_bad, is_bad)
+            store(scratch, spread(np.where(is_in, parts, np.uint8(NO_BIN)), NO_BIN))
+            for is_in in classes[:, self._matched_at]
         ]
         of_weights = [
-            store(scratch, values.spread(row.astype(np.int8), 0))
-            for row in weights[:, self._matched_at]
+            store(scratch, spread(row.astype(np.int8), 0)) for row in weights[:, self._matched_at]
         ]
-        unmatched = [
-            _histograms(model.unmatched_scores, self._is_bad[is_out], row)
-            for row in (1, *weights[:, is_out])
-        ]
-        rounded = weights / WEIGHT_SCALE
-        errors = rounded - self._references
-        classes = ~self._is_bad, self._is_bad
+        unmatched = classes & ~self._is_matched
+        matched_rows = (classes & self._is_matched).sum(axis=1)
+        rounded = weights[:, cohort.members] / WEIGHT_SCALE
+        errors = rounded - references
+        by_class = ~cohort.is_bad, cohort.is_bad
         return HeldOutRows(
             parts=[Codes(path, BANDS, by) for by in (None, *of_weights) for path in of_classes],
-            unmatched=np.vstack(unmatched),
-            matched_rows=np.bincount(is_bad, minlength=2).astype(np.float64),
-            own_auc=self._own_auc,
-            weight_means=np.transpose([rounded[:, c].mean(1) for c in classes]),
-            weight_variances=np.transpose(
-                [rounded[:, c].var(1) - errors[:, c].var(1) for c in classes]
+            unmatched=np.vstack(
+                [_histograms(model.likely_scores[0], unmatched * row) for row in (1, *weights)]
             ),
-            wide_band_of=roc.bands(model.likely_counts, sizes.wide_bands),
-            is_asked=bool(model.coefficients),
+            matched_rows=matched_rows.astype(np.float64),
+            own_auc=cohort.own_auc,
+            weight_means=np.transpose([rounded[:, c].mean(1) for c in by_class]),
+            weight_variances=np.transpose(
+                [rounded[:, c].var(1) - errors[:, c].var(1) for c in by_class]
+            ),
+            wide_band_of=roc.bands(self._likely_counts(model), sizes.wide_bands),
+            is_asked=bool(model.coefficients) and bool(matched_rows.any()),
         )
 
     def result(self, model: Banded, rows: HeldOutRows, sizes: RankingSizes, found: Ranked) -> Model:
-        """From what opened. Where the variances did not, the likely ones stand in."""
-        variances = model.likely_variances if found.variances is None else found.variances
-        variances = variances + (sizes.auc_noise / self.smaller_class) ** 2
-        gain = min(max(found.gain, -self.own.auc), 1 - self.own.auc)
-        rise = roc.rise(gain, variances[0])
-        beyond_match = roc.rise(gain - self.match.gain, variances[1])
+        """From what opened of all the held-out rows."""
+        rise, beyond_match = self.everyone.rises(model, sizes, found)
         auc = self.own.auc + rise.gain
+        shown = Performance(auc=round(auc, 3), auc_matched=None, ks=None, roc=[], bad_rates=[])
         if sizes.wide_bands:
-            by_class = zip(found.counts, model.likely_counts, rows.matched_rows, strict=True)
+            by_class = zip(found.counts, self._likely_counts(model), rows.matched_rows, strict=True)
             matched = [
                 roc.from_bands(counts, rows.wide_band_of, likely, total)
                 for counts, likely, total in by_class
             ]
             running = matched + rows.unmatched[:2].cumsum(axis=1)
             shown = self._performance(auc, found.auc_matched, running)
-        else:
-            shown = Performance(auc=round(auc, 3), auc_matched=None, ks=None, roc=[], bad_rates=[])
         return Model(
-            **asdict(shown), **asdict(rise), features=model.names, beyond_match=beyond_match
+            **asdict(shown),
+            **asdict(rise),
+            features=model.names,
+            beyond_match=beyond_match,
+            swaps=self._swaps(model.likely_scores) if sizes.wide_bands else [],
         )
+
+    def _likely_counts(self, model: Banded) -> Floats:
+        """Classes × bands, of the matched rows in all the draws."""
+        classes = self._is_matched & [~self._is_bad, self._is_bad]
+        return np.asarray(np.sum([_histograms(draw, classes) for draw in model.likely_scores], 0))
+
+    def _swaps(self, draws: Floats) -> list[tuple[float, float]]:
+        shares = np.mean([roc.swaps(draw, self._own_odds, self._is_bad) for draw in draws], axis=0)
+        return [(goods, bads) for goods, bads in shares.round(4).tolist()]
 
     def _in_the_clear(self, auc: float, odds: Floats) -> Performance:
         is_bad = self._is_bad[self._matched_at]
@@ -191,7 +237,7 @@ class HeldOut:
         )
 
 
-def _histograms(scores: Floats, is_bad: Bools, weights: Floats | float = 1) -> Floats:
-    """The goods and the bads in each band."""
+def _histograms(scores: Floats, weights: Array) -> Floats:
+    """For each row of weights, their sum in each band."""
     bands = np.rint(scores).astype(np.int64)
-    return np.array([np.bincount(bands, c * weights, BANDS) for c in (~is_bad, is_bad)], float)
+    return np.array([np.bincount(bands, row, BANDS) for row in weights], float)

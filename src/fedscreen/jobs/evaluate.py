@@ -7,27 +7,31 @@ in both roles.
 
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
+from fedscreen.config.limits import DEVIATION
 from fedscreen.errors import InputError
-from fedscreen.features import blank_rows, gain, own_model
+from fedscreen.features import blank_rows, bundles, gain, own_model, segments
 from fedscreen.features.own_model import OwnModel
 from fedscreen.features.own_side import OwnSide
 from fedscreen.features.profile import profile
 from fedscreen.features.sample import Grouping, Sample
+from fedscreen.features.segments import Division
 from fedscreen.jobs import each_feature, estimate, handshake, matching, preflight
 from fedscreen.jobs.context import Ledger, Secrets
 from fedscreen.jobs.plan import InitiatorScreen, Plan
 from fedscreen.mpc.private import owned
 from fedscreen.mpc.session import Session
+from fedscreen.results.chosen import leading
 from fedscreen.results.features import Feature, qualified_names
 from fedscreen.results.gain import Gain, Holdout
 from fedscreen.results.records import Evaluation
-from fedscreen.stats import roc, selection
+from fedscreen.stats import roc, selection, value
 from fedscreen.stats.selection import Rules
 from fedscreen.store.scratch import store
 from fedscreen.tables import holdout
@@ -46,6 +50,8 @@ class Prepared:
     split: Split
     model: OwnModel
     holdout: Holdout
+    divisions: list[Division]  # of the held-out rows: by each column of `--segment`, then by period
+    request: InitiatorScreen
     training_auc: float
     is_overfitted: bool
 
@@ -56,6 +62,7 @@ def prepare(side: OwnSide, periods: Periods | None) -> Prepared:
         raise InputError("`evaluate` needs the label. Name its column with --label.")
     if not side.settings.is_on_woe:
         raise InputError('`evaluate` works only with method = "sealed" and values = "woe".')
+    value.terms_of(asdict(side.settings.job))  # refuses terms that are not whole
     split = holdout.split(side.data, side.settings, side.keys, side.workers)
     grouping = replace(
         preflight.group(side, periods),
@@ -69,7 +76,12 @@ def prepare(side: OwnSide, periods: Periods | None) -> Prepared:
             f"{split.rule} holds out {extent} row with a label. Choose another hold-out."
         )
     preflight.check(side, grouping)
-    return _with_own_model(side, grouping, everyone, split)
+    prepared = _with_own_model(side, grouping, everyone, split)
+    for division in prepared.divisions:
+        segments.check(side, division)
+    if side.settings.job.bundle and not side.settings.job.exact:
+        bundles.point_out_noise(side, prepared.request.promise(DEVIATION), prepared.holdout)
+    return prepared
 
 
 def initiate(
@@ -81,12 +93,16 @@ def initiate(
 ) -> Evaluation:
     # 1. Agree on the job, and find the people in common.
     job = handshake.propose(
-        session, side, prepared.grouping, ledger, check_cover_spelling, prepared.model.widths
+        session, side, prepared.grouping, ledger, check_cover_spelling, prepared.request
     )
     plan = job.plan
     if job.grouping.people != prepared.grouping.people:  # the participant counts people otherwise
         everyone = side.workers.run(job.grouping.everyone, side.workers.scratch)
         prepared = _with_own_model(side, job.grouping, everyone, prepared.split)
+    offered = [name for name, _ in plan.offer.features]
+    packages = bundles.agreed(side.settings.job.bundle, plan.offer.bundles, offered)
+    if packages and plan.promise != plan.request.promise(DEVIATION):
+        bundles.point_out_noise(side, plan.promise, prepared.holdout)
     handshake.start(session, plan, ledger)
     common = matching.initiate(session, job.side, plan, job.grouping)
     matched = common.sample
@@ -103,13 +119,24 @@ def initiate(
 
     # 3. Judge each of them alone. Ours are all in our model.
     own = prepared.model.features
-    candidates = sum(not feature.is_constant for feature in theirs)
     passed = _passed_by_strength(own, with_blank_flag, job.rules) if common.is_measurable else []
-    bars = {f: selection.entry_bar(with_blank_flag[f], candidates) for f in passed}
+    names = qualified_names([(feature.name, feature.party) for feature in [*own, *theirs]])
+    names = names[len(own) :]
+
+    def bars_among(features: Collection[int]) -> dict[int, float]:
+        candidates = sum(not theirs[f].is_constant for f in features)
+        tried = (f for f in passed if f in features or f == len(theirs))
+        return {f: selection.entry_bar(with_blank_flag[f], candidates) for f in tried}
+
+    asked = gain.Questions(
+        names=names,
+        bars=bars_among(range(len(theirs))),
+        bundles=[bars_among(package.features) for package in packages],
+        segments=[members for each in prepared.divisions for members in each.measurable()],
+    )
 
     # 4. Let those that passed enter one by one, and measure the models on the held-out rows.
     ledger.disclose(*plan.disclosure.by_joint_step)
-    names = qualified_names([(feature.name, feature.party) for feature in [*own, *theirs]])
     gained = gain.initiate(
         session,
         _gain_sizes(plan, matched.rows.positions),
@@ -117,12 +144,13 @@ def initiate(
         prepared.model,
         matched,
         counts.woes(with_blank_flag),
-        bars,
-        names[len(own) :],
+        asked,
     )
 
     # 5. End the job.
     sizes = [len(model.features) for model in gained.models]
+    is_matched = np.isin(prepared.model.sample.held.rows(), matched.held.rows())
+    by_level, by_period = segments.records(prepared.divisions, is_matched, gained.segments)
     result = Evaluation(
         matched_rows=matched.training.count + matched.held.count,
         features=selection.after_forward(
@@ -138,6 +166,9 @@ def initiate(
             auc_error=round(gained.auc_error, 4),
             has_blank_rows=gained.has_blank_rows,
             terms=prepared.model.terms,
+            bundles=[p.record(m, names) for p, m in zip(packages, gained.bundles, strict=False)],
+            segments=by_level,
+            periods=by_period,
         ),
         holdout=msgspec.structs.replace(
             prepared.holdout,
@@ -146,7 +177,9 @@ def initiate(
             periods=matched.period_names[matched.training_runs :],
         ),
     )
-    return handshake.conclude(session, job, common, result, ledger)
+    result = handshake.conclude(session, job, common, result, ledger)
+    result.value = value.worth(result, leading(result), value.terms_of(asdict(side.settings.job)))
+    return result
 
 
 def participate(
@@ -200,11 +233,19 @@ def _with_own_model(side: OwnSide, grouping: Grouping, everyone: Sample, split: 
     is_bad = model.is_bad(everyone.held)
     labelled_people = np.sort(split.people[everyone.held.rows()] ^ is_bad)
     fingerprint = hashlib.sha256(labelled_people.tobytes()).hexdigest()[:16]
+    held_rows = everyone.held.rows()
+    divisions = segments.by_columns(side, held_rows, is_bad)
+    request = preflight.request(side, grouping, model.widths, [len(d.levels) for d in divisions])
+    if grouping.periods:
+        most = request.held_periods
+        divisions.append(segments.by_period(side, grouping.periods, most, held_rows, is_bad))
     return Prepared(
         grouping=grouping,
         split=split,
         model=model,
         holdout=Holdout(split.rule, len(is_bad), int(is_bad.sum()), fingerprint),
+        divisions=divisions,
+        request=request,
         training_auc=round(training_auc, 3),
         is_overfitted=training_auc - held_auc > max(_OVERFIT, 3 * math.sqrt(variance)),
     )

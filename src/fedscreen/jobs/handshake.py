@@ -5,7 +5,7 @@ participant's approval nothing. The offer has exact facts of the participant's f
 which are the same in every job. Nothing yet depends on the people in the other's file.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ import numpy as np
 from fedscreen.arrays import Bools
 from fedscreen.config.settings import Role
 from fedscreen.errors import Cause, InputError, RefusedError
-from fedscreen.features import blank_rows, sample
+from fedscreen.features import blank_rows, bundles, sample
 from fedscreen.features.names import find_features
 from fedscreen.features.own_side import OwnSide
 from fedscreen.features.profile import Blurring
@@ -71,13 +71,13 @@ def propose(
     grouping: Grouping,
     ledger: Ledger,
     check_cover_spelling: Callable[[str], None],
-    widths: Sequence[int] = (),
+    request: InitiatorScreen | None = None,
 ) -> Agreed:
     """Send the request, and check that the job can go ahead with the offer.
 
     `check_cover_spelling` refuses a cover list that is spelt unlike this partner's earlier ones.
     """
-    request = preflight.request(side, grouping, widths)
+    request = request or preflight.request(side, grouping)
     ledger.ask(**request.for_the_log)
     session.channel.send(request)
     offer = session.channel.receive(ParticipantOffer)
@@ -122,8 +122,10 @@ def answer(
         person = preflight.parts_that_bind(side, (_halves(c.read()) for c in columns), "values")
     one_row_each, most_rows_each = people.one_each(keys, person, side.workers)
     telling = None
+    offered_bundles: bundles.Offered = ()
     if request.variant is Variant.GAIN:
         telling = side.workers.run(blank_rows.telling_feature, columns, one_row_each)
+        offered_bundles = bundles.offered(side)
     offer = ParticipantOffer(
         rows=keys.count,
         people=side.people_named_by(request.cover.part).count if request.cover else keys.count,
@@ -138,6 +140,7 @@ def answer(
         noise=0 if request.is_exact else policy.noise,
         periods_each=min(most_rows_each, max(request.period_runs, 1)),
         tells_blank_rows=telling,
+        bundles=offered_bundles,
     )
     ledger.ask(**request.for_the_log, offered=len(offer.features))
     session.channel.send(offer)

@@ -4,6 +4,7 @@ Both sides build the same plan, so everything in it is public.
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Annotated, Literal
@@ -12,7 +13,9 @@ from msgspec import Meta
 
 from fedscreen.config.limits import (
     MAX_BINS,
+    MAX_BUNDLES,
     MAX_FEATURES,
+    MAX_HELD_PERIODS,
     MAX_KEY_PARTS,
     MAX_MODEL_COLUMNS,
     MAX_MODELS,
@@ -20,6 +23,8 @@ from fedscreen.config.limits import (
     MAX_NOISE,
     MAX_PERIODS,
     MAX_ROWS,
+    MAX_SEGMENT_COLUMNS,
+    MAX_SEGMENTS,
 )
 from fedscreen.config.settings import (
     BinCount,
@@ -40,7 +45,7 @@ from fedscreen.protocols.bin_counts import Packing
 from fedscreen.protocols.match import cover
 from fedscreen.protocols.matrix.woe_builders import WoeBuilder
 from fedscreen.protocols.vif import sealed
-from fedscreen.protocols.vif.entry import Admission, Index, Widths
+from fedscreen.protocols.vif.entry import Admission, Index, Indices, Widths
 from fedscreen.results.features import Kind, Omission
 from fedscreen.stats.period_runs import most_runs
 from fedscreen.tables.shapes import Alphabet
@@ -52,6 +57,9 @@ MostBins = Annotated[int, Meta(ge=2, le=MAX_BINS)]
 Deviation = Annotated[float, Meta(ge=0, le=MAX_NOISE)]  # of the noise on a count; 0 if it is exact
 KeyShapes = Annotated[
     tuple[tuple[Annotated[int, Meta(ge=0)], Alphabet], ...], Meta(max_length=MAX_KEY_PARTS)
+]
+Levels = Annotated[
+    tuple[Annotated[int, Meta(ge=2, le=MAX_SEGMENTS)], ...], Meta(max_length=MAX_SEGMENT_COLUMNS)
 ]
 _FINE_BINS = 29  # about how many a number has
 
@@ -104,6 +112,8 @@ class InitiatorScreen(Message, frozen=True, kw_only=True):
     tells_kept: bool
     is_exact: bool
     models: Annotated[int, Meta(ge=0, le=MAX_MODELS)]  # that `evaluate` measures
+    bundles: Annotated[int, Meta(ge=0, le=MAX_BUNDLES)] = 0  # the initiator's own
+    segment_levels: Levels = ()  # of each column of `--segment`
 
     @property
     def variant(self) -> Variant:
@@ -131,15 +141,40 @@ class InitiatorScreen(Message, frozen=True, kw_only=True):
         return 2 if self.has_label else 1
 
     @property
+    def held_periods(self) -> int:
+        """The most runs of periods that get a gain. No label or hold-out changes it."""
+        is_by_period = self.variant is Variant.GAIN and self.period_runs > 1
+        return min(self.period_runs, MAX_HELD_PERIODS) if is_by_period else 0
+
+    @property
+    def segment_counts(self) -> list[int]:
+        """For each way in which the held-out rows are divided."""
+        return [count for count in (*self.segment_levels, self.held_periods) if count]
+
+    def promise(self, noise: float, their_bundles: int = 0) -> Promise:
+        """A person is in the totals, in the periods, and on raw values in the tests of support.
+
+        The participant cannot see the initiator's bundles, so each counts as holding every feature.
+        """
+        tables = [self.bins, self.period_runs, not self.variant.is_on_woe]
+        aucs = self.models + self.bundles + their_bundles + len(self.segment_counts)
+        return Promise(noise, sum(map(bool, tables)), aucs)
+
+    @property
     def admission(self) -> Admission:
         return Admission(self.method, is_passing_secret=bool(self.bins) or self.match != "shared")
 
     @property
     def for_the_log(self) -> dict[str, object]:
-        keys = ("match", "method", "rows", "groups", "bins", "period", "models")
-        return {key: getattr(self, key) for key in keys} | {"columns": len(self.widths)}
+        keys = ("match", "method", "rows", "groups", "bins", "period", "models", "bundles")
+        return {key: getattr(self, key) for key in keys} | {
+            "columns": len(self.widths),
+            "segments": sum(self.segment_counts),
+        }
 
-    def disclosure(self, names_bins: bool = False) -> ScreenDisclosure:
+    def disclosure(
+        self, names_bins: bool = False, offers_bundles: bool = False
+    ) -> ScreenDisclosure:
         return ScreenDisclosure(
             method=self.method,
             match=self.match,
@@ -147,6 +182,8 @@ class InitiatorScreen(Message, frozen=True, kw_only=True):
             tells_kept=self.tells_kept,
             names_bins=names_bins,
             measures_gain=self.variant is Variant.GAIN,
+            has_bundles=bool(self.bundles) or offers_bundles,
+            has_segments=bool(self.segment_counts),
             is_exact=self.is_exact,
         )
 
@@ -155,7 +192,8 @@ class InitiatorScreen(Message, frozen=True, kw_only=True):
         has_cover = self.cover is not None and self.cover.part < self.key_parts
         if has_cover != (self.match == "cover"):
             raise ProtocolError("the cover does not fit the match")
-        if bool(self.models) != (self.variant is Variant.GAIN):
+        is_gain = self.variant is Variant.GAIN
+        if bool(self.models) != is_gain or ((self.bundles or self.segment_levels) and not is_gain):
             raise ProtocolError("the models do not fit the job")
         runs = most_runs(self.period_runs if self.period else 0, self.rows)
         classes = 3 if self.has_label else 1  # good, bad and unlabelled
@@ -180,14 +218,25 @@ class ParticipantOffer(Message, frozen=True, kw_only=True):
     noise: Deviation
     periods_each: Annotated[int, Meta(ge=1, le=MAX_PERIODS)]  # the most that a person can be in
     tells_blank_rows: Index | None  # in `evaluate`, a feature that is blank only where all are
+    bundles: Annotated[tuple[tuple[Name, Indices], ...], Meta(max_length=MAX_BUNDLES)] = ()
+
+    @property
+    def bundles_with_one_value(self) -> int:
+        """The most of its bundles that one value can move. All have the column for blank rows."""
+        if self.tells_blank_rows is not None:
+            return len(self.bundles)
+        counts = Counter(feature for _, features in self.bundles for feature in features)
+        return max(counts.values(), default=0)
 
     def check(self, request: InitiatorScreen) -> None:
         """For the initiator, before it acts on any of this."""
         if len(self.key_shapes) != request.key_parts:
             raise ProtocolError("the participant's key is not as announced")
-        may_tell = range(len(self.features)) if request.variant is Variant.GAIN else ()
-        if len(self.widths) != len(self.features) or self.tells_blank_rows not in (None, *may_tell):
+        of_gain = range(len(self.features)) if request.variant is Variant.GAIN else ()
+        if len(self.widths) != len(self.features) or self.tells_blank_rows not in (None, *of_gain):
             raise ProtocolError("the widths do not fit the features")
+        if not all(some and set(some).issubset(of_gain) for _, some in self.bundles):
+            raise ProtocolError("the bundles do not fit the features")
         if request.is_exact == bool(self.noise):
             raise ProtocolError("the noise is not as asked")
 
@@ -203,13 +252,11 @@ class Plan:
 
     @property
     def disclosure(self) -> ScreenDisclosure:
-        return self.request.disclosure(self.offer.bin_edges)
+        return self.request.disclosure(self.offer.bin_edges, bool(self.offer.bundles))
 
     @property
     def promise(self) -> Promise:
-        """A person is in the totals, in the periods, and on raw values in the tests of support."""
-        tables = [self.request.bins, self.request.period_runs, not self.variant.is_on_woe]
-        return Promise(self.offer.noise, sum(map(bool, tables)), self.request.models)
+        return self.request.promise(self.offer.noise, self.offer.bundles_with_one_value)
 
     @property
     def has_fine_bins(self) -> bool:
@@ -254,6 +301,8 @@ class Plan:
             own_columns=min(sum(self.request.widths) + 1, MAX_MODEL_COLUMNS),  # with a constant
             builder=builder,
             most_rows=min(self.request.rows, positions),
-            auc_noises=self.promise.auc_noises,
-            noise_deviation=self.offer.noise,
+            models=self.request.models,
+            bundles=self.request.bundles + len(self.offer.bundles),
+            segments=sum(self.request.segment_counts),
+            promise=self.promise,
         )

@@ -52,8 +52,10 @@ def parts_that_bind(side: OwnSide, facts: Iterable[Bools], what: str) -> tuple[i
     return parts
 
 
-def request(side: OwnSide, grouping: Grouping, widths: Sequence[int] = ()) -> InitiatorScreen:
-    """`widths` are those of an own model."""
+def request(
+    side: OwnSide, grouping: Grouping, widths: Sequence[int] = (), levels: Sequence[int] = ()
+) -> InitiatorScreen:
+    """For `evaluate`, `widths` are those of the own model, and `levels` of each segment column."""
     job = side.settings.job
     is_on_woe = side.settings.is_on_woe
     is_optimal = grouping.label is not None and job.binning != "quantile"
@@ -81,6 +83,8 @@ def request(side: OwnSide, grouping: Grouping, widths: Sequence[int] = ()) -> In
         tells_kept=job.tell_kept,
         is_exact=job.counts_exactly,
         models=(len(job.sizes) or 2) if grouping.held_out else 0,
+        bundles=len(job.bundle) if grouping.held_out else 0,
+        segment_levels=tuple(levels),
     )
 
 

@@ -11,6 +11,7 @@ import msgspec
 from fedscreen.config import urls
 from fedscreen.config.settings import Party
 from fedscreen.errors import FedscreenError, InputError, LinkError, RefusedError
+from fedscreen.features import bundles
 from fedscreen.features.own_side import OwnSide
 from fedscreen.observer import Observer
 from fedscreen.party import meeting, policy
@@ -56,7 +57,8 @@ class Holding:
     def check(self, settings: Party, observer: Observer, needs: Needs) -> None:
         """Read the data before any job, when `needs` can ask for more than a job would."""
         with self._borrowed(settings, observer) as copy, self._lock:
-            self._view(copy, settings, observer, needs)
+            data = self._view(copy, settings, observer, needs)
+            bundles.check_own(settings.data.bundles, data.source)
 
     @contextmanager
     def lend(self, settings: Party, observer: Observer) -> Iterator[OwnSide]:
@@ -99,7 +101,7 @@ class Holding:
     def _current(self, settings: Party, observer: Observer) -> _Copy:
         path = settings.data.path
         is_a_file = self._frame is None and not urls.is_url(path)
-        shared = msgspec.structs.replace(settings.data, columns=None)
+        shared = msgspec.structs.replace(settings.data, columns=None, bundles={})
         origin = (staging.version_of(path if is_a_file else None), shared, settings.compute)
         if self._copy and self._copy.origin != origin:
             observer.note("The data or its settings have changed, so it is read again.")

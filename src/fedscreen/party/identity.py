@@ -37,6 +37,7 @@ peer_certificate = "peer.crt"  # the other side's; compare fingerprints by phone
 # columns = ["score", "loans_3m"]  # or "all"
 # time = "date"  # for stability by period
 # special = [-999]
+# bundles = {{ basic = ["score"] }}  # packages, whose gains evaluate measures too
 
 [policy]
 # What an initiator may learn from this side, as participant. Nothing, unless listed:
@@ -99,7 +100,7 @@ def _settings(name: str) -> str:
     safe = [entry for output, entry in outputs.items() if output not in GIVES_ROWS_AWAY]
     unsafe = [entry for output, entry in outputs.items() if output in GIVES_ROWS_AWAY]
     matches = [_entry(kind, LEARNT[output].participant) for kind, output in MATCH_OUTPUT.items()]
-    weakest = Promise(DEVIATION, tables=2, models=2).text
+    weakest = Promise(DEVIATION, tables=2, aucs=2).text
     return _TEMPLATE.format(
         name=name,
         outputs="\n".join([*safe, _comment(POOLING_ONLY), *unsafe]),

@@ -103,6 +103,17 @@ LEARNT: dict[str, Learnt] = {
         "how many of its features passed, padded to one of at least 64. No score, split or "
         "coefficient.",
     ),
+    "bundles": Learnt(
+        "The names and features of the participant's bundles. For each bundle, what gain gives of "
+        "one model, with more noise on its AUC and no bands of score.",
+        "How many bundles the initiator named, and not their names or features. For each bundle, "
+        "the number of rounds, padded in the same way.",
+    ),
+    "segments": Learnt(
+        "The headline's held-out AUC within each segment and run of periods, with more noise.",
+        "How many levels each column of --segment has. Not their names, sizes or people, nor "
+        "which periods are held out.",
+    ),
     "entering-list": Learnt(NOTHING, "Which of its features passed the IV and PSI tests."),
     "kept-list": Learnt(NOTHING, "Which of its features were kept."),
     "stability": Learnt(
@@ -148,6 +159,8 @@ class ScreenDisclosure:
     tells_kept: bool
     names_bins: bool = False
     measures_gain: bool = False
+    has_bundles: bool = False
+    has_segments: bool = False
     is_exact: bool = False
 
     @property
@@ -170,7 +183,7 @@ class ScreenDisclosure:
     @property
     def by_joint_step(self) -> list[str]:
         if self.measures_gain:
-            return ["gain"]
+            return ["gain", *["bundles"] * self.has_bundles, *["segments"] * self.has_segments]
         if self.lists_entering:
             return ["entering-list", METHOD_OUTPUT[self.method]]
         return [METHOD_OUTPUT[self.method]]

@@ -38,16 +38,19 @@ _HEADLINE = 1.8
 class Promise:
     deviation: float  # 0 if the counts are exact, and nothing is promised
     tables: int  # of counts by bin, that one person can be in
-    models: int = 0  # that `evaluate` measures, the headline's first
+    # That one value can move in `evaluate`, the headline's included. A person is in one segment of
+    # each column, and a feature moves only the models that can hold it.
+    aucs: int = 0
 
     @property
-    def auc_noises(self) -> list[float]:
-        """The other models share what the tables, the ROC and the headline leave."""
+    def headline_noise(self) -> float:
+        return _HEADLINE * self.deviation / DEVIATION
+
+    @property
+    def further_noise(self) -> float:
+        """On each other AUC. They share what the tables, the ROC and the headline leave."""
         left = _MOST - (self.tables + 1) * _TABLE - _HEADLINE**-2  # the ROC is one more table
-        others = [
-            max(_HEADLINE, math.sqrt((self.models - 1) / left)) for _ in range(1, self.models)
-        ]
-        return [noise * self.deviation / DEVIATION for noise in [_HEADLINE, *others]]
+        return max(_HEADLINE, math.sqrt((self.aucs - 1) / left)) * self.deviation / DEVIATION
 
     @property
     def chance(self) -> int | None:
@@ -55,11 +58,11 @@ class Promise:
         if not self.deviation:
             return None
         scale = (DEVIATION / self.deviation) ** 2
-        held_out = _TABLE * scale + sum(noise**-2 for noise in self.auc_noises)
-        of_models = max(_SLOPE * scale, held_out) if self.models else 0
-        return math.ceil(
-            100 * NormalDist().cdf((self.tables * _TABLE * scale + of_models) ** 0.5 / 2)
-        )
+        squared = self.tables * _TABLE * scale
+        if self.aucs:
+            of_aucs = self.headline_noise**-2 + (self.aucs - 1) * self.further_noise**-2
+            squared += max(_SLOPE * scale, _TABLE * scale + of_aucs)
+        return math.ceil(100 * NormalDist().cdf(squared**0.5 / 2))
 
     @property
     def text(self) -> str | None:

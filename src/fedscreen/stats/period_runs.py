@@ -42,7 +42,7 @@ def pool(period: Ints, person: Ints, min_rows: int) -> tuple[list[Run], Ints]:
 
     least = max(SMALL_SAMPLE, min_rows)
     run = np.full(len(period), -1)
-    runs = _pooled(np.diff(starts), lambda first, last: len(members(first, last)) >= least)
+    runs = pooled(np.diff(starts), lambda first, last: len(members(first, last)) >= least)
     for number, span in enumerate(runs):
         run[members(*span)] = number
     return runs, run
@@ -50,10 +50,10 @@ def pool(period: Ints, person: Ints, min_rows: int) -> tuple[list[Run], Ints]:
 
 def pool_sizes(sizes: Ints) -> list[Run]:
     """Runs of 300 rows, from each period's."""
-    return _pooled(sizes, lambda first, last: sizes[first : last + 1].sum() >= SMALL_SAMPLE)
+    return pooled(sizes, lambda first, last: sizes[first : last + 1].sum() >= SMALL_SAMPLE)
 
 
-def _pooled(sizes: Ints, is_enough: Callable[[int, int], bool]) -> list[Run]:
+def pooled(sizes: Ints, is_enough: Callable[[int, int], bool]) -> list[Run]:
     """A run that falls short takes in the next period. A short last run joins the one before."""
     runs: list[Run] = []
     for last in np.flatnonzero(sizes).tolist():

@@ -71,6 +71,21 @@ def bad_rates(counts: Floats, good_weight: float) -> list[float]:
     return [round(rate, 4) for rate in (np.interp(wanted, approved, bads) / wanted).tolist()]
 
 
+def swaps(scores: Floats, others: Floats, is_bad: Bools) -> Floats:
+    """Rates × classes: the share that only one score approves, at each approval rate of goods."""
+    tie_breaks = np.random.default_rng(0).random(len(is_bad))  # it hides nothing, and must repeat
+    steps = np.empty((2, len(is_bad)), np.int64)  # the first rate at which each row is approved
+    for step, each in zip(steps, (scores, others), strict=True):
+        order = np.lexsort([tie_breaks, each])
+        goods = np.cumsum(~is_bad[order])
+        step[order] = np.searchsorted(APPROVAL_RATES, goods / goods[-1])
+    shares = []
+    for own in (~is_bad, is_bad):
+        sooner, later = (np.bincount(s, own, len(APPROVAL_RATES)) for s in np.sort(steps, axis=0))
+        shares.append((sooner - later).cumsum() / own.sum())
+    return np.transpose(shares)
+
+
 def likely_scores(
     odds: Floats, is_bad: Bools, columns: Sequence[tuple[Floats, Ints]], variance: float
 ) -> Floats:

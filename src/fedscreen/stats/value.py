@@ -48,8 +48,9 @@ def worth(record: Evaluation, model: Model | None, terms: Terms | None) -> Value
         return None
     held = record.holdout
     weights = np.array([terms.good_weight, 1])
-    applicants = weights @ [held.rows - held.bads, held.bads]
-    shares = weights * [held.rows - held.bads, held.bads] / applicants  # of goods and of bads
+    classes = weights * [held.rows - held.bads, held.bads]  # goods and bads
+    applicants = float(classes.sum())
+    shares = classes / applicants
     hit_rate = float(weights @ [held.matched - held.matched_bads, held.matched_bads] / applicants)
 
     before = _Approving(record.gain.baseline, shares)

@@ -94,26 +94,33 @@ class Selection:
 
 
 class Forward:
-    """Both parties `select`, and then open the coefficients of each model."""
+    """Both parties `select`, and then open the coefficients of each model.
+
+    They can then select again, from the start, among other columns.
+    """
+
+    # Of the latest selection:
+    _slopes: list[Shared]  # g, before the first round and after each
+    _history: Shared  # a column v for each round
+    _triple: triple.GrowingMatrix | None
 
     def __init__(self, session: Session, corner: Shared, cross: Shared, slope: Shared) -> None:
         """`corner` is ZᵀZ and `cross` is ZᵀX, where the first column of X is the constant."""
         self._session = session
         self._arithmetic = arithmetic = session.once(Arithmetic)
-        self._count = count = corner.shape[0]
+        self._count = corner.shape[0]
         self._cross = cross
-        self._slopes = [slope]  # g, before the first round and after each
+        self._slope = slope
+        self.rounds = 0  # of all selections, which both parties know. No more columns have entered.
         self._variances = corner.diagonal() - self._squares(cross[:, 0])
         self._matrix = corner - arithmetic.truncate(arithmetic.gram(cross))
-        self._history = Shared.zeros(count, 0)  # a column v for each round
-        is_wide = count > _WIDE
-        self._triple = triple.GrowingMatrix(arithmetic, count, _TRIPLE_ROUNDS) if is_wide else None
 
     def select(self, rules: Private[EntryRules]) -> Private[Selection]:
         """Let columns enter one by one, until none passes its bar."""
         session = self._session
         arithmetic = self._arithmetic
         comparer = comparer_of(session)
+        self._start()
         spare_variances = self._variances.minus(rules and rules.least_variance)
         is_varied = self._open_positive(spare_variances, rules and rules.wanted)
         found = rules and Selection(rules.wanted, owned(is_varied))
@@ -142,6 +149,7 @@ class Forward:
             v, t = self._sweep_in(found and found.enter(best), pivots)
             pivots -= self._squares(v)
             entering_ts.append(t)
+            self.rounds += 1
             session.observer.progress("Selecting in shares", number + 1, None)
 
         has_entered = found and np.arange(len(entering_ts)) < len(found.order)
@@ -152,11 +160,6 @@ class Forward:
             if (found.added < 0).any():
                 raise impossible()
         return found
-
-    @property
-    def rounds(self) -> int:
-        """That were run, which both parties know. No more columns than this have entered."""
-        return self._history.shape[1]
 
     def coefficients(self, size: Private[int], scales: Private[Floats]) -> Private[Floats]:
         """The coefficients of Z in the model of the first `size` columns that entered."""
@@ -173,6 +176,13 @@ class Forward:
         negated = arithmetic.commit("initiator", derived(coefficients, np.negative), self._count)
         changes = arithmetic.truncate(arithmetic.scale(self._cross, negated).sum(0))
         return self._open_rounded(changes, scales)
+
+    def _start(self) -> None:
+        self._slopes = [self._slope]
+        self._history = Shared.zeros(self._count, 0)
+        self._triple = None
+        if self._count > _WIDE:
+            self._triple = triple.GrowingMatrix(self._arithmetic, self._count, _TRIPLE_ROUNDS)
 
     def _sweep_in(self, is_best: Private[Bools], pivots: Shared) -> tuple[Shared, Shared]:
         """Returns v, and the t of the flagged column. If none is flagged, both are zero."""
@@ -219,15 +229,15 @@ class Forward:
         return self._arithmetic.truncate(self._arithmetic.squares(x))
 
 
-def traffic(columns: int, own_columns: int, models: int, rounds: int) -> int:
-    """About the bytes of selection and of opening the models, with this many rounds."""
+def traffic(columns: int, own_columns: int, selections: int, models: int, rounds: int) -> int:
+    """About the bytes of so many selections of so many rounds, and of opening the models."""
     rounds = min(rounds, columns)
     # A column's circuits and products take about 15 kB a round, and a rounded number 66 kB.
     each_round = columns * (15_000 + 16 * (columns + rounds))
-    rounded = (rounds + models * (columns + own_columns)) * 66_000
+    rounded = (selections * rounds + models * (columns + own_columns)) * 66_000
     if columns > _WIDE:
         swept = triple.traffic(columns, _TRIPLE_ROUNDS, rounds)
     else:
         swept = rounds * rounds // 2 * TRANSFERS * (2 * columns + 32)
     matrix = exact_product.traffic(columns, columns, own_columns)
-    return matrix + rounds * each_round + swept + rounded
+    return matrix + selections * (rounds * each_round + swept) + rounded

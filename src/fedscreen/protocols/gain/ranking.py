@@ -12,6 +12,7 @@ it knows. Everything else follows from the histograms:
 
 Here r is a row's placement under a reference, which the initiator knows. There are two references:
 its own model, and that model refitted with the match. Histograms weighted by r give the covariance.
+The same ciphertexts serve each segment, as further histograms over some of the rows.
 
 With the participant's noise, the initiator learns the gain in AUC to three decimals and, for one
 model, the goods and bads in ten wide bands. One person moves a variance by too much of it for any
@@ -19,9 +20,11 @@ noise to leave it useful. So only with exact counts does it learn the variances,
 matched rows, and the counts in all 128 bands. The participant learns nothing.
 """
 
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import final
+from typing import Literal, final
 
 import numpy as np
 
@@ -33,8 +36,8 @@ from fedscreen.mpc.bin_sums import MOST_WEIGHT, Codes
 from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.product import FixedPoint
 from fedscreen.mpc.session import Session
-from fedscreen.mpc.shares import Arithmetic, Shared
-from fedscreen.mpc.words import WordShares
+from fedscreen.mpc.shares import LIFT_BYTES, Arithmetic, Shared
+from fedscreen.privacy import promise
 from fedscreen.privacy.noise import Noise
 from fedscreen.protocols.matrix import stored
 
@@ -46,8 +49,7 @@ ROC_BANDS = Step("ROC bands", "participant", "the goods and bads in bands of sco
 BAND_BITS = 7
 BANDS = 1 << BAND_BITS
 WEIGHT_SCALE = 2 * MOST_WEIGHT  # r - ½, times this and rounded, is a row's weight
-_REFERENCES = 2
-_NOISY_WIDE_BANDS = 10
+_MANY_ROWS = 2**15
 _COUNT_BITS = 28  # no band holds more rows
 _RECIPROCAL_BITS = 54  # so that one over such a count keeps 26 bits
 _STAGE = "Ranking in shares"
@@ -55,30 +57,50 @@ _STAGE = "Ranking in shares"
 
 @dataclass(frozen=True)
 class RankingSizes:
-    """What both sides know of one model's ranking."""
+    """What both sides know of one AUC."""
 
     positions: int
     most_rows: int  # that can have matched
     auc_noise: float  # its deviation times the rows of the smaller class; 0 with exact counts
-    is_headline: bool
+    kind: Literal["headline", "model", "segment"]
+
+    @property
+    def references(self) -> int:
+        """Those over which the gain's variance opens."""
+        if self.auc_noise:
+            return 0
+        return 1 if self.kind == "segment" else 2
 
     @property
     def histograms(self) -> int:
-        """Of goods and of bads: plain, and with exact counts weighted by each reference."""
-        return 2 if self.auc_noise else 2 * (1 + _REFERENCES)
+        """Of goods and of bads: plain, and weighted by each reference."""
+        return 2 * (1 + self.references)
 
     @property
     def wide_bands(self) -> int:
         """The runs of bands whose counts open."""
-        if not self.auc_noise:
-            return BANDS
-        return _NOISY_WIDE_BANDS if self.is_headline else 0
+        if self.auc_noise:
+            return promise.ROC_BANDS if self.kind == "headline" else 0
+        return 0 if self.kind == "segment" else BANDS
+
+    @property
+    def addends(self) -> int:
+        """The pieces in which a band's count leaves the words, to be added up on wider shares.
+
+        The initiator's parts are uniform, so each has about 1/128 of the rows. Words that hold only
+        one part's count can be a byte shorter, which pays for the pieces once rows are many.
+        """
+        return BANDS if self.auc_noise and self.most_rows >= _MANY_ROWS else 1
 
     @property
     def fixed_point(self) -> FixedPoint:
-        """The bytes left out add an error, which stays under a ten-thousandth of an AUC."""
+        """The bytes left out add an error, of about a ten-thousandth of an AUC at most."""
         word_bytes = 4 if self.most_rows < 2**17 else 5 if self.most_rows < 2**22 else 6
         largest_sum = self.most_rows * (1 if self.auc_noise else MOST_WEIGHT)
+        if self.addends > 1:
+            word_bytes -= 1
+            mean = self.most_rows // BANDS
+            largest_sum = mean + 12 * math.isqrt(mean)  # a part passes it once in 2^80
         return FixedPoint(x_bits=62 - largest_sum.bit_length(), y_bits=0, word_bytes=word_bytes)
 
 
@@ -94,7 +116,7 @@ class HeldOutRows:
     weight_means: Floats  # references × classes: of r - ½
     weight_variances: Floats  # the same, less the variance of its rounding
     wide_band_of: Ints  # each band
-    is_asked: bool  # if not, the model is only padding, and nothing opens
+    is_asked: bool  # if not, the model or segment is only padding, and nothing opens
 
     @property
     def rows(self) -> Floats:
@@ -103,7 +125,7 @@ class HeldOutRows:
 
 @dataclass(frozen=True)
 class Ranked:
-    """What opens of one model."""
+    """What opens of one model, over all the held-out rows or a segment."""
 
     gain: float  # over the own model, to three decimals
     counts: Floats  # classes × wide bands, of the matched rows
@@ -113,19 +135,46 @@ class Ranked:
 
 def measure(
     session: Session,
-    sizes: RankingSizes,
-    ours: Private[HeldOutRows],
+    figures: Sequence[RankingSizes],
+    ours: Private[Sequence[HeldOutRows]],
     participants_parts: Private[Path],
     participants_noise: Private[Noise],
+) -> list[Private[Ranked]]:
+    """Rank one model, over all the held-out rows and then over each segment.
+
+    The participant passes a file of its part at each position, and its noise.
+    """
+    ranked = []
+    for index, matched in enumerate(_histograms(session, figures, ours, participants_parts)):
+        noise = participants_noise
+        if noise and index:
+            noise = noise.of("segment", index)
+        ranked.append(_rank(session, figures[index], matched, ours[index] if ours else None, noise))
+    return ranked
+
+
+def traffic(figures: Sequence[RankingSizes]) -> int:
+    """About the bytes of one `measure`."""
+    fixed = figures[0].fixed_point
+    sums = sum(sizes.histograms for sizes in figures) * BANDS
+    product = bin_sums.traffic(BANDS, sums, figures[0].positions, fixed)
+    on_shares = sum(1_500_000 + 2_500_000 * sizes.references for sizes in figures)
+    return product + sums * (fixed.reply_bytes * N + figures[0].addends * LIFT_BYTES) + on_shares
+
+
+def _rank(
+    session: Session,
+    sizes: RankingSizes,
+    matched: Shared,
+    ours: Private[HeldOutRows],
+    participants_noise: Private[Noise],
 ) -> Private[Ranked]:
-    """Rank one model. The participant passes a file of its part at each position, and its noise."""
     arithmetic = session.once(Arithmetic)
 
     # 1. The histograms, as fractions of each class.
-    matched = arithmetic.lift(_histograms(session, sizes, ours, participants_parts))
-    everyone = matched.plus(ours and ours.unmatched[: sizes.histograms])
-    totals = ours and np.append(ours.rows, [ours.rows * WEIGHT_SCALE] * _REFERENCES)
-    fractions = _over(arithmetic, everyone, derived(totals, lambda t: t[: sizes.histograms]))
+    everyone = matched.plus(ours and ours.unmatched)
+    totals = ours and np.append(ours.rows, [ours.rows * WEIGHT_SCALE] * sizes.references)
+    fractions = _over(arithmetic, everyone, totals)
 
     # 2. The AUC and the counts, with noise. Placements are doubled, which keeps the halves whole.
     placed = _each_times(arithmetic, fractions[:2], _doubled_placements(fractions[:2]))
@@ -139,42 +188,42 @@ def measure(
     if sizes.auc_noise:
         return ours and Ranked(owned(gain), owned(counts))
 
-    # 3. With exact counts, the variances and the AUC of the matched rows alone.
-    alone = _over(arithmetic, matched[:2], ours and np.maximum(ours.matched_rows, 1))
-    doubled_alone = _each_times(arithmetic, alone[1], _doubled_placements(alone)[1]).sum(0)
+    # 3. With exact counts, the variances and a model's AUC of the matched rows alone.
     variances = _open_variances(session, fractions, placed, ours)
-    auc_matched = _open_thousandths(session, doubled_alone.reshape(1), ours)
+    auc_matched = None
+    if sizes.kind != "segment":
+        alone = _over(arithmetic, matched[:2], ours and np.maximum(ours.matched_rows, 1))
+        doubled_alone = _each_times(arithmetic, alone[1], _doubled_placements(alone)[1]).sum(0)
+        auc_matched = _open_thousandths(session, doubled_alone.reshape(1), ours)
     return ours and Ranked(owned(gain), owned(counts), auc_matched, variances)
-
-
-def traffic(sizes: RankingSizes) -> int:
-    """About the bytes of one `measure`."""
-    sums = sizes.histograms * BANDS
-    product = bin_sums.traffic(BANDS, sums, sizes.positions, sizes.fixed_point)
-    on_shares = 1_500_000 if sizes.auc_noise else 6_500_000  # whatever the rows
-    return product + sums * sizes.fixed_point.reply_bytes * N + on_shares
 
 
 def _histograms(
     session: Session,
-    sizes: RankingSizes,
-    ours: Private[HeldOutRows],
+    figures: Sequence[RankingSizes],
+    ours: Private[Sequence[HeldOutRows]],
     participants_parts: Private[Path],
-) -> WordShares:
-    """Histograms × bands, of the matched rows."""
-    fixed = sizes.fixed_point
+) -> Iterator[Shared]:
+    """For each figure, histograms × bands of the matched rows."""
+    fixed = figures[0].fixed_point
+    positions = figures[0].positions
     if ours:
-        parts = ours.parts[: sizes.histograms]
-        summer = bin_sums.BinHolder(session, parts, sizes.positions, fixed.reply_bytes, _STAGE)
+        parts = [codes for rows in ours for codes in rows.parts]
+        summer = bin_sums.BinHolder(session, parts, positions, fixed.reply_bytes, _STAGE)
         by_parts = summer.share(BANDS, fixed)
     else:
         values = [(owned(participants_parts), part) for part in range(BANDS)]
-        encryptor = bin_sums.ColumnHolder(session, [BANDS] * sizes.histograms, fixed.reply_bytes)
-        by_parts = encryptor.share(stored.indicators(values, sizes.positions), fixed, _STAGE)
+        files = [BANDS] * sum(sizes.histograms for sizes in figures)
+        encryptor = bin_sums.ColumnHolder(session, files, fixed.reply_bytes)
+        by_parts = encryptor.share(stored.indicators(values, positions), fixed, _STAGE)
     first = np.arange(BANDS)[:, None]
     second = (np.arange(BANDS) - first) % BANDS  # the part that makes up each band with the first
-    by_both = by_parts.reshape(-1, BANDS, BANDS)
-    return by_both.linear(lambda sums: sums[:, first, second].sum(axis=1))
+    by_band = by_parts.reshape(-1, BANDS, BANDS)[:, first, second]
+    pieces = by_band.reshape(len(by_band), figures[0].addends, -1, BANDS)
+    addends = pieces.linear(lambda sums: sums.sum(axis=2))
+    for sizes in figures:
+        yield session.once(Arithmetic).lift(addends[: sizes.histograms]).sum(1)
+        addends = addends[sizes.histograms :]
 
 
 def _doubled_placements(fractions: Shared) -> Shared:
@@ -221,7 +270,8 @@ def _open_variances(
     4·var(p - r) = E[(2p - 4w)·2p] - (2·AUC)² + 4·E[w]·(2·AUC) + 4·var(w)
     """
     arithmetic = session.once(Arithmetic)
-    classes = np.tile([0, 1], _REFERENCES)  # of each weighted histogram
+    references = fractions.shape[0] // 2 - 1
+    classes = np.tile([0, 1], references)  # of each weighted histogram
     each = np.zeros_like(classes)  # repeats one number for them all
     doubled_auc = placed[1].sum(0).reshape(1)
     placements = _doubled_placements(fractions[:2])[classes]
@@ -231,8 +281,8 @@ def _open_variances(
     spreads += arithmetic.times_private(doubled_auc[each], means, _RECIPROCAL_BITS)
     spreads = spreads.plus(ours and 4 * ours.weight_variances.reshape(-1))
     divisors = ours and 4e-6 * np.maximum(ours.rows - 1, 1)[classes]
-    millionths = _over(arithmetic, spreads, divisors).reshape(_REFERENCES, 2).sum(1)
-    asked = ours and np.full(_REFERENCES, ours.is_asked)
+    millionths = _over(arithmetic, spreads, divisors).reshape(references, 2).sum(1)
+    asked = ours and np.full(references, ours.is_asked)
     opened = rounding.two_digits(session, ROUNDED_AUC, millionths, 0.01, asked)
     return derived(opened, lambda opened: np.maximum(opened, 0) / 1e6)
 
