@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from fedscreen.config import loading, urls
 from fedscreen.config.keywords import with_settings
-from fedscreen.config.settings import Language, Party, Role
+from fedscreen.config.settings import Job, Language, Party, Role
 from fedscreen.errors import InputError, explaining
 from fedscreen.link import certificates
 from fedscreen.observer import Observer
@@ -19,7 +19,7 @@ from fedscreen.report.compare import side_by_side
 from fedscreen.report.result import Result
 from fedscreen.results.audit import AuditLog
 from fedscreen.results.chosen import screening
-from fedscreen.results.records import Answered, Comparison, Finished, JobName, Overview
+from fedscreen.results.records import Answered, Comparison, Finished, JobName, Overview, Stability
 
 if TYPE_CHECKING:
     from fedscreen.features.reference import ReferenceSample
@@ -189,17 +189,25 @@ def export(
 
 @explaining()
 def compare(
-    results: Sequence[PathLike | Result] | Mapping[str, PathLike | Result],
+    results: PathLike | Result | Sequence[PathLike | Result] | Mapping[str, PathLike | Result],
     *,
     out: PathLike | None = None,
     lang: Language | None = None,
+    approval: float | None = None,
+    loss: float | None = None,
+    profit: float | None = None,
+    price: float | Mapping[str, float] | None = None,
+    good_weight: float | None = None,
 ) -> Result:
-    """Several partners' results of `evaluate`, or of `stability`, side by side.
+    """Partners' results of `evaluate`, or of `stability`, side by side.
 
-    A mapping gives their names.
+    A mapping gives their names. The terms of a gain's value are by default each result's own, and
+    `price` may map each vendor's name to its own.
     """
-    if isinstance(results, str | os.PathLike | Result) or len(results) < 2:
-        raise InputError("Give two or more results of `evaluate`, or of `stability`.")
+    if isinstance(results, str | os.PathLike | Result):
+        results = [results]
+    if not results:
+        raise InputError("Give one or more results of `evaluate`, or of `stability`.")
     pairs = results.items() if isinstance(results, Mapping) else [("", given) for given in results]
     records: dict[str, Finished] = {}
     for number, (name, given) in enumerate(pairs, 1):
@@ -214,7 +222,8 @@ def compare(
         name_of_file = path.name.removesuffix(".json") if path else str(number)
         name = name or record.peer_name or name_of_file
         records[f"{name} ({number})" if name in records else name] = record
-    result = Result(side_by_side(records))
+    terms = {"approval": approval, "loss": loss, "profit": profit, "good_weight": good_weight}
+    result = Result(side_by_side(records, _on_terms(records, terms, price)))
     if out is not None:
         result.save(out, lang)
     return result
@@ -267,6 +276,27 @@ def serve(
     load = partial(loading.load_participant, Path(config).absolute(), options | {"path": path})
     with log.observer() if observer is None else nullcontext(observer) as told:
         return Service(load, frame, told, jobs).run()
+
+
+def _on_terms(
+    records: Mapping[str, Finished],
+    terms: Mapping[str, float | None],
+    price: float | Mapping[str, float] | None,
+) -> dict[str, Job]:
+    """For each vendor, the terms of its own job, with any that were given in their place."""
+    prices = price if isinstance(price, Mapping) else dict.fromkeys(records, price)
+    if unknown := [name for name in prices if name not in records]:
+        vendors = ", ".join(map(repr, records))
+        raise InputError(f"--price names {unknown[0]!r}, but the vendors are {vendors}.")
+    jobs = {}
+    for name, record in records.items():
+        offered = {**terms, "price": prices.get(name)}
+        given = {key: value for key, value in offered.items() if value is not None}
+        if given and isinstance(record, Stability):
+            raise InputError(f"{name!r} is a result of `stability`, which has no gain to value.")
+        stored = {key: record.settings.get("job", {}).get(key) for key in offered}
+        jobs[name] = loading.load(None, stored | given).job
+    return jobs
 
 
 def _run(

@@ -78,6 +78,17 @@ def _partner(flag: str, metavar: str, meaning: str) -> click.Option:
     return click.Option([flag], multiple=True, callback=only_one, metavar=metavar, help=meaning)
 
 
+def _prices(given: Sequence[str]) -> float | dict[str, float] | None:
+    entries = [item.rpartition("=") for item in _split(given)]
+    try:
+        prices = {name.strip(): float(price) for name, _, price in entries}
+    except ValueError:
+        raise click.BadParameter("a price is a number, as in 0.5 or acme=0.5") from None
+    if len(prices) < len(entries) or ("" in prices and len(prices) > 1):
+        raise click.BadParameter("give one price for all vendors, or NAME=PRICE once for each")
+    return prices.get("", prices or None)
+
+
 _OUT = click.Option(
     ["--out"], required=True, metavar="DIR", help="For result.json and the reports."
 )
@@ -114,7 +125,8 @@ def _command(*own: click.Parameter) -> Callable[[Callable[..., None]], click.Com
 
     def register(function: Callable[..., None]) -> click.Command:
         name = function.__name__
-        flags = [_flag(setting, name) for setting in loading.of_command(name)]
+        taken = {parameter.name for parameter in own}
+        flags = [_flag(s, name) for s in loading.of_command(name) if s.name not in taken]
         return commands.command(params=[*own, *flags])(function)
 
     return register
@@ -143,9 +155,19 @@ def stability(**options: Any) -> None:
         sys.exit(1)
 
 
-@_command(click.Argument(["results"], nargs=-1, required=True, metavar="RESULT.json..."), _OUT)
+@_command(
+    click.Argument(["results"], nargs=-1, required=True, metavar="RESULT.json..."),
+    _OUT,
+    click.Option(
+        ["--price"],
+        multiple=True,
+        callback=lambda _, __, given: _prices(given),
+        metavar="[NAME=]N",
+        help="The price for a hit: of every vendor, or of each by its name.",
+    ),
+)
 def compare(**options: Any) -> None:
-    """Several partners' results of evaluate, or of stability, side by side."""
+    """Partners' results of evaluate, or of stability, side by side, and at any prices."""
     _show(api.compare(**options), options["out"])
 
 

@@ -42,7 +42,7 @@ JOBS = MATCHED + STABILITY  # those that need a partner
 READERS = (*JOBS, "baseline")  # those that read a sample
 SELECTORS = (*MATCHED, "select")  # those that keep or drop features
 BINNERS = (*READERS, "select")  # those that put values in bins
-VALUERS = EVALUATE  # those that turn a gain into money
+VALUERS = (*EVALUATE, "compare")  # those that turn a gain into money
 
 Role = Literal["initiator", "participant"]
 Method = Literal["sealed", "open", "regression"]
@@ -262,7 +262,9 @@ class Job(Section, frozen=True):
     values: Annotated[
         ValueKind | None, Option(SCREEN, "What VIF is on. Default: woe, with a label.")
     ] = None
-    good_weight: Annotated[Weight, Option(SELECTORS, "Goods were sampled one in N.")] = 1.0
+    good_weight: Annotated[
+        Weight, Option((*SELECTORS, "compare"), "Goods were sampled one in N.")
+    ] = 1.0
     holdout: Annotated[
         Share | None, Option(EVALUATE, f"The share of the IDs to hold out. Default: {HOLDOUT}.")
     ] = None

@@ -89,6 +89,8 @@ def _binned(rule: Rule, source: Source, index: int, decimal: Mark | None) -> Byt
         missing=tuple((index, word) for word in rule.missing),
         special=tuple((index, repr(code)) for code in rule.definition.special),
     )
+    if source.types[index] == '"NULL"':
+        return rule.definition.assign(Values(np.full(source.count, np.nan)))
     if source.types[index].endswith("[]"):  # as any column is staged that could not be read
         raise InputError(f"The column {source.names[index]!r} holds neither numbers nor text.")
     if rule.feature.kind == "number":
