@@ -12,11 +12,11 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 from fedscreen import cli
 from fedscreen.features.own_side import OwnSide
 from fedscreen.link.channel import Channel
-from fedscreen.mpc import product
+from fedscreen.mpc import join, pair_lookup, product, shared_columns
 from fedscreen.protocols import bin_counts
 from fedscreen.protocols.gain import forward, ranking, scores
 from fedscreen.protocols.match import alignment
-from fedscreen.protocols.matrix import woe_matrix
+from fedscreen.protocols.matrix import joined_matrix, woe_matrix
 from fedscreen.protocols.vif import in_the_open, regression, sealed
 from fedscreen.report import files
 from fedscreen.tables import dataset
@@ -63,7 +63,10 @@ if __name__ == "__main__":
     meter(alignment, "align", "alignment")
     meter(OwnSide, "profile_each", "features")
     meter(product, "multiply", "product")
-    meter(woe_matrix, "share", "woe matrix")
+    meter(woe_matrix.ByLookup, "share", "woe matrix")
+    meter(joined_matrix.ByJoin, "share", "woe matrix")
+    meter(joined_matrix.JoinedShares, "values", "scores")
+    meter(shared_columns, "gram", "gram")
     meter(forward.Forward, "select", "forward")
     meter(ranking, "measure", "ranking")
     meter(files, "write", "reports")
@@ -71,6 +74,8 @@ if __name__ == "__main__":
         for method in (sealed, in_the_open, regression):
             meter(method, role, "vif")
         meter(bin_counts, role, "counts")
+        meter(join, role, "join")
+        meter(pair_lookup, role, "pair lookups")
         meter(scores, role, "scores")
     atexit.register(
         lambda: target.write_text(json.dumps(steps | {"job": {"turns": "".join(turns)}}))
