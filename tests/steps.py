@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import parties
 from parties import normal
 
@@ -33,10 +34,14 @@ _HIDDEN = (
     "ParticipantPatterns, masked rows, blinded variances",
 )
 _TRAINING = f"{_PRODUCT}, prediction lengths, masked gradient, loss and step scalars"
+_GAIN = (
+    "BinShape, noisy counts, padded rows, VIF limit, blinded pivots, best feature, "
+    "rounded statistics, rounded coefficients, rounded AUC, ROC bands, moved rows"
+)
 _LISTS = {
     "open": (
         f"{_SCREEN[0]}, chosen rows",
-        f"{_SCREEN[1]}, BinShape, noisy counts, rounded correlations, own correlations",
+        f"{_SCREEN[1]}, BinShape, noisy counts, moved rows, rounded correlations, own correlations",
     ),
     "sealed": (f"{_HIDDEN[0]}, InitiatorGoesOn", f"{_HIDDEN[1]}, small levels, moved rows"),
     "cover": (f"{_HIDDEN[0]}, covered buckets", f"{_HIDDEN[1]}, ParticipantCovered"),
@@ -48,10 +53,11 @@ _LISTS = {
     "gain": (
         f"{_ALIGNMENT[0]}, {_SCALING}, InitiatorKept, InitiatorSlots, table ciphertexts, masked "
         f"scores",
-        f"{_ALIGNMENT[1]}, {_SCALING}, {_ENDING[1]}, BinShape, noisy counts, moved scores, "
-        "masked lookups, padded rows, VIF limit, "
-        "blinded pivots, best feature, rounded statistics, rounded coefficients, rounded AUC, "
-        "ROC bands, moved rows",
+        f"{_ALIGNMENT[1]}, {_SCALING}, {_ENDING[1]}, {_GAIN}, moved scores, masked lookups",
+    ),
+    "join": (
+        f"{_ALIGNMENT[0]}, {_SCALING}, InitiatorKept, InitiatorSlots, padded entries, masked scores",
+        f"{_ALIGNMENT[1]}, {_SCALING}, {_ENDING[1]}, {_GAIN}, joined rows",
     ),
     "alone": (
         f"{_SCREEN[0]}, {_SWEEP[0]}",
@@ -87,7 +93,9 @@ def small_job(method, tamper=None):
     label = {"y": (ours["a"] + ours["b"] + theirs["c"] > 0.5).astype(int)}
     if method == "woe":
         return attempt("screen", {"a": ours["a"]} | label, theirs, label="y", tamper=tamper)
-    if method == "gain":
+    if method == "join":
+        theirs = {name: np.resize(column, 6_000) for name, column in theirs.items()}
+    if method in ("gain", "join"):
         return attempt(
             "evaluate", {"a": ours["a"]} | label, theirs, label="y", sizes=1, tamper=tamper
         )

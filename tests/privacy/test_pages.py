@@ -22,6 +22,7 @@ TABLES = {
     "`stability`": "stability",
 }
 OTHERS = {
+    "The join, against a far longer file": "join",
     "`--match cover`": "cover",
     "`--match shared`, on raw values": "alone",
     "`--method open`": "open",

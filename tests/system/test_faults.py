@@ -29,6 +29,7 @@ SOME = [
     ("frozen", "sealed", "participant", "blinded pivots"),
     ("killed", "mismatch", "initiator", "InitiatorKeys"),
     ("killed", "gain", "initiator", "masked scores"),
+    ("killed", "join", "participant", "joined rows"),
     ("killed", "cover", "participant", "masked rows"),
 ]
 ALL = [(fault, *step) for step in STEPS for fault in ("killed", "frozen", "interrupted")]
@@ -64,19 +65,23 @@ def prepare(pair, method):
     data = pd.read_csv(path)[["id", "day", "a", "c"]]
     if method == "sealed":
         data = data.assign(**normal("x0 x1 x2 x3", 700), t=["x", "y", "z", "z"] * 175)
+    if method == "join":
+        data = pd.concat([data, *(data.assign(id=data["id"] + letter) for letter in "abcdefghi")])
     if method == "mismatch":
         data = data.assign(id=data["id"] + "?")
     data.to_csv(path, index=False)
 
 
 def arguments(pair, method):
+    gain = ("evaluate", *pair.SCREEN[1:], "--label", "y", "--exclude", "b", "--sizes", "1")
     return {
         "stability": ("stability", "data.csv", "--time", "day", "--out", "out"),
         "open": (*pair.SCREEN, "--method", "open", "--label", "y", "--time", "day"),
         "regression": (*pair.SCREEN, "--method", "regression", "--exclude", "y"),
         "alone": (*pair.SCREEN, "--exclude", "a,b,y", "--match", "shared"),
         "woe": (*pair.SCREEN, "--label", "y", "--exclude", "b"),
-        "gain": ("evaluate", *pair.SCREEN[1:], "--label", "y", "--exclude", "b", "--sizes", "1"),
+        "gain": gain,
+        "join": gain,
         "cover": (*pair.SCREEN, "--exclude", "y", "--match", "cover"),
     }.get(method, (*pair.SCREEN, "--exclude", "y"))
 

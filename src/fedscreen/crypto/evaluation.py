@@ -25,7 +25,7 @@ MOST_WEIGHT = 16
 MOST_BIN_BLOCKS = 64
 
 # Chosen by measurement, so that the work stays in the processor's cache.
-_BIN_BLOCKS_AT_ONCE = 32
+_BIN_BLOCKS_AT_ONCE = 11
 _LOOKUPS_AT_ONCE = 13
 _COLUMNS_TURNED_AT_ONCE = 16
 

@@ -25,6 +25,8 @@ from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import store
 from fedscreen.tables.features import Column
 
+_MUCH = 1 / 4
+
 
 @dataclass(frozen=True)
 class Blurring:
@@ -57,9 +59,10 @@ class Blurring:
 class Read:
     """One column's values."""
 
-    raw: Values  # in the common order
+    raw: Values  # in the common order, unless it `is_whole`
     reference: Values  # from which its bins are learnt
     strangers: Values
+    is_whole: bool = False  # so every row of the file, in its order
 
 
 @dataclass(frozen=True)
@@ -78,12 +81,17 @@ class Preparation:
     blurring: Blurring | None = None
 
     def read(self, column: Column) -> Read:
-        rows = self.row_order.rows()
         if self.blurring is None:
-            raw = column.read(rows)
-            return Read(raw, self.among(raw, self.chosen), raw.take(rows[:0]))
+            raw = column.read(self.row_order.rows())
+            return Read(raw, self.among(raw, self.chosen), raw.take(np.arange(0)))
         reference = self.blurring.reference
-        found = column.read(np.concatenate([rows, reference, self.blurring.strangers.ravel()]))
+        strangers = self.blurring.strangers.ravel()
+        # If only bins are needed, of much of the file, it is quicker to put those in order.
+        if not self.encodes and self.row_order.count > _MUCH * column.source.count:
+            whole = column.read()
+            return Read(whole, whole.take(reference), whole.take(strangers), is_whole=True)
+        rows = self.row_order.rows()
+        found = column.read(np.concatenate([rows, reference, strangers]))
         parts = np.split(found.numbers, [len(rows), len(rows) + len(reference)])
         return Read(*(Values(part, found.levels) for part in parts))
 
@@ -120,7 +128,7 @@ class Profile:
 
 def profile(column: Column, preparation: Preparation) -> Profile:
     read = preparation.read(column)
-    raw = preparation.among(read.raw, preparation.training)
+    raw = read.reference if read.is_whole else preparation.among(read.raw, preparation.training)
     values = raw.as_missing(column.special)
     codes = suspect_values.likely_codes(values.finite().present()) if raw.levels is None else []
     bins_found = binned(read, column, preparation)
@@ -197,7 +205,10 @@ def binned(read: Read, column: Column, preparation: Preparation) -> Binned | Non
         strangers = definition.assign(read.strangers).reshape(blurring.strangers.shape)
         of_column = blurring.noise.of("bins", column.name.encode())
         noise = of_column.table(strangers, definition.size, blurring.growth[:, None])
-    return Binned(preparation.store_codes(definition.assign(read.raw)), shape, noise)
+    codes = definition.assign(read.raw)
+    if read.is_whole:
+        codes = codes.take(preparation.row_order.rows())
+    return Binned(preparation.store_codes(codes), shape, noise)
 
 
 def _learn_bins(

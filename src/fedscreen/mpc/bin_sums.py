@@ -32,7 +32,7 @@ from fedscreen.store.scratch import fetch, store
 MOST_WEIGHT = evaluation.MOST_WEIGHT
 NO_BIN = 255  # the code of a position that holds no row
 _TASK_FILES = 32
-_FILES_AT_ONCE = 8  # in one matrix product
+_FILES_AT_ONCE = 8  # in one matrix product, or one task of transforms
 
 
 @dataclass(frozen=True)
@@ -101,18 +101,17 @@ class BinHolder:
         self._rows = rows
         self._replies = Replies(session.next_seed("bin sums"), fresh_key(), range(sum(self.sizes)))
         parts = split(range(block_count(rows)), evaluation.MOST_BIN_BLOCKS)
-        tasks = (
-            (self._replies[bins], codes, blocks)
-            for bins, codes in zip(_spans(self.sizes), files, strict=True)
-            for blocks in parts
-        )
+        replies = [self._replies[bins] for bins in _spans(self.sizes)]
+        groups = tiles(len(files), _FILES_AT_ONCE)
+        tasks = ((replies[group], files[group], blocks) for group in groups for blocks in parts)
         results = session.workers.map(_polynomials, tasks)
-        for done in range(1, len(files) + 1):
-            r = next(results)
-            for _ in parts[1:]:
+        for number, group in enumerate(groups):
+            r = np.zeros((sum(self.sizes[group]), N), np.uint64)
+            for done in range(number * len(parts) + 1, (number + 1) * len(parts) + 1):
                 r += next(results)
-            top_bytes.send(session.channel, REPLY_POLYNOMIALS, r, reply_bytes)
-            session.observer.progress(stage, done, len(files))
+                session.observer.progress(stage, done, len(groups) * len(parts))
+            for bins in _spans(self.sizes[group]):
+                top_bytes.send(session.channel, REPLY_POLYNOMIALS, r[bins], reply_bytes)
 
     def share(
         self, width: int, fixed: FixedPoint, addend: Matrix | None = None, needs: Sequence[int] = ()
@@ -190,13 +189,18 @@ def _read_padded(path: Path, dtype: type, blocks: range, blank: int) -> Array:
     return values.reshape(-1, N)
 
 
-def _polynomials(replies: Replies, codes: Codes, blocks: range) -> Words:
-    """The part of r from these blocks of rows. The first part hides the whole."""
+def _polynomials(replies: Sequence[Replies], files: Sequence[Codes], blocks: range) -> Words:
+    """The part of r from these blocks of rows. The first part hides the whole.
+
+    A task has several files so that they share the transforms of the blocks' public polynomials.
+    """
     encrypted = range(blocks.start + 1, blocks.stop + 1)
-    hiding = replies if blocks.start == 0 else None
-    return evaluation.bin_polynomials(
-        replies.seed, encrypted, *codes.read(blocks), codes.bins, hiding
-    )
+    parts = []
+    for own, codes in zip(replies, files, strict=True):
+        hiding = own if blocks.start == 0 else None
+        read = codes.read(blocks)
+        parts.append(evaluation.bin_polynomials(own.seed, encrypted, *read, codes.bins, hiding))
+    return np.vstack(parts)
 
 
 def _sums(files: Sequence[Codes], blocks: range, by_row: Array, columns: int) -> Words:
