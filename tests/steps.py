@@ -56,7 +56,8 @@ _LISTS = {
         f"{_ALIGNMENT[1]}, {_SCALING}, {_ENDING[1]}, {_GAIN}, moved scores, masked lookups",
     ),
     "join": (
-        f"{_ALIGNMENT[0]}, {_SCALING}, InitiatorKept, InitiatorSlots, padded entries, masked scores",
+        f"{_ALIGNMENT[0]}, {_SCALING}, InitiatorKept, InitiatorSlots, padded entries, "
+        "masked scores",
         f"{_ALIGNMENT[1]}, {_SCALING}, {_ENDING[1]}, {_GAIN}, joined rows",
     ),
     "alone": (

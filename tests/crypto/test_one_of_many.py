@@ -29,7 +29,7 @@ def test_the_chooser_has_the_key_of_its_message_and_of_no_other(messages):
 
 def test_any_two_codes_differ_in_128_bits():
     numbers = np.append(np.arange(600), [2**16, 2**16 + 1])
-    codes = one_of_many.codes(numbers, one_of_many.width(numbers.max() + 1))
+    codes = one_of_many.codes(numbers, one_of_many.width(2**16 + 2))
     distances = np.bitwise_count(codes[:, None] ^ codes).sum(axis=2)
     assert distances[~np.eye(len(codes), dtype=bool)].min() == 128
 

@@ -12,6 +12,7 @@ from gain import BY_PART, assert_agrees, people
 from joining import always_join, among_strangers
 from oracle import assert_vifs
 from parties import evaluate, normal, screen
+from scipy import stats
 
 from fedscreen.protocols.matrix import woe_builders
 from fedscreen.stats import logistic
@@ -21,27 +22,101 @@ def is_joined(job):
     return "joined rows" in job.transcript.kinds("participant")
 
 
+def woes_of(feature, values, label, is_counted=True):
+    """Each row's WOE under the result's bins, whose counts must be those of the counted rows."""
+    bin_of = pd.Series(-1, values.index)
+    for number, merged in enumerate(feature.bins):
+        fine = [feature.fine_bins[index] for index in merged.fine]
+        for part in (*fine, *(stray for each in fine for stray in each.strays)):
+            if part.kind == "other":
+                bin_of[values.notna() & (bin_of < 0)] = number
+            else:
+                bin_of[oracle.in_bin(values, part)] = number
+    for number, merged in enumerate(feature.bins):
+        is_in = (bin_of == number) & is_counted
+        assert (merged.rows, merged.bads) == (is_in.sum(), label[is_in].sum()), feature.name
+    return bin_of.map(dict(enumerate(merged.woe for merged in feature.bins))).fillna(0)
+
+
+def assert_gain_agrees(job, bank, vendor):
+    """With plaintext on the result's own bins, for data that `gain.Pooled` could not bin."""
+    rows = bank.merge(vendor.assign(matched=True), how="left", on="id")
+    pooled = object.__new__(gain.Pooled)
+    pooled.label = rows["y"].to_numpy(bool)
+    pooled.is_held = (rows["part"] == "test").to_numpy()
+    pooled.is_matched = rows["matched"].notna().to_numpy()
+    fits = pooled.is_matched & ~pooled.is_held
+    columns = {"initiator": {}, "participant": {}}
+    for feature in job.result.features:
+        is_own = feature.party == "initiator"
+        if feature.bins:
+            is_counted = ~pooled.is_held if is_own else fits
+            woes = woes_of(feature, rows[feature.name], rows["y"], is_counted)
+            if len(feature.bins) > 1 and (is_own or feature.reason in (None, "vif", "no-gain")):
+                columns[feature.party][feature.name] = woes
+    pooled.own, pooled.theirs = map(pd.DataFrame, columns.values())
+    pooled.odds = gain.baseline_odds(pooled.own, pooled.label, ~pooled.is_held)
+    with_match = pooled.own.assign(matched=pooled.is_matched * 1.0)
+    pooled.match_odds = gain.baseline_odds(with_match, pooled.label, ~pooled.is_held)
+    candidates = vendor.shape[1] - 1
+    freedoms = {name: job[name].chance_tests.freedom for name in pooled.theirs}
+    bars = {name: stats.chi2.isf(0.025 / candidates, f) for name, f in freedoms.items()}
+    inputs = pooled.own, pooled.theirs, pooled.match_odds, pooled.label, rows["id"]
+    pooled.order, _, pooled.step = gain.forward(*(each[fits] for each in inputs), bars)
+    models = job.result.gain.models
+    assert models[-1].features == pooled.order and len(pooled.order) > 1
+    for model in models:
+        assert model.auc == pytest.approx(pooled.measures(len(model.features)).auc, abs=0.002)
+
+
 def assert_traffic_as_announced(job):
     (note,) = (note for note in job.notes if "traffic" in note)
     sizes = [1e6 * int(size) for size in re.findall(r"(\d+) MB", note)]
     assert 0.9 * sizes[0] < len(job.transcript.everything()) < 1.2 * sizes[-1]
 
 
-@pytest.mark.parametrize("match", ["hidden", pytest.param("cover", marks=pytest.mark.thorough)])
-def test_the_gain_agrees_with_plaintext(match):
+def test_the_gain_agrees_with_plaintext():
     bank, vendor = people(6_000)
-    vendor = among_strangers(vendor, 12 if match == "hidden" else 60)
-    job = evaluate(
-        bank, vendor, match=match, **BY_PART, **{"cover": 10} if match == "cover" else {}
-    )
+    vendor = among_strangers(vendor, 12)
+    job = evaluate(bank, vendor, **BY_PART)
     assert is_joined(job)
     assert_traffic_as_announced(job)
-    if match == "hidden":
-        assert_agrees(job.result, gain.Pooled(bank, vendor))
-    else:  # bins come from the covered rows
-        assert_agrees(job.result, gain.OnBinsOf(job, bank, vendor))
+    assert_agrees(job.result, gain.Pooled(bank, vendor))
 
 
+@pytest.mark.thorough
+def test_a_covered_match_is_joined_too():
+    bank, vendor = people(6_000)
+    job = evaluate(bank, among_strangers(vendor, 60), match="cover", cover=10, **BY_PART)
+    assert is_joined(job) and job.result.match.cover.ratio < 25
+    assert_traffic_as_announced(job)
+    assert_gain_agrees(job, bank, vendor)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("name", "label"), [("taiwan", "default"), ("lendingclub", "loan_status")])
+def test_public_data_among_a_hundred_times_as_many_strangers(real_data, name, label, tmp_path):
+    bank, vendor = (pd.read_csv(real_data / name / f"{side}.csv") for side in ("bank", "vendor"))
+    bank = bank.drop(columns="issue_d", errors="ignore").rename(columns={label: "y"})
+    long_file = tmp_path / "vendor.parquet"
+    among_strangers(vendor, 100).to_parquet(long_file)
+
+    job = screen(bank, long_file, label="y", max_vif=2.5)
+    rows = bank.merge(vendor)
+    assert is_joined(job) and job.result.matched_rows == len(rows)
+    woes = {name: woes_of(job[name], rows[name], rows["y"]) for name in job.values("vif")}
+    steps, final = oracle.stepwise(woes, 2.5, ivs=job.values("iv"))
+    assert job.steps == steps and steps
+    assert_vifs(job, "vif", oracle.vifs(woes))
+    assert_vifs(job, "vif_final", final)
+
+    bank["part"] = np.where(bank["id"] % 10 < 3, "test", "train")
+    job = evaluate(bank, long_file, **BY_PART)
+    assert is_joined(job)
+    assert_gain_agrees(job, bank, vendor)
+
+
+@pytest.mark.thorough
 def test_equal_files_are_not_joined():
     assert not is_joined(evaluate(*people(1_500), **BY_PART))
 

@@ -76,4 +76,4 @@ def test_no_row_lacks_a_place_but_once_in_2_to_the_40(rows, columns):
     ties = np.exp(cuckoo.LAYOUTS * sizes.stripes * sizes.stripe**3 / 2**64)
     unmatched = ties * cuckoo.failure(sizes.room(rows), sizes.stripe)
     assert sections * (sum(overflows) + unmatched) < 2**-40
-    assert sizes.buckets < (3.3 if rows < 4_999 else 1.6) * sizes.room(rows)
+    assert sizes.buckets < (3.3 if rows < 4_999 else 1.65) * sizes.room(rows)

@@ -11,7 +11,7 @@ equal. So, whichever positions are wanted,
 
     chance of failure ≤ Σ C(n, k) · C(3m, k - 1) · ((k - 1) / 3m)^3k,     over k from 4 to n
 
-`stripe` makes m so large that this sum is small enough: 3m is about 3·n at 300, and 1.56·n from
+`stripe` makes m so large that this sum is small enough: 3m is about 3·n at 300, and 1.6·n from
 5,000 up. The permutations come from sorting random words, and ties make none of them likelier than
 exp(m³/2^64) times its due. Over 2^27 positions that is under 2 in all, which `stripe` allows for.
 """
