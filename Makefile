@@ -4,6 +4,8 @@ BIN = $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 RUN = .venv-demo/$(BIN)
 DEV = .venv/$(BIN)
 OLD = .venv-oldest/$(BIN)
+# The commit of release 0.2.0, which the benchmark compares with.
+RELEASED = 4bb1d72
 
 .PHONY: compiled demo test thorough lint bench faults fuzz oldest
 
@@ -26,8 +28,9 @@ lint: .venv/ready
 	$(DEV)/mypy
 	$(DEV)/lint-imports
 
-bench: compiled .venv-pooled/ready
-	$(DEV)/python -m bench --pooled .venv-pooled/$(BIN)/python $(ARGS)
+bench: compiled .venv-pooled/ready .venv-released/ready
+	$(DEV)/python -m bench --pooled .venv-pooled/$(BIN)/python \
+		--released .venv-released/$(BIN)/python $(ARGS)
 
 faults: compiled
 	FEDSCREEN_ALL_FAULTS=1 $(DEV)/python -m pytest -n 8 tests/system/test_faults.py
@@ -51,6 +54,12 @@ oldest:
 .venv-pooled/ready:
 	$(PYTHON) -m venv .venv-pooled
 	.venv-pooled/$(BIN)/python -m pip install --quiet optbinning==1.0.0 pyarrow
+	touch $@
+
+.venv-released/ready:
+	$(PYTHON) -m venv .venv-released
+	git archive --prefix=source/ $(RELEASED) | tar -x -C .venv-released
+	cd .venv-released/source && ../$(BIN)/python -m pip install --quiet -c constraints.txt .
 	touch $@
 
 .venv/ready: pyproject.toml constraints.txt

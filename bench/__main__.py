@@ -29,9 +29,9 @@ default_jobs: list[Run] = []
 
 
 def report(title: str, run: Run) -> Run:
-    link = (
-        (f"{run.megabytes:,.0f}", run.estimate, run.round_trips("job")) if run.meters else [""] * 3
-    )
+    link = [""] * 3
+    if run.estimate or run.meters:
+        link = [f"{run.megabytes:,.0f}", run.estimate, run.round_trips("job") if run.meters else ""]
     cells = (title, f"{run.wall:.1f}", f"{run.cpu:.1f}", *link, f"{max(run.peaks):,.0f}")
     print("|", " | ".join(map(str, cells)), "|", flush=True)
     return run
@@ -70,6 +70,43 @@ def labelled(bench: Bench, command: str, size: int, their_width: int = 50) -> Ru
 def by_month(bench: Bench, size: int) -> Run:
     run = bench.job(bench.data("stability", size, size, 100, 100), "--time", "day")
     return report(f"`stability`, {size:,} × 100, 12 months", run)
+
+
+def both_jobs(bench: Bench, title: str, data: Path, *flags: str, repeats: int = 1) -> Run:
+    """Reports `evaluate` with `screen --label` beside it, and returns the first."""
+    run = report(f"`evaluate`, {title}", bench.job(data, *GAIN, *flags, repeats=repeats))
+    beside = bench.job(data, "--label", "bad", *flags, repeats=repeats)
+    report(f"`screen --label`, {title}", beside)
+    figure(f"{title}, peak memory", f"{max(*run.peaks, *beside.peaks):,.0f} MB", "2,000 MB")
+    return run
+
+
+def unequal(bench: Bench) -> None:
+    data = bench.data("screen", 20_000, 2 * MILLION, 50, 50)
+    title = "20,000 against 2,000,000 × 50"
+    run = both_jobs(bench, title, data)
+    before = bench.job(data, *GAIN, repeats=1, release=bench.released)
+    report("That `evaluate` in the last release", before)
+    pooled = report("optbinning and scikit-learn, pooled", bench.pooled_models(data, "bad"))
+    figure(f"{title}, traffic", f"{run.megabytes:,.0f} MB", "800 MB")
+    figure(f"{title}, against the last release, CPU", times(run.cpu, before.cpu), "0.33×")
+    figure(f"{title}, against the pooled tools, wall", times(run.wall, pooled.wall), "4×")
+
+
+def long(bench: Bench) -> None:
+    data = bench.data("screen", 100_000, 20 * MILLION, 50, 50)
+    title = "100,000 against 20,000,000 × 50"
+    run = both_jobs(bench, title, data)
+    monthly = both_jobs(bench, f"{title}, over 12 months", data, "--time", "day")
+    figure(f"{title}, traffic", f"{run.megabytes:,.0f} MB", "4,500 MB")
+    figure("Its traffic over 12 months", f"{monthly.megabytes / run.megabytes:.2f}×", "1.5×")
+    for step in ("read", "alignment", "features", "counts", "join", "woe matrix", "scores"):
+        cost = f"{run.step_cpu(step):.1f} s, {run.step_megabytes(step):,.0f} MB"
+        figure(f"{title}, the step `{step}`", cost)
+    data = bench.data("screen", 50_000, 5 * MILLION, 50, 300)
+    title = "50,000 against 5,000,000 × 300, `cover`"
+    covered = both_jobs(bench, title, data, "--match", "cover")
+    figure(f"{title}, traffic", f"{covered.megabytes:,.0f} MB", "2,700 MB")
 
 
 def screen(bench: Bench) -> None:
@@ -112,7 +149,9 @@ def evaluate(bench: Bench) -> None:
     )
     run = labelled(bench, "evaluate", 100_000)
     figure("`evaluate` against the pooled tools, wall", times(run.wall, pooled.wall), "0.7×")
-    figure("`evaluate`, traffic", f"{run.megabytes:.0f} MB", "400 MB")
+    figure("`evaluate`, traffic", f"{run.megabytes:.0f} MB", "364 MB")
+    before = report("The same in the last release", bench.job(data, *GAIN, release=bench.released))
+    figure("`evaluate` against the last release, CPU", times(run.cpu, before.cpu), "1×")
     for step in ("counts", "woe matrix", "forward", "scores", "ranking"):
         figure(
             f"`evaluate`, the step `{step}`",
@@ -298,6 +337,8 @@ def main() -> None:
     cases = {
         case.__name__: case
         for case in (
+            unequal,
+            long,
             screen,
             evaluate,
             offer,
@@ -321,6 +362,9 @@ def main() -> None:
     parser.add_argument(
         "--pooled", metavar="PYTHON", default=".venv-pooled/bin/python", help="has optbinning"
     )
+    parser.add_argument(
+        "--released", metavar="PYTHON", default=".venv-released/bin/python", help="has 0.2.0"
+    )
     parser.add_argument("--data", type=Path, metavar="DIR", help="keep the generated files here")
     options = parser.parse_args()
     if unknown := set(options.cases) - cases.keys():
@@ -329,7 +373,7 @@ def main() -> None:
     print("| Job | Wall, s | CPU, s | Traffic, MB | Estimate | Round trips | Peak memory, MB |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        bench = Bench(Path(folder), options.repeats, options.pooled, options.data)
+        bench = Bench(Path(folder), options.repeats, options.pooled, options.released, options.data)
         for name in options.cases or cases:
             cases[name](bench)
         against_spu(bench, options.spu, options.spu_alignment)

@@ -55,10 +55,11 @@ class Run:
 
 class Bench:
     def __init__(
-        self, folder: Path, repeats: int, pooled_python: str, kept: Path | None = None
+        self, folder: Path, repeats: int, pooled_python: str, released: str, kept: Path | None
     ) -> None:
         """Generated files go in `kept`, if that is given, and are used again."""
         self._data = kept or folder
+        self.released = released  # an interpreter with the last release
         self.folder, self.repeats, self._pooled_python = folder, repeats, pooled_python
         for name in ("bank", "vendor"):
             _finish(_start("-m", "fedscreen", "init", folder / name))
@@ -112,23 +113,26 @@ class Bench:
         slow: bool = False,
         scheduler: str = "",
         own: str = "bank.parquet",
+        release: str = "",
     ) -> Run:
-        return _median(
-            [self._job(data / own, flags, slow, scheduler) for _ in range(repeats or self.repeats)]
-        )
+        """`release` is an interpreter with another version, whose steps are not metered."""
+        runs = range(repeats or self.repeats)
+        return _median([self._job(data / own, flags, slow, scheduler, release) for _ in runs])
 
-    def _job(self, file: Path, flags: tuple[str, ...], slow: bool, scheduler: str) -> Run:
+    def _job(
+        self, file: Path, flags: tuple[str, ...], slow: bool, scheduler: str, release: str
+    ) -> Run:
         data, folder = file.parent, self.folder
         job = data.name.split("-")[0]
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         cluster = ("--scheduler", scheduler) if scheduler else ()
         own = 'id = "id"' if job == "screen" else 'time = "day"'
-        if "--holdout-where" in flags:
-            job, flags = "evaluate", (*flags, "--id", "id", "--exclude", "day", *cluster)
-        elif job == "screen":
-            unused = "day,part" if "--label" in flags else "day,part,bad"
-            flags += ("--id", "id", "--exclude", unused, *cluster)
+        if job == "screen":
+            job = "evaluate" if "--holdout-where" in flags else job
+            used_by = {"day": "--time", "part": "--holdout-where", "bad": "--label"}
+            unused = ",".join(column for column, flag in used_by.items() if flag not in flags)
+            flags += ("--id", "id", *(("--exclude", unused) if unused else ()), *cluster)
         self._configure("vendor", "bank", f'listen = "127.0.0.1:{port}"', f"""
             [data]
             path = {json.dumps(str(data / "vendor.parquet"))}
@@ -138,23 +142,25 @@ class Bench:
             allow = ["vif", "correlation", "regression", "bin-counts", "gain", "stability"]
             """)  # fmt: skip
         meters = [folder / "bank.json", folder / "vendor.json"]
+
+        def party(meter: Path, *arguments: object) -> subprocess.Popen:
+            if release:
+                return _start("-I", "-m", "fedscreen", *arguments, python=release)
+            return _start("-m", "bench.party", meter, *arguments)
+
         with ExitStack() as stack:
             start = time.perf_counter()
-            serve = _start(
-                "-m", "bench.party", meters[1], "serve", folder / "vendor.toml", *cluster
-            )
+            serve = party(meters[1], "serve", folder / "vendor.toml", *cluster)
             stack.callback(serve.kill)
             if slow:
                 port = stack.enter_context(slow_link.relay(port))
                 next(line for line in serve.stdout or () if "Listening" in line)
             self._configure("bank", "vendor", f'connect = "127.0.0.1:{port}"\nwait = 600', "")
             arguments = (job, file, "--config", folder / "bank.toml", *flags)
-            first = _finish(
-                _start("-m", "bench.party", meters[0], *arguments, "--out", folder / "out")
-            )
+            first = _finish(party(meters[0], *arguments, "--out", folder / "out"))
             second = _finish(serve)
             wall = time.perf_counter() - start
-        readings = [json.loads(path.read_text()) for path in meters]
+        readings = [] if release else [json.loads(path.read_text()) for path in meters]
         result = json.loads((folder / "out" / "result.json").read_text())
         result.pop("correlations", None)
         told = re.search(r"expect about (.*?) of traffic(?:, or up to (.*?B))?", first[2])

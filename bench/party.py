@@ -12,7 +12,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 from fedscreen import cli
 from fedscreen.features.own_side import OwnSide
 from fedscreen.link.channel import Channel
-from fedscreen.mpc import join, pair_lookup, product, shared_columns
+from fedscreen.mpc import join, product
 from fedscreen.protocols import bin_counts
 from fedscreen.protocols.gain import forward, ranking, scores
 from fedscreen.protocols.match import alignment
@@ -66,7 +66,6 @@ if __name__ == "__main__":
     meter(woe_matrix.ByLookup, "share", "woe matrix")
     meter(joined_matrix.ByJoin, "share", "woe matrix")
     meter(joined_matrix.JoinedShares, "values", "scores")
-    meter(shared_columns, "gram", "gram")
     meter(forward.Forward, "select", "forward")
     meter(ranking, "measure", "ranking")
     meter(files, "write", "reports")
@@ -75,7 +74,6 @@ if __name__ == "__main__":
             meter(method, role, "vif")
         meter(bin_counts, role, "counts")
         meter(join, role, "join")
-        meter(pair_lookup, role, "pair lookups")
         meter(scores, role, "scores")
     atexit.register(
         lambda: target.write_text(json.dumps(steps | {"job": {"turns": "".join(turns)}}))

@@ -38,6 +38,13 @@ def woes_of(feature, values, label, is_counted=True):
     return bin_of.map(dict(enumerate(merged.woe for merged in feature.bins))).fillna(0)
 
 
+def bar(feature, candidates):
+    kinds = [fine.kind for fine in feature.fine_bins]
+    ordered = kinds.count("value") if feature.kind == "number" else 0
+    freedom = len(kinds) - 1 if ordered <= 2 else 1.4 * np.log(ordered) + len(kinds) - ordered
+    return stats.chi2.isf(0.025 / candidates, freedom)
+
+
 def assert_gain_agrees(job, bank, vendor):
     """With plaintext on the result's own bins, for data that `gain.Pooled` could not bin."""
     rows = bank.merge(vendor.assign(matched=True), how="left", on="id")
@@ -58,9 +65,7 @@ def assert_gain_agrees(job, bank, vendor):
     pooled.odds = gain.baseline_odds(pooled.own, pooled.label, ~pooled.is_held)
     with_match = pooled.own.assign(matched=pooled.is_matched * 1.0)
     pooled.match_odds = gain.baseline_odds(with_match, pooled.label, ~pooled.is_held)
-    candidates = vendor.shape[1] - 1
-    freedoms = {name: job[name].chance_tests.freedom for name in pooled.theirs}
-    bars = {name: stats.chi2.isf(0.025 / candidates, f) for name, f in freedoms.items()}
+    bars = {name: bar(job[name], candidates=vendor.shape[1] - 1) for name in pooled.theirs}
     inputs = pooled.own, pooled.theirs, pooled.match_odds, pooled.label, rows["id"]
     pooled.order, _, pooled.step = gain.forward(*(each[fits] for each in inputs), bars)
     models = job.result.gain.models
@@ -93,14 +98,19 @@ def test_a_covered_match_is_joined_too():
     assert_gain_agrees(job, bank, vendor)
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize(("name", "label"), [("taiwan", "default"), ("lendingclub", "loan_status")])
-def test_public_data_among_a_hundred_times_as_many_strangers(real_data, name, label, tmp_path):
+@pytest.fixture(params=[("taiwan", "default"), ("lendingclub", "loan_status")], ids=lambda p: p[0])
+def public(request, real_data, tmp_path):
+    """Both files, and the vendor's among a hundred times as many strangers."""
+    name, label = request.param
     bank, vendor = (pd.read_csv(real_data / name / f"{side}.csv") for side in ("bank", "vendor"))
     bank = bank.drop(columns="issue_d", errors="ignore").rename(columns={label: "y"})
-    long_file = tmp_path / "vendor.parquet"
-    among_strangers(vendor, 100).to_parquet(long_file)
+    among_strangers(vendor, 100).to_parquet(tmp_path / "vendor.parquet")
+    return bank, vendor, tmp_path / "vendor.parquet"
 
+
+@pytest.mark.thorough
+def test_counts_vifs_and_drops_on_public_data(public):
+    bank, vendor, long_file = public
     job = screen(bank, long_file, label="y", max_vif=2.5)
     rows = bank.merge(vendor)
     assert is_joined(job) and job.result.matched_rows == len(rows)
@@ -110,6 +120,10 @@ def test_public_data_among_a_hundred_times_as_many_strangers(real_data, name, la
     assert_vifs(job, "vif", oracle.vifs(woes))
     assert_vifs(job, "vif_final", final)
 
+
+@pytest.mark.thorough
+def test_counts_entry_and_auc_on_public_data(public):
+    bank, vendor, long_file = public
     bank["part"] = np.where(bank["id"] % 10 < 3, "test", "train")
     job = evaluate(bank, long_file, **BY_PART)
     assert is_joined(job)

@@ -58,7 +58,12 @@ def test_counts_are_exact():
         rng.random((3, 300_000)) < [[0], [0.5], [1]],
         rng.random((4, 300_000)) < [[0], [0.1], [0.9], [1]],
     )
-    assert np.array_equal(np.rint(opened(x, y, product.COUNTS)), x.astype(int) @ y.T.astype(int))
+    ours, theirs = protocol(
+        lambda session: product.encrypt(session, x, len(y), product.COUNTS).unopened,
+        lambda session: product.evaluate(session, y, len(x), product.COUNTS).unopened.transpose(),
+    )
+    counts = np.rint((ours + theirs).raw.view(np.int64) / 2**ours.bits)
+    assert np.array_equal(counts, x.astype(int) @ y.T.astype(int))
 
 
 @pytest.mark.parametrize(("x_scale", "y_scale"), [(1.1, 1), (1, 1.1), (np.nan, 1), (1, np.nan)])

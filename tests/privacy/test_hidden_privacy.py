@@ -12,7 +12,8 @@ from views import BANKS, participants_view, protected, send_the_bitmap
 
 from fedscreen.crypto.pads import accept, offer
 from fedscreen.errors import RefusedError
-from fedscreen.mpc import comparison, masked_gram, product, row_transfers
+from fedscreen.mpc import comparison, masked_gram, row_transfers
+from fedscreen.protocols.bin_counts import Packing
 from fedscreen.protocols.vif import elimination
 from fedscreen.report.jobs import sentences
 
@@ -72,7 +73,7 @@ def opened(monkeypatch):
     """Every bit and count that opens to the initiator."""
     seen = []
     open_wires = comparison.Comparer.open
-    take = product.Share.take
+    unpack = Packing.unpack
 
     def opening(self, wires):
         bits = open_wires(self, wires)
@@ -80,13 +81,13 @@ def opened(monkeypatch):
             seen.append((self._step, bits.tolist()))
         return bits
 
-    def taking(self, session, step):
-        values = take(self, session, step)
-        seen.append((step, np.rint(values).tolist()))
-        return values
+    def unpacking(self, words):
+        counts = unpack(self, words)
+        seen.append(("counts", counts.tolist()))
+        return counts
 
     monkeypatch.setattr(comparison.Comparer, "open", opening)
-    monkeypatch.setattr(product.Share, "take", taking)
+    monkeypatch.setattr(Packing, "unpack", unpacking)
     return seen
 
 

@@ -13,6 +13,7 @@ import psutil
 import pytest
 from distributed import Client, LocalCluster, Security
 from gain import BY_PART, assert_agrees, people
+from joining import among_strangers
 from parties import evaluate, normal, screen
 from processes import free_port
 
@@ -137,6 +138,15 @@ def test_the_gain_under_cover_with_both_parties_on_a_cluster(cluster):
     job = evaluate(
         bank, vendor, **BY_PART, match="cover", scheduler=address, peer={"scheduler": address}
     )
+    assert_agrees(job.result, gain.Pooled(bank, vendor))
+
+
+def test_the_join_with_both_parties_on_a_cluster(cluster):
+    bank, vendor = people(6_000)
+    vendor = among_strangers(vendor, 12)
+    address = cluster.scheduler.address
+    job = evaluate(bank, vendor, **BY_PART, scheduler=address, peer={"scheduler": address})
+    assert "joined rows" in job.transcript.kinds("participant")
     assert_agrees(job.result, gain.Pooled(bank, vendor))
 
 

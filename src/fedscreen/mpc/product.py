@@ -58,9 +58,8 @@ class FixedPoint:
 CORRELATIONS = FixedPoint(
     x_bits=32, y_bits=29, rounded_bits=31, x_norm=1.01 * 2**32, y_norm=1.01 * 2**29
 )
-# 0/1 columns of under 2^27 rows, so a count stays under 2^63. Its noise is under 2^16, and a given
-# share is rounded to a quarter of a row.
-COUNTS = FixedPoint(x_bits=36, y_bits=0, rounded_bits=34, x_norm=2**49.49, y_norm=2**13.49)
+# 0/1 columns of under 2^27 rows, so a count stays under 2^63. Its noise is under 2^16.
+COUNTS = FixedPoint(x_bits=36, y_bits=0, x_norm=2**49.49, y_norm=2**13.49)
 
 
 @dataclass(frozen=True)
@@ -68,9 +67,7 @@ class Share:
     """Our share of a product, with our columns along the first axis.
 
     Only its rounded form can be sent: the low bits hold noise that depends on the evaluator's
-    columns. The share is uniform, so rounding adds to that noise a uniform error of one unit. One
-    row of a count changes the noise by about 3, in a unit of 2³⁴, so it shifts what is seen of that
-    count by a statistical distance of about 2⁻³².
+    columns. The share is uniform, so rounding adds to that noise a uniform error of one unit.
     """
 
     unopened: WordShares  # for further work on shares

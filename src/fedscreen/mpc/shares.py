@@ -6,7 +6,7 @@ A real x is held as two numbers that add up to round(x·2^bits) modulo M, each a
 call alike. A product's scale is the sum of its factors', and `truncate` brings it back.
 
 Nobody learns anything here: a value leaves the shares only under a mask that makes it uniform.
-A `Shared` opens only in `comparison`. Counts open through `product`, and the match in `alignment`.
+A `Shared` opens only in `comparison`. Counts open in `bin_counts`, and the match in `alignment`.
 """
 
 import math

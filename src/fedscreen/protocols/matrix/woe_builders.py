@@ -2,7 +2,8 @@
 
 `ByLookup` looks up every feature in every position, for about 12 bytes a cell. `ByJoin` first moves
 the bins to the initiator's rows, for 2 bytes a cell, and then spends about 170 on each cell that it
-needs there. So it wins from about ten of the participant's rows for each of the initiator's.
+needs there. So it wins once the participant has some times the initiator's rows: about ten for the
+VIF, and fewer for the gain, whose ranking also goes over every position.
 """
 
 from fedscreen.mpc.join import JoinSizes
