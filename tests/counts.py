@@ -19,4 +19,4 @@ def opened_counts(job, *files, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Packing, "unpack", unpack_and_stop)
         assert str(attempt(job, *files, **options).result) == "counted"
-    return seen[0].astype(float)
+    return seen[0].T.astype(float)

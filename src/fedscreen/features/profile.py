@@ -93,7 +93,8 @@ class Preparation:
         rows = self.row_order.rows()
         found = column.read(np.concatenate([rows, reference, strangers]))
         parts = np.split(found.numbers, [len(rows), len(rows) + len(reference)])
-        return Read(*(Values(part, found.levels) for part in parts))
+        raw, of_reference, of_strangers = (Values(part, found.levels) for part in parts)
+        return Read(raw, of_reference, of_strangers)
 
     def among(self, raw: Values, some: RowOrder | None) -> Values:
         if some and some.count < self.row_order.count:

@@ -13,7 +13,7 @@ from fedscreen.link.channel import Channel, Message
 from fedscreen.observer import Observer
 from fedscreen.store.pool import Workers
 
-VERSION = 6
+VERSION = 7
 T = TypeVar("T")
 _HELLO_SECONDS = 40  # longer than it takes to notice an outage, which stops this clock
 
