@@ -98,7 +98,7 @@ class Source:
     def arrays(self, query: str) -> list[Array]:
         """Columns are read apart and paired by order, so a POSITION among them is checked."""
         with sql.database(self.scratch, self.title) as cursor:
-            columns = cursor.sql(query).fetchnumpy()
+            columns = cursor.execute(query).fetchnumpy()
         if np.any(np.diff(np.asarray(columns.pop("position", ()))) <= 0):
             raise FedscreenError("DuckDB returned rows out of order. Please report this.")
         return [np.asanyarray(column) for column in columns.values()]
