@@ -10,8 +10,9 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 from msgspec import Meta
+from numpy.typing import ArrayLike
 
-from fedscreen.arrays import Bytes, Floats, Ints
+from fedscreen.arrays import Array, Bytes, Floats, Ints
 from fedscreen.config.limits import MAX_BINS, MAX_LEVEL
 from fedscreen.privacy.guards import SMALL_CELL
 from fedscreen.results.features import Bin, BinKind, Extent
@@ -49,6 +50,11 @@ class Values:
         """The same column with its infinities blanked."""
         is_infinite = np.isinf(self.numbers)
         return Values(np.where(is_infinite, np.nan, self.numbers)) if is_infinite.any() else self
+
+    def looked_up(self, table: ArrayLike) -> Array:
+        """Each row's entry in a table that has one for each level, and a last one for blanks."""
+        indices = np.fmin(self.numbers, len(self.levels or ())).astype(np.intp)
+        return np.take(table, indices)
 
     def level_counts(self) -> Ints:
         return np.bincount(self.present().astype(np.intp), minlength=len(self.levels or ()))
@@ -120,8 +126,7 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 named.get(level, codes.get(as_number(level), self.rest) if codes else self.rest)
                 for level in column.levels
             ]
-            indices = np.nan_to_num(values, nan=len(table)).astype(np.intp)
-            return np.array([*table, missing], np.uint8)[indices]
+            return column.looked_up(np.array([*table, missing], np.uint8))
         spans = self._tolerant_spans() if is_tolerant else [(n, n) for n in self.numbers]
         lows, highs = np.reshape(spans, (-1, 2, 1)).transpose(1, 0, 2)
         has_infinities = np.isinf(values).any()

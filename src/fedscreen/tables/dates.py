@@ -38,7 +38,8 @@ class Days:
 
     def coded(self, code_of: Mapping[str, int], blank: int) -> Ints:
         """The code of each row's spelling."""
-        return self.source.coded(self.index, self.expression, code_of, blank)
+        texts = self.source.texts(self.index, self.expression)
+        return texts.looked_up([*(code_of[text] for text in texts.levels or ()), blank])
 
     def require(self, period: Period, advice: str) -> None:
         """Refuse a spelling that covers a longer {grain} than one period."""
@@ -135,6 +136,8 @@ def are_dates(texts: Iterable[str]) -> bool:
 @lru_cache(maxsize=1 << 16)
 def parse(text: str, order: Order, short_years: bool = False) -> Meaning | None:
     """A year of two digits counts only with `short_years`, since it could be the day."""
+    if not re.search(r"\d\d", text):  # which spares words the slow trial of every form
+        return None
     text = text.removesuffix(".0") if text[:6].isdigit() else text  # a date stored as a number
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)?$", r"\1-\2-\3", text)
     text = re.sub(r"^([Qq][1-4])\W?(\d{4})$", r"\2\1", text)

@@ -45,7 +45,7 @@ def _of_column(column: Column) -> Words:
     numbers = values.numbers
     if values.levels is not None:
         spelt = [*(zlib.crc32(level.encode()) for level in values.levels), np.nan]
-        numbers = np.array(spelt)[np.nan_to_num(numbers, nan=-1).astype(np.intp)]
+        numbers = values.looked_up(spelt)
     return _mixed(numbers, zlib.crc32(column.name.casefold().encode()))
 
 

@@ -15,9 +15,9 @@ from fedscreen.results.features import Kind, Omission
 from fedscreen.stats import suspect_values
 from fedscreen.stats.bins import MAX_LEVELS, Bins, Values, as_number
 from fedscreen.tables import dates, numbers, sql
+from fedscreen.tables.glance import NUMBER_TYPE, Glance, glances
 from fedscreen.tables.source import LONG_ROWS, Source, quoted
 
-_NUMBER_TYPE = re.compile(r"[A-Z]*INT(EGER)?|DOUBLE|FLOAT|BOOLEAN|DECIMAL\([\d, ]*\)")
 _LONG_NUMBER = r"[+]?\d{9,}[^.,]*(\.0)?|0\d{5,}"  # as of a phone or an account
 _INDEX_NAME = r"Unnamed: \d+|__index_level_\d+__"  # as pandas saves its index
 
@@ -49,57 +49,17 @@ class Column:
         return self.source.texts(self.index, level, rows)
 
 
-@dataclass(frozen=True)
-class _Glance:
-    """What one query over a band says of a column. It spares most the slow look at spellings."""
-
-    low: float | None = None
-    high: float | None = None
-    is_plain: bool = False  # every cell is blank, or a bare number with at most a decimal mark
-    has_point: bool = False
-    has_comma: bool = False
-    shows_mark: bool = False  # in some cell where it cannot be a thousands mark
-    is_padded: bool = False  # some cell has leading zeros, as account numbers do
-
-
 def classify(
     source: Source, indices: Sequence[int], data: Data, as_text: frozenset[int]
 ) -> dict[int, Column | Omission | InputError]:
     """Each of a band's columns as a feature, or why it is left out, or its fault."""
     verdicts: dict[int, Column | Omission | InputError] = {}
-    for index, glance in _glance(source.around(indices[0]), indices).items():
+    for index, glance in glances(source.around(indices[0]), indices).items():
         try:
             verdicts[index] = _Candidate(source, index, data).verdict(glance, index in as_text)
         except InputError as error:
             verdicts[index] = error
     return verdicts
-
-
-def _glance(band: Source, indices: Sequence[int]) -> dict[int, _Glance]:
-    found = dict.fromkeys(indices, _Glance())
-    if typed := [i for i in indices if _NUMBER_TYPE.fullmatch(band.types[i])]:
-        ends = band.one_row(", ".join(f"[min(c{i})::DOUBLE, max(c{i})::DOUBLE]" for i in typed))
-        found |= {i: _Glance(low, high) for i, (low, high) in zip(typed, ends, strict=True)}
-    if texts := [i for i in indices if band.types[i] == "VARCHAR"]:
-        is_blank = f"upper(trim(raw)) IN ({sql.literals(sql.MISSING)})"
-        rows = band.rows(f"""
-            WITH cells AS (
-                SELECT unnest({texts}) AS i, unnest([{sql.columns(texts)}]) AS raw
-                FROM {band.scan}),
-            pointed AS (SELECT *, replace(raw, ',', '.') AS v FROM cells),
-            parsed AS (
-                SELECT *, CASE WHEN NOT contains(v, '_') THEN try_cast(v AS DOUBLE) END AS n
-                FROM pointed)
-            SELECT i, min(n) AS low, max(n) AS high,
-                bool_and(CASE WHEN n IS NULL THEN {is_blank} END) IS NOT false AS is_plain,
-                bool_or(contains(raw, '.')) AS has_point, bool_or(contains(raw, ',')) AS has_comma,
-                bool_or(CASE WHEN n IS NULL OR NOT contains(v, '.') THEN false
-                    WHEN v NOT LIKE '%.___' AND NOT contains(v, ' ') THEN true
-                    ELSE NOT {numbers.is_number("trim(v)", "comma")} END) AS shows_mark,
-                bool_or(prefix(v, '0') AND n >= 1) AS is_padded
-            FROM parsed GROUP BY i""")
-        found |= {index: _Glance(*seen) for index, *seen in rows}
-    return found
 
 
 class _Candidate:
@@ -121,7 +81,7 @@ class _Candidate:
             special=tuple(dict.fromkeys(codes)),
         )
 
-    def verdict(self, glance: _Glance, is_text: bool) -> Column | Omission:
+    def verdict(self, glance: Glance, is_text: bool) -> Column | Omission:
         name = self.source.names[self.index]
         if not self.is_named and (not name or re.fullmatch(_INDEX_NAME, name)):
             return "unnamed"
@@ -140,10 +100,10 @@ class _Candidate:
                     return found
         return self._by_spellings(is_text=True)
 
-    def _by_type(self, glance: _Glance) -> Column | Omission:
+    def _by_type(self, glance: Glance) -> Column | Omission:
         index = self.index
         sql_type = self.source.types[index]
-        if _NUMBER_TYPE.fullmatch(sql_type):
+        if NUMBER_TYPE.fullmatch(sql_type):
             # A 32-bit 0.1 is the 64-bit 0.1 of the other side's cut point only by way of text.
             stored = f"c{index}::VARCHAR" if sql_type == "FLOAT" else f"c{index}"
             return self._as_numbers(f"{stored}::DOUBLE", glance)
@@ -162,10 +122,10 @@ class _Candidate:
             return "unsupported"
         return self.text if self.is_named else "date"
 
-    def _can_be_cast(self, glance: _Glance) -> bool:
+    def _can_be_cast(self, glance: Glance) -> bool:
         """Whether every cell is a number as it stands, and its only mark is a decimal one."""
         # Past 15 digits, different IDs can be the same number. Leading zeros count as digits.
-        if not glance.is_plain or glance.is_padded or 1e15 <= (glance.high or 0) < math.inf:
+        if glance.has_words or glance.is_padded or 1e15 <= (glance.high or 0) < math.inf:
             return False
         if any("," in word for word in self.source.missing_words(self.index)):
             return False  # such a word matches only as the file spells it
@@ -209,7 +169,7 @@ class _Candidate:
             if count["numbers"] == filled:
                 shown = {mark: count[mark] for mark in numbers.MARKS}
                 mark = numbers.column_mark(self.source, self.index, self.data, shown)
-                return self._as_numbers(numbers.as_number(cell, mark), _Glance())
+                return self._as_numbers(numbers.as_number(cell, mark), Glance())
             if count["numbers"] > filled / 2 or count["different_numbers"] > different / 2:
                 raise self._words_among_numbers(cell, count["numbers"], filled)
         is_thin = different >= suspect_values.HUNDREDS and count["commonest"] < filled / 100
@@ -230,9 +190,8 @@ class _Candidate:
         )
         return self.band.fault(self.index, row, message, "--missing", "--text")
 
-    def _as_numbers(self, number: str, glance: _Glance) -> Column | Omission:
+    def _as_numbers(self, number: str, glance: Glance) -> Column | Omission:
         """A number column, unless its values show it to hold dates or identifiers."""
-        band = self.band
         column = replace(self.text, kind="number", expression=self._as_declared(number))
         if glance.low is not None and glance.high is not None:
             span = glance.high - glance.low
@@ -240,32 +199,21 @@ class _Candidate:
             is_quantity = is_no_id and glance.high < suspect_values.FIRST_MONTH
             if math.isfinite(span) and (self.is_named or is_quantity):
                 return column
-        # Of a long file, a sample will do for dates. The rest is counted by queries.
-        stride = math.ceil(band.count / LONG_ROWS)
-        values = column.read(np.arange(0, band.count, stride) if stride > 1 else None)
-        finite = values.finite().present()
-        cells = f"(SELECT {column.expression} AS v FROM {band.scan})"
-        if stride > 1:
-            tallies = "count(*) FILTER (isfinite(v)), count(*) FILTER (isinf(v))"
-            rows, infinities = band.rows(f"SELECT {tallies} FROM {cells}")[0]
-        else:
-            rows = len(finite)
-            infinities = len(values.present()) - len(finite)
-        column = replace(column, infinities=infinities)
+        # The rows of each whole or infinite number, with all fractions counted as one.
+        values, counts = self.band.arrays(f"""
+            SELECT CASE WHEN v = floor(v) THEN v ELSE 0.5 END AS n, count(*)
+            FROM (SELECT {column.expression} AS v FROM {self.band.scan})
+            WHERE NOT isnan(v) GROUP BY n ORDER BY n""")
+        is_finite = np.isfinite(values)
+        column = replace(column, infinities=int(counts[~is_finite].sum()))
         if self.is_named:
             return column
-        days = (f"{value:.15g}" for value in finite[:: len(finite) // 50 + 1])
-        may_be_days = len(finite) and finite.min() >= 1900_01_01 and finite.max() < 2200_01_01
-        if suspect_values.are_months(finite) or (may_be_days and dates.are_dates(days)):
+        if np.any((values >= suspect_values.FIRST_MONTH) & is_finite) and _holds_dates(column):
             return "date"
-        if stride > 1:
-            whole_cells = f"{cells} WHERE isfinite(v) AND v = floor(v)"
-            whole, counts = band.arrays(
-                f"SELECT v, count(*) FROM {whole_cells} GROUP BY v ORDER BY v"
-            )
-        else:
-            whole, counts = np.unique(finite[finite == np.floor(finite)], return_counts=True)
-        return "identifier" if suspect_values.are_identifiers(whole, counts, rows) else column
+        is_whole = is_finite & (values != 0.5)
+        rows = counts[is_finite].sum()
+        are_ids = suspect_values.are_identifiers(values[is_whole], counts[is_whole], rows)
+        return "identifier" if are_ids else column
 
     def _as_declared(self, number: str) -> str:
         """SQL that blanks the numbers of `--missing`, and restores codes that 32 bits changed."""
@@ -278,6 +226,15 @@ class _Candidate:
             if code in blanks or stored != code
         ]
         return f"(CASE {number} {' '.join(cases)} ELSE {number} END)" if cases else number
+
+
+def _holds_dates(column: Column) -> bool:
+    """Months like 202401, or days like 20240105. Of a long file, a sample will do."""
+    rows = column.source.count
+    finite = column.read(np.arange(0, rows, math.ceil(rows / LONG_ROWS))).finite().present()
+    days = (f"{value:.15g}" for value in finite[:: len(finite) // 50 + 1])
+    may_be_days = len(finite) and finite.min() >= 1900_01_01 and finite.max() < 2200_01_01
+    return suspect_values.are_months(finite) or bool(may_be_days and dates.are_dates(days))
 
 
 def _as_stored(code: float, sql_type: str) -> set[float]:

@@ -77,8 +77,6 @@ def format_of(path: Path, title: str) -> Format:
 
 def encoding_of(path: Path, title: str) -> str:
     """The one that clearly reads best. On a table's few words, the library alone often errs."""
-    import charset_normalizer
-
     with path.open("rb") as file:
         sample = file.read(1024)
         is_utf16 = sample.count(0) > 2 or sample.startswith((codecs.BOM_LE, codecs.BOM_BE))
@@ -89,6 +87,8 @@ def encoding_of(path: Path, title: str) -> str:
             sample = b"".join(islice(pieces, 400))
     if not sample:
         return "utf-8"
+    import charset_normalizer
+
     found = charset_normalizer.from_bytes(sample, threshold=99, preemptive_behaviour=False)
 
     def is_close(match: charset_normalizer.CharsetMatch) -> bool:

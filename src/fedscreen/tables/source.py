@@ -4,11 +4,10 @@ import re
 import secrets
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -123,12 +122,12 @@ class Source:
         raw = f"c{index}::VARCHAR"
         spelling, value = (raw, expression) if _has_few_values(self, index) else (expression, raw)
         kind = f"spellings_{secrets.token_hex(8)}"
-        found = f"SELECT DISTINCT {spelling} AS v FROM {self.scan} WHERE {where} AND v IS NOT NULL"
+        found = f"SELECT DISTINCT {spelling} AS v FROM {self.scan} WHERE {where}"
         listed = f"SELECT unnest([NULL] || enum_range(NULL::{kind})) AS c{index}"
         with sql.database(self.scratch, self.title):  # the one in which the type exists
             self.rows(f"CREATE TYPE {kind} AS ENUM ({found})")
             try:
-                code = f"coalesce(enum_code({spelling}::{kind})::BIGINT + 1, 0)"
+                code = f"coalesce(enum_code(try_cast({spelling} AS {kind}))::BIGINT + 1, 0)"
                 yield code, f"(SELECT {value} AS v FROM ({listed}))"
             finally:
                 self.rows(f"DROP TYPE {kind}")
@@ -150,7 +149,7 @@ class Source:
 
     def column(self, expression: str, where: str = "true") -> Array:
         """NULL becomes NaN."""
-        is_bare_scan = re.fullmatch(r"c\d+::DOUBLE|try_cast\(c\d+ AS DOUBLE\)", expression)
+        is_bare_scan = re.fullmatch(r"true|c\d+::DOUBLE|try_cast\(c\d+ AS DOUBLE\)", expression)
         selection = expression if is_bare_scan else f"{expression}, {POSITION}"
         (found,) = self.arrays(f"SELECT {selection} FROM {self.scan} WHERE {where}")
         return np.ma.filled(found, np.nan)
@@ -160,19 +159,14 @@ class Source:
         if self.count <= LONG_ROWS:
             whole = self.column(expression)
             return Values(whole if rows is None else whole.take(rows))
-        chunks = list(self.chunks(LONG_ROWS // 4))
         numbers = np.empty(self.count if rows is None else len(rows))
-        if rows is None:  # in one piece, DuckDB would hold it twice more
-            for where, first in chunks:
-                part = self.column(expression, where)
+        for where, first in self.chunks(LONG_ROWS // 4):  # or DuckDB would hold it twice more
+            part = self.column(expression, where)
+            if rows is None:
                 numbers[first : first + len(part)] = part
-            return Values(numbers)
-        chunk_of = np.searchsorted([first for _, first in chunks], rows, "right").astype(np.uint16)
-        by_chunk = np.argsort(chunk_of, kind="stable")
-        spans = pairwise(np.bincount(chunk_of).cumsum())
-        for (where, first), (start, stop) in zip(chunks, spans, strict=False):
-            places = by_chunk[start:stop]
-            numbers[places] = self.column(expression, where).take(rows[places] - first)
+            else:
+                places = np.flatnonzero((rows >= first) & (rows < first + len(part)))
+                numbers[places] = part.take(rows[places] - first)
         return Values(numbers)
 
     def texts(self, index: int, expression: str, rows: Ints | None = None) -> Values:
@@ -183,12 +177,6 @@ class Source:
         levels = sorted(set(spelt) - {None})
         number_of = {level: number for number, level in enumerate(levels)}
         return Values(np.array([number_of.get(v, np.nan) for v in spelt])[codes], levels)
-
-    def coded(self, index: int, expression: str, code_of: Mapping[str, int], blank: int) -> Ints:
-        """The code of each row's text."""
-        texts = self.texts(index, expression)
-        codes: Ints = np.array([*(code_of[text] for text in texts.levels or ()), blank])
-        return codes[np.nan_to_num(texts.numbers, nan=-1).astype(np.intp)]
 
     def first(self, expression: str, condition: str) -> tuple[int, Any] | None:
         """The number and value of the first row that meets the condition."""

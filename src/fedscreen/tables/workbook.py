@@ -4,6 +4,7 @@ import csv
 import re
 import zipfile
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook
@@ -30,13 +31,14 @@ def to_text(
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
+            parsed = cache(book.get_sheet_by_name)
             if sheet is None:
-                names = [name for name in names if book.get_sheet_by_name(name).start] or names
+                names = [name for name in names if parsed(name).start] or names
             index = find_name(names, sheet) if sheet else 0
             if index is None or (not sheet and len(names) != 1):
                 listed = f"{title} has the sheets {', '.join(map(repr, names))}"
                 raise InputError(f"{listed}. Choose one with --sheet.", flags=["--sheet"])
-            found = book.get_sheet_by_name(names[index])
+            found = parsed(names[index])
             rows = found.to_python(skip_empty_area=False)
             merged = found.merged_cell_ranges
     except CalamineError as error:
