@@ -53,8 +53,9 @@ class Values:
 
     def looked_up(self, table: ArrayLike) -> Array:
         """Each row's entry in a table that has one for each level, and a last one for blanks."""
-        indices = np.fmin(self.numbers, len(self.levels or ())).astype(np.intp)
-        return np.take(table, indices)
+        indices = np.empty(len(self.numbers), np.uint32)
+        np.fmin(self.numbers, len(self.levels or ()), out=indices, casting="unsafe")
+        return np.asarray(table)[indices]
 
     def level_counts(self) -> Ints:
         return np.bincount(self.present().astype(np.intp), minlength=len(self.levels or ()))

@@ -9,7 +9,7 @@ from fedscreen.tables.source import Source
 
 NUMBER_TYPE = re.compile(r"[A-Z]*INT(EGER)?|DOUBLE|FLOAT|BOOLEAN|DECIMAL\([\d, ]*\)")
 _BLANKS = sql.literals(sql.MISSING)
-_FIRST_ROWS = 1000
+_FIRST_ROWS = 300
 _FEW_ROWS = 30_000  # up to which a query for each column costs more than it saves
 
 
@@ -54,7 +54,8 @@ def _at_texts(band: Source, texts: list[int], rows: str) -> dict[int, Glance]:
                 ELSE NOT {numbers.is_number("trim(v)", "comma")} END) AS shows_mark,
             bool_or(prefix(v, '0') AND n >= 1) AS is_padded
         FROM parsed GROUP BY i"""
-    return {index: Glance(*seen) for index, *seen in band.rows(query)} if texts else {}
+    found = band.rows(query) if texts else []
+    return {i: Glance(low, high, *map(bool, signs)) for i, low, high, *signs in found}
 
 
 def _confirmed(band: Source, index: int, first: Glance) -> Glance | None:

@@ -4,16 +4,16 @@ import re
 import secrets
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fedscreen.arrays import Array, Ints
+from fedscreen.arrays import Array, Floats, Ints
 from fedscreen.config.limits import MAX_FEATURES, MAX_NAME
 from fedscreen.config.settings import Data
 from fedscreen.errors import FedscreenError, InputError
@@ -23,7 +23,7 @@ from fedscreen.tables import sql
 # A number that rises from row to row, through all files. None has 2^40 rows.
 POSITION = f"file_index::BIGINT * {2**40} + file_row_number AS position"
 LONG_ROWS = 1 << 23  # past which a column is not read whole
-_FEW_VALUES = 100_000
+_FEW_VALUES = 1 << 18
 _BAND_COLUMNS = 64
 _MOST_COLUMNS = 4 * MAX_FEATURES
 
@@ -120,7 +120,9 @@ class Source:
         unless there are very many, as of timestamps.
         """
         raw = f"c{index}::VARCHAR"
-        spelling, value = (raw, expression) if _has_few_values(self, index) else (expression, raw)
+        counting = f"approx_count_distinct(c{index}) <= {_FEW_VALUES}"
+        are_few = self.count <= _FEW_VALUES or self.one_row(counting, f"WHERE {where}")[0]
+        spelling, value = (raw, expression) if are_few else (expression, raw)
         kind = f"spellings_{secrets.token_hex(8)}"
         found = f"SELECT DISTINCT {spelling} AS v FROM {self.scan} WHERE {where}"
         listed = f"SELECT unnest([NULL] || enum_range(NULL::{kind})) AS c{index}"
@@ -147,7 +149,7 @@ class Source:
                 yield f"file_index = {file} AND {within}", first + start
             first += rows
 
-    def column(self, expression: str, where: str = "true") -> Array:
+    def column(self, expression: str, where: str) -> Array:
         """NULL becomes NaN."""
         is_bare_scan = re.fullmatch(r"true|c\d+::DOUBLE|try_cast\(c\d+ AS DOUBLE\)", expression)
         selection = expression if is_bare_scan else f"{expression}, {POSITION}"
@@ -155,28 +157,31 @@ class Source:
         return np.ma.filled(found, np.nan)
 
     def numbers(self, expression: str, rows: Ints | None = None) -> Values:
+        return Values(self._gathered(partial(self.column, expression), rows))
+
+    def _gathered(self, read: Callable[[str], Floats], rows: Ints | None) -> Floats:
         """Of all rows, or of these. Of a long file, only the latter are ever held at once."""
         if self.count <= LONG_ROWS:
-            whole = self.column(expression)
-            return Values(whole if rows is None else whole.take(rows))
+            return read("true") if rows is None else read("true").take(rows)
         numbers = np.empty(self.count if rows is None else len(rows))
         for where, first in self.chunks(LONG_ROWS // 4):  # or DuckDB would hold it twice more
-            part = self.column(expression, where)
+            part = read(where)
             if rows is None:
                 numbers[first : first + len(part)] = part
             else:
                 places = np.flatnonzero((rows >= first) & (rows < first + len(part)))
                 numbers[places] = part.take(rows[places] - first)
-        return Values(numbers)
+        return numbers
 
     def texts(self, index: int, expression: str, rows: Ints | None = None) -> Values:
         """Levels in byte order, and each row's index among them."""
         with self.spellings(index, expression) as (code, values):
             spelt = [value for (value,) in self.rows(f"FROM {values}")]
-            codes = self.numbers(code, rows).numbers.astype(np.intp, copy=False)
-        levels = sorted(set(spelt) - {None})
-        number_of = {level: number for number, level in enumerate(levels)}
-        return Values(np.array([number_of.get(v, np.nan) for v in spelt])[codes], levels)
+            levels = sorted(set(spelt) - {None})
+            number_of = {level: number for number, level in enumerate(levels)}
+            table = np.array([number_of.get(value, np.nan) for value in spelt])
+            numbers = self._gathered(lambda where: table.take(self.column(code, where)), rows)
+        return Values(numbers, levels)
 
     def first(self, expression: str, condition: str) -> tuple[int, Any] | None:
         """The number and value of the first row that meets the condition."""
@@ -269,9 +274,3 @@ def in_bands(names: Sequence[str], data: Data) -> list[tuple[int, ...]]:
 def _rows_by_file(scan: str, scratch: Path, title: str) -> list[int]:
     rows = dict(Source(title, scratch).rows(f"SELECT file_index, count(*) FROM {scan} GROUP BY 1"))
     return [rows.get(file, 0) for file in range(max(rows, default=0) + 1)]
-
-
-@lru_cache(maxsize=128)
-def _has_few_values(source: Source, index: int) -> bool:
-    counting = f"approx_count_distinct(c{index})"
-    return source.count < 3 * _FEW_VALUES or source.one_row(counting)[0] < _FEW_VALUES
