@@ -148,5 +148,5 @@ def _levels(source: Source, index: int) -> tuple[list[str | None], Ints]:
             f"--segment needs a column with 2 to {MAX_SEGMENTS} levels, and "
             f"{source.names[index]!r} has {found}. Give a column that names each row's group."
         )
-    code_of = {text: code for code, text in enumerate(spellings)}
-    return levels, source.coded(index, cell, code_of, blank=len(spellings))
+    texts = source.texts(index, cell)
+    return levels, texts.looked_up([*map(spellings.index, texts.levels or ()), len(spellings)])
