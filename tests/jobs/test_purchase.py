@@ -160,6 +160,7 @@ def test_many_periods_are_joined_into_a_few_runs(pooled):
     assert_segments(job.result, periods, pooled, months)
 
 
+@thorough
 def test_a_segment_that_no_feature_can_move_has_the_gain_of_the_match():
     bank, vendor = people(3000, match=(0.5, 0.8))
     result = evaluate(
@@ -168,6 +169,21 @@ def test_a_segment_that_no_feature_can_move_has_the_gain_of_the_match():
     plain = gain.Pooled(bank, vendor[["id"]])
     for segment, within in zip(result.gain.segments, (bank.b <= 0, bank.b > 0), strict=True):
         assert_rise(segment, plain.measures(0, within=within.to_numpy()), is_exact=True)
+
+
+@thorough
+@pytest.mark.parametrize("columns", [["strong"], ["strong", "sparse"]])
+def test_a_blank_row_is_no_hit_and_comes_with_every_bundle(columns):
+    bank, hits = people(6000, match=(0.85, 0.55))
+    hits = hits[["id", *columns]]
+    options = BY_PART | TERMS | {"bundle": {"whole": columns}, "sizes": "all"}
+    absent, blank = (
+        evaluate(bank, vendor, **options).result
+        for vendor in (hits, bank[["id"]].merge(hits, how="left"))
+    )
+    assert blank.value.hit_rate == absent.value.hit_rate < 0.85
+    assert blank.gain.has_blank_rows == (len(columns) > 1)
+    assert blank.gain.bundles[0].gain == pytest.approx(blank.gain.models[0].gain, abs=0.0011)
 
 
 BANK, VENDOR = people(2000)
@@ -184,6 +200,7 @@ BANK, VENDOR = people(2000)
         ({"price": 1, "approval": 0.5}, InputError, "--price needs --loss and --profit"),
     ],
 )
+@pytest.mark.thorough_after(2)
 def test_what_cannot_be_measured_stops_the_job_before_it_connects(options, error, message):
     job = attempt("evaluate", with_groups(BANK).assign(one=1), VENDOR, **BY_PART | options)
     assert isinstance(job.result, error) and message in str(job.result)
@@ -199,11 +216,12 @@ def test_what_cannot_be_measured_stops_the_job_before_it_connects(options, error
         (["x=plan", "y=participant:PLAN"], "'x' and 'y' have the same features"),
     ],
 )
+@pytest.mark.thorough_after(1)
 def test_a_bundle_that_does_not_fit_the_offer_spends_no_approval(bundle, message):
     job = attempt("evaluate", BANK, VENDOR, THEIR_BUNDLES, **BY_PART, bundle=bundle, exact=False)
     assert isinstance(job.result, InputError) and message in str(job.result)
     assert job.transcript.kinds("initiator") == {"Hello", "InitiatorScreen", "Abort"}
-    assert any("noise alone leaves each bundle's gain" in note for note in job.notes)
+    assert any("for a bundle. That falls with a larger sample" in note for note in job.notes)
 
 
 def test_a_partner_hears_of_no_bundle_with_a_feature_that_it_is_not_offered():

@@ -54,6 +54,15 @@ def apart(features: Sequence[Feature], telling: int, job: Job) -> list[Feature]:
     return [*others, fitting.with_bins(flag, counts, is_blank, job)]
 
 
+def held_out(features: Sequence[Feature], telling: int | None) -> tuple[int, int]:
+    """The held-out goods and bads that have such a row. A lone feature's blanks are all such."""
+    if len(features) == 1:
+        telling = 0
+    bins = [] if telling is None else features[telling].bins or []
+    blank = next((each for each in bins if each.kind == "missing"), None)
+    return (blank.goods_holdout or 0, blank.bads_holdout or 0) if blank else (0, 0)
+
+
 def _without(feature: Feature, blank: Ints, job: Job) -> Feature:
     counts = FineCounts.stored_in(feature)
     if counts is None or counts.kinds[-1] != "missing":

@@ -8,13 +8,10 @@ from msgspec.structs import asdict
 from fedscreen.config.settings import Bundles, Role
 from fedscreen.errors import InputError
 from fedscreen.features.own_side import OwnSide
-from fedscreen.privacy.promise import Promise
-from fedscreen.results.gain import Bundle, Holdout, Model
-from fedscreen.stats import roc
+from fedscreen.results.gain import Bundle, Model
 from fedscreen.tables.source import Source, find_name, quoted
 
 Offered = tuple[tuple[str, tuple[int, ...]], ...]  # each one's name and features
-_USUAL_GAIN = 0.01  # of AUC
 
 
 @dataclass(frozen=True)
@@ -64,17 +61,6 @@ def agreed(own: Bundles, theirs: Offered, names: Sequence[str]) -> list[Package]
         if first.name != name:
             raise InputError(f"The bundles {first.name!r} and {name!r} have the same features.")
     return [*packages.values(), *(Package(name, some, "participant") for name, some in theirs)]
-
-
-def point_out_noise(side: OwnSide, promise: Promise, held: Holdout) -> None:
-    """Where it could hide a usual gain."""
-    fewest = min(held.bads, held.rows - held.bads)
-    if (margin := roc.Z * promise.further_noise / fewest) > _USUAL_GAIN:
-        side.observer.note(
-            f"With only {fewest:,} in the smaller held-out class, the participant's noise alone "
-            f"leaves each bundle's gain in AUC unsure by {margin:.3f} either way. A larger sample "
-            "or fewer bundles would narrow that."
-        )
 
 
 def _index(names: Sequence[str], feature: str, bundle: str) -> int:

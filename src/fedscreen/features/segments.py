@@ -36,10 +36,15 @@ class Division:
     is_by_period: bool = False
 
     @property
-    def are_measurable(self) -> Bools:
+    def smaller_classes(self) -> Ints:
+        """Each segment's goods or bads, whichever are fewer."""
         count = len(self.levels)
         classes = [np.bincount(self.codes, own, count + 1) for own in (~self.is_bad, self.is_bad)]
-        return np.asarray(np.minimum(*classes)[:count] >= self.least)
+        return np.minimum(*classes)[:count].astype(np.int64)
+
+    @property
+    def are_measurable(self) -> Bools:
+        return self.smaller_classes >= self.least
 
     def name(self, code: int) -> str:
         level = self.levels[code] or ""

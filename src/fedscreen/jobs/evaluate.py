@@ -9,6 +9,7 @@ import hashlib
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -27,6 +28,7 @@ from fedscreen.jobs.context import Ledger, Secrets
 from fedscreen.jobs.plan import InitiatorScreen, Plan
 from fedscreen.mpc.private import owned
 from fedscreen.mpc.session import Session
+from fedscreen.privacy.promise import Promise
 from fedscreen.results.chosen import leading
 from fedscreen.results.features import Feature, qualified_names
 from fedscreen.results.gain import Gain, Holdout
@@ -39,6 +41,7 @@ from fedscreen.tables.dates import Periods
 from fedscreen.tables.holdout import Split
 
 _TOO_GOOD = 0.99  # an AUC that only the label itself gives
+_USUAL_GAIN = 0.01  # of AUC
 _OVERFIT = 0.03  # of AUC, if that is three standard errors too
 
 
@@ -79,8 +82,9 @@ def prepare(side: OwnSide, periods: Periods | None) -> Prepared:
     prepared = _with_own_model(side, grouping, everyone, split)
     for division in prepared.divisions:
         segments.check(side, division)
-    if side.settings.job.bundle and not side.settings.job.exact:
-        bundles.point_out_noise(side, prepared.request.promise(DEVIATION), prepared.holdout)
+    if not side.settings.job.exact:
+        has_bundles = bool(side.settings.job.bundle)
+        _point_out_noise(side, prepared, prepared.request.promise(DEVIATION), has_bundles)
     return prepared
 
 
@@ -101,8 +105,8 @@ def initiate(
         prepared = _with_own_model(side, job.grouping, everyone, prepared.split)
     offered = [name for name, _ in plan.offer.features]
     packages = bundles.agreed(side.settings.job.bundle, plan.offer.bundles, offered)
-    if packages and plan.promise != plan.request.promise(DEVIATION):
-        bundles.point_out_noise(side, plan.promise, prepared.holdout)
+    if plan.promise != plan.request.promise(DEVIATION):  # it has more noise, or bundles
+        _point_out_noise(side, prepared, plan.promise, bool(packages))
     handshake.start(session, plan, ledger)
     common = matching.initiate(session, job.side, plan, job.grouping)
     matched = common.sample
@@ -121,15 +125,9 @@ def initiate(
     own = prepared.model.features
     passed = _passed_by_strength(own, with_blank_flag, job.rules) if common.is_measurable else []
     names = qualified_names([(feature.name, feature.party) for feature in [*own, *theirs]])
-    names = names[len(own) :]
-
-    def bars_among(features: Collection[int]) -> dict[int, float]:
-        candidates = sum(not theirs[f].is_constant for f in features)
-        tried = (f for f in passed if f in features or f == len(theirs))
-        return {f: selection.entry_bar(with_blank_flag[f], candidates) for f in tried}
-
+    bars_among = partial(_bars, with_blank_flag, passed, len(theirs))
     asked = gain.Questions(
-        names=names,
+        names=names[len(own) :],
         bars=bars_among(range(len(theirs))),
         bundles=[bars_among(package.features) for package in packages],
         segments=[members for each in prepared.divisions for members in each.measurable()],
@@ -151,6 +149,8 @@ def initiate(
     sizes = [len(model.features) for model in gained.models]
     is_matched = np.isin(prepared.model.sample.held.rows(), matched.held.rows())
     by_level, by_period = segments.records(prepared.divisions, is_matched, gained.segments)
+    measured = zip(packages, gained.bundles, strict=False)  # none, if no feature could be tried
+    blank_goods, blank_bads = blank_rows.held_out(theirs, plan.offer.tells_blank_rows)
     result = Evaluation(
         matched_rows=matched.training.count + matched.held.count,
         features=selection.after_forward(
@@ -166,7 +166,7 @@ def initiate(
             auc_error=round(gained.auc_error, 4),
             has_blank_rows=gained.has_blank_rows,
             terms=prepared.model.terms,
-            bundles=[p.record(m, names) for p, m in zip(packages, gained.bundles, strict=False)],
+            bundles=[package.record(model, asked.names) for package, model in measured],
             segments=by_level,
             periods=by_period,
         ),
@@ -175,6 +175,8 @@ def initiate(
             matched=matched.held.count,
             matched_bads=int(prepared.model.is_bad(matched.held).sum()),
             periods=matched.period_names[matched.training_runs :],
+            blank_goods=blank_goods,
+            blank_bads=blank_bads,
         ),
     )
     result = handshake.conclude(session, job, common, result, ledger)
@@ -249,6 +251,37 @@ def _with_own_model(side: OwnSide, grouping: Grouping, everyone: Sample, split: 
         training_auc=round(training_auc, 3),
         is_overfitted=training_auc - held_auc > max(_OVERFIT, 3 * math.sqrt(variance)),
     )
+
+
+def _point_out_noise(
+    side: OwnSide, prepared: Prepared, promise: Promise, has_bundles: bool
+) -> None:
+    """Where it could hide a usual gain, before an approval is spent."""
+    held = prepared.holdout
+    fewest = {"a bundle": min(held.bads, held.rows - held.bads)} if has_bundles else {}
+    for division in prepared.divisions:
+        if len(sizes := division.smaller_classes[division.are_measurable]):
+            kind = "a period" if division.is_by_period else f"a level of {division.column!r}"
+            fewest[kind] = int(sizes.min())
+    margins = {kind: roc.Z * promise.further_noise / rows for kind, rows in fewest.items()}
+    if wide := [f"{m:.3f} for {kind}" for kind, m in margins.items() if m > _USUAL_GAIN]:
+        side.observer.note(
+            "With so few held-out bads, the participant's noise alone can move a gain in AUC by "
+            f"up to {', and '.join(wide)}. That falls with a larger sample, and with fewer "
+            "bundles and segment columns."
+        )
+
+
+def _bars(
+    columns: list[Feature], passed: list[int], features: int, offered: Collection[int]
+) -> dict[int, float]:
+    """The χ² that each column must add, had only some of the features been `offered`.
+
+    A column beyond the features is the one for blank rows, which comes with any of them.
+    """
+    candidates = sum(not columns[f].is_constant for f in offered)
+    tried = (f for f in passed if f in offered or f == features)
+    return {f: selection.entry_bar(columns[f], candidates) for f in tried}
 
 
 def _passed_by_strength(own: list[Feature], theirs: list[Feature], rules: Rules) -> list[int]:

@@ -131,6 +131,9 @@ class Holdout(Struct):
     matched: int = 0
     matched_bads: int = 0
     periods: list[str] = []  # of those in `period_rows`, the ones out of time
+    # Of the matched, those for whom the participant has no value at all, counted with its noise.
+    blank_goods: int = 0
+    blank_bads: int = 0
 
 
 def headline_size(added: Sequence[float], sizes: Sequence[int]) -> int:

@@ -51,7 +51,9 @@ def worth(record: Evaluation, model: Model | None, terms: Terms | None) -> Value
     classes = weights * [held.rows - held.bads, held.bads]  # goods and bads
     applicants = float(classes.sum())
     shares = classes / applicants
-    hit_rate = float(weights @ [held.matched - held.matched_bads, held.matched_bads] / applicants)
+    matched = np.array([held.matched - held.matched_bads, held.matched_bads])
+    hits = (matched - [held.blank_goods, held.blank_bads]).clip(0)
+    hit_rate = float(weights @ hits / applicants)
 
     before = _Approving(record.gain.baseline, shares)
     after = _Approving(model, shares)
@@ -81,7 +83,7 @@ def worth(record: Evaluation, model: Model | None, terms: Terms | None) -> Value
         return value
     earned = np.array([avoided, *bounds]) * (terms.loss + terms.profit)
     net = (earned - value.price * hit_rate).round(4).tolist()
-    break_even = (earned / hit_rate).round(4).tolist()
+    break_even = (earned / hit_rate).round(4).tolist() if hit_rate else [None] * 3
     return replace(
         value,
         per_applicant=net[0],
