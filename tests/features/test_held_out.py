@@ -108,7 +108,8 @@ def spread_of(rows):
 def test_the_shorter_words_of_a_long_sample_give_the_same_figures(most_rows):
     rows = sample(4000, np.random.default_rng(1))
     short, long = (RankingSizes(4000, most, 1e-9, "headline") for most in (most_rows, 4000))
-    assert short.addends > long.addends and ranked(rows, short) == ranked(rows, long)
+    assert short.has_short_words and not long.has_short_words
+    assert ranked(rows, short) == ranked(rows, long)
 
 
 def test_ranking_on_shares_gives_the_auc_and_delongs_interval():

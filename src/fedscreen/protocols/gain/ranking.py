@@ -31,12 +31,13 @@ import numpy as np
 from fedscreen.arrays import Floats, Ints
 from fedscreen.crypto.ring import N
 from fedscreen.link.steps import Step
-from fedscreen.mpc import bin_sums, rounding
+from fedscreen.mpc import bin_sums, pair_lookup, rounding
 from fedscreen.mpc.bin_sums import MOST_WEIGHT, Codes
 from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.product import FixedPoint
 from fedscreen.mpc.session import Session
-from fedscreen.mpc.shares import LIFT_BYTES, Arithmetic, Shared
+from fedscreen.mpc.shares import Arithmetic, Shared
+from fedscreen.mpc.words import WordShares
 from fedscreen.privacy import promise
 from fedscreen.privacy.noise import Noise
 from fedscreen.protocols.matrix import stored
@@ -50,6 +51,7 @@ BAND_BITS = 7
 BANDS = 1 << BAND_BITS
 WEIGHT_SCALE = 2 * MOST_WEIGHT  # r - ½, times this and rounded, is a row's weight
 _MANY_ROWS = 2**15
+_EITHER = np.array([[0, 1], [1, 1]])
 _COUNT_BITS = 28  # no band holds more rows
 _RECIPROCAL_BITS = 54  # so that one over such a count keeps 26 bits
 _STAGE = "Ranking in shares"
@@ -84,20 +86,20 @@ class RankingSizes:
         return 0 if self.kind == "segment" else BANDS
 
     @property
-    def addends(self) -> int:
-        """The pieces in which a band's count leaves the words, to be added up on wider shares.
+    def has_short_words(self) -> bool:
+        """The initiator's parts are uniform, so each has about 1/128 of the rows.
 
-        The initiator's parts are uniform, so each has about 1/128 of the rows. Words that hold only
-        one part's count can be a byte shorter, which pays for the pieces once rows are many.
+        Words that need room for only one part's count can be a byte shorter. The room for a band's
+        count is then made on shares, which pays once the rows are many.
         """
-        return BANDS if self.auc_noise and self.most_rows >= _MANY_ROWS else 1
+        return bool(self.auc_noise) and self.most_rows >= _MANY_ROWS
 
     @property
     def fixed_point(self) -> FixedPoint:
         """The bytes left out add an error, of about a ten-thousandth of an AUC at most."""
         word_bytes = 4 if self.most_rows < 2**17 else 5 if self.most_rows < 2**22 else 6
         largest_sum = self.most_rows * (1 if self.auc_noise else MOST_WEIGHT)
-        if self.addends > 1:
+        if self.has_short_words:
             word_bytes -= 1
             mean = self.most_rows // BANDS
             largest_sum = mean + 12 * math.isqrt(mean)  # a part passes it once in 2^80
@@ -159,7 +161,8 @@ def traffic(figures: Sequence[RankingSizes]) -> int:
     sums = sum(sizes.histograms for sizes in figures) * BANDS
     product = bin_sums.traffic(BANDS, sums, figures[0].positions, fixed)
     on_shares = sum(1_500_000 + 2_500_000 * sizes.references for sizes in figures)
-    return product + sums * (fixed.reply_bytes * N + figures[0].addends * LIFT_BYTES) + on_shares
+    room = pair_lookup.traffic(sums * BANDS, 2) if figures[0].has_short_words else 0
+    return product + sums * fixed.reply_bytes * N + room + on_shares
 
 
 def _rank(
@@ -216,14 +219,33 @@ def _histograms(
         files = [BANDS] * sum(sizes.histograms for sizes in figures)
         encryptor = bin_sums.ColumnHolder(session, files, fixed.reply_bytes)
         by_parts = encryptor.share(stored.indicators(values, positions), fixed, _STAGE)
+    if figures[0].has_short_words:
+        by_parts = _with_room(session, by_parts)
     first = np.arange(BANDS)[:, None]
     second = (np.arange(BANDS) - first) % BANDS  # the part that makes up each band with the first
-    by_band = by_parts.reshape(-1, BANDS, BANDS)[:, first, second]
-    pieces = by_band.reshape(len(by_band), figures[0].addends, -1, BANDS)
-    addends = pieces.linear(lambda sums: sums.sum(axis=2))
+    by_both = by_parts.reshape(-1, BANDS, BANDS)
+    histograms = by_both.linear(lambda sums: sums[:, first, second].sum(axis=1))
     for sizes in figures:
-        yield session.once(Arithmetic).lift(addends[: sizes.histograms]).sum(1)
-        addends = addends[sizes.histograms :]
+        yield session.once(Arithmetic).lift(histograms[: sizes.histograms])
+        histograms = histograms[sizes.histograms :]
+
+
+def _with_room(session: Session, counts: WordShares) -> WordShares:
+    """The same counts, within ±2^62 as words, at a scale that lets 128 of them be added up.
+
+    With an offset they lie in [0, 2^63), so the shares wrapped if either has its top bit set.
+    Each side shifts its own share, and takes off its share of that wrap.
+    """
+    offset = np.uint64(2**62 if session.initiating else 0)
+    words = counts.raw.reshape(-1) + offset
+    tops = (words >> np.uint64(63)).astype(np.uint8)
+    if session.initiating:
+        wraps = pair_lookup.initiate(session, _EITHER, tops, _STAGE)
+    else:
+        wraps = pair_lookup.participate(session, len(_EITHER), tops, _STAGE)
+    shift = np.uint64(BAND_BITS)
+    words = (words >> shift) - (offset >> shift) - (wraps.astype(np.uint64) << (64 - shift))
+    return WordShares(words.reshape(counts.shape), counts.bits - BAND_BITS)
 
 
 def _doubled_placements(fractions: Shared) -> Shared:
