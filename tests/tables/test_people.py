@@ -181,3 +181,13 @@ def test_numbers_that_repeat_across_branches_are_different_people():
 def test_a_job_finds_people_by_their_labels_where_the_key_does_not_say():
     bank, vendor = (pd.concat([t.assign(month=m) for m in (1, 2, 3)]) for t in persons(600))
     assert screen(bank, vendor[[*KEY, "v"]], id=KEY, label="y").result.people == 600
+
+
+def test_people_are_digested_once_in_a_job_and_again_in_the_next():
+    table = {"id": ["a", "a", "b"], "day": ["2024-01-05", "2024-02-05", "2024-01-05"], "x": [1] * 3}
+    keys = load(table, id=["id", "day"])[0].keys
+    for _ in range(2):
+        with WORKERS.in_new_folder() as workers:
+            assert keys.words([0], workers) == keys.words([0], workers)
+            rows, most = people.one_each(keys, (0,), workers)
+        assert (rows[1:].tolist(), most) == ([2], 2)

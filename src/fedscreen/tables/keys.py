@@ -1,7 +1,7 @@
 """From ID columns to one digest for each row, with blank and repeated keys left out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -52,6 +52,7 @@ class Keys:
     shapes: list[Shape]
     person: tuple[int, ...]  # the parts that name a person
     _recipe: _Recipe
+    _last_words: dict[tuple[int, ...], list[Path]] = field(default_factory=dict, compare=False)
 
     @property
     def names(self) -> list[str]:
@@ -99,7 +100,11 @@ class Keys:
 
     def words(self, parts: Sequence[int], workers: Workers) -> list[Path]:
         """Beside each of `files`, a 64-bit digest of just these parts of each key, as matched."""
-        return self._words([self._recipe.parts[part] for part in parts], workers)
+        files = self._last_words.get(tuple(parts))
+        if not files or files[0].parent != workers.scratch:  # an earlier job's are gone
+            files = self._words([self._recipe.parts[part] for part in parts], workers)
+            self._last_words[tuple(parts)] = files
+        return files
 
     def plain_words(self, parts: Sequence[int], workers: Workers) -> Words:
         """For each of `rows`, a digest of these parts that is the same with every partner."""

@@ -98,10 +98,11 @@ def one_each(keys: Keys, parts: tuple[int, ...], workers: Workers) -> tuple[Ints
     """A row for each of many people, from all over the file; and the most rows that one has."""
     if len(parts) == len(keys.shapes):
         return np.sort(keys.rows(step=1 + keys.count // _MANY)), 1
-    order = np.argsort(_words(keys, tuple(range(len(keys.shapes))), workers))
-    persons = _words(keys, parts, workers)[order]
-    _, firsts, counts = np.unique(persons, return_index=True, return_counts=True)
-    rows = keys.rows()[order[firsts]]
+    counts = np.unique(_words(keys, parts, workers), return_counts=True)[1]
+    order = np.argsort(_words(keys, parts, workers))
+    digests = _words(keys, tuple(range(len(keys.shapes))), workers)[order]
+    least = np.minimum.reduceat(digests, counts.cumsum() - counts)
+    rows = keys.rows()[order[digests == least.repeat(counts)]]
     return np.sort(rows[:: 1 + len(rows) // _MANY]), int(counts.max())
 
 
