@@ -126,7 +126,7 @@ class ComparisonReport(SideBySide):
     verdict_tables = ("value", "vendors")
 
     @cached_property
-    def _is_by_value(self) -> bool:
+    def is_by_value(self) -> bool:
         return _are_valued_alike(self.record.vendors)
 
     @cached_property
@@ -148,7 +148,7 @@ class ComparisonReport(SideBySide):
             yield self.say(
                 "Warning: these gains were not measured alike, so they cannot be ranked."
             )
-        elif self._is_by_value and best.leading and best.value:
+        elif self.is_by_value and best.leading and best.value:
             if rest:
                 text = "Of {count} vendors, {name} ranks first by value."
                 yield self.say(text, count=len(self.record.vendors), name=printable(best.name))
@@ -169,7 +169,7 @@ class ComparisonReport(SideBySide):
             yield self.say(text, name=printable(best.name), names=_names(vendors))
         if not self._unlike_the_best and (close := list(filter(self._is_close_to_best, rest))):
             yield self.say("Its interval overlaps that of: {names}.", names=_names(close))
-        if self._is_by_value and best.value:
+        if self.is_by_value and best.value:
             yield money.assumptions(best.value, self.voice)
         elif any(money.amounts(vendor.value) for vendor in self.record.vendors):
             yield self.say(
@@ -181,7 +181,7 @@ class ComparisonReport(SideBySide):
 
     def _is_close_to_best(self, vendor: Vendor) -> bool:
         best = self.record.vendors[0]
-        if self._is_by_value and best.value and vendor.value:
+        if self.is_by_value and best.value and vendor.value:
             return (vendor.value.high or 0) >= (best.value.low or 0)
         if best.leading and best.leading.is_shown and vendor.leading:
             return vendor.leading.high >= best.leading.low

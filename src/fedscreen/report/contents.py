@@ -118,7 +118,13 @@ class Report(ABC):
     @cached_property
     def sentences(self) -> list[str]:
         headline = joined(self.voice, *self._absent(), *self.headline())
-        return [headline, *self.details(), *self.caveats()]
+        return [headline, *self.findings(), *self.caveats()]
+
+    def findings(self) -> Iterator[str]:
+        """The details, and a warning that is too grave for small print."""
+        yield from self.details()
+        if not self.record.noise and GIVES_ROWS_AWAY.intersection(self.record.disclosed):
+            yield self.say(POOLING_ONLY)
 
     @cached_property
     def tables(self) -> dict[str, Table]:
@@ -148,8 +154,6 @@ class Report(ABC):
             yield self.say("The participant's noise moves {moves}.", moves=", ".join(moves))
             promised = self.say(promise.SENTENCE, chance=record.promise)
             yield joined(self.voice, promised, self.say(promise.LIMITS))
-        elif GIVES_ROWS_AWAY.intersection(record.disclosed):
-            yield self.say(POOLING_ONLY)
         if record.is_rehearsal:
             yield self.say("This is a rehearsal: both files were on one machine.")
 
