@@ -11,9 +11,9 @@ from fedscreen import api
 from fedscreen.arrays import Array
 from fedscreen.report.result import Result
 
-_PEOPLE = 24_000
+_PEOPLE = 36_000
 # Each file's header.
-_BANK = "id,applied,default,age,income,loan_amount,instalment,debt_ratio,housing,channel"
+_BANK = "id,applied,default,age,income,loan_amount,instalment,debt_ratio,housing,channel,customer"
 _VENDOR = (
     "id,bureau_score,risk_index,enquiries_3m,card_utilisation,months_since_late,estimated_income,"
     "app_activity,handset,sim_age,country,phone"
@@ -29,7 +29,7 @@ def jobs(out: Path) -> list[tuple[str, Callable[..., Result], dict[str, Any]]]:
     people = _people(rng)
     others = _people(rng)  # the partner's applicants
     known = rng.random(_PEOPLE) < np.where(people["default"], 0.84, 0.91)
-    bank = _write(data / "bank.csv", people, _BANK, np.arange(20_000))
+    bank = _write(data / "bank.csv", people, _BANK, np.arange(30_000))
     vendor = _write(data / "vendor.csv", people, _VENDOR, rng.permutation(np.flatnonzero(known)))
     early = np.flatnonzero(people["applied"] < np.datetime64("2025-04-01"))
     late = np.flatnonzero(others["applied"] >= np.datetime64("2025-04-01"))
@@ -49,7 +49,7 @@ def jobs(out: Path) -> list[tuple[str, Callable[..., Result], dict[str, Any]]]:
             "conduct": ["enquiries_3m", "card_utilisation", "months_since_late"],
             "device": ["handset", "sim_age"],
         },
-        "segment": ["channel"],
+        "segment": ["customer"],
         "approval": 0.7,
         "loss": 4000,
         "profit": 600,
@@ -76,7 +76,8 @@ def _people(rng: np.random.Generator) -> dict[str, Array]:
     income = np.exp(10.7 + 0.45 * wealth)
     loan = np.exp(9.2 + 0.2 * wealth + 0.3 * strain + noise(0.3))
     score = 680 - 42 * risk + noise(45) - 22 * day / 365
-    odds = np.exp(-2.55 + 0.62 * risk - 0.35 * wealth + 0.45 * strain)
+    is_new = rng.random(_PEOPLE) < 0.4  # the bank has already weeded out its existing customers
+    odds = np.exp(-2 + np.where(is_new, 1.3, 0.4) * risk - 0.35 * wealth + 0.45 * strain)
     late = np.clip(30 - 7 * risk + noise(14), 0, 90).round().astype(int)
     return {
         "id": np.char.mod("C%07d", rng.permutation(_PEOPLE)),
@@ -91,6 +92,7 @@ def _people(rng: np.random.Generator) -> dict[str, Array]:
             ["rent", "family", "mortgage", "own"], wealth - 0.4 * risk + noise(), [-0.4, 0, 1.3]
         ),
         "channel": pick(["branch", "web", "app"], noise(), [-0.8, 0.3]),
+        "customer": np.where(is_new, "new", "existing"),
         "bureau_score": score.round().astype(int),
         "risk_index": ((850 - score) / 4 + noise(3)).round(1),
         "enquiries_3m": rng.poisson(np.exp(0.3 + 0.3 * risk + 0.25 * strain)),
@@ -100,7 +102,7 @@ def _people(rng: np.random.Generator) -> dict[str, Array]:
             np.clip(0.4 + 0.12 * (risk + strain) + noise(0.2), 0, 1.2).round(2).astype(str),
         ),
         "months_since_late": np.where(risk + noise() < -0.3, -999, late),
-        "estimated_income": (income * np.exp(noise(0.12))).round(-2).astype(int),
+        "estimated_income": (income * np.exp(noise(0.1))).round(-2).astype(int),
         "app_activity": (50 + 5 * risk + noise(10) + meter_change).round(1),
         "handset": pick(["basic", "mid-range", "premium"], wealth + noise(1.2), [-0.7, 0.9]),
         "sim_age": rng.integers(1, 120, _PEOPLE),

@@ -104,7 +104,7 @@ def test_the_table_of_money_has_the_records_figures():
     ("thin", "said"),
     [
         (0.08, "The gain is higher in thin (+0.080; 95%: 0.070 to 0.090) than in thick (+0.020"),
-        (0.03, "The gains' intervals overlap in: thick, thin."),
+        (0.03, "The gain does not clearly differ among: thick, thin."),
     ],
 )
 def test_a_segment_is_said_to_gain_more_only_if_the_intervals_part(thin, said):

@@ -15,7 +15,6 @@ from fedscreen.results.features import Bin
 WIDTH = 300
 HEIGHT = 84  # of a card's chart
 PLOT_HEIGHT = 200  # of the two plots of `evaluate`
-_MOST_STEPS = 4  # of an axis, before its ends are rounded outwards
 _BLUE = (33, 102, 172)
 _RED = (178, 58, 46)
 
@@ -56,12 +55,12 @@ class Axis:
     is_logarithmic: bool = False
 
     @classmethod
-    def around(cls, values: Iterable[float | None]) -> "Axis":
-        """With a few round steps, which hold these and zero."""
+    def around(cls, values: Iterable[float | None], steps: int = 4) -> "Axis":
+        """With about so many round steps, which hold these and zero."""
         known = [0, *(value for value in values if value is not None)]
         span = max(known) - min(known) or 0.01
-        power = 10 ** math.floor(math.log10(span / _MOST_STEPS))
-        step = next(k * power for k in (1, 2, 5, 10) if k * power * _MOST_STEPS >= span)
+        power = 10 ** math.floor(math.log10(span / steps))
+        step = next(k * power for k in (1, 2, 5, 10) if k * power * steps >= span)
         first = math.floor(min(known) / step)
         last = max(math.ceil(max(known) / step), first + 1)
         return cls([round(k * step, 10) for k in range(first, last + 1)])

@@ -37,7 +37,7 @@ _VALUE_FIELDS = [
     field("approval", "Approval rate", "percent"),
     field("bad_rate", "Bad rate", "fine percent"),
     field("extra_approvals", "Or extra approvals", "percent"),
-    money.BREAK_EVEN,
+    field("break_even_price", "Break-even price", "2"),
     field("per_applicant", "Value for each applicant", "2"),
     field("low", "95% from", "2"),
     field("high", "95% to", "2"),

@@ -15,7 +15,6 @@ from fedscreen.results import chosen
 from fedscreen.results.features import Feature
 from fedscreen.results.gain import Model, Rise, Segment
 from fedscreen.results.records import Evaluation
-from fedscreen.stats.value import terms_of, worth
 
 METHOD = (
     "Your model, the baseline, is a logistic regression on your own score or WOE, fitted on all "
@@ -174,13 +173,13 @@ class EvaluationReport(ScreeningReport):
             yield self._finding()
         if self._decision or self._is_all_from_features:
             yield from self._sources_of_gain()
+        text = "That is on {rows:,} held-out rows with {bads:,} bads, of which {rate:.1%} matched."
+        yield self.say(text, rows=held.rows, bads=held.bads, rate=held.matched / held.rows)
         if record.value:
             yield money.effect(record.value, self.voice)
         yield from self._best_bundle()
         yield from self._extremes(record.gain.segments)
         yield from self._extremes(record.gain.periods)
-        text = "That is on {rows:,} held-out rows with {bads:,} bads, of which {rate:.1%} matched."
-        yield self.say(text, rows=held.rows, bads=held.bads, rate=held.matched / held.rows)
         if count := sum(feature.reason in ("support", "width") for feature in record.features):
             yield self.say("Passed their tests, but could not be tried: {count}.", count=count)
         yield from self._set_aside()
@@ -210,7 +209,7 @@ class EvaluationReport(ScreeningReport):
                 low=self._for_brackets(worst),
             )
         else:
-            text = "The gains' intervals overlap in: {names}."
+            text = "The gain does not clearly differ among: {names}."
             yield self.say(text, names=listed(segment.name for segment in known))
 
     def caveats(self) -> Iterator[str]:
@@ -260,25 +259,16 @@ class EvaluationReport(ScreeningReport):
         }
 
     def _bundles(self) -> Table:
-        """The best comes first. A break-even price needs a ROC, which noise leaves closed."""
-        record = self.record
-        terms = terms_of(record.settings.get("job", {}))
+        """The best comes first."""
         fields = [
             field("name", "Bundle"),
             field("offered", "Features offered", "count"),
-            field("features", "Features used"),
+            field("features", "Features"),
             *MODEL_FIELDS,
-            money.BREAK_EVEN,
         ]
         rows = [
-            model_row(bundle)
-            | {"name": bundle.name, "offered": len(bundle.offered)}
-            | {
-                "break_even_price": money.amounts(worth(record, bundle, terms)).get(
-                    "break_even_price"
-                )
-            }
-            for bundle in sorted(record.gain.bundles, key=lambda bundle: -bundle.gain)
+            model_row(bundle) | {"name": bundle.name, "offered": len(bundle.offered)}
+            for bundle in sorted(self.record.gain.bundles, key=lambda bundle: -bundle.gain)
         ]
         return Table.of("Gain by bundle", fields, rows)
 

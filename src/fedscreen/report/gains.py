@@ -45,7 +45,7 @@ def model_row(model: Model) -> Row:
     row = {key: getattr(model, key) for key in ("auc", "auc_matched", "ks", "gain")}
     row |= {
         "size": len(model.features),
-        "features": ", ".join(bought(model)),
+        "features": ", ".join(bought(model)) or Word("none entered"),
         "gini": gini(model.auc),
     }
     if round(model.low, 3) != round(model.high, 3):

@@ -6,10 +6,9 @@ from msgspec.structs import asdict
 
 from fedscreen.report.gains import bought
 from fedscreen.report.table import Rounded, Row, Table, field
-from fedscreen.report.words import Voice, Word, joined, listed, say
+from fedscreen.report.words import MOST_NAMED, Voice, Word, joined, listed, printable, say
 from fedscreen.results.gain import Model, Value
 
-BREAK_EVEN = field("break_even_price", "Break-even price", "2")
 _AMOUNTS = ("per_applicant", "low", "high", "break_even_price", "break_even_low", "break_even_high")
 _APPLICANTS = 1000  # for whom bads and approvals are counted
 
@@ -29,7 +28,7 @@ def decision(model: Model, value: Value | None, voice: Voice) -> str | None:
         return None
     said = {key: f"{amount:z,.{amount.decimals}f}" for key, amount in found.items()}
     said |= {
-        "names": listed(bought(model)) or say("hit flag", voice),
+        "names": _purchase(model, voice),
         "approval": f"{100 * value.approval:.4g}%",
         "price": f"{value.price:,.10g}",
     }
@@ -52,6 +51,13 @@ def decision(model: Model, value: Value | None, voice: Voice) -> str | None:
         **said,
     )
     return say(text, voice, worth=worth, **said)
+
+
+def _purchase(model: Model, voice: Voice) -> str:
+    *first, last = bought(model) or [say("hit flag", voice)]
+    if 0 < len(first) < MOST_NAMED:
+        return say("{names} and {last}", voice, names=listed(first), last=printable(last))
+    return listed([*first, last])
 
 
 def effect(value: Value, voice: Voice) -> str:

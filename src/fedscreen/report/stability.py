@@ -7,7 +7,7 @@ from functools import partial
 from fedscreen.report import contents
 from fedscreen.report.contents import BIN, NAME, REASON, ROWS, Cells, Chart, Listing, Report
 from fedscreen.report.table import Table, field, noisy
-from fedscreen.report.words import Phrase, Voice, Word, Words, listed, printable, say
+from fedscreen.report.words import MOST_NAMED, Phrase, Voice, Word, Words, listed, printable, say
 from fedscreen.results.drift import FEED_ALARMS, NO_PERIODS, SHIFTS, UNANSWERED, Drift, Shift
 from fedscreen.results.features import Bin
 from fedscreen.results.records import Stability
@@ -30,7 +30,6 @@ _BOTH_SIDES = [
     field("psi_part", "Part of PSI", "3"),
 ]
 COLOURS = {"stable": "", "watch": "yellow", "shifted": "red", "small-sample": "dim", None: "dim"}
-_MOST_CAUSES = 8
 _PERIOD_WIDTH = 11  # characters: a day, such as 2025-01-31, and a space
 _MOST_PERIODS = 16  # in one table on the terminal
 
@@ -81,7 +80,7 @@ class StabilityReport(Report):
 
     def details(self) -> Iterator[str]:
         record = self.record
-        for drift in self.in_band("shifted", "watch")[:_MOST_CAUSES]:
+        for drift in self.in_band("shifted", "watch")[:MOST_NAMED]:
             if drift.cause:
                 cause = self.cause(drift.cause)
                 yield self.say("{name}: {cause}.", name=printable(drift.name), cause=cause)

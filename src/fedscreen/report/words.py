@@ -41,7 +41,7 @@ _ENGLISH = {
 # For the phrases that the manual and the audit log share with the reports.
 _READER = {"the initiator": "your side", "The initiator": "Your side", "an initiator": "a lender"}
 _PARTICIPANT = re.compile(r"([Tt]he )?participant|参与方")
-_MOST_NAMED = 8  # in one sentence
+MOST_NAMED = 8  # in one sentence
 
 
 class Word(str):
@@ -94,8 +94,8 @@ def say(text: str, voice: Voice = PLAIN, **values: object) -> str:
 def listed(names: Iterable[str]) -> str:
     """Users' names for a sentence, which has room for only the first few."""
     every = list(map(printable, names))
-    more = len(every) - _MOST_NAMED
-    return ", ".join(every[:_MOST_NAMED]) + (f" (+{more})" if more > 0 else "")
+    more = len(every) - MOST_NAMED
+    return ", ".join(every[:MOST_NAMED]) + (f" (+{more})" if more > 0 else "")
 
 
 def notes_cell(notes: Sequence[Note]) -> Phrase:
