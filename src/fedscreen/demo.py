@@ -75,7 +75,7 @@ def _people(rng: np.random.Generator) -> dict[str, Array]:
     meter_change = 12 * (day > 240)  # from September on
     income = np.exp(10.7 + 0.45 * wealth)
     loan = np.exp(9.2 + 0.2 * wealth + 0.3 * strain + noise(0.3))
-    score = 680 - 42 * risk + noise(45) - 22 * day / 365
+    score = 680 - 48 * risk + noise(40) - 22 * day / 365
     is_new = rng.random(_PEOPLE) < 0.4  # the bank has already weeded out its existing customers
     odds = np.exp(-2 + np.where(is_new, 1.3, 0.4) * risk - 0.35 * wealth + 0.45 * strain)
     late = np.clip(30 - 7 * risk + noise(14), 0, 90).round().astype(int)

@@ -63,3 +63,6 @@ def test_the_tutorial(tmp_path):
     promised = [line for kind, code in blocks if kind == "text" for line in code.splitlines()]
     assert len(promised) > 5
     assert [line for line in promised if line not in output] == []
+    minute = page.rpartition("\n> ")[2]
+    figure = re.compile(r"\d+\.\d+")
+    assert figure.sub("", output).endswith(figure.sub("", minute))
