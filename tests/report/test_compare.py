@@ -61,6 +61,15 @@ def test_prices_decide_the_order():
     assert "lesser" in page_of(dear, "zh").texts and workbook_of(dear, "zh")
 
 
+def test_what_clouds_a_vendors_own_report_clouds_the_comparison():
+    results = two_vendors()
+    results["better"].features[-1].marks = ["possible-leak"]
+    results["lesser"].match.rate_fall = 0.0
+    assert sentences(side_by_side(results))[0].endswith(
+        "before the outcome: strong (better). But the match rate fell by half or more at: lesser."
+    )
+
+
 def test_a_vendor_with_no_price_is_not_taken_to_be_free():
     with pytest.raises(InputError, match="'lesser' has no price"):
         at(better=15, lesser=None)

@@ -13,7 +13,7 @@ from reports import HOSTILE, frozen, page_of, stored, valued, workbook_of
 from fedscreen import Result
 from fedscreen.report import terminal
 from fedscreen.report.jobs import report_of, sentences
-from fedscreen.results.gain import Bundle, Segment
+from fedscreen.results.gain import Bundle, Rise, Segment
 
 
 def segment(name, gain=None):
@@ -84,6 +84,16 @@ def test_no_purchase_is_advised_without_a_gain_or_with_a_leak_unmentioned():
     assert sentences(record)[0].endswith("known before the outcome: strong.")
 
 
+def test_a_purchase_that_rests_on_the_match_alone_says_so_in_the_headline():
+    record = valued(price=1, loss=1000, profit=200)
+    model = record.gain.models[0]
+    record.gain.match = replace(model, features=[])
+    model.beyond_match = Rise(0.02, 0.01, 0.03)
+    assert "matched" not in sentences(record)[0]
+    model.beyond_match = Rise(0.01, -0.01, 0.03)
+    assert sentences(record)[0].endswith("which could be chance.")
+
+
 def test_the_table_of_money_has_the_records_figures():
     record = valued(price=0.001, loss=1, profit=0.2)
     value = record.value
@@ -104,7 +114,7 @@ def test_the_table_of_money_has_the_records_figures():
     ("thin", "said"),
     [
         (0.08, "The gain is higher in thin (+0.080; 95%: 0.070 to 0.090) than in thick (+0.020"),
-        (0.03, "The gain does not clearly differ among: thick, thin."),
+        (0.03, "The gain does not clearly differ between segments."),
     ],
 )
 def test_a_segment_is_said_to_gain_more_only_if_the_intervals_part(thin, said):

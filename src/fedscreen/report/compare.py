@@ -11,7 +11,7 @@ from fedscreen.config.settings import Job
 from fedscreen.errors import InputError
 from fedscreen.report import money
 from fedscreen.report.contents import BADS, ROWS, Listing, SideBySide
-from fedscreen.report.evaluate import offered
+from fedscreen.report.evaluate import CHECK_LEAKS, offered, possible_leaks
 from fedscreen.report.gains import MODEL_FIELDS, RULE, SIZE, model_row
 from fedscreen.report.overview import overview
 from fedscreen.report.table import Row, Table, field
@@ -89,6 +89,8 @@ def _ranked(evaluations: Mapping[str, Evaluation], terms: Mapping[str, Terms | N
             holdout=found.holdout,
             finished=found.finished,
             value=worth(found, leading(found), terms[name]),
+            possible_leaks=possible_leaks(found),
+            match_rate_fall=found.match.rate_fall if found.match else None,
         )
         for name, found in evaluations.items()
     ]
@@ -162,6 +164,12 @@ class ComparisonReport(SideBySide):
             )
         else:
             yield self.say("The highest gain could be chance.")
+        vendors = self.record.vendors
+        if leaks := [f"{name} ({v.name})" for v in vendors for name in v.possible_leaks]:
+            yield self.say(CHECK_LEAKS, names=listed(leaks))
+        if fell := [vendor for vendor in vendors if vendor.match_rate_fall is not None]:
+            text = "But the match rate fell by half or more at: {names}."
+            yield self.say(text, names=_names(fell))
 
     def details(self) -> Iterator[str]:
         best, *rest = self.record.vendors
@@ -206,10 +214,11 @@ class ComparisonReport(SideBySide):
         }
 
     def summary(self, width: int) -> Iterator[Listing | str]:
-        keys = ("name", "match_rate", "baseline", "size", "auc", "gini", "gain", "low", "high")
+        keys = ("name", "match_rate", "baseline", "auc", "gini", "gain", "low", "high")
         yield Listing(self.tables["vendors"].select(*keys, "beyond_match"))
         if "value" in self.tables:
-            yield Listing(self.tables["value"].select(*self.tables["value"].columns))
+            amounts = ("break_even_price", "per_applicant", "low", "high")
+            yield Listing(self.tables["value"].select("name", "price", "bad_rate", *amounts))
 
 
 def _vendor_row(vendor: Vendor) -> Row:

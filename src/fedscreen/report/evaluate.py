@@ -38,6 +38,7 @@ EARLIER_METHOD = (
     "Release 0.2 measured this. It could credit features with what the match gives, and counted "
     "every row as a person. Run the job again.",
 )
+CHECK_LEAKS = Word("But first check that these were known before the outcome: {names}.")
 _VIF_KEYS = ("vif", "vif_local", "vif_final", "vif_digits", "not_assessed")
 _IVS = [field("iv", "Training IV", "3"), field("iv_holdout", "Held-out IV", "3")]
 _WITHOUT_AND_WITH = ({"color": "#1B2733", "dash_type": "dash", "width": 1.25}, {"color": "#2166AC"})
@@ -45,6 +46,10 @@ _WITHOUT_AND_WITH = ({"color": "#1B2733", "dash_type": "dash", "width": 1.25}, {
 
 def offered(record: Evaluation) -> int:
     return sum(feature.party == "participant" for feature in record.features)
+
+
+def possible_leaks(record: Evaluation) -> list[str]:
+    return [f.name for f in chosen.features(record) if "possible-leak" in f.marks]
 
 
 class EvaluationReport(ScreeningReport):
@@ -76,20 +81,21 @@ class EvaluationReport(ScreeningReport):
         return money.decision(model, self.record.value, self.voice)
 
     @cached_property
-    def _is_all_from_features(self) -> bool:
-        """If not, the headline must say what the match gives."""
+    def _leads_with_sources(self) -> bool:
+        """Whether the headline would mislead without what the match gives."""
         match = self.record.gain.match
         beyond = self.model.beyond_match if self.model else None
-        return bool(match and not match.is_shown and beyond and beyond.is_shown)
+        if not match or not beyond or not beyond.is_shown:
+            return True
+        return match.is_shown and not self._decision
 
     def headline(self) -> Iterator[str]:
         gain = self.record.gain
         yield self._decision or self._finding()
-        if not self._decision and not self._is_all_from_features:
+        if self._leads_with_sources:
             yield from self._sources_of_gain()
-        if leaks := [f.name for f in self.features if f.kept and "possible-leak" in f.marks]:
-            text = "But first check that these were known before the outcome: {names}."
-            yield self.say(text, names=listed(leaks))
+        if leaks := possible_leaks(self.record):
+            yield self.say(CHECK_LEAKS, names=listed(leaks))
         if gain.is_overfitted:
             yield self.say(
                 "The gain is probably understated: your model's AUC is {auc:.3f} on the training "
@@ -171,15 +177,15 @@ class EvaluationReport(ScreeningReport):
         held = record.holdout
         if self._decision:
             yield self._finding()
-        if self._decision or self._is_all_from_features:
+        if not self._leads_with_sources:
             yield from self._sources_of_gain()
         text = "That is on {rows:,} held-out rows with {bads:,} bads, of which {rate:.1%} matched."
         yield self.say(text, rows=held.rows, bads=held.bads, rate=held.matched / held.rows)
         if record.value:
             yield money.effect(record.value, self.voice)
         yield from self._best_bundle()
-        yield from self._extremes(record.gain.segments)
-        yield from self._extremes(record.gain.periods)
+        yield from self._extremes(record.gain.segments, self.say("segments"))
+        yield from self._extremes(record.gain.periods, self.say("held-out periods"))
         if count := sum(feature.reason in ("support", "width") for feature in record.features):
             yield self.say("Passed their tests, but could not be tried: {count}.", count=count)
         yield from self._set_aside()
@@ -193,7 +199,7 @@ class EvaluationReport(ScreeningReport):
         elif bundles:
             yield self.say("No bundle's features showed a gain.")
 
-    def _extremes(self, segments: Sequence[Segment]) -> Iterator[str]:
+    def _extremes(self, segments: Sequence[Segment], kind: str) -> Iterator[str]:
         """Segments are named only if their intervals part, since one of them is always highest."""
         known = [segment for segment in segments if segment.gain is not None]
         if len(known) < 2:
@@ -209,8 +215,7 @@ class EvaluationReport(ScreeningReport):
                 low=self._for_brackets(worst),
             )
         else:
-            text = "The gain does not clearly differ among: {names}."
-            yield self.say(text, names=listed(segment.name for segment in known))
+            yield self.say("The gain does not clearly differ between {kind}.", kind=kind)
 
     def caveats(self) -> Iterator[str]:
         if self.record.value:
@@ -231,12 +236,13 @@ class EvaluationReport(ScreeningReport):
         baseline = asdict(gain.baseline) | {"size": 0, "gini": gini(gain.baseline.auc)}
         by_size = [baseline, *map(model_row, models)]
         entry = self._order_of_entry()
+        in_brief = entry.select("name", "share", "iv", "iv_holdout", "coverage")
         bought = len(self.model.features) if self.model else 0
         method = [(Word(text),) for text in (METHOD if gain.match else EARLIER_METHOD)]
         screening = super().job_tables()
         del screening["steps"]
         return {
-            "shortlist": Table("Shortlist", entry.fields, entry.rows[:bought]),
+            "shortlist": Table("Shortlist", in_brief.fields, in_brief.rows[:bought]),
             "value": money.table(self.record.value),
             "bundles": self._bundles(),
             "segments": gains.segment_table(

@@ -31,10 +31,12 @@ _CHARTS_ACROSS = 3
 _CHART_ROWS = 15  # the cells that a chart of the default size covers
 _CHART_COLUMNS = 8
 _WIDEST = 44  # characters in a column, past which its text wraps
-_SENTENCE_COLUMNS = 8
-_SENTENCE_WIDTH = 85  # characters that so many columns surely hold
+_SENTENCE_COLUMNS = 5
+_SENTENCE_WIDTH = 90  # characters that so many columns surely hold
 _LINE_HEIGHT = 15  # points
+_TALLEST = 409  # Excel's limit for a row
 _A4 = 9
+_HEADING = {"bold": True, "bg_color": "#E8EDF3", "bottom": 1}
 
 Places = dict[str, tuple[str, int]]  # each table's sheet, and the row of its headings
 
@@ -56,7 +58,7 @@ def render(report: Report) -> bytes:
         verdict = add_sheet("Verdict")
         verdict.add_sentences(report.sentences)
         for name in first:
-            places[name] = verdict.add_titled(tables[name])
+            verdict.add_titled(tables[name].select(*tables[name].columns))
         for name in alone:
             places[name] = add_sheet(tables[name].title).fill(tables[name])
         if rest:
@@ -78,7 +80,8 @@ def _formats(book: Any) -> dict[str, Any]:
         "prose": {"text_wrap": True},
         "headline": {"text_wrap": True, "bold": True},
         "title": {"bold": True, "font_size": 13},
-        "heading": {"text_wrap": True, "bold": True, "bg_color": "#E8EDF3", "bottom": 1},
+        "left": _HEADING,
+        "right": _HEADING | {"align": "right"},
     }
     return {name: book.add_format(style | {"valign": "top"}) for name, style in styles.items()}
 
@@ -91,19 +94,21 @@ class _Sheet:
         self._formats = formats
         self._voice = voice
         self._row = 0
+        self._lines: dict[int, int] = {}  # in each row that has more than one
         self._widths: dict[int, int] = defaultdict(lambda: 12)
         sheet.set_paper(_A4)
         sheet.set_landscape()
         sheet.fit_to_pages(1, 0)
-        sheet.set_column(0, _SENTENCE_COLUMNS - 1, self._widths[0])
 
     def add_sentences(self, sentences: list[str]) -> None:
+        self._widths[0] = _WIDEST
+        for column in range(_SENTENCE_COLUMNS):
+            self.sheet.set_column(column, column, self._widths[column])
         for row, sentence in enumerate(sentences):
             style = self._formats["prose" if row else "headline"]
             self.sheet.merge_range(row, 0, row, _SENTENCE_COLUMNS - 1, "", style)
             _write_text(self.sheet, row, 0, sentence, style)
-            # Excel does not fit a merged cell's row to its text.
-            self.sheet.set_row(row, _LINE_HEIGHT * (cell_len(sentence) // _SENTENCE_WIDTH + 1))
+            self._make_room(row, cell_len(sentence) // _SENTENCE_WIDTH + 1)
         self._row = len(sentences) + 1
 
     def add_titled(self, table: Table) -> tuple[str, int]:
@@ -120,9 +125,12 @@ class _Sheet:
     def _add(self, table: Table) -> tuple[str, int]:
         top = self._row
         for column, heading in enumerate(table.headings(self._voice)):
-            _write_text(self.sheet, top, column, heading, self._formats["heading"])
+            style = table.fields[column].style
+            side = "left" if style == "text" else "right"
+            _write_text(self.sheet, top, column, heading, self._formats[side])
+            self._widths[column] = max(self._widths[column], cell_len(heading) + 3)
             for row, cells in enumerate(table.rows[:_SHEET_ROWS], top + 1):
-                self._write(row, column, cells[column], table.fields[column].style)
+                self._write(row, column, cells[column], style)
             self.sheet.set_column(column, column, min(self._widths[column], _WIDEST))
         self._row += len(table) + 2
         return self.sheet.name, top
@@ -132,10 +140,17 @@ class _Sheet:
         if isinstance(cell, str) and cell:
             _write_text(self.sheet, row, column, cell, self._formats["prose"])
             self._widths[column] = max(self._widths[column], cell_len(cell) + 2)
+            self._make_room(row, cell_len(cell) // _WIDEST + 1)
         elif isinstance(cell, int | float):
             if isinstance(cell, Rounded):
                 style = cell.prefix or str(cell.decimals)
             self.sheet.write_number(row, column, cell, self._formats[style])
+
+    def _make_room(self, row: int, lines: int) -> None:
+        """Spreadsheets do not always fit a row to its wrapped text."""
+        if lines > self._lines.get(row, 1):
+            self._lines[row] = lines
+            self.sheet.set_row(row, min(_LINE_HEIGHT * lines, _TALLEST))
 
 
 def _draw(book: Any, chart: Chart, places: Places) -> Any:

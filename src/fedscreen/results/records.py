@@ -173,6 +173,8 @@ class Vendor(Struct):
     holdout: Holdout
     finished: str
     value: Value | None = None
+    possible_leaks: list[str] = []  # among the features chosen
+    match_rate_fall: float | None = None
 
 
 class Comparison(Run, tag_field="job", tag="compare", kw_only=True):
