@@ -71,7 +71,7 @@ def test_a_possible_leak(party, iv, error, is_marked):
     [
         # Goods and bads by days past due, and then by months in arrears, the worst being hopeless.
         ({0: (8500, 330), 30: (900, 220), 60: (250, 220), 90: (60, 230)}, False),
-        ({0: (7000, 1100), 1: (900, 450), 2: (300, 550), 5: (2, 100)}, False),
+        ({0: (7000, 1100), 1: (900, 450), 2: (300, 550), 5: (2, 300)}, False),
         ({0: (2000, 500), 1: (980, 2100), 2: (20, 400)}, False),  # half the sample is bad
         # Whether the loan went to a collector, as an eighth of the bads did and no good.
         ({0: (9000, 875), 1: (0, 125)}, True),

@@ -31,10 +31,9 @@ from fedscreen.stats.stepwise import Collinearity, Drop
 from fedscreen.stats.vif import MAX_VIF
 
 _LEAK_IV = {"participant": 2.5, "initiator": 3.0}  # arrears counts and scores can pass 2
-# A bin that only bads can reach. The worst arrears are as sure, but hold fewer of the bads.
 _SURE_BAD_RATE = 0.95
-_SURE_WOE = 4  # so that a sample with few goods does not pass for one
-_SHARE_OF_BADS = 0.08
+_SURE_WOE = 4  # so that a bin of a sample with few goods does not pass for sure
+_RISKY_WOE = 1
 _LEAST_BADS = 50  # among fewer, chance and noise can leave no goods
 
 
@@ -89,14 +88,19 @@ def select(
 
 
 def _may_leak(feature: Feature) -> bool:
-    """Whether it tells the outcome too well, for everyone or for a good part of the bads."""
-    bins = feature.bins or []
-    enough = max(_SHARE_OF_BADS * sum(bin_.bads or 0 for bin_ in bins), _LEAST_BADS)
-    return (feature.iv or 0) - 2 * (feature.iv_error or 0) > _LEAK_IV[feature.party] or any(
-        (bin_.bad_rate or 0) >= _SURE_BAD_RATE and (bin_.woe or 0) >= _SURE_WOE
-        for bin_ in bins
-        if (bin_.bads or 0) >= enough
-    )
+    """Whether it tells the outcome too well for everyone, or for certain for some.
+
+    The worst arrears are nearly certain too, but risk climbs to them by steps. In a leak it jumps.
+    """
+    if (feature.iv or 0) - 2 * (feature.iv_error or 0) > _LEAK_IV[feature.party]:
+        return True
+    sure = on_the_way = 0
+    for bin_ in feature.bins or ():
+        if (bin_.bad_rate or 0) >= _SURE_BAD_RATE and (bin_.woe or 0) >= _SURE_WOE:
+            sure += bin_.bads or 0
+        elif (bin_.woe or 0) >= _RISKY_WOE:
+            on_the_way += bin_.bads or 0
+    return sure >= max(2 * on_the_way, _LEAST_BADS)
 
 
 def failed_alone(features: Sequence[Feature], rules: Rules) -> dict[int, Drop]:
