@@ -7,7 +7,7 @@ import jinja2
 
 from fedscreen.report import charts
 from fedscreen.report.contents import Report
-from fedscreen.report.table import noisy, show
+from fedscreen.report.table import LONGEST_WORD, Style, noisy, show
 from fedscreen.report.words import printable
 from fedscreen.stats.divergence import band
 
@@ -25,6 +25,7 @@ def render(report: Report) -> str:
         "printable": printable,
         "noisy": noisy,
         "brief": _brief,
+        "classes": _classes,
     }
     environment.globals |= {
         "report": report,
@@ -36,6 +37,15 @@ def render(report: Report) -> str:
     }
     template = environment.get_template(f"{report.record.__struct_config__.tag}.html")
     return template.render(record=report.record, tables=report.tables)
+
+
+def _classes(text: str, style: Style = "text") -> str:
+    """Of a table's cell. A long name may break anywhere, and a date or a short name nowhere."""
+    longest = max(map(len, text.split()), default=0)
+    alignment = "" if style == "text" else "n "
+    if longest > LONGEST_WORD:
+        return f"{alignment}long"
+    return f"{alignment}short" if longest == len(text) and text.isascii() else alignment
 
 
 def _brief(label: str) -> str:

@@ -25,7 +25,7 @@ _FORMATS = {
     **{str(decimals): f"z,.{decimals}f" for decimals in range(1, 5)},
 }
 _PAGE_WIDTH = 122  # characters of small print across A4
-_LONGEST_WORD = 20  # a longer one is broken
+LONGEST_WORD = 20  # a longer one is broken
 
 
 class Rounded(float):
@@ -151,7 +151,7 @@ class Table:
 def _width(heading: str, cells: Iterable[str]) -> int:
     """The least that a column takes when its lines wrap, with its margins."""
     words = [*re.split("[ -]", heading), *(word for cell in cells for word in cell.split())]
-    return min(max(map(len, words)), _LONGEST_WORD) + 2
+    return min(max(map(len, words)), LONGEST_WORD) + 2
 
 
 def _plain(cell: Any) -> Any:
