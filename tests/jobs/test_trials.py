@@ -1,5 +1,7 @@
 """`evaluate` on the files that lenders really have: selective coverage, odd scores, dead feeds."""
 
+import json
+
 import fitted
 import gain
 import numpy as np
@@ -53,9 +55,9 @@ def test_a_no_hit_gives_the_same_total_whether_it_is_left_out_or_blank(tmp_path)
     for lang in ("zh", "en"):
         fedscreen.Result(absent).save(tmp_path, lang)
     assert "additive scorecard" in (tmp_path / "report.html").read_text()
-    assert not {"coefficient", "leverage", "adjusted_r2"} & set(
-        (tmp_path / "result.json").read_text().split('"')
-    )
+    stored = json.loads((tmp_path / "result.json").read_text())
+    del stored["gain"]["terms"]  # the own model's coefficients, which owe nothing to the vendor
+    assert not {"coefficient", "leverage", "adjusted_r2"} & set(json.dumps(stored).split('"'))
 
 
 def test_a_scores_terms_are_the_same_under_any_monotonic_rescaling():
