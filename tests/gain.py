@@ -118,10 +118,12 @@ def money(scores, before, label, is_matched, approval, loss, profit, price=0, go
     old, new = (np.interp(approval, book["all"], book.bads) for book in books)
     old_earnings, earnings = ((approval - bads) * profit - bads * loss for bads in (old, new))
     hits = weights[is_matched].sum()
-    as_safe = books[1]["all"][books[1].bads / books[1]["all"] <= old / approval]
+    own_most, most = (b["all"][b.bads / b["all"] <= old / approval].max() for b in books)
     return {
+        "baseline_bad_rate": old / approval,
+        "bad_rate": new / approval,
         "bads_avoided": old - new,
-        "extra_approvals": as_safe.max() - approval,
+        "extra_approvals": most - own_most,
         "per_applicant": earnings - old_earnings - price * hits,
         "break_even_price": (earnings - old_earnings) / hits,
     }

@@ -65,12 +65,26 @@ def assert_segments(result, segments, pooled, levels):
 
 
 def assert_money(result, found, pooled, **terms):
-    """A stored ROC has 50 points, so an exact figure is off by a small part of its interval."""
+    """A stored ROC has 50 points, so an exact figure is off by a small part of its interval.
+
+    Between those points the bad rate wanders about any level. So the extra approvals are checked
+    by granting them, which must bring about as many bads as the own model's rate would.
+    """
+    size = len(leading(result).features)
     pooled = same_model(result, leading(result), pooled)
-    plain = pooled.money(len(leading(result).features), **terms)
-    for key, (low, high) in gain.bounds(found).items():
+    plain = pooled.money(size, **terms)
+    bounds = gain.bounds(found)
+    for key, (low, high) in bounds.items():
         assert low < plain[key] < high, key
-        assert result.noise or abs(getattr(found, key) - plain[key]) < (high - low) / 6, key
+    if result.noise:
+        return
+    for key in ("bads_avoided", "per_applicant", "break_even_price"):
+        assert getattr(found, key) == pytest.approx(plain[key], abs=np.ptp(bounds[key]) / 6), key
+    approval = found.approval + found.extra_approvals
+    bad_rate = pooled.money(size, **terms | {"approval": approval})["bad_rate"]
+    assert (
+        abs(bad_rate - plain["baseline_bad_rate"]) * approval < np.ptp(bounds["bads_avoided"]) / 6
+    )
 
 
 def purchase(bank, vendor, **options):
@@ -80,7 +94,7 @@ def purchase(bank, vendor, **options):
 
 @pytest.fixture(scope="module")
 def usual():
-    return purchase(*people())
+    return purchase(*people(), noise_seed=b"of the rounding")
 
 
 @pytest.fixture(scope="module")

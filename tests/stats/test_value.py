@@ -4,6 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 import fedscreen
 from fedscreen.errors import InputError
@@ -22,12 +23,20 @@ RECORD = SimpleNamespace(
 
 
 def test_a_worked_example():
-    """Of 450 approved, 90 were bad and now 50 are. All 1,000 would give the old bad rate."""
+    """Of 450 approved, 90 were bad and now 50 are. A coin has one bad rate for any number."""
     found = worth(RECORD, HALF, Terms(approval=0.45, loss=900, profit=100, price=10))
     assert (found.baseline_bad_rate, found.bad_rate) == (0.2, 0.11111)
-    assert (found.bads_avoided, found.extra_approvals, found.hit_rate) == (0.04, 0.55, 0.6)
+    assert (found.bads_avoided, found.extra_approvals, found.hit_rate) == (0.04, 0, 0.6)
     assert (found.per_applicant, found.break_even_price) == (40 - 6, 66.6667)
     assert found.low < found.per_applicant < found.high
+
+
+def test_extra_approvals_are_beyond_all_that_the_own_model_could_approve():
+    """It can approve 400 goods with 50 bads. The other finds all 800 goods with 100."""
+    weak = replace(HALF, roc=[(0, 0), (0.5, 0.75), (1, 1)])
+    record = SimpleNamespace(**vars(RECORD) | {"gain": SimpleNamespace(baseline=weak)})
+    better, same = (worth(record, model, Terms(approval=0.3)) for model in (HALF, weak))
+    assert (better.extra_approvals, same.extra_approvals) == (0.9 - 0.45, 0)
 
 
 def test_goods_count_by_their_weight():

@@ -267,7 +267,7 @@ def _point_out_noise(
     if wide := [f"{m:.3f} for {kind}" for kind, m in margins.items() if m > _USUAL_GAIN]:
         side.observer.note(
             "With so few held-out bads, the participant's noise alone can move a gain in AUC by "
-            f"up to {', and '.join(wide)}. That falls with a larger sample, and with fewer "
+            f"up to {', '.join(wide)}. That falls with a larger sample, and with fewer "
             "bundles and segment columns."
         )
 

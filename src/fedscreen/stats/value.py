@@ -62,12 +62,14 @@ def worth(record: Evaluation, model: Model | None, terms: Terms | None) -> Value
     avoided = bads_before - float(after.bads(rate))
     half = roc.Z * math.sqrt(_variance(record, model, before, after, terms)) / applicants
     bounds = (avoided - half, min(avoided + half, bads_before))
-    extra = [after.most_at(bads_before / rate, fewer) - rate for fewer in (0, -half, half)]
+    # Where bad rates are flat, the own model too can approve more at this one.
+    own_most = before.most_at(bads_before / rate, 0)
+    extra = [after.most_at(bads_before / rate, fewer) - own_most for fewer in (0, -half, half)]
     value = Value(
         approval=rate,
         loss=terms.loss,
         profit=terms.profit,
-        price=terms.price or 0,
+        price=terms.price or 0.0,
         good_weight=terms.good_weight,
         hit_rate=round(hit_rate, 4),
         baseline_bad_rate=round(bads_before / rate, 5),
