@@ -20,7 +20,8 @@ from fedscreen.store.scratch import store
         (5_001, 300, 300, [2, 30, 128, 1, 5] * 4, None),
         (90_001, 300, 1, [32, 33, 3], None),  # over 256 positions in a bucket
         (20_003, 2_000, 1_990, [30] * 13, 700),
-        (100, 100, 100, [4, 4, 4], None),
+        (100, 100, 100, [4, 4, 4], None),  # each position is its own bucket
+        (2_003, 2_000, 1_990, [4, 4, 4], 700),
     ],
 )
 def test_the_chosen_fields_of_the_chosen_rows_are_shared(
@@ -54,7 +55,7 @@ def test_the_chosen_fields_of_the_chosen_rows_are_shared(
     assert np.array_equal(np.hstack(found), codes[[0, -1]][:, some])
     widths = [join.width_of(count) for count in bins]
     expected = join.traffic(sizes, sum(widths))
-    expected += narrowing.traffic(sizes, len(others), 1, max(widths))
+    expected += narrowing.traffic(sizes, len(others), 1, max(widths), most_rows // 2)
     assert len(transcript.everything()) == pytest.approx(expected, rel=0.05, abs=80_000)
 
 

@@ -68,7 +68,7 @@ def test_moved_and_picked_rows_travel_under_pads(is_protected, monkeypatch):
 
     def operation(arithmetic):
         chosen = private(arithmetic.session, np.arange(50) > 40)
-        move_to_top(arithmetic, WordShares.zeros(50, 20, bits=0), chosen)
+        move_to_top(arithmetic, WordShares.zeros(50, 20, bits=0), chosen, 9)
         Choice(arithmetic, private(arithmetic.session, 3), 50).pick(Shared.zeros(50, 40))
 
     compute(operation, transcript=transcript)

@@ -14,6 +14,9 @@ The positions are cut into sections, which bounds the memory. In each section:
 The initiator gets one row under each mask, so all that it sees is uniform. The participant sees
 only choices under pads, as many whoever is wanted. Neither party learns anything.
 
+Where the buckets would be no fewer than the positions, each position is its own bucket and nothing
+is sent: the participant's rows are its share, and the initiator's is zero.
+
 The common order is a random shuffle, so a section holds about its share of any set of rows. A
 section with too many, or a position with no bucket, is an error and never a lost row. Those of the
 join and of one narrower set of rows have a chance of under 2^-42 each, and so 2^-40 together.
@@ -68,7 +71,8 @@ class JoinSizes:
 
     def room(self, rows: int) -> int:
         """For a section's part of so many rows."""
-        return kkrt.padded_size(rows, self.positions / len(self.sections[0]), RISK)
+        length = len(self.sections[0])
+        return min(kkrt.padded_size(rows, self.positions / length, RISK), length)
 
     def narrowed(self, rows: int) -> int:
         """The room of all the sections together."""
@@ -79,9 +83,17 @@ class JoinSizes:
         return cuckoo.stripe(self.room(self.most_rows), RISK / len(self.sections))
 
     @property
+    def is_needed(self) -> bool:
+        """Whether the positions are more than the buckets would be, which is 1.5·n at least."""
+        length = len(self.sections[0])
+        return length > 1.5 * self.room(self.most_rows) and length > LAYOUTS * self.stripe
+
+    @property
     def buckets(self) -> int:
-        """In each section."""
-        return LAYOUTS * self.stripe
+        """In each section. They are a multiple of 64, as a stripe is."""
+        if self.is_needed:
+            return LAYOUTS * self.stripe
+        return 64 * math.ceil(len(self.sections[0]) / 64)
 
     @property
     def stripes(self) -> int:
@@ -140,6 +152,10 @@ def initiate(session: Session, sizes: JoinSizes, bins: Sequence[int], positions:
     """Each of the participant's files of codes has so many bins. The positions are in order."""
     channel = session.channel
     widths = [width_of(count) for count in bins]
+    if not sizes.is_needed:
+        zeros = np.zeros((sizes.buckets, bit_fields.word_count(widths)), np.uint64)
+        files = [store(session.workers.scratch, zeros)] * len(sizes.sections)
+        return Joined(sizes, widths, files, positions, positions % len(sizes.sections[0]))
     chooser = transfers.start_chooser(session, sizes.stripes)
     spans = sizes.spans(positions, sizes.most_rows)
     files = []
@@ -178,6 +194,9 @@ def participate(session: Session, sizes: JoinSizes, codes: Sequence[Codes]) -> J
     channel = session.channel
     scratch = session.workers.scratch
     widths = [width_of(file.bins) for file in codes]
+    if not sizes.is_needed:
+        whole = ((codes, widths, section, sizes.buckets, scratch) for section in sizes.sections)
+        return Joined(sizes, widths, list(session.workers.map(_as_share, whole)), None, None)
     sender = transfers.start_offerer(session, sizes.stripes)
     shape = (sizes.buckets, one_of_many.width(sizes.stripes) // 64)
     files = []
@@ -196,6 +215,8 @@ def participate(session: Session, sizes: JoinSizes, codes: Sequence[Codes]) -> J
 
 def traffic(sizes: JoinSizes, bits: int) -> int:
     """The bytes of one join, of rows with so many bits."""
+    if not sizes.is_needed:
+        return 0
     choices = len(sizes.sections) * sizes.buckets * one_of_many.width(sizes.stripes) // 8
     return choices + LAYOUTS * sizes.positions * -(-bits // 8)
 
@@ -211,6 +232,18 @@ def _fresh_masks(buckets: int, words: int) -> Words:
     return Stream.fresh().words(buckets, words)
 
 
+def _packed(codes: Sequence[Codes], widths: list[int], positions: range) -> Words:
+    fields = (fetch(file.path, np.uint8, positions.start, len(positions)) for file in codes)
+    return bit_fields.pack(fields, widths)
+
+
+def _as_share(
+    codes: Sequence[Codes], widths: list[int], positions: range, buckets: int, scratch: Path
+) -> Path:
+    rows = _packed(codes, widths, positions)
+    return store(scratch, np.pad(rows, ((0, buckets - len(rows)), (0, 0))))
+
+
 def _options(section: _Section, piece: range, wanted: Ints) -> Ints:
     return section.buckets(piece).T[wanted - piece.start]
 
@@ -219,9 +252,7 @@ def _hidden(
     section: _Section, piece: range, sender: Sender, codes: Sequence[Codes], keys: Path, masks: Path
 ) -> Bytes:
     """Layouts × the piece's positions × bytes."""
-    start = section.positions.start + piece.start
-    fields = (fetch(file.path, np.uint8, start, len(piece)) for file in codes)
-    rows = bit_fields.pack(fields, section.widths)
+    rows = _packed(codes, section.widths, section.positions[piece.start : piece.stop])
     key_of_bucket = fetch(keys, np.uint64).reshape(-1, 2)
     mask_of_bucket = fetch(masks, np.uint64).reshape(len(key_of_bucket), -1)
     stripes = np.arange(piece.start, piece.stop, section.stripe) // section.stripe

@@ -50,6 +50,8 @@ def narrow(
     arithmetic = session.once(Arithmetic)
     sizes = joined.sizes
     width = max(joined.widths)
+    room = sizes.room(most_rows)
+    is_moved = room < len(sizes.sections[0])
     spans = derived(positions, lambda positions: sizes.spans(positions, most_rows))
     for number, file in enumerate(joined.files):
         is_chosen = places = None
@@ -57,19 +59,22 @@ def narrow(
             among_joined = owned(joined.positions).searchsorted(positions[owned(spans)[number]])
             buckets = owned(joined.buckets)[among_joined]
             is_chosen = np.bincount(buckets, minlength=sizes.buckets) > 0
-            places = is_chosen.cumsum()[buckets] - 1
+            places = is_chosen.cumsum()[buckets] - 1 if is_moved else buckets
         offered = bit_fields.unpack(fetch(file, "<u8").reshape(sizes.buckets, -1), joined.widths)
         slots = np.vstack([_in_slots(arithmetic, offered, among, width) for among in fields])
-        widths = [width] * len(slots)
-        rows = _moved_to_top(arithmetic, bit_fields.pack(slots, widths), is_chosen)
-        yield Narrowed(bit_fields.unpack(rows[: sizes.room(most_rows)], widths), places)
+        if is_moved:
+            widths = [width] * len(slots)
+            rows = _moved_to_top(arithmetic, bit_fields.pack(slots, widths), is_chosen, room)
+            slots = bit_fields.unpack(rows, widths)
+        yield Narrowed(slots[:, :room], places)
 
 
-def traffic(sizes: JoinSizes, fields: int, slots: int, width: int) -> int:
+def traffic(sizes: JoinSizes, fields: int, slots: int, width: int, most_rows: int) -> int:
     """The bytes of `narrow`, for fields of so many bits."""
-    of_fields = compaction.traffic(fields, sizes.buckets * width // 64) if slots < fields else 0
-    of_rows = compaction.traffic(sizes.buckets, bit_fields.word_count([width] * slots))
-    return len(sizes.sections) * (of_fields + of_rows)
+    total = compaction.traffic(fields, slots, sizes.buckets * width // 64) if slots < fields else 0
+    if (room := sizes.room(most_rows)) < len(sizes.sections[0]):
+        total += compaction.traffic(sizes.buckets, room, bit_fields.word_count([width] * slots))
+    return len(sizes.sections) * total
 
 
 def _in_slots(arithmetic: Arithmetic, offered: Bytes, among: Among, width: int) -> Bytes:
@@ -79,27 +84,29 @@ def _in_slots(arithmetic: Arithmetic, offered: Bytes, among: Among, width: int) 
         return fields[: among.slots]
     widths = [width] * _IN_WHOLE_WORDS
     packed = bit_fields.pack(fields.reshape(len(fields), len(widths), -1).swapaxes(0, 1), widths)
-    moved = _moved_to_top(arithmetic, packed.reshape(len(fields), -1), among.is_chosen)
-    slots = bit_fields.unpack(moved[: among.slots].reshape(among.slots, -1, width), widths)
+    moved = _moved_to_top(arithmetic, packed.reshape(len(fields), -1), among.is_chosen, among.slots)
+    slots = bit_fields.unpack(moved.reshape(among.slots, -1, width), widths)
     return slots.swapaxes(0, 1).reshape(among.slots, -1)
 
 
-def _moved_to_top(arithmetic: Arithmetic, table: Words, chosen: Private[Bools]) -> Words:
-    """In place. Each layer adds shares of flag × (a row ⊕ the one below), as in `crypto.pads`."""
+def _moved_to_top(arithmetic: Arithmetic, table: Words, chosen: Private[Bools], room: int) -> Words:
+    """As `compaction.move_to_top`, with the XOR form of bit × value. It overwrites the table."""
     channel = arithmetic.session.channel
     extension = arithmetic.transfers("initiator")
-    for shift, flags in compaction.layers(len(table), chosen):
-        differences = table[shift:] ^ table[:-shift]
-        keys = extension.transfer(flags, len(differences))
+    for layer in compaction.layers(len(table), chosen, room):
+        keys = extension.transfer(layer.flags, len(layer.takers))
         pads = extension.pads(table.shape[1])
-        for part in tiles(len(differences), max(PIECE_WORDS // pads.length, 1)):
-            ours = differences[part]
-            if flags is None:
+        # A giver lies below its taker, so it is read before its own part is written.
+        for part in tiles(len(keys), max(PIECE_WORDS // pads.length, 1)):
+            taking = table.take(layer.takers[part], axis=0)
+            ours = table.take(layer.givers[part], axis=0) ^ taking
+            if layer.flags is None:
                 for_zero, for_one = pads.both(keys[part], part.start)
                 channel.send_array(MOVED_ROWS, for_zero ^ for_one ^ ours)
-                table[part] ^= for_zero
+                taking ^= for_zero
             else:
                 ours ^= channel.receive_array(MOVED_ROWS, ours.shape, np.uint64)
-                ours *= flags[part, None]
-                table[part] ^= pads.chosen(keys[part], part.start) ^ ours
-    return table
+                ours *= layer.flags[part, None]
+                taking ^= pads.chosen(keys[part], part.start) ^ ours
+            table[layer.takers[part]] = taking
+    return table[:room]

@@ -141,7 +141,7 @@ class ByJoin:
         width = join.width_of(max(bins))
         cells = slots * self.sizes.narrowed(rows)
         looking_up = pair_lookup.traffic(cells, 2**width) + cells * SHIFT_BYTES
-        return narrowing.traffic(self.sizes, len(bins), slots, width) + looking_up
+        return narrowing.traffic(self.sizes, len(bins), slots, width, rows) + looking_up
 
     def _placed(self, session: Session, ours: OwnColumns, width: int, places: Ints) -> Reader:
         """Our first columns in whole numbers, with each row where its WOE stands."""
@@ -233,8 +233,8 @@ def _turned(table: WoeTable | None, length: int) -> Ints:
 
 def _table_rows(section: Narrowed, length: int) -> Array:
     """For each slot and place, the initiator's row of the tables from `_turned`."""
-    rows = section.shares.astype(np.int32)
-    rows[:, len(owned(section.places)) :] = length
+    is_wanted = np.bincount(owned(section.places), minlength=section.shares.shape[1]) > 0
+    rows = np.where(is_wanted, section.shares, np.int32(length))
     rows += (length + 1) * np.arange(len(rows), dtype=np.int32)[:, None]
     return rows.ravel()
 

@@ -31,7 +31,7 @@ def fill(
     for kind in kinds(offered, layout, chosen):
         rows = WordShares.concatenate([blocks[feature].reshape(1, -1) for feature in kind.fields])
         if 0 < kind.slots < len(rows):
-            rows = compaction.move_to_top(arithmetic, rows, kind.is_chosen)
+            rows = compaction.move_to_top(arithmetic, rows, kind.is_chosen, kind.slots)
         parts.append(rows[: kind.slots].reshape(-1, blocks[kind.fields[0]].shape[1]))
     return WordShares.concatenate(parts)
 
@@ -54,7 +54,9 @@ def kinds(offered: Layout, layout: Layout, chosen: Private[Collection[int]]) -> 
 def traffic(offered: Layout, layout: Layout, length: int, more_rows: int = 0) -> int:
     """Of `fill`, for rows of this length, where a feature has so many more rows than columns."""
     return sum(
-        compaction.traffic(len(features), (width + more_rows) * length)
-        for (_, width), features in Slots(offered.participant, offered.keep).kinds.items()
-        if not layout.participant.keys() >= set(features)
+        compaction.traffic(
+            len(kind.fields), kind.slots, (offered.participant[kind.fields[0]] + more_rows) * length
+        )
+        for kind in kinds(offered, layout, None)
+        if 0 < kind.slots < len(kind.fields)
     )
