@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench import reading
 from bench.harness import Bench, Run
 
 MILLION = 1_000_000
@@ -235,6 +236,10 @@ def wide(bench: Bench) -> None:
     figure("Reading a CSV of 5,000 × 3,000, CPU", f"{run.meters[0]['read']['cpu']:.1f} s", "20 s")
 
 
+def files(bench: Bench) -> None:
+    reading.reading(bench.folder, figure)
+
+
 def stability(bench: Bench) -> None:
     data = bench.data("stability", MILLION, MILLION, 100, 100)
     clear = report(
@@ -346,6 +351,7 @@ def main() -> None:
             methods,
             counts,
             wide,
+            files,
             stability,
             link,
             scale,

@@ -11,9 +11,12 @@ from oracle import looks_uniform
 from parties import Transcript, protocol
 from views import BANKS, participants_view, protected
 
+from fedscreen.crypto import cuckoo
+from fedscreen.crypto.extension import ReceiverKeys
 from fedscreen.crypto.one_of_many import Chooser, Sender
 from fedscreen.crypto.pads import Pads
-from fedscreen.mpc import join, narrowing, pair_lookup
+from fedscreen.crypto.randomness import Stream
+from fedscreen.mpc import join, narrowing, pair_lookup, transfers
 from fedscreen.mpc.bin_sums import Codes
 from fedscreen.mpc.join import JoinSizes
 from fedscreen.mpc.narrowing import Among
@@ -232,3 +235,75 @@ def test_the_participants_view_is_the_same_whoever_matched_passed_and_is_held_ou
     assert jobs[0].transcript.payload("joined rows")
     for step in ("masked choices", "padded entries", "ciphertexts"):
         assert looks_uniform(jobs[0].transcript.payload(step, "initiator")), step
+
+
+def one_batch_number(monkeypatch):
+    for side, name in ((Chooser, "choose"), (Sender, "keys")):
+        method = getattr(side, name)
+        monkeypatch.setattr(side, name, lambda self, _, rest, method=method: method(self, 0, rest))
+
+
+def one_mask_for_all_sections(monkeypatch):
+    monkeypatch.setattr(join, "_fresh_masks", lambda *shape: Stream(bytes(32)).words(*shape))
+
+
+def one_mask_for_all_lookups(monkeypatch):
+    fixed = Stream(bytes(32)).bytes(1 << 20).view(np.uint16)
+    monkeypatch.setattr(pair_lookup, "_fresh_masks", lambda count: fixed[:count])
+
+
+def one_set_of_pads(monkeypatch):
+    monkeypatch.setattr(transfers, "new_pads", lambda _, *rest: Pads(bytes(32), *rest))
+
+
+@pytest.mark.parametrize(
+    ("reuse", "repeated"),
+    [
+        (None, set()),
+        (one_batch_number, {"batches"}),
+        (one_mask_for_all_sections, {"masks"}),
+        (one_mask_for_all_lookups, {"masks"}),
+        (one_set_of_pads, {"tweaks"}),
+    ],
+)
+def test_nothing_serves_twice_across_sections_and_chunks(reuse, repeated, monkeypatch):
+    monkeypatch.setattr(cuckoo, "MOST_WANTED", 150)
+    monkeypatch.setattr(join, "_TASK_BYTES", 1)
+    monkeypatch.setattr(pair_lookup, "_TASK_ENTRIES", 1 << 14)
+    if reuse:
+        reuse(monkeypatch)
+    used = {"batches": [], "masks": [], "tweaks": []}
+
+    def record(owner, name, kind, uses):
+        function = getattr(owner, name)
+
+        def recording(*arguments):
+            found = function(*arguments)
+            used[kind].extend(uses(found, *arguments))
+            return found
+
+        monkeypatch.setattr(owner, name, recording)
+
+    def of_messages(_, pads, keys, first):
+        return [(pads.seed, number) for number in range(first, first + len(keys))]
+
+    record(ReceiverKeys, "rows", "batches", lambda _, base, batch, count: [(base.zeros[0], batch)])
+    for module in (join, pair_lookup):
+        record(module, "_fresh_masks", "masks", lambda masks, *_: [masks.tobytes()[:16]])
+    record(Pads, "chosen", "tweaks", of_messages)
+    sizes = JoinSizes(SIZES.positions, SIZES.most_rows, SIZES.columns)
+
+    def initiator(session):
+        join.initiate(session, sizes, [2], WANTED)
+        for _ in range(2):
+            pair_lookup.initiate(session, TABLE, XS, "")
+
+    def participant(session):
+        join.participate(session, sizes, [Codes(store(session.workers.scratch, CODES[0]), 2)])
+        for _ in range(2):
+            pair_lookup.participate(session, 32, YS, "")
+
+    protocol(initiator, participant)
+    assert len(used["batches"]) == 2 + 2 * 6 and len(used["masks"]) == 2 + 2
+    assert len(used["tweaks"]) == 3 * SIZES.positions + 2 * 32 * len(XS)
+    assert {kind for kind, uses in used.items() if len(set(uses)) < len(uses)} == repeated

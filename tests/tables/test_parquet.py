@@ -6,6 +6,7 @@ import pytest
 from reading import HEADER, ROWS, features_of, read
 
 from fedscreen.errors import InputError
+from fedscreen.tables import parquet
 
 
 def test_a_parent_folder_is_no_partition_and_nan_hides_no_identifier(tmp_path):
@@ -58,3 +59,12 @@ def test_parquet_folders_as_spark_and_impala_write_them(tmp_path):
     for folder in (part.parent, part):
         with pytest.raises(InputError, match="Delta table"):
             features_of(folder)
+
+
+@pytest.mark.parametrize("long", [1, 500], ids=["as it is", "in bands"])
+def test_a_wide_file_is_read_alike_whether_or_not_it_is_long(long, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "_LONG", long)
+    columns = {f"x{i}": np.arange(200) % (2 + i) / 4 for i in range(140)}
+    pd.DataFrame(columns).to_parquet(tmp_path / "wide.parquet")
+    found = read(tmp_path / "wide.parquet", id=None, time=None)
+    assert found == {name: values.tolist() for name, values in columns.items()}

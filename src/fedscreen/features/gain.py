@@ -56,10 +56,9 @@ from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import woe_builders
 from fedscreen.protocols.matrix.joined_matrix import ByJoin
 from fedscreen.protocols.matrix.layout import OWN_BLOCK, Layout
-from fedscreen.protocols.matrix.slots import LEAST_NARROW, Slots, required
+from fedscreen.protocols.matrix.slots import Slots, required
 from fedscreen.protocols.matrix.woe_builders import WoeBuilder, WoeShares
 from fedscreen.protocols.matrix.woe_tables import OwnColumns, WoeFeatures
-from fedscreen.protocols.vif.elimination import LEAST_ROUNDS
 from fedscreen.results.features import Entered, Reason
 from fedscreen.results.gain import Model, Performance, Rise, headline_size
 
@@ -264,27 +263,22 @@ def participate(
         ranking.measure(session, figures, None, parts[model], noise.of("model", model))
 
 
-def traffic(sizes: PublicSizes, bins: Sequence[int]) -> tuple[int, int]:
-    """About the least and the most bytes, for an offer of features with so many bins."""
+def traffic(sizes: PublicSizes, bins: Sequence[int], most_slots: int, most_rounds: int) -> int:
+    """About the bytes, for an offer of features with so many bins."""
     if not bins:
-        return 0, 0
+        return 0
     builder = sizes.builder
     models = len(sizes.rankings)
     selections = 1 + sizes.bundles
-    offered = sizes.layout(range(len(bins)))
-
-    def total(most_slots: int, most_rounds: int) -> int:
-        slots = min(len(bins), most_slots)
-        rounds = min(slots, most_rounds)
-        return (
-            builder.traffic(offered, sizes.layout(range(slots)), bins)
-            + forward.traffic(slots, sizes.own_columns, selections, models, rounds)
-            + builder.scoring_traffic(bins, min(selections * rounds, slots), models)
-            + models * scores.traffic(builder.scored_positions, isinstance(builder, ByJoin))
-            + sum(map(ranking.traffic, sizes.rankings))
-        )
-
-    return total(LEAST_NARROW, LEAST_ROUNDS), total(MAX_MODEL_COLUMNS, MAX_MODEL_COLUMNS)
+    slots = min(len(bins), most_slots)
+    rounds = min(slots, most_rounds)
+    return (
+        builder.traffic(sizes.layout(range(len(bins))), sizes.layout(range(slots)), bins)
+        + forward.traffic(slots, sizes.own_columns, selections, models, rounds)
+        + builder.scoring_traffic(bins, min(selections * rounds, slots), models)
+        + models * scores.traffic(builder.scored_positions, isinstance(builder, ByJoin))
+        + sum(map(ranking.traffic, sizes.rankings))
+    )
 
 
 def _noisy_slope(

@@ -1,7 +1,10 @@
 """The traffic that a job will take, from what both sides know before any data is used."""
 
+from functools import partial
+
 import msgspec
 
+from fedscreen.config.limits import MAX_MODEL_COLUMNS
 from fedscreen.config.settings import COVER, MatchKind, Policy
 from fedscreen.errors import Cause, RefusedError
 from fedscreen.features import gain
@@ -12,13 +15,15 @@ from fedscreen.protocols.hidden_raw import hidden_matrix
 from fedscreen.protocols.match import alignment, cover
 from fedscreen.protocols.matrix import shared_matrix, woe_builders
 from fedscreen.protocols.matrix.layout import Layout
+from fedscreen.protocols.matrix.slots import LEAST_NARROW
 from fedscreen.protocols.matrix.woe_builders import WoeBuilder
 from fedscreen.protocols.vif import in_the_open, on_woe, regression, sealed
+from fedscreen.protocols.vif.elimination import LEAST_ROUNDS
 from fedscreen.protocols.vif.entry import whole_offer
 
 MOST_UNASKED = 20e9  # bytes, under a hidden match that nobody named
 _OTHER_BINS = 3  # of a text, beyond its width: its commonest level, the others and the blanks
-_LEAST_RATIO = 1.5  # of positions to own rows, under which a join cannot pay and is not sized
+_USUAL_ROUNDS = 16
 
 
 def traffic(plan: Plan) -> tuple[int, int]:
@@ -41,12 +46,13 @@ def traffic(plan: Plan) -> tuple[int, int]:
 
 
 def woe_builder(plan: Plan, positions: int) -> WoeBuilder:
-    """The one whose least and most traffic add up to less. Both sides find the same."""
-    builders_for = woe_builders.for_gain if plan.variant is Variant.GAIN else woe_builders.for_vif
-    by_lookup, by_join = builders_for(plan.join_sizes(positions))
-    if positions < _LEAST_RATIO * plan.request.rows:
-        return by_lookup
-    return min(by_lookup, by_join, key=lambda builder: sum(_together(plan, positions, builder)))
+    """The cheaper, if every slot is needed and a usual number enter. Both sides find the same."""
+    sizes = plan.join_sizes(positions)
+    if plan.variant is not Variant.GAIN:
+        return min(woe_builders.for_vif(sizes), key=lambda b: _together(plan, positions, b)[1])
+    usual = _bins(plan), MAX_MODEL_COLUMNS, _USUAL_ROUNDS
+    builders = woe_builders.for_gain(sizes)
+    return min(builders, key=lambda b: gain.traffic(plan.gain_sizes(positions, b), *usual))
 
 
 def _bins(plan: Plan) -> list[int]:
@@ -75,7 +81,9 @@ def _together(plan: Plan, positions: int, builder: WoeBuilder | None) -> tuple[i
 
     match plan.variant:
         case Variant.GAIN if builder:
-            return gain.traffic(plan.gain_sizes(positions, builder), _bins(plan))
+            of_gain = partial(gain.traffic, plan.gain_sizes(positions, builder), _bins(plan))
+            most = MAX_MODEL_COLUMNS
+            return of_gain(LEAST_NARROW, LEAST_ROUNDS), of_gain(most, most)
         case Variant.OPEN:
             return in_the_open.traffic(offered, positions)
         case Variant.REGRESSION:

@@ -23,6 +23,7 @@ from fedscreen.config.limits import (
     MAX_NOISE,
     MAX_PERIODS,
     MAX_ROWS,
+    MAX_SEALED_COLUMNS,
     MAX_SEGMENT_COLUMNS,
     MAX_SEGMENTS,
 )
@@ -293,7 +294,8 @@ class Plan:
         return Packing.cheapest(self.request.groups, positions, rows, math.ceil(most_noise))
 
     def join_sizes(self, positions: int) -> JoinSizes:
-        columns = max(len(self.offer.features), sum(self.request.widths)) + 2
+        own_columns = min(sum(self.request.widths) + 2, MAX_SEALED_COLUMNS)
+        columns = max(len(self.offer.features), own_columns)
         return JoinSizes(positions, min(self.request.rows, positions), columns)
 
     def gain_sizes(self, positions: int, builder: WoeBuilder) -> PublicSizes:

@@ -25,6 +25,7 @@ join and of one narrower set of rows have a chance of under 2^-42 each, and so 2
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -63,8 +64,9 @@ class JoinSizes:
     most_rows: int  # that the initiator can want
     columns: int  # the most that a later step holds for each of those
 
-    @property
+    @cached_property
     def sections(self) -> list[range]:
+        """Runs of positions, all but the last of one length."""
         rows_each = min(cuckoo.MOST_WANTED, _SECTION_CELLS // self.columns)
         count = math.ceil(self.most_rows / rows_each)
         return split(range(self.positions), math.ceil(self.positions / count))

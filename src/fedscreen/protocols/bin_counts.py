@@ -44,7 +44,7 @@ NOISY_COUNTS = Step(
 
 STAGE = "Counting bins"
 REPLY_BYTES = 6  # which adds an error of 2^20 to a sum
-_DEVIATIONS = 9  # so that under one rounding in 2^62 fails
+_DEVIATIONS = 9  # so that under one rounding in 2^61 fails
 
 
 class BinShape(Message, frozen=True):

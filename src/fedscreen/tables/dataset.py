@@ -23,7 +23,7 @@ from fedscreen.tables.faults import Faults
 from fedscreen.tables.features import Column, classify
 from fedscreen.tables.keys import Keys, read_keys
 from fedscreen.tables.label import Label, read_label
-from fedscreen.tables.source import Declared, Source, find_column
+from fedscreen.tables.source import BAND_COLUMNS, Declared, Source, find_column
 
 _FOR_ONE_COLUMN = re.compile(r"([\w#].*?)?=(.*)", re.DOTALL)
 
@@ -227,13 +227,17 @@ class _Loader:
         return chosen
 
     def _classify(self, chosen: list[int]) -> tuple[list[Column], list[tuple[str, Omission]]]:
-        """The features, and the columns left out with the reason. Each band is one task."""
+        """The features, and the columns left out with the reason."""
         source = self.source
         as_text = frozenset(self._find(self.data.text, "--text", is_needed=False))
         by_band = defaultdict(list)
         for index in chosen:
             by_band[source.around(index).bands[0].files].append(index)
-        tasks = ((source, indices, self.data, as_text) for indices in by_band.values())
+        tasks = (
+            (source, indices[start : start + BAND_COLUMNS], self.data, as_text)
+            for indices in by_band.values()
+            for start in range(0, len(indices), BAND_COLUMNS)
+        )
         verdicts: dict[int, Column | Omission | InputError] = {}
         for of_band in self.workers.map(classify, tasks):
             verdicts |= of_band

@@ -19,6 +19,7 @@ _TABLE_FORMATS = {
     ".hoodie": "a Hudi",
     "metadata/*.metadata.json": "an Iceberg",
 }
+_LONG = 500  # rows for each column, past which writing bands costs more than their queries save
 
 
 def files_of(path: Path) -> list[Path]:
@@ -100,7 +101,7 @@ def from_own_files(
         if kind == "BLOB" and not source.first(f"c{i}", "v IS NOT NULL AND try(decode(v)) IS NULL")
     }
     groups = in_bands(names, data)
-    if len(groups) == 1 and not texts:
+    if not texts and (len(groups) == 1 or source.count > _LONG * len(names)):
         return source
 
     def write_band(columns: tuple[int, ...]) -> Band:

@@ -24,7 +24,7 @@ from fedscreen.tables import sql
 POSITION = f"file_index::BIGINT * {2**40} + file_row_number AS position"
 LONG_ROWS = 1 << 23  # past which a column is not read whole
 _FEW_VALUES = 1 << 18
-_BAND_COLUMNS = 64
+BAND_COLUMNS = 64
 _MOST_COLUMNS = 4 * MAX_FEATURES
 
 # Words or codes from the settings, each with its column's index, or None for every column.
@@ -263,11 +263,11 @@ def checked_names(title: str, raw: Sequence[str]) -> tuple[str, ...]:
 def in_bands(names: Sequence[str], data: Data) -> list[tuple[int, ...]]:
     """The columns of each band. If there are several, the first repeats the ID and the label."""
     columns = tuple(range(len(names)))
-    if len(columns) <= 2 * _BAND_COLUMNS:
+    if len(columns) <= 2 * BAND_COLUMNS:
         return [columns]
     found = {find_column(names, name) for name in (*data.id, data.label)}
     first = tuple(index for index in columns if index in found) or (0,)
-    return [first, *(columns[start : start + _BAND_COLUMNS] for start in columns[::_BAND_COLUMNS])]
+    return [first, *(columns[start : start + BAND_COLUMNS] for start in columns[::BAND_COLUMNS])]
 
 
 @lru_cache(maxsize=128)  # scratch files never change

@@ -1,7 +1,7 @@
-"""Shares of the matrix on WOE, where the participant has far more rows than the initiator.
+"""Shares of the matrix on WOE, from the bins of only the rows and features that it needs.
 
-Only the first step goes over the participant's rows. Every later size follows from the request and
-the number of slots, whoever matched. Neither party learns anything.
+Only steps 1 and 5 go over the participant's rows. Every other size follows from the request and the
+padded numbers of slots and rounds, whoever matched. Neither party learns anything.
 
 1. `mpc.join` shares the bins of the matched rows.
 2. `mpc.narrowing` keeps the rows that are multiplied, and the features in the slots.
@@ -9,6 +9,8 @@ the number of slots, whoever matched. Neither party learns anything.
    table, turned by its share of the bin, and the participant chooses by its own. A row of padding
    gets a table of zeros.
 4. `mpc.shared_columns` multiplies, and the initiator scales the products back in private.
+5. The gain's slope is over all the training rows, and needs no lookup: it is the residual's sum in
+   each bin, times the WOE, which here is not rounded (`woe_matrix.with_last`).
 
 For scores, steps 2 and 3 run again, on the held-out rows and the features that entered.
 """

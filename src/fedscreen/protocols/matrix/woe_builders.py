@@ -3,7 +3,8 @@
 `ByLookup` looks up every feature in every position, for about 12 bytes a cell. `ByJoin` first moves
 the bins to the initiator's rows, for 2 bytes a cell, and then spends about 170 on each cell that it
 needs there. So it wins once the participant has some times the initiator's rows: about ten for the
-VIF, and fewer for the gain, whose ranking also goes over every position.
+VIF, and four for the gain, whose ranking also goes over every position. For the gain it also wins
+on equal files if the offer is far wider than the slots.
 """
 
 from fedscreen.mpc.join import JoinSizes
