@@ -48,11 +48,19 @@ def traffic(plan: Plan) -> tuple[int, int]:
 def woe_builder(plan: Plan, positions: int) -> WoeBuilder:
     """The cheaper, if every slot is needed and a usual number enter. Both sides find the same."""
     sizes = plan.join_sizes(positions)
-    if plan.variant is not Variant.GAIN:
-        return min(woe_builders.for_vif(sizes), key=lambda b: _together(plan, positions, b)[1])
-    usual = _bins(plan), MAX_MODEL_COLUMNS, _USUAL_ROUNDS
-    builders = woe_builders.for_gain(sizes)
-    return min(builders, key=lambda b: gain.traffic(plan.gain_sizes(positions, b), *usual))
+    is_gain = plan.variant is Variant.GAIN
+    by_lookup, by_join = (woe_builders.for_gain if is_gain else woe_builders.for_vif)(sizes)
+    # With no rows or features to leave behind, it would save too little to pay for its rounding.
+    if not sizes.is_needed and len(plan.offer.features) <= MAX_MODEL_COLUMNS:
+        return by_lookup
+
+    def cost(builder: WoeBuilder) -> int:
+        if not is_gain:
+            return _together(plan, positions, builder)[1]
+        of_gain = plan.gain_sizes(positions, builder)
+        return gain.traffic(of_gain, _bins(plan), MAX_MODEL_COLUMNS, _USUAL_ROUNDS)
+
+    return min(by_lookup, by_join, key=cost)
 
 
 def _bins(plan: Plan) -> list[int]:
