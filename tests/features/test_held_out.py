@@ -25,10 +25,15 @@ from fedscreen.store.scratch import store
 WOES = 0.6 * stats.norm.ppf((np.arange(8) + 0.5) / 8)
 
 
-def sample(rows, rng):
-    """The own model knows `own`. Those who match are riskier, and have a feature of eight bins."""
+def sample(rows, rng, thin=0):
+    """The own model knows `own`. Those who match are riskier, and have a feature of eight bins.
+
+    If there are `thin` rows, they come first and have its end bins, and the others its middle ones.
+    """
     own = -1.8 + 0.8 * rng.standard_normal(rows)
     is_matched, bins = rng.random(rows) < 0.75, rng.integers(0, 8, rows)
+    if thin:
+        bins = np.where(np.arange(rows) < thin, 7 * (bins % 2), 3 + bins % 2)
     with_match = own + 0.6 * is_matched
     whole = with_match + WOES[bins] * is_matched
     is_bad = rng.random(rows) < special.expit(whole)
@@ -122,6 +127,20 @@ def test_ranking_on_shares_gives_the_auc_and_delongs_interval():
     assert model.auc_matched == pytest.approx(expected.auc_matched, abs=0.002)
 
 
+@pytest.mark.parametrize("thin", [0, 8000])
+def test_a_segments_interval_is_as_wide_as_delongs_where_the_values_vary_more(thin):
+    rows = sample(30_000, np.random.default_rng(4), thin)
+    members = np.arange(30_000) < 8000
+    columns = rows.whole, rows.own, rows.is_bad, rows.is_matched
+    expected = gain.measures(*(column[members] for column in columns))
+    found, overall = (Ranked(m.gain, None) for m in (expected, gain.measures(*columns)))
+    sizes = RankingSizes(positions=30_000, most_rows=30_000, auc_noise=1e-9, kind="segment")
+    with pool.start(settings.Compute(threads=1)) as workers:
+        held, model = held_out(workers, rows)
+    rise = held.rise_within(held.cohort(members), model, sizes, found, overall)
+    assert rise.high - rise.low == pytest.approx(expected.high - expected.low, rel=0.15)
+
+
 @pytest.mark.thorough
 def test_the_interval_covers_the_truth_about_95_times_in_100():
     """Under noise the variance does not open, so the interval rests on the likely scores."""
@@ -177,7 +196,8 @@ def test_the_intervals_of_a_value_and_a_segment_cover_the_truth():
             columns = rows.whole, rows.own, rows.is_bad, rows.is_matched
             opened = gain.measures(*(column[cohort.members] for column in columns)).gain
             opened += rng.normal() * sizes.auc_noise / cohort.smaller_class
-            rise, _ = cohort.rises(model, sizes, Ranked(opened, counts))
+            overall = Ranked(plain(rows, "whole", "own").gain, counts)
+            rise = held.rise_within(cohort, model, sizes, Ranked(opened, counts), overall)
             are_within = [low <= truths[key] <= high for key, (low, high) in bounds.items()]
             covered.append([*are_within, rise.low <= in_segment <= rise.high])
     coverage = np.mean(covered, axis=0)

@@ -10,6 +10,7 @@ from parties import attempt, evaluate
 
 import fedscreen
 from fedscreen.errors import InputError, RefusedError
+from fedscreen.features import entry
 from fedscreen.results.chosen import leading
 from fedscreen.stats import value
 
@@ -236,6 +237,40 @@ def test_a_bundle_that_does_not_fit_the_offer_spends_no_approval(bundle, message
     assert isinstance(job.result, InputError) and message in str(job.result)
     assert job.transcript.kinds("initiator") == {"Hello", "InitiatorScreen", "Abort"}
     assert any("for a bundle. That falls with a larger sample" in note for note in job.notes)
+
+
+def test_segments_are_checked_again_if_the_participant_counts_fewer_people():
+    """Every third row is one person to it, and then no level has 100 held-out bads."""
+    bank, vendor = (
+        side.assign(id=side.id // 3, loan=side.id % 3) for side in people(3000, match=1)
+    )
+    key = ["id", "loan"]
+    options = {"id": key, "person": key, "segment": "side", "exact": False}
+    job = attempt(
+        "evaluate", bank.assign(side=bank.b > 0), vendor, {"person": "id"}, **BY_PART, **options
+    )
+    assert isinstance(job.result, RefusedError) and "no level of 'side' has" in str(job.result)
+    assert job.transcript.kinds("initiator") == {"Hello", "InitiatorScreen", "Abort"}
+
+
+@pytest.mark.parametrize("is_exact", [False, pytest.param(True, marks=thorough)])
+def test_a_sample_too_small_for_the_headline_or_its_value_is_said_to_be(is_exact):
+    job = attempt("evaluate", BANK, VENDOR, **BY_PART, **TERMS, bundle="stop=here", exact=is_exact)
+    for words in ("for the headline,", "can move those avoided by 9,"):
+        assert any(words in note for note in job.notes) != is_exact
+
+
+def test_bundles_take_turns_at_half_of_the_room():
+    assert entry.candidates(range(900), []) == [*range(250)]
+    bundles = [range(100, 500), range(500, 898), [899]]
+    assert entry.candidates(range(900), bundles) == [*range(175), *range(500, 574), 899]
+
+
+@thorough
+def test_a_bundle_is_measured_though_stronger_features_would_fill_the_room(monkeypatch):
+    monkeypatch.setattr(entry, "MAX_MODEL_COLUMNS", 2)
+    result = evaluate(*people(6000), **BY_PART, bundle="weak=plan").result
+    assert result.gain.bundles[0].features == ["plan"]
 
 
 def test_a_partner_hears_of_no_bundle_with_a_feature_that_it_is_not_offered():

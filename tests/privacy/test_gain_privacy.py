@@ -5,9 +5,9 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 import pytest
-from gain import BY_PART
+from gain import BY_PART, Pooled
 from oracle import looks_uniform
-from parties import evaluate
+from parties import evaluate, normal
 from readings import assert_alike
 from scipy.special import expit
 from views import BANKS, participants_view, protected, send_the_bitmap
@@ -151,6 +151,28 @@ def test_the_participant_sees_only_how_many_bundles_and_segments_there_are(tmp_p
     assert [[len(bundle.features) for bundle in g.bundles] for g in gains] == [[1, 0], [0, 0]]
     assert [sum(segment.gain is not None for segment in g.segments) for g in gains] == [2, 1]
     assert views[0] == views[1] != views[2]
+
+
+@pytest.mark.thorough
+def test_the_rounds_do_not_tell_which_bundle_had_many_features(monkeypatch):
+    monkeypatch.setattr(forward, "_WIDE", 0)  # so that each has a triple of its own
+    names = list("abcdefghij")
+    vendor = pd.DataFrame(normal(" ".join([*names, "own", "luck"]), 4000)).assign(id=range(4000))
+    bank = vendor[["id", "own"]].assign(
+        y=vendor[names].sum(axis=1) + vendor.own + vendor.luck > 1,
+        part=np.where(vendor.id % 4, "train", "test"),
+    )
+    vendor = vendor[["id", *names]]
+    pooled = Pooled(bank, vendor)
+    views = []
+    for asked in ({"x": names, "y": names[:2]}, {"x": names[:2], "y": names}):
+        job = evaluate(bank, vendor, **BY_PART, bundle=asked, sizes=1)
+        views.append([(m["type"], m.get("shape")) for m in job.transcript.messages("initiator")])
+        for bundle in job.result.gain.bundles:
+            alone = pooled.among(bundle.offered, len(bundle.offered))
+            assert bundle.features == alone.order and len(alone.order) == len(bundle.offered)
+            assert bundle.gain == pytest.approx(alone.measures(len(alone.order)).gain, abs=0.002)
+    assert views[0] == views[1]
 
 
 @protected

@@ -36,11 +36,11 @@ def test_order_statistics_and_coefficients(is_wide, monkeypatch):
 
     def run(session, corner, cross, slope):
         selector = Forward(session, corner, cross, slope)
-        found = selector.select(private(session, rules))
+        (sweep,) = selector.select([private(session, rules)])
         scales = private(session, np.isin(np.arange(7), [0, 2]) * 1.0)
-        coefficients = selector.coefficients(private(session, 2), scales)
+        coefficients = selector.coefficients(sweep, private(session, 2), scales)
         changes = selector.own_changes(coefficients, private(session, np.ones(2)))
-        return found and (found, coefficients, changes)
+        return sweep.found and (sweep.found, coefficients, changes)
 
     products = (deal_reals(theirs.T @ x) for x in (theirs, own, residual))
     found, coefficients, changes = opened(run, *products)

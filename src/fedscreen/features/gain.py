@@ -14,7 +14,7 @@ noise. `initiate` and `participate` go through the same five steps:
     2. The curvature and the slope are shared (`newton`, `woe_builders`), with noise on the slope.
     3. Features enter one by one, by the χ² that each adds (`forward`).
     4. Each model's coefficients open to the initiator, to two digits. Steps 3 and 4 are
-       then repeated for each bundle, among its features alone.
+       then repeated for all the bundles in step, each among its features alone.
     5. Each model scores every row in shares (`scores`), and its AUC over the held-out rows opens,
        with noise (`ranking`, `held_out`). The headline's also opens within each segment.
 
@@ -38,7 +38,7 @@ from fedscreen.config.limits import MAX_MODEL_COLUMNS
 from fedscreen.config.settings import Job, Sizes
 from fedscreen.errors import ProtocolError
 from fedscreen.features import newton, own_model
-from fedscreen.features.entry import Selector
+from fedscreen.features.entry import Selector, candidates
 from fedscreen.features.held_out import Banded, Cohort, HeldOut, Spread
 from fedscreen.features.own_model import OwnModel
 from fedscreen.features.sample import Sample
@@ -148,11 +148,11 @@ def initiate(
     offer = range(len(theirs.sizes))
     tables = owned(theirs.tables)
     supported = [f for f in asked.bars if f in tables and tables[f].support >= guards.SUPPORT]
-    chosen = supported[:MAX_MODEL_COLUMNS]
-    if any(f in bundle for bundle in asked.bundles for f in supported[MAX_MODEL_COLUMNS:]):
+    chosen = candidates(supported, asked.bundles)
+    if any(f in bundle for f in set(supported) - set(chosen) for bundle in asked.bundles):
         session.observer.note(
-            f"Only the {MAX_MODEL_COLUMNS} strongest features are tried, which leaves out some of "
-            "a bundle's. Its gain may be understated. Ask the participant for a shorter offer."
+            f"Only {MAX_MODEL_COLUMNS} features are tried, which leaves out the weakest of a "
+            "bundle's. Its gain may be understated. Ask the participant for a shorter offer."
         )
     slots = Slots(dict.fromkeys(offer, 1), keep=())
     counts = required(slots.allot(chosen, MAX_MODEL_COLUMNS))
@@ -187,12 +187,11 @@ def initiate(
         max_vif=job.max_vif,
         slope_noises=sensitivities * sizes.promise.deviation,
     )
-    entries = selector.select(asked.bars)
+    (entries,) = selector.select([asked.bars])
     chi2s = entries.features
     model_sizes = _model_sizes(job.sizes, list(chi2s.values()))
     additions = [selector.open_model(entries, size) for size in model_sizes]
-    for bars in asked.bundles:
-        within = selector.select(bars)
+    for within in selector.select(asked.bundles):
         additions.append(selector.open_model(within, len(within.features)))
 
     # 5. Score and rank each model.
@@ -250,10 +249,9 @@ def participate(
 
     # 3 and 4. Select and open the models: among all the features, and then within each bundle.
     selector = Forward(session, matrix.corner, matrix.cross[:, :-1], slope)
-    for models in (sizes.models, *[1] * sizes.bundles):
-        selector.select(None)
-        for _ in range(models):
-            selector.coefficients(None, None)
+    for selections, models_each in ((1, sizes.models), (sizes.bundles, 1)):
+        for sweep in selector.select([None] * selections) * models_each:
+            selector.coefficients(sweep, None, None)
             selector.own_changes(None, None)
 
     # 5. Score and rank each model.
@@ -334,7 +332,7 @@ def _measure(
     for at, cohort in enumerate(segments, 1):
         rise = cohort.rise_by_match
         if rows[at].is_asked:
-            rise = cohort.rises(model, figures[at], ranked[at])[0]
+            rise = held_out.rise_within(cohort, model, figures[at], ranked[at], ranked[0])
         in_segments.append((cohort.own_auc, rise))
     found = held_out.result(model, rows[0], figures[0], ranked[0]) if rows[0].is_asked else None
     return found, in_segments

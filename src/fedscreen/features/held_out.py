@@ -26,6 +26,7 @@ from fedscreen.store.scratch import store
 Spread = Callable[[Array, int], Array]  # from the matched rows to all positions, with a blank
 
 _CLIPPED_AT = (0.001, 0.999)  # quantiles, so that a few extreme log-odds do not widen every band
+_FINEST = 0.001  # of a gain that opens
 _USED_BANDS = BANDS - 3  # rounding on shares can move a score by one, and it must not wrap
 
 
@@ -71,20 +72,26 @@ class Cohort:
         change = self.references[1] - self.references[0]
         return roc.rise(roc.auc(change, self.is_bad), roc.variance(change, self.is_bad))
 
-    def rises(self, model: Banded, sizes: RankingSizes, found: Ranked) -> list[Rise]:
-        """Over each reference. Where the variances did not open, the likely ones stand in."""
-        variances = self._likely_variances(model) if found.variances is None else found.variances
+    def rises(self, sizes: RankingSizes, found: Ranked, variances: Floats) -> list[Rise]:
+        """Over each reference, from the variances before noise."""
         variances = variances + (sizes.auc_noise / self.smaller_class) ** 2
         own_auc = round(self.own_auc, 3)
         gain = min(max(found.gain, -own_auc), 1 - own_auc)
         return list(map(roc.rise, (gain, gain - self.rise_by_match.gain), variances))
 
-    def _likely_variances(self, model: Banded) -> Floats:
+    def likely(self, model: Banded) -> tuple[float, Floats]:
+        """The gain beyond the match, and the variance over each reference, of the likely scores."""
+        gains = []
         variances = []
         for scores in model.likely_scores:
-            gains = roc.placements(scores[self.members], self.is_bad) - self.references
-            variances.append([roc.variance(gain, self.is_bad) for gain in gains])
-        return np.asarray(np.mean(variances, axis=0))
+            changes = roc.placements(scores[self.members], self.is_bad) - self.references
+            gains.append(roc.auc(changes[1], self.is_bad))
+            variances.append([roc.variance(change, self.is_bad) for change in changes])
+        return float(np.mean(gains)), np.mean(variances, axis=0)
+
+    def strength(self, found: Ranked, likely_gain: float) -> float:
+        """How far the features moved the AUC, for each unit that they were likely to."""
+        return max(abs(found.gain - self.rise_by_match.gain), _FINEST) / max(likely_gain, _FINEST)
 
 
 class HeldOut:
@@ -192,7 +199,8 @@ class HeldOut:
 
     def result(self, model: Banded, rows: HeldOutRows, sizes: RankingSizes, found: Ranked) -> Model:
         """From what opened of all the held-out rows."""
-        rise, beyond_match = self.everyone.rises(model, sizes, found)
+        variances = self.everyone.likely(model)[1] if found.variances is None else found.variances
+        rise, beyond_match = self.everyone.rises(sizes, found, variances)
         auc = self.own.auc + rise.gain
         shown = Performance(auc=round(auc, 3), auc_matched=None, ks=None, roc=[], bad_rates=[])
         if sizes.wide_bands:
@@ -210,6 +218,23 @@ class HeldOut:
             beyond_match=beyond_match,
             swaps=self._swaps(model.likely_scores) if sizes.wide_bands else [],
         )
+
+    def rise_within(
+        self, segment: Cohort, model: Banded, sizes: RankingSizes, found: Ranked, overall: Ranked
+    ) -> Rise:
+        """Where the variance did not open, the likely one stands in.
+
+        That takes the participant's values to vary alike in every segment. A gain and its variance
+        both grow with theirs, so a segment that gains more than its due is given more variance.
+        At most it has all that there is.
+        """
+        if found.variances is not None:
+            return segment.rises(sizes, found, found.variances)[0]
+        likely_gain, variances = segment.likely(model)
+        usual = self.everyone.strength(overall, self.everyone.likely(model)[0])
+        most = self._is_matched.sum() / self._is_matched[segment.members].sum()
+        times = np.clip(segment.strength(found, likely_gain) / usual, 1, most)
+        return segment.rises(sizes, found, variances + (times - 1) * variances[1])[0]
 
     def _likely_counts(self, model: Banded) -> Floats:
         """Classes × bands, of the matched rows in all the draws."""

@@ -42,6 +42,7 @@ from fedscreen.tables.holdout import Split
 
 _TOO_GOOD = 0.99  # an AUC that only the label itself gives
 _USUAL_GAIN = 0.01  # of AUC
+_USUALLY_AVOIDED = 0.02  # of the bads, with such a gain
 _OVERFIT = 0.03  # of AUC, if that is three standard errors too
 
 
@@ -80,11 +81,8 @@ def prepare(side: OwnSide, periods: Periods | None) -> Prepared:
         )
     preflight.check(side, grouping)
     prepared = _with_own_model(side, grouping, everyone, split)
-    for division in prepared.divisions:
-        segments.check(side, division)
-    if not side.settings.job.exact:
-        has_bundles = bool(side.settings.job.bundle)
-        _point_out_noise(side, prepared, prepared.request.promise(DEVIATION), has_bundles)
+    promise = prepared.request.promise(0 if side.settings.job.counts_exactly else DEVIATION)
+    _point_out_noise(side, prepared, promise, bool(side.settings.job.bundle))
     return prepared
 
 
@@ -100,12 +98,13 @@ def initiate(
         session, side, prepared.grouping, ledger, check_cover_spelling, prepared.request
     )
     plan = job.plan
-    if job.grouping.people != prepared.grouping.people:  # the participant counts people otherwise
+    is_recounted = job.grouping.people != prepared.grouping.people  # as the participant counts them
+    if is_recounted:
         everyone = side.workers.run(job.grouping.everyone, side.workers.scratch)
         prepared = _with_own_model(side, job.grouping, everyone, prepared.split)
     offered = [name for name, _ in plan.offer.features]
     packages = bundles.agreed(side.settings.job.bundle, plan.offer.bundles, offered)
-    if plan.promise != plan.request.promise(DEVIATION):  # it has more noise, or bundles
+    if is_recounted or plan.promise != plan.request.promise(DEVIATION):  # more noise, or bundles
         _point_out_noise(side, prepared, plan.promise, bool(packages))
     handshake.start(session, plan, ledger)
     common = matching.initiate(session, job.side, plan, job.grouping)
@@ -241,6 +240,8 @@ def _with_own_model(side: OwnSide, grouping: Grouping, everyone: Sample, split: 
     if grouping.periods:
         most = request.held_periods
         divisions.append(segments.by_period(side, grouping.periods, most, held_rows, is_bad))
+    for division in divisions:
+        segments.check(side, division)
     return Prepared(
         grouping=grouping,
         split=split,
@@ -258,17 +259,26 @@ def _point_out_noise(
 ) -> None:
     """Where it could hide a usual gain, before an approval is spent."""
     held = prepared.holdout
-    fewest = {"a bundle": min(held.bads, held.rows - held.bads)} if has_bundles else {}
+    smaller_class = min(held.bads, held.rows - held.bads)
+    fewest = {"a bundle": smaller_class} if has_bundles else {}
     for division in prepared.divisions:
         if len(sizes := division.smaller_classes[division.are_measurable]):
             kind = "a period" if division.is_by_period else f"a level of {division.column!r}"
             fewest[kind] = int(sizes.min())
-    margins = {kind: roc.Z * promise.further_noise / rows for kind, rows in fewest.items()}
+    margins = {"the headline": roc.Z * promise.headline_noise / smaller_class}
+    margins |= {kind: roc.Z * promise.further_noise / rows for kind, rows in fewest.items()}
     if wide := [f"{m:.3f} for {kind}" for kind, m in margins.items() if m > _USUAL_GAIN]:
         side.observer.note(
             "With so few held-out bads, the participant's noise alone can move a gain in AUC by "
-            f"up to {', '.join(wide)}. That falls with a larger sample, and with fewer "
-            "bundles and segment columns."
+            f"up to {', '.join(wide)}. That falls with a larger sample, and but for the headline "
+            "with fewer bundles and segment columns."
+        )
+    moved = roc.Z * math.sqrt(value.noise_variance(promise.deviation))
+    if side.settings.job.approval and moved > _USUALLY_AVOIDED * held.bads:
+        side.observer.note(
+            f"Of only {held.bads:,} held-out bads, the participant's noise alone can move those "
+            f"avoided by {moved:.0f}, which can hide what a vendor is worth. Use a larger sample "
+            "if you can."
         )
 
 

@@ -106,8 +106,8 @@ LEARNT: dict[str, Learnt] = {
     "bundles": Learnt(
         "The names and features of the participant's bundles. For each bundle, what gain gives of "
         "one model, with more noise on its AUC and no bands of score.",
-        "How many bundles the initiator named, and not their names or features. For each bundle, "
-        "the number of rounds, padded in the same way.",
+        "How many bundles the initiator named, and not their names or features. For all bundles "
+        "together, the most rounds that any took, padded in the same way.",
     ),
     "segments": Learnt(
         "The headline's held-out AUC within each segment and run of periods, with more noise.",

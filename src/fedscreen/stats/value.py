@@ -97,6 +97,11 @@ def worth(record: Evaluation, model: Model | None, terms: Terms | None) -> Value
     )
 
 
+def noise_variance(deviation: float) -> float:
+    """Of one class's count below a cut-off, at most: a running sum of bands with a known total."""
+    return ROC_BANDS * deviation**2 / 4
+
+
 class _Approving:
     """What one score approves, as the approval rate rises."""
 
@@ -141,6 +146,6 @@ def _variance(
     of_each = np.array([terms.good_weight * marginal, 1 - marginal]) ** 2
     people = np.multiply(swaps, [goods, bads])
     if record.noise and model.features:
-        # A running sum of noisy bands, whose rows are then spread within the band by a guess.
-        people += ROC_BANDS * record.noise**2 / 4 + np.array([goods, bads]) / ROC_BANDS / 6
+        # A band's rows are spread within it by a guess.
+        people += noise_variance(record.noise) + np.array([goods, bads]) / ROC_BANDS / 6
     return float(of_each @ people)

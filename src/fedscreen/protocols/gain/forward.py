@@ -21,6 +21,7 @@ rounds, which is 8, 16, 32 ... or one for each column: a round in which nothing 
 Only pivots within the VIF limit open, and over many rounds their blinds thin out as in `vif.sweep`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import final
 
@@ -93,16 +94,22 @@ class Selection:
         return np.asarray(is_best)
 
 
+@dataclass(kw_only=True)
+class Sweep:
+    """One selection, as far as it has come."""
+
+    rules: Private[EntryRules]
+    found: Private[Selection]
+    least_pivots: Shared
+    pivots: Shared
+    slopes: list[Shared]  # g, before the first round and after each
+    entering_ts: list[Shared]
+    history: Shared  # a column v for each round
+    growing: triple.GrowingMatrix | None  # the same, if it is wide
+
+
 class Forward:
-    """Both parties `select`, and then open the coefficients of each model.
-
-    They can then select again, from the start, among other columns.
-    """
-
-    # Of the latest selection:
-    _slopes: list[Shared]  # g, before the first round and after each
-    _history: Shared  # a column v for each round
-    _triple: triple.GrowingMatrix | None
+    """Both parties `select`, as often as they like, and open the coefficients of each model."""
 
     def __init__(self, session: Session, corner: Shared, cross: Shared, slope: Shared) -> None:
         """`corner` is ZᵀZ and `cross` is ZᵀX, where the first column of X is the constant."""
@@ -115,55 +122,32 @@ class Forward:
         self._variances = corner.diagonal() - self._squares(cross[:, 0])
         self._matrix = corner - arithmetic.truncate(arithmetic.gram(cross))
 
-    def select(self, rules: Private[EntryRules]) -> Private[Selection]:
-        """Let columns enter one by one, until none passes its bar."""
+    def select(self, rules: Sequence[Private[EntryRules]]) -> list[Sweep]:
+        """Under each of the rules, let columns enter one by one, until none passes its bar.
+
+        They go in step and end together, so that the rounds say nothing of any one of them.
+        """
+        if not rules:
+            return []
         session = self._session
-        arithmetic = self._arithmetic
-        comparer = comparer_of(session)
-        self._start()
-        spare_variances = self._variances.minus(rules and rules.least_variance)
-        is_varied = self._open_positive(spare_variances, rules and rules.wanted)
-        found = rules and Selection(rules.wanted, owned(is_varied))
-
-        # A column's VIF is its variance over its pivot, so the limit sets a least pivot.
-        over_limit = arithmetic.commit("initiator", rules and 1 / rules.max_vif, count=1)
-        least_pivots = arithmetic.truncate(arithmetic.scale(self._variances, over_limit))
-        pivots = self._matrix.diagonal()
-        entering_ts = []
+        sweeps = list(map(self._start, rules))
         for number in range(self._count):
-            # 1. Find the best.
-            is_within = self._open_positive(pivots - least_pivots, found and found.is_free)
-            if found:
-                found.narrow(owned(is_within))
-            spreads = pivots.plus(rules and rules.noise_variances)
-            ts = Roots(session, BLINDED_PIVOTS, spreads, is_within).divide(self._slopes[-1])
-            excesses = ts.minus(rules and np.sqrt(rules.bars))
-            with comparer.circuit(BEST_FEATURE):
-                best = comparer.open_highest(
-                    excesses, _T_VALUES, _TIE, rules and rules.tie_priority
-                )
-            if ends_after(session, number, found and best is not None):
+            bests = list(map(self._find_best, sweeps))
+            if ends_after(session, number, any(best is not None for best in bests)):
                 break
-
-            # 2. Sweep it in.
-            v, t = self._sweep_in(found and found.enter(best), pivots)
-            pivots -= self._squares(v)
-            entering_ts.append(t)
-            self.rounds += 1
+            for sweep, best in zip(sweeps, bests, strict=True):
+                self._sweep_in(sweep, sweep.found and sweep.found.enter(best))
+            self.rounds += len(sweeps)
             session.observer.progress("Selecting in shares", number + 1, None)
+        for sweep in sweeps:
+            self._open_chi2s(sweep)
+        return sweeps
 
-        has_entered = found and np.arange(len(entering_ts)) < len(found.order)
-        chi2s = self._squares(Shared.concatenate(entering_ts))
-        added = rounding.two_digits(session, STATISTICS, chi2s, _FINEST_CHI2, has_entered)
-        if found:
-            found.added = owned(added)[: len(found.order)]
-            if (found.added < 0).any():
-                raise impossible()
-        return found
-
-    def coefficients(self, size: Private[int], scales: Private[Floats]) -> Private[Floats]:
+    def coefficients(
+        self, sweep: Sweep, size: Private[int], scales: Private[Floats]
+    ) -> Private[Floats]:
         """The coefficients of Z in the model of the first `size` columns that entered."""
-        table = Shared.concatenate(self._slopes).reshape(len(self._slopes), -1)
+        table = Shared.concatenate(sweep.slopes).reshape(len(sweep.slopes), -1)
         return self._open_rounded(
             Choice(self._arithmetic, size, table.shape[0]).pick(table), scales
         )
@@ -177,40 +161,78 @@ class Forward:
         changes = arithmetic.truncate(arithmetic.scale(self._cross, negated).sum(0))
         return self._open_rounded(changes, scales)
 
-    def _start(self) -> None:
-        self._slopes = [self._slope]
-        self._history = Shared.zeros(self._count, 0)
-        self._triple = None
-        if self._count > _WIDE:
-            self._triple = triple.GrowingMatrix(self._arithmetic, self._count, _TRIPLE_ROUNDS)
-
-    def _sweep_in(self, is_best: Private[Bools], pivots: Shared) -> tuple[Shared, Shared]:
-        """Returns v, and the t of the flagged column. If none is flagged, both are zero."""
+    def _start(self, rules: Private[EntryRules]) -> Sweep:
         arithmetic = self._arithmetic
-        slope = self._slopes[-1]
+        spare_variances = self._variances.minus(rules and rules.least_variance)
+        is_varied = self._open_positive(spare_variances, rules and rules.wanted)
+        # A column's VIF is its variance over its pivot, so the limit sets a least pivot.
+        over_limit = arithmetic.commit("initiator", rules and 1 / rules.max_vif, count=1)
+        growing = None
+        if self._count > _WIDE:
+            growing = triple.GrowingMatrix(arithmetic, self._count, _TRIPLE_ROUNDS)
+        return Sweep(
+            rules=rules,
+            found=rules and Selection(rules.wanted, owned(is_varied)),
+            least_pivots=arithmetic.truncate(arithmetic.scale(self._variances, over_limit)),
+            pivots=self._matrix.diagonal(),
+            slopes=[self._slope],
+            entering_ts=[],
+            history=Shared.zeros(self._count, 0),
+            growing=growing,
+        )
+
+    def _find_best(self, sweep: Sweep) -> Private[int]:
+        """None for the initiator too, if no column passes its bar."""
+        rules = sweep.rules
+        found = sweep.found
+        is_within = self._open_positive(sweep.pivots - sweep.least_pivots, found and found.is_free)
+        if found:
+            found.narrow(owned(is_within))
+        spreads = sweep.pivots.plus(rules and rules.noise_variances)
+        ts = Roots(self._session, BLINDED_PIVOTS, spreads, is_within).divide(sweep.slopes[-1])
+        excesses = ts.minus(rules and np.sqrt(rules.bars))
+        comparer = comparer_of(self._session)
+        with comparer.circuit(BEST_FEATURE):
+            return comparer.open_highest(excesses, _T_VALUES, _TIE, rules and rules.tie_priority)
+
+    def _sweep_in(self, sweep: Sweep, is_best: Private[Bools]) -> None:
+        """If no column is flagged, v and t are zero."""
+        arithmetic = self._arithmetic
+        slope = sweep.slopes[-1]
         choice = Choice(
             arithmetic, derived(is_best, lambda flags: int(flags.argmax())), self._count
         )
-        table = [self._matrix, self._history, pivots.reshape(-1, 1), slope.reshape(-1, 1)]
+        table = [self._matrix, sweep.history, sweep.pivots.reshape(-1, 1), slope.reshape(-1, 1)]
         row = choice.pick(Shared.concatenate(table))
         column = row[: self._count].minus(is_best)
-        if self._history.shape[1]:
-            column -= self._swept(row[self._count : -2])
+        if sweep.history.shape[1]:
+            column -= self._swept(sweep, row[self._count : -2])
         is_real = derived(is_best, lambda flags: np.array([flags.any()]))
         root = Roots(self._session, BLINDED_PIVOTS, row[-2:-1], is_real)
         divided = root.divide(Shared.concatenate([column, row[-1:]]).reshape(1, -1))
         v = divided[:, :-1]
         t = divided[:, -1]
-        self._slopes.append(slope - arithmetic.times(v, t)[0])
-        self._history = Shared.concatenate([self._history, v.transpose()])
-        return v[0], t
+        sweep.slopes.append(slope - arithmetic.times(v, t)[0])
+        sweep.history = Shared.concatenate([sweep.history, v.transpose()])
+        sweep.pivots -= self._squares(v[0])
+        sweep.entering_ts.append(t)
 
-    def _swept(self, entries: Shared) -> Shared:
+    def _swept(self, sweep: Sweep, entries: Shared) -> Shared:
         """What the rounds so far took from a column: Σ v·entry, over its entry in each v."""
-        if self._triple is None:
-            return self._arithmetic.times(self._history.transpose(), entries).sum(0)
-        self._triple.append(self._history[:, -1])
-        return self._arithmetic.truncate(self._triple.times(entries))
+        if sweep.growing is None:
+            return self._arithmetic.times(sweep.history.transpose(), entries).sum(0)
+        sweep.growing.append(sweep.history[:, -1])
+        return self._arithmetic.truncate(sweep.growing.times(entries))
+
+    def _open_chi2s(self, sweep: Sweep) -> None:
+        found = sweep.found
+        has_entered = found and np.arange(len(sweep.entering_ts)) < len(found.order)
+        chi2s = self._squares(Shared.concatenate(sweep.entering_ts))
+        added = rounding.two_digits(self._session, STATISTICS, chi2s, _FINEST_CHI2, has_entered)
+        if found:
+            found.added = owned(added)[: len(found.order)]
+            if (found.added < 0).any():
+                raise impossible()
 
     def _open_rounded(self, x: Shared, scales: Private[Floats]) -> Private[Floats]:
         """Each x·scale opens to two digits, or `FINEST_COEFFICIENT`. A scale of 0 opens nothing."""
