@@ -240,7 +240,7 @@ def test_a_bundle_that_does_not_fit_the_offer_spends_no_approval(bundle, message
 
 
 def test_segments_are_checked_again_if_the_participant_counts_fewer_people():
-    """Every third row is one person to it, and then no level has 100 held-out bads."""
+    """Three rows are one person to it, and then no level has 100 held-out bads."""
     bank, vendor = (
         side.assign(id=side.id // 3, loan=side.id % 3) for side in people(3000, match=1)
     )

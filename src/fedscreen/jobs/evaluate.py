@@ -270,8 +270,8 @@ def _point_out_noise(
     if wide := [f"{m:.3f} for {kind}" for kind, m in margins.items() if m > _USUAL_GAIN]:
         side.observer.note(
             "With so few held-out bads, the participant's noise alone can move a gain in AUC by "
-            f"up to {', '.join(wide)}. That falls with a larger sample, and but for the headline "
-            "with fewer bundles and segment columns."
+            f"up to {', '.join(wide)}. That falls with a larger sample. Fewer bundles and "
+            "segment columns help all but the headline."
         )
     moved = roc.Z * math.sqrt(value.noise_variance(promise.deviation))
     if side.settings.job.approval and moved > _USUALLY_AVOIDED * held.bads:
