@@ -126,7 +126,7 @@ def baseline(
             reference.load(Path(out))
         except InputError:
             raise InputError(f"{out} exists and is not a baseline. Choose another --out.") from None
-    if isinstance(frame, Result) or _is_json(path or ""):
+    if isinstance(frame, Result) or (path and _names_a_result(path)):
         record = _result(data).record
         if isinstance(record, Comparison | Overview):
             raise InputError("A comparison has no bins. Give one vendor's result.")
@@ -341,6 +341,10 @@ def _path_or_frame(data: Any) -> tuple[str | None, Any]:
 
 def _is_json(path: PathLike) -> bool:
     return os.fspath(path).lower().endswith(".json") and not urls.is_url(os.fspath(path))
+
+
+def _names_a_result(path: str) -> bool:
+    return _is_json(path) or (not urls.is_url(path) and Path(path, "result.json").is_file())
 
 
 def _holds_a_result(path: Path) -> bool:

@@ -194,7 +194,7 @@ class _Aside(Observer):
         multiple=True,
         callback=lambda _, __, given: _split(given),
         metavar="COL=WORD,WORD",
-        help="Words for a missing value beside the job's, such as the vendor's.",
+        help="Words for a missing value, beside those that each side declared.",
     ),
 )
 def export(out: str | None, **options: Any) -> None:

@@ -4,6 +4,7 @@ import json
 import sqlite3
 import unicodedata
 from contextlib import closing
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 
@@ -160,6 +161,48 @@ def test_what_cannot_be_read_is_never_given_a_weight():
         result.transform(pd.DataFrame({"rare": ["1", "2", "soon"]}))
     declared = result.transform(pd.DataFrame({"rare": ["1", "soon", None]}), missing="soon")
     assert declared["rare"][1] == declared["rare"][2] != declared["rare"][0]
+
+
+@cache
+def with_the_vendors_words(allow=("bin-counts", "bin-edges", "exact-counts", "vif")):
+    ours, theirs = awkward()
+    theirs = theirs.fillna({"amount": -9}).rename(columns={"amount": "score"})
+    theirs["count"] = np.array(["none", "few", "many", "no record"])[theirs["count"]]
+    theirs["count"] = theirs["count"].replace("none", "-9")  # a level, as the column is text
+    reading = {"missing": ("-9", "count=no record")}
+    job = screen(
+        ours[["id", "y"]], theirs, label="y", min_iv=0, peer=reading, policy={"allow": allow}
+    )
+    return Result(job.result), ours[["id", "y"]].merge(theirs)
+
+
+@pytest.mark.parametrize("form", ONE_OF_EACH)
+def test_the_vendors_own_words_for_a_blank_are_blanks(form):
+    result, rows = with_the_vendors_words()
+    assert [f.missing_words for f in result.record.features] == [("-9",), ("no record",)]
+    assert_counts_are_the_reports(result, form(result, rows), rows["y"])
+
+
+def test_the_vendors_words_need_its_consent_to_bin_edges():
+    result, _ = with_the_vendors_words(allow=("bin-counts", "exact-counts", "vif"))
+    assert [f.missing_words for f in result.record.features] == [None, None]
+
+
+def test_a_result_that_lacks_the_vendors_words_asks_for_them():
+    result, rows = with_the_vendors_words()
+    earlier = Result(deepcopy(result.record))
+    for feature in earlier.record.features:
+        feature.missing_words = None
+    with pytest.raises(InputError, match="counted as a blank in 'score'"):
+        earlier.transform(rows)
+    told = earlier.transform(rows, missing=["-9", "count=no record"])
+    assert told.equals(result.transform(rows))
+
+
+def test_a_baseline_takes_a_results_folder(tmp_path):
+    (tmp_path / "result.json").write_text(json.dumps(screened().to_dict()))
+    frozen = fedscreen.baseline(tmp_path, party="participant")
+    assert [feature.name for feature in frozen.features] == ["amount", "count"]
 
 
 def test_a_column_that_sqlite_lacks_is_an_error_and_not_a_string():

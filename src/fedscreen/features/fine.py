@@ -30,11 +30,13 @@ class Counted:
     fine: FineCounts
     fine_bin_of: Ints  # for each of its owner's bins, the fine one
     is_constant: bool
+    missing_words: tuple[str, ...] | None = None
 
     def fit(self, feature: Feature, offered: OfferedRows, job: Job) -> Feature:
         """The record with its statistics. A constant feature gets no bins."""
+        feature = copy(feature)
+        feature.missing_words = self.missing_words
         if feature.party == "participant":  # the initiator has the values of its own
-            feature = copy(feature)
             feature.is_constant = self.is_constant
             feature.coverage = fitting.coverage(feature, self.fine, self.fine.rows)
         return feature if feature.is_constant else fitting.fit(feature, self.fine, offered, job)
@@ -98,7 +100,7 @@ def of(
         held=totals[1] if len(totals) > 1 else None,
         strays=_strays(shape, spans, fine_bin_of, np.asarray(table.any(axis=0) & (not deviation))),
     )
-    return Counted(counts, fine_bin_of, bool(is_constant))
+    return Counted(counts, fine_bin_of, bool(is_constant), shape.missing_words)
 
 
 def _strays(

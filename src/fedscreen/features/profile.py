@@ -239,7 +239,8 @@ def _learn_bins(
         singles[index] = value is not None
         if extent and rule == "values":
             extents[index] = Extent(extent.low, extent.high, value)
-    return definition, BinShape(rule, tuple(kinds), tuple(extents), tuple(singles))
+    shape = BinShape(rule, tuple(kinds), tuple(extents), tuple(singles), column.missing_words)
+    return definition, shape
 
 
 def encode(

@@ -89,8 +89,8 @@ LEARNT: dict[str, Learnt] = {
         "Whether there is a label, and the padded number of groups. No label, date or WOE.",
     ),
     "bin-edges": Learnt(
-        "The participant's special codes, level names and about 30 cut points, which are round "
-        "numbers near known ranks of its whole file.",
+        "The participant's special codes, words for a blank, level names and about 30 cut points, "
+        "which are round numbers near known ranks of its whole file.",
         NOTHING,
     ),
     "gain": Learnt(

@@ -48,21 +48,22 @@ _DEVIATIONS = 9  # so that under one rounding in 2^61 fails
 
 
 class BinShape(Message, frozen=True):
-    """One feature's kinds of bin, and only under `bin-edges` their extents"""
+    """One feature's kinds of bin, and only under `bin-edges` their extents and blank words"""
 
     rule: BinRule
     kinds: Annotated[tuple[BinKind, ...], Meta(min_length=1, max_length=MAX_BINS)]
     extents: tuple[Extent | None, ...]
     singles: tuple[bool, ...]  # whether each holds one value, level or code, or the blanks
+    missing_words: tuple[str, ...] | None = None
 
     def declared(self) -> Step:
         """It opens more if it names any bin."""
-        opens = "bin-edges" if any(self.extents) else "bin-counts"
+        opens = "bin-edges" if any(self.extents) or self.missing_words else "bin-counts"
         return replace(super().declared(), sender="participant", opens=(opens,), is_result=False)
 
     def unnamed(self) -> "BinShape":
-        """Without the cut points, codes and level names."""
-        return msgspec.structs.replace(self, extents=(None,) * len(self.kinds))
+        """Without the cut points, codes, level names and words for a blank."""
+        return msgspec.structs.replace(self, extents=(None,) * len(self.kinds), missing_words=None)
 
     def is_sound(self) -> bool:
         """Whether its parts fit each other, with the bins of values first."""

@@ -197,6 +197,7 @@ class Feature(Struct):
     coverage_holdout: float | None = None
 
     bins: list[Bin] | None = None
+    missing_words: tuple[str, ...] | None = None  # that its owner declared, if that is known
     fine_rule: BinRule | None = None
     fine_bins: list[FineBin] | None = None
     chance_tests: ChanceTests | UnsetType = UNSET  # only from fitting until selection

@@ -19,7 +19,7 @@ from fedscreen.results.features import Bin, BinKind, Extent
 
 MAX_LEVELS = 50
 COARSE_SHARE = 0.9  # change inside a bin is invisible, so one with this share is a blind spot
-_INFINITY = 1e300  # stands for it, so that it is binned and sent like any number
+INFINITY = 1e300  # stands for it, so that it is binned and sent like any number
 _BLOCK = 1 << 16  # rows, which stay in the cache while they meet every cut
 _NEAR = 0.05  # of the gap to the nearest other value
 
@@ -134,7 +134,7 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         assigned = np.full(len(values), self.rest, np.uint8)
         for start in range(0, len(values), _BLOCK):
             block = values[start : start + _BLOCK]
-            block = block.clip(-_INFINITY, _INFINITY) if has_infinities else block
+            block = block.clip(-INFINITY, INFINITY) if has_infinities else block
             bins = assigned[start : start + _BLOCK]
             if self.rule == "cuts":
                 (block > highs).view(np.uint8).sum(axis=0, dtype=np.uint8, out=bins)
@@ -152,7 +152,7 @@ class Bins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return [_spellings(number) for number in self.numbers]
         gaps = np.diff(self.numbers, prepend=-np.inf, append=np.inf)
         return [
-            (n - _NEAR * gap, n + _NEAR * gap) if gap < _INFINITY / 2 else _spellings(n)
+            (n - _NEAR * gap, n + _NEAR * gap) if gap < INFINITY / 2 else _spellings(n)
             for n, gap in zip(self.numbers, np.minimum(gaps[:-1], gaps[1:]), strict=True)
         ]
 
@@ -196,7 +196,7 @@ def learn(
 def in_order(column: Values) -> Floats:
     """Its values that are not blank, sorted."""
     ordered = np.sort(column.present())
-    return ordered.clip(-_INFINITY, _INFINITY, out=ordered)
+    return ordered.clip(-INFINITY, INFINITY, out=ordered)
 
 
 def labels(kinds: Sequence[BinKind], extents: Sequence[Extent | None]) -> list[str]:
@@ -248,7 +248,7 @@ def cross_count(bins: Bytes, size: int, groups: Ints, group_count: int) -> Ints:
 
 
 def _spelt(number: float) -> str:
-    if abs(number) >= _INFINITY:
+    if abs(number) >= INFINITY:
         return str(number * math.inf)
     return f"{number:.0f}" if 1e15 <= abs(number) < 2**53 else f"{number:.15g}"
 

@@ -41,6 +41,10 @@ class Column:
         """About how many columns it has in the VIF step."""
         return 1 if self.kind == "number" else min(self.level_count - 1, MAX_LEVELS)
 
+    @property
+    def missing_words(self) -> tuple[str, ...]:
+        return tuple(self.source.missing_words(self.index, is_level=self.kind == "text"))
+
     def read(self, rows: Ints | None = None) -> Values:
         if self.kind == "number":
             return self.source.numbers(self.expression, rows)

@@ -76,16 +76,14 @@ class Source:
         """The part of the table that holds this column."""
         return replace(self, bands=(next(band for band in self.bands if index in band.columns),))
 
-    def missing_words(self, index: int) -> list[str]:
-        return [word for column, word in self.missing if column in (index, None)]
+    def missing_words(self, index: int, is_level: bool = False) -> list[str]:
+        """A word that was declared missing for no column in particular can still be a level."""
+        columns = (index,) if is_level else (index, None)
+        return [word for column, word in self.missing if column in columns]
 
     def cell(self, index: int, is_level: bool = False) -> str:
-        """SQL for a cell as text, or NULL if it is missing.
-
-        A word that was declared missing for no column in particular can still be a level.
-        """
-        own_words = [word for column, word in self.missing if column == index]
-        return sql.cell(f"c{index}", own_words if is_level else self.missing_words(index))
+        """SQL for a cell as text, or NULL if it is missing."""
+        return sql.cell(f"c{index}", self.missing_words(index, is_level))
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         with sql.database(self.scratch, self.title) as cursor:

@@ -14,7 +14,7 @@ import numpy as np
 
 from fedscreen.errors import InputError
 from fedscreen.jobs.export.rules import NEUTRAL, TRUTHS, Rule, Rules, telling_no_hits
-from fedscreen.stats.bins import as_number
+from fedscreen.stats.bins import INFINITY, as_number
 from fedscreen.tables import sql
 
 _HEAD = """\
@@ -22,8 +22,7 @@ _HEAD = """\
 -- Put your table's name in place of "applications". The first steps only read its cells.
 -- 0 is for a case that the job never counted, and NULL for text that is not a plain number.
 """
-_INFINITY = 1e300  # as in a bin's definition
-_WORDS = TRUTHS | {"INF": _INFINITY, "-INF": -_INFINITY}
+_WORDS = TRUTHS | {"INF": INFINITY, "-INF": -INFINITY}
 _WIDE_DIGITS = dict(zip("０１２３４５６７８９．", "0123456789.", strict=True))
 
 
@@ -136,8 +135,8 @@ class _Column:
             spelt = (unicodedata.normalize(f, level) for level in levels for f in ("NFC", "NFD"))
             yield f"{self.text} IN ({sql.literals(dict.fromkeys(spelt))})", woe
         for number, woe in zip(definition.numbers, woes, strict=False):
-            sign = "<=" if definition.rule == "cuts" or number <= -_INFINITY else "="
-            yield f"{self.number} {'>=' if number >= _INFINITY else sign} {_double(number)}", woe
+            sign = "<=" if definition.rule == "cuts" or number <= -INFINITY else "="
+            yield f"{self.number} {'>=' if number >= INFINITY else sign} {_double(number)}", woe
         rest = self.text if self.is_text else self.number
         yield f"{rest} IS NOT NULL", woes[definition.rest]
 

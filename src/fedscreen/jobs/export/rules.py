@@ -67,7 +67,7 @@ class Rules:
 
 
 def of(record: Screening, party: Role | None, missing: Sequence[str]) -> Rules:
-    """For the chosen features of one side, or of both. `missing` adds to the job's own words."""
+    """For the chosen features of one side, or of both. `missing` adds to the declared words."""
     features = of_party(record.features, party)
     picked = {(feature.name, feature.party) for feature in chosen_of(record, party)}
     reading = record.settings.get("data", {})
@@ -81,9 +81,10 @@ def of(record: Screening, party: Role | None, missing: Sequence[str]) -> Rules:
         if (feature.name, feature.party) not in picked or feature.is_constant:
             continue
         if found := saved_bins.as_reported(feature):
-            words = _missing_words(record, feature, missing)
+            definition, reported = found
+            words = _missing_words(record, feature, missing, has_blanks=reported[-1] is not None)
             decimal = reading.get("decimal") if feature.party == "initiator" else None
-            defined.append(Rule(name, feature, *found, words, decimal))
+            defined.append(Rule(name, feature, definition, reported, words, decimal))
         else:
             undefined.append(name)
     why = saved_bins.lack(record)
@@ -125,13 +126,22 @@ def _require_known_columns(missing: Sequence[str], names: Sequence[str]) -> None
             raise InputError(f"--missing names {name!r}, which is not among the features.")
 
 
-def _missing_words(record: Screening, feature: Feature, given: Sequence[str]) -> list[str]:
-    """A real partner's own words are unknown here, but a rehearsal lends it ours."""
+def _missing_words(
+    record: Screening, feature: Feature, given: Sequence[str], has_blanks: bool
+) -> list[str]:
+    """Release 0.2 stored no words with a feature, and only the initiator's among its settings."""
     entries = list(given)
-    if feature.party == "initiator" or record.is_rehearsal:
-        entries += record.settings.get("data", {}).get("missing", ())
+    if feature.missing_words is None:
+        if feature.party == "initiator":
+            entries += record.settings.get("data", {}).get("missing", ())
+        elif has_blanks and not given:
+            raise InputError(
+                f"This result does not say what the vendor counted as a blank in {feature.name!r}, "
+                "so a word such as -1 would pass for a value. Give its words with --missing, or "
+                "--missing NA if it has none. --party initiator takes only your own features."
+            )
     names = [each.name for each in record.features if each.party == feature.party]
-    words = []
+    words = list(feature.missing_words or ())
     for entry in entries:
         name, word = column_and_value(entry, names)
         is_for_it = find_name(names, name) == names.index(feature.name)
