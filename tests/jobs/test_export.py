@@ -183,6 +183,12 @@ def test_the_vendors_own_words_for_a_blank_are_blanks(form):
     assert_counts_are_the_reports(result, form(result, rows), rows["y"])
 
 
+def test_the_words_outlast_a_new_selection():
+    result, rows = with_the_vendors_words()
+    again = result.select(bins=3)
+    assert_counts_are_the_reports(again, by_pandas(again, rows), rows["y"])
+
+
 def test_the_vendors_words_need_its_consent_to_bin_edges():
     result, _ = with_the_vendors_words(allow=("bin-counts", "exact-counts", "vif"))
     assert [f.missing_words for f in result.record.features] == [None, None]

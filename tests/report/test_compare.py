@@ -39,7 +39,7 @@ def test_vendors_are_ranked_only_if_they_were_measured_alike():
         return sentences(fedscreen.compare({"a": Result(first), "b": Result(second)}).record)
 
     assert verdict()[0].startswith("b shows the highest gain in held-out AUC (+0.055")
-    assert verdict()[1] == "Its interval overlaps that of: a."
+    assert verdict()[1] == "The lead of b could be chance, as its interval overlaps that of: a."
     second.gain.baseline.roc.pop()
     assert verdict()[1] == "The baseline differs between b and: a."
     second.holdout.fingerprint = "other"

@@ -117,11 +117,27 @@ def test_the_table_of_money_has_the_records_figures():
         (0.03, "The gain does not clearly differ between segments."),
     ],
 )
-def test_a_segment_is_said_to_gain_more_only_if_the_intervals_part(thin, said):
+def test_a_segment_is_said_to_gain_more_only_beyond_chance(thin, said):
     record = stored("evaluate")
     record.gain.segments = [segment("thick", 0.02), segment("thin", thin), segment("new")]
     assert any(sentence.startswith(said) for sentence in sentences(record))
     assert Result(record).tables["segments"].texts()[-1][-2:] == ["", "too few to measure"]
+
+
+def test_the_luckiest_of_many_segments_is_not_said_to_gain_more():
+    record = stored("evaluate")
+    record.gain.segments = [segment("thick", 0.02), segment("thin", 0.041)]
+    assert any("is higher in thin" in sentence for sentence in sentences(record))
+    record.gain.segments += [segment(f"branch {number}", 0.03) for number in range(10)]
+    assert "The gain does not clearly differ between segments." in sentences(record)
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+def test_the_further_noise_on_a_bundle_is_told(noise):
+    record = stored("evaluate")
+    record.noise = noise
+    record.gain.bundles = [bundle(record, "full")]
+    assert any("carry more noise" in sentence for sentence in sentences(record)) == bool(noise)
 
 
 def test_bundles_come_best_first():

@@ -12,7 +12,7 @@ from fedscreen.errors import InputError
 from fedscreen.report import money
 from fedscreen.report.contents import BADS, ROWS, Listing, SideBySide
 from fedscreen.report.evaluate import CHECK_LEAKS, offered, possible_leaks
-from fedscreen.report.gains import MODEL_FIELDS, RULE, SIZE, model_row
+from fedscreen.report.gains import MATCH_RATE, MODEL_FIELDS, RULE, SIZE, interval, model_row
 from fedscreen.report.overview import overview
 from fedscreen.report.table import Row, Table, field
 from fedscreen.report.words import Voice, listed, printable
@@ -25,7 +25,7 @@ _VENDOR = field("name", "Vendor")
 _VENDOR_FIELDS = [
     _VENDOR,
     field("offered", "Features offered", "count"),
-    field("match_rate", "Match rate", "percent"),
+    MATCH_RATE,
     field("baseline", "Your AUC", "3"),
     SIZE,
     *MODEL_FIELDS,
@@ -36,11 +36,10 @@ _VALUE_FIELDS = [
     field("price", "Price of a hit", "amount"),
     field("approval", "Approval rate", "percent"),
     field("bad_rate", "Bad rate", "fine percent"),
-    field("extra_approvals", "Or extra approvals", "percent"),
+    field("extra_approvals", "Extra approvals at your bad rate", "percent"),
     field("break_even_price", "Break-even price", "2"),
     field("per_applicant", "Value for each applicant", "2"),
-    field("low", "95% from", "2"),
-    field("high", "95% to", "2"),
+    *interval("2"),
 ]
 _GAIN_FIELDS = [_VENDOR, SIZE, *MODEL_FIELDS, field("features", "Features")]
 _HOLDOUT_FIELDS = [
@@ -176,7 +175,8 @@ class ComparisonReport(SideBySide):
         for text, vendors in self._unlike_the_best.items():
             yield self.say(text, name=printable(best.name), names=_names(vendors))
         if not self._unlike_the_best and (close := list(filter(self._is_close_to_best, rest))):
-            yield self.say("Its interval overlaps that of: {names}.", names=_names(close))
+            text = "The lead of {name} could be chance, as its interval overlaps that of: {names}."
+            yield self.say(text, name=printable(best.name), names=_names(close))
         if self.is_by_value and best.value:
             yield money.assumptions(best.value, self.voice)
         elif any(money.amounts(vendor.value) for vendor in self.record.vendors):

@@ -26,6 +26,10 @@ REASON = field("reason", "Reason")
 BIN = field("label", "Bin")
 ROWS = field("rows", "Rows", "count")
 BADS = field("bads", "Bad", "count")
+MATCHED = field("matched", "Matched", "count")
+COVERAGE = field("coverage", "Coverage", "percent")
+PSI = field("psi", "PSI", "3")
+HELD_OUT_IV = field("iv_holdout", "Held-out IV", "3")
 HOLDOUT_SETTINGS = ("score", "sizes", "holdout", "holdout_from", "holdout_where")
 
 
@@ -171,7 +175,7 @@ def feature_row(feature: Feature | Drift) -> Row:
     """Its attributes, with our own words among them marked for translation."""
     row = asdict(feature)
     row |= {key: Word(row[key]) for key in ("party", "kind", "reason", "band") if row.get(key)}
-    return row | {"marks": Words(Words.SEPARATOR.join(feature.marks))}
+    return row | {"marks": Words.of(*feature.marks)}
 
 
 def bin_row(bin_: Bin) -> Row:

@@ -40,7 +40,6 @@ EARLIER_METHOD = (
 )
 CHECK_LEAKS = Word("But first check that these were known before the outcome: {names}.")
 _VIF_KEYS = ("vif", "vif_local", "vif_final", "vif_digits", "not_assessed")
-_IVS = [field("iv", "Training IV", "3"), field("iv_holdout", "Held-out IV", "3")]
 _WITHOUT_AND_WITH = ({"color": "#1B2733", "dash_type": "dash", "width": 1.25}, {"color": "#2166AC"})
 
 
@@ -200,13 +199,11 @@ class EvaluationReport(ScreeningReport):
             yield self.say("No bundle's features showed a gain.")
 
     def _extremes(self, segments: Sequence[Segment], kind: str) -> Iterator[str]:
-        """Segments are named only if their intervals part, since one of them is always highest."""
         known = [segment for segment in segments if segment.gain is not None]
         if len(known) < 2:
             return
-        best = max(known, key=lambda segment: segment.low or 0)
-        worst = min(known, key=lambda segment: segment.high or 0)
-        if (best.low or 0) > (worst.high or 0):
+        if pair := gains.clearest_difference(known):
+            best, worst = pair
             yield self.say(
                 "The gain is higher in {best} ({high}) than in {worst} ({low}).",
                 best=printable(best.name),
@@ -223,12 +220,20 @@ class EvaluationReport(ScreeningReport):
         yield self.say(
             "This is the gain of an additive scorecard. Trees can find more in the same features."
         )
+        gain = self.record.gain
+        if self.record.noise and (gain.bundles or gain.segments or gain.periods):
+            yield self.say(
+                "Gains other than the shortlist's carry more noise, which their intervals include. "
+                "So a small difference from it may be only noise."
+            )
         if self.record.match:
             yield self._who_matched(self.record.match)
         yield from super().caveats()
 
     def noise_errors(self) -> dict[str, Iterable[float | None]]:
-        return super().noise_errors() | {"the gain by {error}": [self.record.gain.auc_error]}
+        return super().noise_errors() | {
+            "the shortlist's gain by {error}": [self.record.gain.auc_error]
+        }
 
     def job_tables(self) -> dict[str, Table]:
         gain = self.record.gain
@@ -297,8 +302,8 @@ class EvaluationReport(ScreeningReport):
             NAME,
             field("chi2", "χ² added", "1"),
             field("share", "Share of the fit", "whole percent"),
-            *_IVS,
-            field("coverage", "Coverage", "percent"),
+            *gains.IVS,
+            contents.COVERAGE,
         ]
         rows = [
             row | asdict(entry) | {"chi2": Rounded.to_digits(entry.chi2, 2)}
@@ -329,8 +334,13 @@ class EvaluationReport(ScreeningReport):
         return Table("ROC", fields, rows)
 
     def _held_out(self) -> Table:
-        matched = field("matched", "Matched", "count")
-        fields = [RULE, ROWS, BADS, matched, field("matched_bads", "Matched bads", "count")]
+        fields = [
+            RULE,
+            ROWS,
+            BADS,
+            contents.MATCHED,
+            field("matched_bads", "Matched bads", "count"),
+        ]
         return Table.of("Held-out rows", fields, [asdict(self.record.holdout)])
 
     def _out_of_time(self) -> Table:
@@ -340,7 +350,7 @@ class EvaluationReport(ScreeningReport):
             field("coverage", "Training coverage", "percent"),
             field("coverage_holdout", "Held-out coverage", "percent"),
             field("psi_holdout", "PSI", "3"),
-            *_IVS,
+            *gains.IVS,
         ]
         rows = [row for row in self.feature_rows if row["coverage_holdout"] is not None]
         return Table.of("Development against held out", fields, rows)

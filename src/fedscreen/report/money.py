@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from fedscreen.report.gains import bought
+from fedscreen.report.gains import bought, interval
 from fedscreen.report.table import Rounded, Row, Table, field
 from fedscreen.report.words import MOST_NAMED, Voice, Word, joined, listed, printable, say
 from fedscreen.results.gain import Model, Value
@@ -89,12 +89,7 @@ def assumptions(value: Value, voice: Voice) -> str:
 
 
 def table(value: Value | None) -> Table:
-    fields = [
-        field("measure", "Measure"),
-        field("estimate", "Estimate", "2"),
-        field("low", "95% from", "2"),
-        field("high", "95% to", "2"),
-    ]
+    fields = [field("measure", "Measure"), field("estimate", "Estimate", "2"), *interval("2")]
     return Table("What it is worth", fields, list(_rows(value)) if value else [])
 
 

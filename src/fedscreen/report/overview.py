@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from importlib.metadata import version
 
-from fedscreen.report.contents import NAME, Listing, SideBySide
+from fedscreen.report.contents import NAME, PSI, Listing, SideBySide
 from fedscreen.report.stability import COLOURS, cause_of
 from fedscreen.report.table import Field, Row, Table, field, noisy
 from fedscreen.report.words import Phrase, Word, Words, printable
@@ -24,13 +24,7 @@ _PARTNER_FIELDS = [
     field("feed_alarms", "Alarm"),
     field("finished", "Finished"),
 ]
-_FEATURE_FIELDS = [
-    _PARTNER,
-    NAME,
-    field("psi", "PSI", "3"),
-    field("band", "Verdict"),
-    field("cause", "Likely cause"),
-]
+_FEATURE_FIELDS = [_PARTNER, NAME, PSI, field("band", "Verdict"), field("cause", "Likely cause")]
 
 
 def overview(results: Mapping[str, Stability]) -> Overview:
@@ -135,7 +129,7 @@ class OverviewReport(SideBySide):
         table = self.tables["features"]
         bands = [drift.band for _, drift in self.drifts if drift.band in _WORST_FIRST[:3]]
         worst = Table(table.title, table.fields, table.rows[: len(bands)])
-        return Listing.by_row(worst.select(*table.columns), (COLOURS[band] for band in bands))
+        return Listing.by_row(worst.filled(), (COLOURS[band] for band in bands))
 
     def summary(self, width: int) -> Iterator[Listing | str]:
         partners = self.tables["partners"]
@@ -159,7 +153,7 @@ def _partner_row(partner: Monitored) -> Row:
         "not_compared": bands[None],
         "watch": bands["watch"],
         "psi": noisy(highest.psi, highest.psi_error),
-        "feed_alarms": Words(Words.SEPARATOR.join(faults)),
+        "feed_alarms": Words.of(*faults),
         "finished": partner.finished[:10],
     }
 

@@ -6,8 +6,8 @@ from functools import partial
 
 from msgspec.structs import asdict
 
-from fedscreen.report.contents import BADS, NAME, ROWS
-from fedscreen.report.gains import AUC, GINI, KS, gini
+from fedscreen.report.contents import BADS, COVERAGE, NAME, PSI, ROWS
+from fedscreen.report.gains import AUC, GINI, IVS, KS, gini
 from fedscreen.report.table import Row, Table, field
 from fedscreen.report.words import Phrase, Word, Words, say
 from fedscreen.results.gain import Term, TermKind
@@ -28,10 +28,9 @@ _TERM_FIELDS = [
     field("coefficient", "Coefficient", "3"),
     field("error", "Standard error", "3"),
     field("bin_count", "Bins", "count"),
-    field("coverage", "Coverage", "percent"),
-    field("iv", "Training IV", "3"),
-    field("iv_holdout", "Held-out IV", "3"),
-    field("psi", "PSI", "3"),
+    COVERAGE,
+    *IVS,
+    PSI,
     field("marks", "Notes"),
 ]
 
@@ -66,7 +65,7 @@ def _feature_rows(feature: Row, its_terms: Sequence[Term]) -> Iterator[Row]:
     """Its own figures stand beside its first term."""
     first = feature | {"bin_count": sum(bin_.rows > 0 for bin_ in feature["bins"] or ())}
     if any(term.kind == "woe" and term.coefficient < 0 for term in its_terms):
-        first["marks"] = Words(Words.SEPARATOR.join(filter(None, [feature["marks"], WRONG_SIGN])))
+        first["marks"] = Words.of(feature["marks"], WRONG_SIGN)
     yield first | _term_row(its_terms[0]) if its_terms else first
     yield from map(_term_row, its_terms[1:])
 

@@ -104,5 +104,4 @@ class Result:
 
     def _repr_html_(self) -> str:
         headline, *rest = map(html.escape, sentences(self.record))
-        table = self.features.select(*self.features.columns)
-        return f"<p><b>{headline}</b> {' '.join(rest)}</p>{table._repr_html_()}"
+        return f"<p><b>{headline}</b> {' '.join(rest)}</p>{self.features.filled()._repr_html_()}"

@@ -36,14 +36,14 @@ FEATURE_FIELDS = [
     field("value", "Value", "3"),
     field("limit", "Limit", "3"),
     field("correlated_with", "Correlated with"),
-    field("coverage", "Coverage", "percent"),
+    contents.COVERAGE,
     field("iv", "IV", "3"),
-    field("iv_holdout", "Held-out IV", "3"),
+    contents.HELD_OUT_IV,
     field("iv_noise", "IV of noise", "3"),
     field("ks", "Binned KS", "3"),
     field("auc", "Binned AUC", "3"),
     field("lift", "Binned lift", "2"),
-    field("psi", "PSI", "3"),
+    contents.PSI,
     field("vif_local", "Local VIF", "3"),
     field("vif", "Joint VIF", "3"),
     field("vif_final", "Final VIF", "3"),
@@ -191,7 +191,7 @@ class ScreeningReport(Report):
         if why := UNASSESSED.get(row["not_assessed_code"], feature.not_assessed):
             row["not_assessed"] = Word(why)
         if feature.vif_digits == 1 and not self._is_too_small_for_digits:
-            row["marks"] = Words(Words.SEPARATOR.join([*feature.marks, ONE_DIGIT]))
+            row["marks"] = Words.of(*feature.marks, ONE_DIGIT)
         for key in ("vif", "vif_local", "vif_final"):
             row[key] = self.shown_vif(feature, row[key])
         if feature.reason == "vif":
@@ -320,7 +320,7 @@ def _match_rates(match: Match | None) -> Table:
     fields = [
         field("group", "Group"),
         ROWS,
-        field("matched", "Matched", "count"),
+        contents.MATCHED,
         field("rate", "Match rate", "percent"),
     ]
     groups = []

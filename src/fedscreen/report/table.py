@@ -105,6 +105,10 @@ class Table:
         positions = [self.columns.index(key) for key in keys if key in self.columns]
         return self._at([i for i in positions if any(r[i] not in (None, "") for r in self.rows)])
 
+    def filled(self) -> "Table":
+        """Less the columns that hold nothing."""
+        return self.select(*self.columns)
+
     def parts(self) -> list["Table"]:
         """Tables that each fit across a page. They share out the figures, and repeat the texts."""
         columns = zip(self.headings(), *self.texts(), strict=True)

@@ -56,6 +56,10 @@ class Words(str):
     __slots__ = ()
     SEPARATOR = "; "
 
+    @classmethod
+    def of(cls, *words: str) -> "Words":
+        return cls(cls.SEPARATOR.join(filter(None, words)))
+
 
 @dataclass(frozen=True)
 class Voice:

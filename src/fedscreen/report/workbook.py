@@ -58,7 +58,7 @@ def render(report: Report) -> bytes:
         verdict = add_sheet("Verdict")
         verdict.add_sentences(report.sentences)
         for name in first:
-            verdict.add_titled(tables[name].select(*tables[name].columns))
+            verdict.add_titled(tables[name].filled())
         for name in alone:
             places[name] = add_sheet(tables[name].title).fill(tables[name])
         if rest:
