@@ -260,6 +260,13 @@ def test_a_sample_too_small_for_the_headline_or_its_value_is_said_to_be(is_exact
         assert any(words in note for note in job.notes) != is_exact
 
 
+@thorough
+def test_a_note_on_noise_comes_again_only_if_the_offer_changes_it():
+    job = evaluate(BANK, VENDOR, **BY_PART, **TERMS, peer=THEIR_BUNDLES, exact=False)
+    (again,) = (note for note in job.notes if "offer changes the noise" in note)
+    assert "for a bundle" in again and sum("those avoided" in note for note in job.notes) == 1
+
+
 def test_bundles_take_turns_at_half_of_the_room():
     assert entry.candidates(range(900), []) == [*range(250)]
     bundles = [range(100, 500), range(500, 898), [899]]

@@ -28,7 +28,6 @@ from fedscreen.jobs.context import Ledger, Secrets
 from fedscreen.jobs.plan import InitiatorScreen, Plan
 from fedscreen.mpc.private import owned
 from fedscreen.mpc.session import Session
-from fedscreen.privacy.promise import Promise
 from fedscreen.results.chosen import leading
 from fedscreen.results.features import Feature, qualified_names
 from fedscreen.results.gain import Gain, Holdout
@@ -81,8 +80,8 @@ def prepare(side: OwnSide, periods: Periods | None) -> Prepared:
         )
     preflight.check(side, grouping)
     prepared = _with_own_model(side, grouping, everyone, split)
-    promise = prepared.request.promise(0 if side.settings.job.counts_exactly else DEVIATION)
-    _point_out_noise(side, prepared, promise, bool(side.settings.job.bundle))
+    for note in _noise_notes(side, prepared):
+        side.observer.note(note)
     return prepared
 
 
@@ -98,14 +97,15 @@ def initiate(
         session, side, prepared.grouping, ledger, check_cover_spelling, prepared.request
     )
     plan = job.plan
-    is_recounted = job.grouping.people != prepared.grouping.people  # as the participant counts them
-    if is_recounted:
+    said = _noise_notes(side, prepared)
+    if job.grouping.people != prepared.grouping.people:  # the participant counts people otherwise
         everyone = side.workers.run(job.grouping.everyone, side.workers.scratch)
         prepared = _with_own_model(side, job.grouping, everyone, prepared.split)
     offered = [name for name, _ in plan.offer.features]
     packages = bundles.agreed(side.settings.job.bundle, plan.offer.bundles, offered)
-    if is_recounted or plan.promise != plan.request.promise(DEVIATION):  # more noise, or bundles
-        _point_out_noise(side, prepared, plan.promise, bool(packages))
+    for note in _noise_notes(side, prepared, plan):
+        if note not in said:
+            side.observer.note(f"The participant's offer changes the noise. {note}")
     handshake.start(session, plan, ledger)
     common = matching.initiate(session, job.side, plan, job.grouping)
     matched = common.sample
@@ -254,10 +254,12 @@ def _with_own_model(side: OwnSide, grouping: Grouping, everyone: Sample, split: 
     )
 
 
-def _point_out_noise(
-    side: OwnSide, prepared: Prepared, promise: Promise, has_bundles: bool
-) -> None:
-    """Where it could hide a usual gain, before an approval is spent."""
+def _noise_notes(side: OwnSide, prepared: Prepared, plan: Plan | None = None) -> list[str]:
+    """Where it could hide a usual gain. Until there is a plan, the usual noise is assumed."""
+    request = prepared.request
+    promise = plan.promise if plan else request.promise(0 if request.is_exact else DEVIATION)
+    has_bundles = request.bundles or (plan and plan.offer.bundles)
+    notes = []
     held = prepared.holdout
     smaller_class = min(held.bads, held.rows - held.bads)
     fewest = {"a bundle": smaller_class} if has_bundles else {}
@@ -268,18 +270,19 @@ def _point_out_noise(
     margins = {"the headline": roc.Z * promise.headline_noise / smaller_class}
     margins |= {kind: roc.Z * promise.further_noise / rows for kind, rows in fewest.items()}
     if wide := [f"{m:.3f} for {kind}" for kind, m in margins.items() if m > _USUAL_GAIN]:
-        side.observer.note(
+        notes.append(
             "With so few held-out bads, the participant's noise alone can move a gain in AUC by "
             f"up to {', '.join(wide)}. That falls with a larger sample. Fewer bundles and "
             "segment columns help all but the headline."
         )
     moved = roc.Z * math.sqrt(value.noise_variance(promise.deviation))
     if side.settings.job.approval and moved > _USUALLY_AVOIDED * held.bads:
-        side.observer.note(
+        notes.append(
             f"Of only {held.bads:,} held-out bads, the participant's noise alone can move those "
             f"avoided by {moved:.0f}, which can hide what a vendor is worth. Use a larger sample "
             "if you can."
         )
+    return notes
 
 
 def _bars(
