@@ -31,7 +31,7 @@ def pool(period: Ints, person: Ints, min_rows: int) -> tuple[list[Run], Ints]:
     """
     order = np.argsort(period, kind="stable")
     starts = np.searchsorted(period[order], np.arange(period.max(initial=0) + 2))
-    has_repeats = len(np.unique(person)) < len(person)
+    has_repeats = not np.diff(np.sort(person)).all()  # far quicker than `np.unique`
 
     def members(first: int, last: int) -> Ints:
         found = order[starts[first] : starts[last + 1]]
