@@ -1,8 +1,8 @@
 """A party's columns in the joint matrix, after the support guard."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial
 
 import numpy as np
 
@@ -10,15 +10,11 @@ from fedscreen.arrays import Floats
 from fedscreen.features.encoded import Encoded
 from fedscreen.features.own_side import OwnSide
 from fedscreen.features.profile import Profile
-from fedscreen.mpc.blocks import Matrix, split
 from fedscreen.privacy.digits import RESIDUAL_ALLOWANCE
 from fedscreen.protocols.matrix import stored
 from fedscreen.protocols.matrix.layout import Spread, ranges
 from fedscreen.stats import encoding
 from fedscreen.store.pool import Workers
-
-_TASK_VALUES = 1 << 23
-_READ_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -58,8 +54,7 @@ class FeatureMatrix:
         self._spans = ranges(self.widths)
         parts = [(part.path, part.table(least)) for part, least in features]
         self.matrix = stored.columns(parts, rows)
-        parts_of_gram = workers.map(_partial_gram, ((self.matrix, r) for r in _tasks(self.matrix)))
-        self.gram = sum(parts_of_gram, np.zeros((self.matrix.shape[0],) * 2))
+        self.gram = stored.gram(workers, self.matrix)
 
     def spread(self, heavy_rows: int) -> Spread:
         """A VIF rests on what the other columns leave of a column, so that must be spread too.
@@ -68,8 +63,8 @@ class FeatureMatrix:
         """
         inverse = encoding.inverse(self.gram)
         found = _Summary(np.zeros(len(inverse)), np.empty(0), np.empty((len(inverse), 0)))
-        tasks = ((self.matrix, inverse, rows, heavy_rows) for rows in _tasks(self.matrix))
-        for part in self._workers.map(_partial_summary, tasks):
+        summary = partial(_summary, inverse, heavy_rows)
+        for part in stored.by_piece(self._workers, self.matrix, summary):
             found = found.joined(part).trimmed(heavy_rows)
         residual_supports = inverse.diagonal() ** 2 / found.fourth_powers
         supports = [
@@ -99,27 +94,8 @@ class _Summary:
         )
 
 
-def _tasks(matrix: Matrix) -> list[range]:
-    return _pieces(range(matrix.shape[1] if matrix.shape[0] else 0), matrix, _TASK_VALUES)
-
-
-def _pieces(rows: range, matrix: Matrix, values: int) -> list[range]:
-    return split(rows, max(values // max(matrix.shape[0], 1), 2048))
-
-
-def _blocks(matrix: Matrix, rows: range) -> Iterator[Floats]:
-    return (matrix[:, piece.start : piece.stop] for piece in _pieces(rows, matrix, _READ_VALUES))
-
-
-def _partial_gram(matrix: Matrix, rows: range) -> Floats:
-    return sum((block @ block.T for block in _blocks(matrix, rows)), np.zeros(()))
-
-
-def _partial_summary(matrix: Matrix, inverse: Floats, rows: range, most: int) -> _Summary:
-    def summary(block: Floats) -> _Summary:
-        residuals = inverse @ block
-        leverages = np.einsum("ij,ij->j", block, residuals)
-        squares = np.square(residuals, out=residuals)
-        return _Summary(np.vecdot(squares, squares), leverages, block).trimmed(most)
-
-    return reduce(_Summary.joined, map(summary, _blocks(matrix, rows))).trimmed(most)
+def _summary(inverse: Floats, most: int, block: Floats) -> _Summary:
+    residuals = inverse @ block
+    leverages = np.einsum("ij,ij->j", block, residuals)
+    squares = np.square(residuals, out=residuals)
+    return _Summary(np.vecdot(squares, squares), leverages, block).trimmed(most)

@@ -86,11 +86,13 @@ def _number_strata(
 ) -> tuple[StrataShape, Bytes, Ints]:
     """Also the most rows that one value has in each stratum, where that is not all of them."""
     inside = ordered[(ordered >= fence[0]) & (ordered <= fence[1])] if fence else ordered
-    starts = np.flatnonzero(np.append(len(inside) > 0, inside[1:] != inside[:-1]))
-    repeats = np.diff(starts, append=len(inside))
+    # Only values that repeat are listed, since most numbers have few of those.
+    edges = np.flatnonzero(np.diff(inside[1:] == inside[:-1], prepend=False, append=False))
+    starts = edges[::2]
+    repeats = edges[1::2] - starts + 1
     common = np.flatnonzero(repeats >= SUPPORT)
     common = common[np.argsort(-repeats[common], kind="stable")[:_COMMON_VALUES]]
-    most_repeats = int(np.delete(repeats, common).max(initial=0))
+    most_repeats = int(np.delete(repeats, common).max(initial=len(inside) > repeats.sum()))
     # Where the other values repeat often too, a match that has several of them fills two strata.
     mixed = (most_repeats > 0) + (most_repeats >= SUPPORT)
     codes: Bytes = np.full(len(numbers), len(common), np.uint8)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from fedscreen.store.pool import Workers
 from fedscreen.store.scratch import fetch, fetch_into
 
 _PIECE_VALUES = 1 << 20  # 8 MB for one task
+_LEAST_ROWS = 2048  # or a wide piece would be smaller than its products
+T = TypeVar("T")
 
 # A file of doubles, which is one column; or a file of byte codes, with a table of columns × codes.
 Part = tuple[Path, Floats | None]
@@ -33,34 +36,36 @@ def indicators(wanted: Sequence[tuple[Path, int]], rows: int, dtype: str = "u1")
 
 def pieces(x: Matrix) -> list[range]:
     """Runs of the matrix's rows, each the right size for one task."""
-    return split(range(x.shape[1]), _PIECE_VALUES // x.shape[0])
+    width, rows = x.shape
+    return split(range(rows), max(_PIECE_VALUES // width, _LEAST_ROWS)) if width else []
 
 
 def gram(workers: Workers, x: Matrix) -> Floats:
     """XᵀX: columns × columns."""
-    return sum(_by_piece(workers, x, _gram), np.zeros((x.shape[0], x.shape[0])))
+    return sum(by_piece(workers, x, _gram), np.zeros((x.shape[0], x.shape[0])))
 
 
 def combination(workers: Workers, x: Matrix, weights: Floats) -> Floats:
     """X·weights: a value for each row."""
-    return np.concatenate([np.empty(0), *_by_piece(workers, x, partial(np.matmul, weights))])
+    return np.concatenate([np.empty(0), *by_piece(workers, x, partial(np.matmul, weights))])
 
 
 def leverages(workers: Workers, x: Matrix) -> Floats:
     """Each row's sum of squares, which is its leverage if the columns are orthonormal."""
-    return np.concatenate(list(_by_piece(workers, x, _row_squares)))
+    return np.concatenate(list(by_piece(workers, x, _row_squares)))
 
 
 def peaks(workers: Workers, x: Matrix) -> Floats:
     """Each column's largest magnitude."""
-    return np.asarray(np.max(list(_by_piece(workers, x, _peaks)), axis=0))
+    return np.asarray(np.max(list(by_piece(workers, x, _peaks)), axis=0))
 
 
-def _by_piece(workers: Workers, x: Matrix, task: Callable[[Floats], Floats]) -> Iterator[Floats]:
+def by_piece(workers: Workers, x: Matrix, task: Callable[[Floats], T]) -> Iterator[T]:
+    """The task's result on each of the `pieces`."""
     return workers.map(_on_piece, ((task, x, rows) for rows in pieces(x)))
 
 
-def _on_piece(task: Callable[[Floats], Floats], x: Matrix, rows: range) -> Floats:
+def _on_piece(task: Callable[[Floats], T], x: Matrix, rows: range) -> T:
     return task(x[:, as_slice(rows)])
 
 
