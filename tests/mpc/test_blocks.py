@@ -56,8 +56,9 @@ def combined(_):
 
 
 def powers(_):
-    expected = VALUES[:2, None] ** np.array([[2], [4], [6]]) * TABLE[..., None]
-    return moments._powers(VALUES[:2], TABLE, squares_first=True), expected.reshape(6, -1)
+    supports = np.array([4.0, 9.0, 25.0])[:, None]
+    expected = np.stack([VALUES[:3] ** 3 * supports**0.5, VALUES[:3] ** 4 * supports], axis=1)
+    return moments._powers(VALUES[:3], supports[:, 0], lower=3), expected.reshape(6, -1)
 
 
 @pytest.mark.parametrize(

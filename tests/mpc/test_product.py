@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from oracle import looks_uniform
 from parties import Transcript, protocol
 
 from fedscreen.crypto.reply import Replies
@@ -52,6 +53,30 @@ def test_the_narrower_side_encrypts_at_eight_bytes_a_value(ours, theirs, encrypt
     assert len(transcript.payload("ciphertexts", encryptor)) == 8 * min(ours, theirs) * 3 * N
 
 
+def test_later_lots_need_no_polynomials_and_have_secrets_and_masks_of_their_own():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((6, N)) / 70
+    y = rng.standard_normal((300, N)) / 70
+    lots = [x, x, x[:1]]
+    transcript = Transcript()
+
+    def encryptor(session):
+        end = product.Encrypting(session, len(y), product.CORRELATIONS)
+        return [end.share(lot, "").unopened for lot in lots]
+
+    def evaluator(session):
+        end = product.Evaluating(session, y, product.CORRELATIONS)
+        return [end.share(len(lot), "").unopened.transpose() for lot in lots]
+
+    ours, theirs = protocol(encryptor, evaluator, transcript)
+    for lot, our, their in zip(lots, ours, theirs, strict=True):
+        assert np.abs((our + their).raw.view(np.int64) / 2**our.bits - lot @ y.T).max() < 5e-9
+    assert len(transcript.payload("reply polynomials")) == 8 * len(y) * N
+    sent = np.frombuffer(transcript.payload("ciphertexts"), np.uint64).reshape(-1, N)
+    assert looks_uniform((sent[:12] - sent[12:24]).tobytes())
+    assert looks_uniform((theirs[0] - theirs[1]).raw.tobytes())
+
+
 def test_counts_are_exact():
     rng = np.random.default_rng(0)
     x, y = (
@@ -78,8 +103,8 @@ def test_a_block_computed_twice_gives_the_same_bytes():
     x, seed, key, use = hard_columns(2 * N), b"s" * 32, b"k" * 32, product.CORRELATIONS
     whole = product._encrypt(seed, key, x, range(3), use)[0]
     assert np.array_equal(product._encrypt(seed, key, x, range(2, 3), use)[0], whole[2:])
-    first = product._evaluate(Replies(seed, key, range(5)), x, range(3), whole, use)
-    second = product._evaluate(Replies(seed, key, range(5)), x, range(3), whole, use)
+    first = product._evaluate(Replies(seed, key, range(5)), x, range(3), whole, use, True)
+    second = product._evaluate(Replies(seed, key, range(5)), x, range(3), whole, use, True)
     assert np.array_equal(first[1], second[1])
     assert np.array_equal(first[2], second[2])
 

@@ -42,7 +42,7 @@ class Run:
     def inner_product_r(self, column):
         """What r is for this column of the evaluator's, before it is hidden."""
         products = evaluation.InnerProducts(self.seed, bytes(32), (1, 1), 2**13)
-        products.absorb(range(1, 2), np.zeros((1, 1, N), np.uint64), column[None, None], 1)
+        products.transform(range(1, 2), column[None, None].astype(float))
         return products.r(None)[0]
 
 

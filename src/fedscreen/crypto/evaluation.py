@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscreen.arrays import Array, Words
+from fedscreen.arrays import Array, Floats, Words
 from fedscreen.crypto import ring, rlwe
 from fedscreen.crypto.randomness import Stream, derive
 from fedscreen.crypto.reply import Replies
@@ -52,8 +52,8 @@ class InnerProducts:
         self.squares = np.zeros(shape[1])
 
     @ring.unbuffered()
-    def absorb(self, blocks: range, c: Words, values: Array, scale: float) -> None:
-        """Take in blocks × columns × N values: reals, rounded at `scale`, or whole numbers."""
+    def absorb(self, blocks: range, c: Words, values: Array, scale: float) -> Floats:
+        """Add blocks × columns × N values to the sums, and give them as rounded at `scale`."""
         y = np.empty(values.shape)
         for block, unscaled, out in zip(blocks, values, y, strict=True):
             dither = Stream(self._rounding_key, block)
@@ -64,12 +64,16 @@ class InnerProducts:
                     np.multiply(unscaled[tile], scale, out=out[tile])
         self.squares += np.vecdot(y, y).sum(axis=0)
         rlwe.check_norms(self.squares, self._max_norm)
+        for ciphertexts, rows in zip(c, y, strict=True):
+            self.sums += rlwe.inner_products(ciphertexts, rows, self._max_norm, self._word_bytes)
+        return y
+
+    @ring.unbuffered()
+    def transform(self, blocks: range, y: Floats) -> None:
+        """Add to r what `absorb` gave."""
         self._blocks += len(blocks)
         if self._blocks > MAX_BLOCKS:
             raise ValueError("too many blocks for one set of floating-point sums")
-
-        for ciphertexts, rows in zip(c, y, strict=True):
-            self.sums += rlwe.inner_products(ciphertexts, rows, self._max_norm, self._word_bytes)
         public = np.stack([rlwe.public_polynomial(self._seed, block) for block in blocks])
         a = ring.forward_by_frequency(ring.signed_limbs(public, self._limbs)).conj()
         for spectra, tile in zip(self._spectra, self._tiles, strict=True):

@@ -4,6 +4,8 @@ The participant rounds W to whole numbers w. One transfer for each row (`row_tra
 m × w as `crypto.pads` says: the initiator gets a, and the participant b. The result is aᵀw, by the
 encrypted product, plus bᵀw, which the participant has alone. Each pass runs to its end before the
 next, with its results in scratch. Neither party learns anything.
+
+The product stays open, so that the initiator's own columns can meet the same w for less work.
 """
 
 from pathlib import Path
@@ -28,18 +30,21 @@ MASKED_ROWS = Step("masked rows", "participant", "every row's values, under pads
 BITS = 61  # the scale of the result, as of `product.CORRELATIONS`
 _W_BITS = 27  # few, since the product's noise weighs most where few rows match
 _SHARE_BITS = BITS - _W_BITS
-# w is whole already, so the product scales nothing.
-_PRODUCT = product.FixedPoint(x_bits=0, y_bits=0, y_norm=1.01 * 2**_W_BITS)
+# w and a are whole already, so the product scales only the columns of a later lot.
+_PRODUCT = product.FixedPoint(
+    x_bits=_SHARE_BITS, x_norm=1.01 * 2**_SHARE_BITS, y_norm=1.01 * 2**_W_BITS
+)
 # The deviation of an entry, for columns of length 1. Encryption adds 3.3·‖w‖ units. Random rounding
 # has a variance of 1/6 in each of the two factors, and √(1/3) = 0.58.
 NOISE = 3.3 * 2.0 ** (_W_BITS - BITS)
 ROUNDING = 0.58 * 2.0**-_W_BITS
 _CHUNK_POLYNOMIALS = 512  # 16 MB for one task
-_STAGE = "Masking rows"
+_MASKING = "Masking rows"
+STAGE = "Encrypted product"
 
 
-def initiate(session: Session, mask: Matrix, width: int, stage: str) -> WordShares:
-    """Width × width, at a scale of 2^BITS. The mask is one 0/1 column."""
+def initiate(session: Session, mask: Matrix, width: int) -> tuple[WordShares, product.Encrypting]:
+    """Width × width, and the product, both at a scale of 2^BITS. The mask is one 0/1 column."""
     keys = row_transfers.transfer(session, mask, mask.shape[1])
     pads = transfers.new_pads(session, width, keys.secret)
     chunks = _chunks(width, mask.shape[1])
@@ -51,15 +56,16 @@ def initiate(session: Session, mask: Matrix, width: int, stage: str) -> WordShar
     files = []
     for path in session.workers.map(_accept, map(task, chunks)):
         files.append(path)
-        session.observer.progress(_STAGE, len(files), len(chunks))
+        session.observer.progress(_MASKING, len(files), len(chunks))
     a = in_files(files, chunks, (width, chunks[-1].stop * N), "<u8")
-    found = product.encrypt(session, a, width, _PRODUCT, stage)
+    end = product.Encrypting(session, width, _PRODUCT)
+    found = end.share(a, STAGE)
     for path in files:
         path.unlink()
-    return _symmetric(found.unopened.raw)
+    return _symmetric(found.unopened.raw), end
 
 
-def participate(session: Session, columns: Matrix, stage: str) -> WordShares:
+def participate(session: Session, columns: Matrix) -> tuple[WordShares, product.Evaluating]:
     """As `initiate`. No column may be longer than 1."""
     width, rows = columns.shape
     keys = row_transfers.transfer(session, None, rows)
@@ -73,10 +79,10 @@ def participate(session: Session, columns: Matrix, stage: str) -> WordShares:
         session.channel.send_array(MASKED_ROWS, corrections)
         files.append(path)
         own += own_part
-        session.observer.progress(_STAGE, len(files), len(chunks))
+        session.observer.progress(_MASKING, len(files), len(chunks))
     w = in_files(files, chunks, (width, chunks[-1].stop * N), "<i4")
-    found = product.evaluate(session, w, width, _PRODUCT, stage)
-    return _symmetric(found.unopened.raw.T + own)
+    end = product.Evaluating(session, w, _PRODUCT)
+    return _symmetric(end.share(width, STAGE).unopened.raw.T + own), end
 
 
 def traffic(width: int, rows: int) -> int:
@@ -105,7 +111,9 @@ def _offer(
     for index, values in enumerate(read_blocks(columns, blocks)):
         rounded = Stream(dither, blocks[index]).round(values, 2.0**_W_BITS)
         w[index] = rounded
-        scaled = w[index].T.astype(np.uint64) << np.uint64(_SHARE_BITS - _W_BITS)
+        # numpy turns a matrix several times faster where its rows are not a power of two long.
+        scaled = np.pad(w[index], ((0, 0), (0, 16)))[:, :N].T.astype(np.uint64, order="C")
+        scaled <<= np.uint64(_SHARE_BITS - _W_BITS)
         row_keys = keys.read(blocks[index : index + 1])
         corrections[index], b = offer(pads.both(*row_keys), scaled)
         own += rlwe.inner_products(np.ascontiguousarray(b.T), rounded, _PRODUCT.y_norm)

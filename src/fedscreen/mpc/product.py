@@ -7,6 +7,8 @@
 
 Block 0 encrypts zeros, and block t the rows from (t - 1)·N. The encryptor streams chunks of blocks
 while the evaluator sums them up, so both work at once. Each learns only the other's shape.
+
+r depends on no ciphertext, so it also serves later lots of columns X, each under fresh secrets.
 """
 
 from collections.abc import Iterator
@@ -19,7 +21,7 @@ from fedscreen.crypto import rlwe
 from fedscreen.crypto.evaluation import InnerProducts
 from fedscreen.crypto.randomness import derive, fresh_key
 from fedscreen.crypto.reply import Replies
-from fedscreen.crypto.ring import N
+from fedscreen.crypto.ring import N, tiles
 from fedscreen.link.steps import Step
 from fedscreen.mpc import top_bytes
 from fedscreen.mpc.blocks import Matrix, as_slice, block_count, read_blocks, split
@@ -107,53 +109,93 @@ def encrypt(
     session: Session, x: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
 ) -> Share:
     """The encryptor's share of XᵀY. The other side calls `evaluate`."""
-    width = x.shape[0]
-    size = fixed.reply_bytes
-    encryptor = send_ciphertexts(session, session.next_seed("product"), x, fixed, stage)
-    shares = []
-    for group in _groups(their_width, width):
-        r = top_bytes.receive(session.channel, REPLY_POLYNOMIALS, (len(group), N), size)
-        sums = top_bytes.receive(session.channel, MASKED_SUMS, (width, len(group)), size)
-        shares.append(encryptor.decrypt_sums(r, sums, size))
-    return Share(WordShares(np.hstack(shares), fixed.x_bits + fixed.y_bits), fixed)
+    return Encrypting(session, their_width, fixed).share(x, stage)
 
 
 def evaluate(
     session: Session, y: Matrix, their_width: int, fixed: FixedPoint, stage: str = ""
 ) -> Share:
     """The evaluator's share of XᵀY, which is uniform. Raises if a column passes its norm."""
-    width, rows = y.shape
-    replies = Replies(session.next_seed("product"), fresh_key(), range(width))
-    groups = [as_slice(group) for group in _groups(width, their_width)]
-    zeros = np.empty((their_width, N), np.uint64)
+    return Evaluating(session, y, fixed).share(their_width, stage)
 
-    def tasks() -> Iterator[tuple[object, ...]]:
-        parts = chunks(their_width, rows)
-        for done, blocks in enumerate(parts, 1):
-            theirs = receive_ciphertexts(session, blocks, their_width, fixed)
-            if blocks.start == 0:
-                zeros[:] = theirs[0]
-            for group in groups:
-                yield replies[group], y, blocks, theirs, fixed
-            if stage:
-                session.observer.progress(stage, done, len(parts))
 
-    r = np.zeros((width, N), np.uint64)
-    sums = np.zeros((their_width, width), np.uint64)
-    squares = np.full(width, rlwe.TERNARY_NORM**2)  # the reply's multiplier adds to the noise too
-    for group, r_part, sums_part, squares_part in session.workers.map(_evaluate, tasks()):
-        r[group] += r_part
-        sums[:, group] += sums_part
-        squares[group] += squares_part
-    rlwe.check_norms(squares, fixed.y_norm)
+class Encrypting:
+    """The encryptor's end of any number of products with one Y."""
 
-    masks = []
-    for group in groups:
-        hidden, mask = replies[group].hide_sums(sums[:, group], zeros, fixed.reply_bytes)
-        top_bytes.send(session.channel, REPLY_POLYNOMIALS, r[group], fixed.reply_bytes)
-        top_bytes.send(session.channel, MASKED_SUMS, hidden, fixed.reply_bytes)
-        masks.append(mask)
-    return Share(WordShares(np.hstack(masks).T, fixed.x_bits + fixed.y_bits), fixed)
+    def __init__(self, session: Session, their_width: int, fixed: FixedPoint) -> None:
+        self._session = session
+        self._fixed = fixed
+        self._seed = session.next_seed("product")
+        self._groups = split(range(their_width), _GROUP)
+        self._r: dict[range, Words] = {}
+
+    def share(self, x: Matrix, stage: str) -> Share:
+        """As `encrypt`, for the next lot of columns."""
+        channel = self._session.channel
+        fixed = self._fixed
+        size = fixed.reply_bytes
+        encryptor = send_ciphertexts(self._session, self._seed, x, fixed, stage)
+        shares = []
+        for group in self._groups:
+            if group not in self._r:
+                self._r[group] = top_bytes.receive(
+                    channel, REPLY_POLYNOMIALS, (len(group), N), size
+                )
+            sums = top_bytes.receive(channel, MASKED_SUMS, (x.shape[0], len(group)), size)
+            shares.append(encryptor.decrypt_sums(self._r[group], sums, size))
+        return Share(WordShares(np.hstack(shares), fixed.x_bits + fixed.y_bits), fixed)
+
+
+class Evaluating:
+    """The evaluator's end. Only the first product pays for the transforms of Y."""
+
+    def __init__(self, session: Session, y: Matrix, fixed: FixedPoint) -> None:
+        self._session = session
+        self._y = y
+        self._fixed = fixed
+        self._replies = Replies(session.next_seed("product"), fresh_key(), range(y.shape[0]))
+        self._task_columns = 0  # the same in every lot, since Y's rounding follows it
+
+    def share(self, their_width: int, stage: str) -> Share:
+        """As `evaluate`, against the next lot of columns."""
+        session = self._session
+        fixed = self._fixed
+        width, rows = self._y.shape
+        needs_r = not self._task_columns
+        if needs_r:
+            # Against few columns the transforms cost most, and go faster many blocks at a time.
+            self._task_columns = _GROUP if their_width > 4 else _GROUP // 4
+        zeros = np.empty((their_width, N), np.uint64)
+
+        def tasks() -> Iterator[tuple[object, ...]]:
+            parts = chunks(their_width, rows)
+            for done, blocks in enumerate(parts, 1):
+                theirs = receive_ciphertexts(session, blocks, their_width, fixed)
+                if blocks.start == 0:
+                    zeros[:] = theirs[0]
+                for group in tiles(width, self._task_columns):
+                    yield self._replies[group], self._y, blocks, theirs, fixed, needs_r
+                if stage:
+                    session.observer.progress(stage, done, len(parts))
+
+        r = np.zeros((width, N), np.uint64)
+        sums = np.zeros((their_width, width), np.uint64)
+        squares = np.full(width, rlwe.TERNARY_NORM**2)  # the reply's multiplier adds noise too
+        for group, r_part, sums_part, squares_part in session.workers.map(_evaluate, tasks()):
+            if r_part is not None:
+                r[group] += r_part
+            sums[:, group] += sums_part
+            squares[group] += squares_part
+        rlwe.check_norms(squares, fixed.y_norm)
+
+        masks = []
+        for group in tiles(width, _GROUP):
+            hidden, mask = self._replies[group].hide_sums(sums[:, group], zeros, fixed.reply_bytes)
+            if needs_r:
+                top_bytes.send(session.channel, REPLY_POLYNOMIALS, r[group], fixed.reply_bytes)
+            top_bytes.send(session.channel, MASKED_SUMS, hidden, fixed.reply_bytes)
+            masks.append(mask)
+        return Share(WordShares(np.hstack(masks).T, fixed.x_bits + fixed.y_bits), fixed)
 
 
 def send_ciphertexts(
@@ -213,11 +255,6 @@ def _word_sizes(chunk: range, fixed: FixedPoint) -> list[tuple[slice, int]]:
     return [(slice(1), fixed.reply_bytes), (slice(1, None), fixed.word_bytes)]
 
 
-def _groups(width: int, encrypted: int) -> list[range]:
-    """Against few columns the transforms cost most, and they go faster many blocks at a time."""
-    return split(range(width), _GROUP if encrypted > 4 else _GROUP // 4)
-
-
 def _encrypt(
     seed: bytes, key: bytes, x: Matrix, chunk: range, fixed: FixedPoint
 ) -> tuple[Words, Floats]:
@@ -238,14 +275,21 @@ def _encrypt(
 
 
 def _evaluate(
-    replies: Replies, y: Matrix, chunk: range, ciphertexts: Words, fixed: FixedPoint
-) -> tuple[slice, Words, Words, Floats]:
+    replies: Replies, y: Matrix, chunk: range, ciphertexts: Words, fixed: FixedPoint, needs_r: bool
+) -> tuple[slice, Words | None, Words, Floats]:
     """For the columns that the replies are numbered by: one chunk's r, sums and squares."""
     columns = replies.numbers
     key = derive(replies.key, "columns", columns.start)
     shape = (ciphertexts.shape[1], len(columns))
     products = InnerProducts(replies.seed, key, shape, fixed.y_norm, fixed.word_bytes)
     for some, values in batches(y, columns, chunk):
-        products.absorb(chunk[some], ciphertexts[some], values, 2.0**fixed.y_bits)
-    r = products.r(replies if chunk.start == 0 else None)  # the first part hides the whole
-    return as_slice(columns), r, products.sums, products.squares
+        rounded = products.absorb(chunk[some], ciphertexts[some], values, 2.0**fixed.y_bits)
+        if needs_r:
+            products.transform(chunk[some], rounded)
+    hiding = replies if chunk.start == 0 else None  # the first part hides the whole
+    return (
+        as_slice(columns),
+        products.r(hiding) if needs_r else None,
+        products.sums,
+        products.squares,
+    )

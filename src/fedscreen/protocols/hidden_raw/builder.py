@@ -36,14 +36,14 @@ class OnHiddenMatch:
     ) -> None:
         self._session = session
         self._row_order = row_order
-        self._strata = strata
         self.positions = row_order.positions
         self.widest = widest
         widths = [shape.width for shape in strata.shapes]
         offered = list(whole_offer({f: width for f, width in enumerate(widths) if width}))
         whole_file = None if demand else ours.columns(dict.fromkeys(offered, guards.SUPPORT))
+        self._parts = hidden_matrix.Parts(session, strata, offered) if offered else None
         self._found = vetting.vet(
-            session, strata, offered, demand.supports if demand else None, whole_file
+            session, strata, offered, self._parts, demand.supports if demand else None, whole_file
         )
         self.vetted = Vetted(widths, unfit=self._found.unassessed if self._found else None)
 
@@ -68,7 +68,7 @@ class OnHiddenMatch:
         """The participant's columns are centred and scaled over the match, on shares."""
         return hidden_matrix.share(
             self._session,
-            self._strata,
+            owned(self._parts),
             own=filling and self._row_order.zero_padded(picked(ours.matrix, filling.sources)),
             offered=offered,
             layout=slotted,

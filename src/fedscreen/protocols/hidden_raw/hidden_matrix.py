@@ -22,7 +22,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from fedscreen.arrays import Bools
+from fedscreen.arrays import Bools, Ints
 from fedscreen.config.limits import MAX_FEATURES
 from fedscreen.crypto.ring import N
 from fedscreen.errors import ProtocolError
@@ -82,14 +82,17 @@ class Choices:
         )
 
 
-class _Parts:
-    """Where each feature's parts are in W, which is public.
+class Parts:
+    """Shares of W's products with itself, and where each feature's parts are, which is public.
 
     First come the numbers' values, then their patterns of presence, and last the levels, since an
     entry's noise follows the later part and levels are short.
     """
 
-    def __init__(self, shapes: Mapping[int, StrataShape], patterns: Mapping[int, int]) -> None:
+    def __init__(self, session: Session, counts: StratumCounts, offered: Sequence[int]) -> None:
+        shapes = {f: counts.shapes[f] for f in offered}
+        strata = derived(counts.ours, lambda ours: {f: ours[f] for f in offered})
+        patterns = _patterns(session, shapes, strata)
         self.whole: dict[int, int] = {}
         self.without_extremes: dict[int, int] = {}
         self.levels: dict[int, slice] = {}
@@ -104,6 +107,32 @@ class _Parts:
             if shape.is_text:
                 self.levels[feature] = self._take(shape.width + 1)
 
+        self._session = session
+        self._ours = derived(strata, lambda ours: _raw_parts(ours, counts.row_order.positions))
+        self._product: product.Encrypting | product.Evaluating
+        if self._ours is None:
+            mask = counts.row_order.mask_column()
+            self.gram, self._product = masked_gram.initiate(session, mask, self.width)
+        else:
+            self.gram, self._product = masked_gram.participate(session, self._ours)
+
+    def low_powers(self, features: Ints) -> WordShares:
+        """For each version of these numbers in turn, its products with its presence and itself."""
+        values = np.arange(len(features))
+        presences = np.array([self.presence[f] for f in features], np.int64)
+        return self.gram[values[:, None], np.column_stack([presences, values])]
+
+    def against(self, own: Private[Matrix], count: int) -> WordShares:
+        """Parts × the initiator's columns. The narrower side encrypts."""
+        if not 0 < count <= self.width:
+            ours = owned(self._ours) if own is None else own
+            return shared_matrix.cross_products(self._session, ours, count, self.width)
+        if isinstance(self._product, product.Encrypting):
+            found = self._product.share(owned(own), masked_gram.STAGE).unopened.transpose()
+        else:
+            found = self._product.share(count, masked_gram.STAGE).unopened
+        return WordShares(found.raw, masked_gram.BITS)
+
     def _take(self, count: int) -> slice:
         self.width += count
         return slice(self.width - count, self.width)
@@ -111,7 +140,7 @@ class _Parts:
 
 def share(
     session: Session,
-    counts: StratumCounts,
+    parts: Parts,
     *,
     own: Private[Matrix],
     offered: Layout,
@@ -122,21 +151,10 @@ def share(
     arithmetic = session.once(Arithmetic)
     split = layout.width("initiator")
     size = layout.width("participant")
-    shapes = {f: counts.shapes[f] for f in offered.participant}
-    strata = derived(counts.ours, lambda ours: {f: ours[f] for f in offered.participant})
-    parts = _Parts(shapes, _patterns(session, shapes, strata))
-
-    if strata is None:
-        ours = owned(own)
-        mask = counts.row_order.mask_column()
-        products = masked_gram.initiate(session, mask, parts.width, "Encrypted product")
-    else:
-        ours = _raw_parts(list(strata.values()), counts.row_order.positions)
-        products = masked_gram.participate(session, ours, "Encrypted product")
-    with_own = shared_matrix.cross_products(session, ours, split, parts.width)
+    with_own = parts.against(own, split)
 
     session.observer.progress(_STAGE, 0, 1)
-    table = WordShares.concatenate([with_own, products], axis=1)
+    table = WordShares.concatenate([with_own, parts.gram], axis=1)
     rows = _values_and_presences(session, table, parts, offered, layout, choices)
     columns = rows[:, split:].transpose()
     corner = _values_and_presences(session, columns, parts, offered, layout, choices)
@@ -195,6 +213,7 @@ def traffic(offered: Layout, layout: Layout, positions: int, is_most: bool) -> i
     total += moments.traffic(numbers, offered_width, positions)
     total += masked_gram.traffic(parts, positions)
     total += shared_matrix.cross_traffic(split, parts, positions)
+    total -= 8 * N * parts if 0 < split <= parts else 0  # the reply's polynomials serve again
     total += slot_filling.traffic(offered, layout, split + parts + 2 * columns, more_rows=1)
     total += 2 * columns * (split + 2 * columns) * LIFT_BYTES
     # Centring and scaling, with about 200 bytes for each transfer to commit to the factors.
@@ -218,14 +237,14 @@ def _patterns(
     return dict(zip(numbers, patterns, strict=True))
 
 
-def _raw_parts(features: Sequence[Strata], positions: int) -> Matrix:
-    """The participant's W, in the order of `_Parts`. No part is longer than 1."""
-    numbers = [strata for strata in features if not strata.shape.is_text]
+def _raw_parts(features: Mapping[int, Strata], positions: int) -> Matrix:
+    """The participant's W, in the order of `Parts`. No part is longer than 1."""
+    numbers = [strata for strata in features.values() if not strata.shape.is_text]
     parts: list[stored.Part] = [(v.path, None) for strata in numbers for v in strata.versions]
     for strata in {strata.pattern: strata for strata in numbers}.values():
         presence = strata.shape.usable[None] / math.sqrt(strata.versions[0].present)
         parts.append((strata.path, presence))
-    for strata in features:
+    for strata in features.values():
         if strata.shape.is_text:
             parts.append((strata.path, strata.shape.levels / _level_unit(positions)))
     return stored.columns(parts, positions)
@@ -239,7 +258,7 @@ def _level_unit(positions: int) -> int:
 def _values_and_presences(
     session: Session,
     table: WordShares,
-    parts: _Parts,
+    parts: Parts,
     offered: Layout,
     layout: Layout,
     choices: Private[Choices],

@@ -81,10 +81,13 @@ class MomentTests:
         self,
         ours: Private[Sequence[UnitColumn]],
         present: WordShares,
+        low_powers: WordShares,
         features: Ints,
         asked: Private[Bools],
     ) -> Margins:
         """`ours` are the participant's columns, and `present` their finite rows in the match.
+        `low_powers` are each one's sum over √(its finite rows in the file), and its sum of squares.
+        They err by no more than the sums that are made here.
 
         With z a column at a mean square of 1, and μ its mean over the match,
 
@@ -100,18 +103,18 @@ class MomentTests:
         units = -(-positions >> unit_bits)
         total = units << unit_bits
 
-        powers = factors = None
+        powers = factors = rescaling = None
         if ours is not None:
             supports = np.array([column.effective for column in ours])
             fills = np.array([column.present / total for column in ours])
-            ones = np.ones(count)
-            scales = np.column_stack([ones / math.sqrt(total), ones, np.sqrt(supports), supports])
+            rescaling = np.sqrt(fills)
             columns = stored.columns([(column.path, None) for column in ours], positions)
-            powers = _powers(columns, scales, squares_first=False)
+            powers = _powers(columns, supports, lower=3)
             # For the support, z is shrunk to a mean fourth power of 1.
             shrink = (supports / total) ** 0.25
             factors = np.column_stack([shrink, shrink**2, shrink, shrink, shrink**2, fills]).ravel()
-        sums = self._sums(powers, count, 4)
+        sums = Shared.concatenate([arithmetic.lift(low_powers), self._sums(powers, count)])
+        sums[:, 0] = arithmetic.times_private(sums[:, 0], rescaling, owner="participant")
         sums[:, 3] = sums[:, 3].plus(derived(self._noise, lambda n: _FOURTH_MOMENT_ERRORS * n))
         rows = tallies.lifted(self._session, present, positions, unit_bits)
         roots = Roots(self._session, BLINDED_COUNTS, rows, asked)
@@ -151,10 +154,9 @@ class MomentTests:
         powers = factors = None
         if ours is not None:
             residuals, supports = ours
-            scales = np.column_stack([np.ones(len(supports)), supports])
-            powers = _powers(residuals, scales, squares_first=True)
+            powers = _powers(residuals, supports, lower=2)
             factors = digits.RESIDUAL_ALLOWANCE * supports
-        sums = self._sums(powers, len(features), 2)
+        sums = self._sums(powers, len(features))
         scaled = arithmetic.times_private(sums[:, 0], factors, owner="participant")
         spread = arithmetic.times(scaled, sums[:, 0])
         margins = _repeated(spread) - _repeated(sums[:, 1].plus(self._noise)) * _SUPPORTS
@@ -182,14 +184,14 @@ class MomentTests:
         fails = self._open_failures(PRECISION, margins, tests, asked, features)
         return derived(fails, lambda f: np.where(owned(asked) & ~f, 4.0**-RUNGS, 0).max(axis=1))
 
-    def _sums(self, powers: Private[Matrix], count: int, each: int) -> Shared:
-        """The sums over the match of the participant's powers, as count × each."""
+    def _sums(self, powers: Private[Matrix], count: int) -> Shared:
+        """The sums over the match of the participant's powers, as count × 2."""
         if powers is None:
             mask = self._row_order.mask_column()
-            share = product.encrypt(self._session, mask, count * each, _SUMS, _STAGE)
+            share = product.encrypt(self._session, mask, 2 * count, _SUMS, _STAGE)
         else:
             share = product.evaluate(self._session, powers, 1, _SUMS, _STAGE)
-        return self._arithmetic.lift(share.unopened.reshape(count, each))
+        return self._arithmetic.lift(share.unopened.reshape(count, 2))
 
     def _times(self, vectors: Sequence[Shared], factor: Shared) -> list[Shared]:
         """Several vectors times one, in one exchange."""
@@ -220,7 +222,7 @@ def traffic(numbers: int, columns: int, positions: int) -> int:
     """The bytes of all the tests, about. Those on shares are as measured."""
     total = product.traffic(1, 2 * columns, positions) + 40_000 * columns
     if numbers:
-        total += product.traffic(1, 4 * numbers, positions) + 125_000 * numbers
+        total += product.traffic(1, 2 * numbers, positions) + 127_000 * numbers
     return total
 
 
@@ -237,21 +239,22 @@ def _over_rungs(part: Shared, whole: Shared) -> Shared:
     return margins * _FRACTION_MAGNIFIER
 
 
-def _powers(columns: Matrix, scales: Floats, squares_first: bool) -> Reader:
-    """For each column in turn, the first few powers of it or of its square, times its scales."""
-    read = partial(_read_powers, columns, scales, squares_first)
-    return Reader((scales.size, columns.shape[1]), read)
+def _powers(columns: Matrix, supports: Floats, lower: int) -> Reader:
+    """Each column's square or cube and then its fourth power, scaled to sums of at most 1."""
+    read = partial(_read_powers, columns, supports, lower)
+    return Reader((2 * len(supports), columns.shape[1]), read)
 
 
 def _read_powers(
-    columns: Matrix, scales: Floats, squares_first: bool, wanted: slice, rows: slice
+    columns: Matrix, supports: Floats, lower: int, wanted: slice, rows: slice
 ) -> Floats:
-    each = scales.shape[1]
-    some = slice(wanted.start // each, -(-wanted.stop // each))
-    base = np.square(columns[some, rows]) if squares_first else columns[some, rows]
-    powers = np.empty((len(base), each, base.shape[1]))
-    powers[:, 0] = base
-    for power in range(1, each):
-        np.multiply(powers[:, power - 1], base, out=powers[:, power])
-    powers *= scales[some, :, None]
-    return powers.reshape(-1, base.shape[1])[wanted.start % each :][: wanted.stop - wanted.start]
+    some = slice(wanted.start // 2, -(-wanted.stop // 2))
+    values = columns[some, rows]
+    powers = np.empty((len(values), 2, values.shape[1]))
+    # A column at a time, so that the work stays in the processor's cache.
+    for column, support, (low, fourth) in zip(values, supports[some], powers, strict=True):
+        np.multiply(np.square(column, out=low), math.sqrt(support), out=fourth)
+        if lower == 3:
+            np.multiply(fourth, column, out=low)
+        np.square(fourth, out=fourth)
+    return powers.reshape(-1, values.shape[1])[wanted.start % 2 :][: wanted.stop - wanted.start]

@@ -84,6 +84,7 @@ def vet(
     session: Session,
     counts: StratumCounts,
     offered: Sequence[int],
+    parts: hidden_matrix.Parts | None,
     least: Private[Mapping[int, int]],
     columns: Private[Columns],
 ) -> Private[Vetted]:
@@ -93,7 +94,7 @@ def vet(
     """
     shapes = counts.shapes
     positions = counts.row_order.positions
-    if not offered:
+    if parts is None:  # nothing is offered
         nothing = Choices(frozenset(), {}, {})
         return derived(
             counts.rows, lambda rows: Vetted({}, nothing, {}, {}, {}, 0, rows, positions)
@@ -119,6 +120,7 @@ def vet(
     of_numbers = tests.of_numbers(
         derived(counts.ours, lambda ours: [v for f in numbers for v in ours[f].versions]),
         counts.present(of_version),
+        parts.low_powers(of_version),
         of_version,
         derived(choices, lambda choices: _versions_asked(choices, versions)),
     )
