@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 from dealing import compute, deal, value
 
-from fedscreen.mpc import (
-    triple,
-)
+from fedscreen.mpc import triple
 
 
 def test_growing_matrix_across_pieces_of_its_triple(monkeypatch):
@@ -13,7 +11,7 @@ def test_growing_matrix_across_pieces_of_its_triple(monkeypatch):
     v, c = (rng.integers(-(2**40), 2**40, shape).astype(object) for shape in ((4, 8), (8,)))
 
     def operation(arithmetic, columns, weights):
-        matrix, products = triple.GrowingMatrix(arithmetic, 4, 8), []
+        matrix, products = triple.GrowingMatrix(arithmetic, 4, 4), []
         for s in range(8):
             matrix.append(columns[:, s])
             products.append(matrix.times(weights[: s + 1]))

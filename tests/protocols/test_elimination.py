@@ -10,7 +10,8 @@ from structures import structure
 from fedscreen.mpc import triple
 from fedscreen.protocols.matrix.layout import Layout
 from fedscreen.protocols.vif import elimination
-from fedscreen.protocols.vif.elimination import PrivateRules, PublicRules, Schedule
+from fedscreen.protocols.vif.elimination import PublicRules, Schedule
+from fedscreen.protocols.vif.leader import PrivateRules
 from fedscreen.stats.stepwise import VifRules
 from fedscreen.stats.vif import DEPENDENT
 
@@ -133,7 +134,13 @@ def test_the_messages_are_alike_whatever_passes_goes_or_is_undone():
 
 @pytest.mark.parametrize(
     ("widths", "may_undo", "each", "most"),
-    [([1] * 5, False, 1, 5), ([1] * 5, True, 1, 10), ([9, 1], False, 3, 4), ([9, 1], True, 3, 10)],
+    [
+        ([1] * 5, False, 1, 5),
+        ([1] * 5, True, 1, 10),
+        ([9, 1], False, 3, 4),
+        ([9, 1], True, 3, 10),
+        ([9, 8, 1], False, 8, 4),
+    ],
 )
 def test_the_schedule_has_rounds_enough_to_drop_everything(widths, may_undo, each, most):
     schedule = Schedule.of(widths, may_undo)

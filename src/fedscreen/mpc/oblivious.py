@@ -45,19 +45,19 @@ class Multiplier:
         self._channel = session.channel
         self.transfers = transfers
 
-    def commit(self, a: Private[Ints], count: int, depth: int = 8) -> Committed:
-        """The transfers for `count` of the holder's values, given as residues of `depth` bits."""
+    def commit(self, a: Private[Ints], count: int) -> Committed:
+        """The transfers for `count` of the holder's values, given as residues."""
         bits = None
         if a is not None:
-            bits = ((a.reshape(len(MODULI), 1, count) >> _SHIFTS[:, :depth]) & 1).astype(np.uint8)
-        keys = self.transfers.transfer(bits, len(MODULI) * depth * count)
-        return Committed(keys, bits, depth, count)
+            bits = ((a.reshape(len(MODULI), 1, count) >> _SHIFTS) & 1).astype(np.uint8)
+        keys = self.transfers.transfer(bits, TRANSFERS * count)
+        return Committed(keys, bits, depth=8, count=count)
 
-    def commit_flags(self, flags: Private[Ints], count: int) -> Committed:
-        """For zeros and ones, whose residues are alike, so that one transfer serves them all."""
+    def commit_flags(self, flags: Private[Ints], count: int, period: int = 1) -> Committed:
+        """For zeros and ones that repeat along the moduli, so that equal ones share a transfer."""
         bits = None if flags is None else flags.reshape(len(MODULI), 1, count).astype(np.uint8)
-        keys = self.transfers.transfer(None if flags is None else flags[0], count)
-        return Committed(np.tile(keys, (len(MODULI), 1)), bits, depth=1, count=count)
+        keys = self.transfers.transfer(None if bits is None else bits[:period], period * count)
+        return Committed(np.tile(keys, (len(MODULI) // period, 1)), bits, depth=1, count=count)
 
     def times(self, committed: Committed, b: Private[Ints], length: int) -> Ints:
         """Unreduced shares of a[:, None]·b, where b has a row of `length` for each value of a."""

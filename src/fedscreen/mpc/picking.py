@@ -42,3 +42,17 @@ class Choice:
         pad = pads.chosen(self._keys[self._row][None], self._row).view(np.uint8)
         theirs = padded ^ pad.reshape(padded.shape)
         return table[self._row] + Shared(residues.reduce(theirs.T), table.bits)
+
+
+def pick_run(arithmetic: Arithmetic, table: Shared, first: Private[int], length: int) -> Shared:
+    """So many consecutive rows, for the price of one. Row k lands at k modulo `length`.
+
+    No two are congruent, so each is picked from its own part of the table. The run must fit in it.
+    """
+    parts = [table[at::length] for at in range(length)]
+    choices = [
+        Choice(arithmetic, first and (first - at + length - 1) // length, part.shape[0])
+        for at, part in enumerate(parts)
+    ]
+    rows = [choice.pick(part) for choice, part in zip(choices, parts, strict=True)]
+    return Shared.concatenate(rows).reshape(length, -1)

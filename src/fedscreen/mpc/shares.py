@@ -99,15 +99,6 @@ class Shared:
         """Times small public integers."""
         return Shared(residues.reduce(self._residues * public), self.bits)
 
-    def __matmul__(self, public: Ints) -> "Shared":
-        """A shared matrix times a public vector, or a shared vector times a public matrix."""
-        pattern = "mis,ms->mi" if len(self.shape) == 2 else "ms,msi->mi"
-        return Shared(residues.reduce(np.einsum(pattern, self._residues, public)), 2 * self.bits)
-
-    def copy(self) -> "Shared":
-        """The same shares, in memory of their own."""
-        return Shared(self._residues.copy(), self.bits)
-
     def diagonal(self) -> "Shared":
         """A copy of the diagonal of the last two axes."""
         return Shared(self._residues.diagonal(axis1=-2, axis2=-1).copy(), self.bits)
@@ -265,19 +256,19 @@ class Arithmetic:
         """The exact matrix product x·yᵀ."""
         if x.shape[0] > y.shape[0]:  # the narrower side encrypts
             return self.inner_products(y, x).transpose()
-        total = _local_product(x._residues, y._residues)
-        for owner in ("initiator", "participant"):  # the owner's share of x by the other's of y
-            if owner == self.session.role:
-                cross = exact_product.encrypt(self.session, x._residues, y.shape[0])
-            else:
-                cross = exact_product.evaluate(self.session, y._residues, x.shape[0])
-            total += self._with_carries(*cross)
+        products = [  # the owner's share of x by the other's of y
+            exact_product.encrypt(self.session, x._residues, y.shape[0])
+            if owner == self.session.role
+            else exact_product.evaluate(self.session, y._residues, x.shape[0])
+            for owner in self._multipliers
+        ]
+        total = _local_product(x._residues, y._residues) + self._with_carries(np.add(*products))
         return Shared(residues.reduce(total), x.bits + y.bits)
 
     def gram(self, x: Shared) -> Shared:
         """x·xᵀ, for half the cost of `inner_products`."""
         multiply = exact_product.encrypt if self.session.initiating else exact_product.evaluate
-        cross = self._with_carries(*multiply(self.session, x._residues, x.shape[0]))
+        cross = self._with_carries(multiply(self.session, x._residues, x.shape[0]))
         own = _local_product(x._residues, x._residues)
         return Shared(residues.reduce(own + cross + cross.swapaxes(1, 2)), 2 * x.bits)
 
@@ -307,14 +298,15 @@ class Arithmetic:
             raise ValueError(f"the {owner} must give these values, and nobody else")
         return None if values is None else residues.encode(np.reshape(values, count), bits)
 
-    def _with_carries(self, whole: Ints, halves: Ints) -> Ints:
+    def _with_carries(self, words: Words) -> Ints:
         """Complete the shares of `exact_product`, whose two fractions may add up to a unit."""
-        commit = partial(self._multipliers["initiator"].commit, depth=1)
+        whole, halves = exact_product.in_units(words, 1 / 4 if self.session.initiating else 0)
+        commit = partial(self._multipliers["initiator"].commit_flags, period=exact_product.PAIRS)
         return whole + self._either(halves.reshape(len(MODULI), -1), commit).reshape(whole.shape)
 
     def _either(self, bits: Ints, commit: _Commit) -> Ints:
         """Shares of a OR b = a + b - a·b, for each party's bits, with a row for each modulus."""
-        # These take one transfer for each residue, not eight, so a batch holds eight times more.
+        # These take one pad for each residue, not eight, so a batch holds eight times more.
         (both,) = self._private_products([bits[..., None]], commit, 8 * _BATCH_BYTES)
         return bits - both[..., 0]
 

@@ -11,68 +11,82 @@ Neither party learns anything.
 
 import numpy as np
 
+from fedscreen.arrays import Array, Ints
+from fedscreen.crypto import residues
 from fedscreen.crypto.residues import MODULI
+from fedscreen.crypto.ring import tiles
 from fedscreen.mpc import exact_product
 from fedscreen.mpc.shares import FRACTION_BITS, Arithmetic, Shared
 
-PIECE = 128  # steps, at most
+PIECE = 128  # steps, at most, in each piece after the first
+_EXACT_TERMS = 256  # products of two residues, whose sum single precision still holds
 
 
 class GrowingMatrix:
-    """Both parties alternate `append` and `times`. A close guess at the columns saves traffic."""
+    """Both parties make the same calls. The first piece is for the likely number of columns."""
 
     def __init__(self, arithmetic: Arithmetic, rows: int, likely_columns: int) -> None:
         self._arithmetic = arithmetic
-        self._piece = min(PIECE, likely_columns)
-        self._v = self._u = Shared.zeros(rows, 0)
-        self._e = np.zeros((len(MODULI), 0, rows), np.int64)
-        self._width = 0
+        self._likely_columns = likely_columns
+        self._u = self._e = np.zeros((len(MODULI), 0, rows), np.float32)  # a column to a row
+        self._new_column: Shared | None = None
         self._used = 0  # the columns that have been opened under their masks
-
-    @property
-    def columns(self) -> Shared:
-        return self._v[:, : self._width]
 
     def append(self, column: Shared) -> None:
         """Add a column, which is opened under its mask at the next `times`."""
-        if self._width == self._v.shape[1]:
-            rows = self._v.shape[0]
-            self._v = Shared.concatenate([self._v, Shared.zeros(rows, self._piece)])
-            self._u = Shared.concatenate([self._u, Shared.random(rows, self._piece)])
-            self._e = np.pad(self._e, ((0, 0), (0, self._piece), (0, 0)))
-        self._v[:, self._width] = column
-        self._width += 1
+        if self._new_column is not None:
+            raise ValueError("a column would be left unopened")
+        self._new_column = column
 
     def times(self, c: Shared) -> Shared:
         """V·c at twice the fractional bits, once after each new column."""
-        s = self._width
-        rows = self._v.shape[0]
-        if s == 0:
-            return Shared.zeros(rows, bits=2 * FRACTION_BITS)
-        if s != self._used + 1:
-            raise ValueError("a mask would be used twice, or a column left unopened")
-        at = self._used % self._piece
-        if at == 0:
+        if self._new_column is None:
+            raise ValueError("a mask would be used twice")
+        if self._used == self._u.shape[1]:
             self._make_piece()
-        self._used = s
-        opened = self._arithmetic.open_masked(
-            Shared.concatenate([self._v[:, s - 1], c]),
-            Shared.concatenate([self._u[:, s - 1], self._r[at, :s]]),
-        )
+        rows = self._u.shape[2]
+        at = self._used - self._u.shape[1]  # in the last piece, from its end
+        s = self._used = self._used + 1
+        r = self._r[:, at, :s]
+        masks = Shared(np.hstack([self._u[:, s - 1].astype(np.int64), r]))
+        opened = self._arithmetic.open_masked(Shared.concatenate([self._new_column, c]), masks)
+        self._new_column = None
         self._e[:, s - 1] = opened[:, :rows]
         f = opened[:, rows:]
-        return c @ self._e[:, :s] + self._u[:, :s] @ f + self._ur[:, at]
+        c_share = residues.reduce(r + f) if self._arithmetic.session.initiating else r
+        total = _combined(self._e, c_share) + _combined(self._u, f)
+        return Shared(residues.reduce(total), 2 * FRACTION_BITS) + self._ur[:, at]
 
     def _make_piece(self) -> None:
-        stop = self._used + self._piece
-        shape = (self._piece, stop)
-        self._r = Shared.random(*shape) * np.tri(*shape, self._used, np.int64)
-        self._ur = self._arithmetic.inner_products(self._u[:, :stop], self._r)
+        steps = _piece(self._used, self._likely_columns)
+        shape = (steps, self._used + steps)
+        new = residues.uniform(steps, self._u.shape[2])
+        self._u = np.concatenate([self._u, new], axis=1, dtype=np.float32)
+        self._e = np.pad(self._e, ((0, 0), (0, steps), (0, 0)))
+        self._r = residues.uniform(*shape) * np.tri(*shape, self._used, np.int64)
+        u = Shared(self._u.astype(np.int64)).transpose()
+        self._ur = self._arithmetic.inner_products(u, Shared(self._r))
+
+
+def _piece(start: int, likely_columns: int) -> int:
+    """Every piece pays for all the rows again, so the first is as long as it can be."""
+    return min(PIECE, likely_columns) if start else likely_columns
+
+
+def _combined(columns: Array, weights: Ints) -> Ints:
+    """For each modulus, the sum of the first columns times these weights, unreduced."""
+    factors = weights[:, None].astype(np.float32)
+    total = np.zeros((len(MODULI), columns.shape[2]), np.int64)
+    for some in tiles(weights.shape[1], _EXACT_TERMS):
+        total += (factors[..., some] @ columns[:, some])[:, 0].astype(np.int64)
+    return total
 
 
 def traffic(rows: int, likely_columns: int, steps: int) -> int:
     """The bytes of the triple's pieces, for so many steps."""
-    piece = min(PIECE, likely_columns)
-    narrow, wide = sorted((rows, piece))
-    starts = range(0, steps - 1, piece)
-    return sum(2 * exact_product.traffic(narrow, wide, start + piece) for start in starts)
+    total = made = 0
+    while made < steps - 1:
+        piece = _piece(made, likely_columns)
+        made += piece
+        total += exact_product.traffic(min(rows, piece), max(rows, piece), made, products=2)
+    return total

@@ -3,7 +3,7 @@
 A pivot p is the diagonal entry by which a step of a sweep divides. The participant draws a fresh ρ,
 and ρ²·p opens to the initiator. Then
 
-    column / √|p| = (ρ·column) · 1/√|ρ²·p|              log p = log(ρ²·p) - log ρ²
+    column / √p = (ρ·column) · 1/√(ρ²·p)              log p = log(ρ²·p) - log ρ²
 
 so each party holds one factor of the root, and one term of the logarithm. The initiator learns p
 only to within the blind, and the participant learns nothing, not even which pivots opened.
@@ -37,7 +37,7 @@ _SCALE_BITS = FRACTION_BITS + 12  # 1/√(ρ²·p) can be 2^-8 or less, and must
 class Blinded:
     """Some rows, each ending in its pivot. Both parties `load`, open, and then use the roots."""
 
-    _opened: Private[Floats]  # |ρ²·p|, or NaN where it did not open
+    _opened: Private[Floats]  # ρ²·p, or NaN where it did not open
 
     def __init__(self, session: Session, count: int) -> None:
         """Commits to the blinds, which can travel before the rows are ready."""
@@ -53,37 +53,41 @@ class Blinded:
         self._rows = blinded[:, :-1]
         self._pivots = self._times(blinded[:, -1], [self._by_blinds])
 
-    def open(self, wanted: Wires, are_wanted: Private[Bools], sign: int = 1) -> Private[Floats]:
-        """In a circuit: |ρ²·p| where the wire is set, else NaN. Each p must have this sign."""
+    def open(self, wanted: Wires, are_wanted: Private[Bools]) -> Private[Floats]:
+        """In a circuit: ρ²·p where the wire is set, else NaN. Each p must be positive."""
         comparer = comparer_of(self._session)
-        opened = comparer.open_where(wanted, are_wanted, self._pivots, _OPENED_BITS)
-        self._opened = derived(opened, lambda opened: sign * opened)
+        self._opened = comparer.open_where(wanted, are_wanted, self._pivots, _OPENED_BITS)
         if self._opened is not None and np.any(self._opened <= 0):
             raise impossible()
         return self._opened
 
-    def open_chosen(
-        self, step: Step, are_wanted: Private[Bools], sign: int = 1, least: float = 0
-    ) -> None:
+    def open_chosen(self, step: Step, are_wanted: Private[Bools], least: float = 0) -> None:
         """Open those that the initiator chooses. One under `least` shows a damaged share."""
         comparer = comparer_of(self._session)
         with comparer.circuit(step):
-            opened = self.open(comparer.input(are_wanted, self._count), are_wanted, sign)
+            opened = self.open(comparer.input(are_wanted, self._count), are_wanted)
         if opened is not None and np.any(opened < least):
             raise impossible()
 
     def logarithms(self) -> Shared:
-        """log |p| where the pivot opened. Elsewhere it is -log ρ², within ±12."""
+        """log p where the pivot opened. Elsewhere it is -log ρ², within ±12."""
         if self._blinds is not None:
             return Shared.of(-2 * np.log(self._blinds))
         return Shared.of(np.nan_to_num(np.log(owned(self._opened))))
 
     def over_roots(self, are_large: bool) -> Shared:
-        """Each row, without its pivot, over √|p| where that opened, and zero elsewhere."""
+        """Each row, without its pivot, over √p where that opened, and zero elsewhere."""
         return self._times(self._rows, self._inverse_roots(are_large))
 
+    def over_roots_and_roots(self) -> tuple[Shared, Shared]:
+        """For small pivots: `over_roots`, and the very roots by which it divided, or zeros."""
+        roots = derived(self._opened, lambda opened: np.nan_to_num(opened**0.5))
+        by_roots = self._arithmetic.commit("initiator", roots, self._count)
+        over_blinds = Shared.zeros(self._count).plus(derived(self._blinds, np.reciprocal))
+        return self.over_roots(are_large=False), self._times(over_blinds, [by_roots])
+
     def _inverse_roots(self, are_large: bool) -> list[Factor]:
-        """Factors of 1/√|ρ²·p|. For a huge pivot, a second gives the digits that one lacks."""
+        """Factors of 1/√(ρ²·p). For a huge pivot, a second gives the digits that one lacks."""
         first = rest = None
         if self._opened is not None:
             exact = np.nan_to_num(self._opened**-0.5)

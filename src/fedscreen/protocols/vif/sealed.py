@@ -40,8 +40,9 @@ from fedscreen.protocols.matrix.slots import Kind, Slots
 from fedscreen.protocols.vif import elimination, entry, in_the_open, lone_rows
 from fedscreen.protocols.vif.allotment import Allotment
 from fedscreen.protocols.vif.builder import Builder, Filling, TheirColumns, rounded_local_vifs
-from fedscreen.protocols.vif.elimination import PrivateRules, PublicRules
+from fedscreen.protocols.vif.elimination import PublicRules
 from fedscreen.protocols.vif.entry import Admission, Demand, Entered, OwnFeatures, shifted
+from fedscreen.protocols.vif.leader import PrivateRules
 from fedscreen.protocols.vif.lone_rows import LoneRows
 from fedscreen.stats.bins import MAX_LEVELS
 from fedscreen.stats.stepwise import Collinearity

@@ -1,14 +1,18 @@
 """The sweep of `stats.vif`, on a correlation matrix P that stays in shares.
 
-Sweeping in every column leaves minus the inverse of P, whose diagonal holds the VIFs. Sweeping a
-column out again gives the same for the others. Updating every entry at every step would be dear on
-shares, so the sweep is delayed. A step on column k, with pivot p, only records
+Updating every entry at every step would be dear on shares, so the sweep is delayed. Adding column
+k, with pivot p and weights β on the columns before it, only records
 
-    v = (column - e_k) / √p     to add k           v = column / √-p     to remove it
+    v = (β, p - 1, the rest of the column) / √p
 
-and the matrix is P - Σ v·vᵀ over additions + Σ v·vᵀ over removals, less 2 on the diagonal of each
-added column. That leaves -1/p on the diagonal without anyone knowing p. A column is rebuilt when a
-step needs it, and only each feature's own block of the inverse is kept up to date.
+and a later column is rebuilt when its turn comes, as that of P - Σ v·vᵀ. The v's make up L + W,
+where L is lower triangular with √p on its diagonal and W is upper triangular with -1/√p. Then
+P = L·Lᵀ, L·Wᵀ = -1, and the inverse of P, whose diagonal holds the VIFs, is G = W·Wᵀ. So
+
+    column k of G = (L + W)·(row k of W) + e_k
+
+Removing k records v = that column / √G_kk, and G falls by v·vᵀ. Only each feature's own block of G
+is kept up to date.
 
 A step with v = 0 changes nothing, and the initiator holds one factor of v (`pivots`). So it can
 skip a column, or remove none, and the participant sees every step alike and learns nothing.
@@ -26,10 +30,10 @@ import numpy as np
 
 from fedscreen.arrays import Bools, Floats, Ints
 from fedscreen.link.steps import Step
-from fedscreen.mpc import triple
+from fedscreen.mpc import exact_product, triple
 from fedscreen.mpc.comparison import Window, comparer_of
 from fedscreen.mpc.oblivious import TRANSFERS
-from fedscreen.mpc.picking import Choice
+from fedscreen.mpc.picking import Choice, pick_run
 from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import FRACTION_BITS, Arithmetic, Shared, impossible
@@ -52,7 +56,6 @@ _JUST_OVER = 1.01  # times a clamp: well clear of a tie with it
 # A pivot of P is at most 1 and one of its inverse at least 1. A tenth is allowed for noise.
 _LARGEST_BLINDED = 1.1 * 4**BLIND_BITS
 _LEAST_BLINDED = 0.9
-_ENTRIES_AT_ONCE = 1 << 18  # of the blocks' updates, to bound memory
 
 
 @final
@@ -108,21 +111,22 @@ class SharedSweep:
         self._clamps = clamps
         self._state = state
         self._size = size = matrix.shape[0]
-        self._matrix = matrix.copy()
+        self._widest = max(widths)
         self._history = triple.GrowingMatrix(arithmetic, size, size + likely_removals)  # each v
-        self._signs: list[int] = []  # for each v, 1 if it adds and -1 if it removes
+        self._w = Shared.zeros(size, size)  # with L below the diagonal, until all are added
+        self._removals = Shared.zeros(size, 0)  # their v's
         blocks = ranges(widths)
         self._starts = [block.start for block in blocks]
         self._feature_of = np.repeat(np.arange(len(widths)), widths)
         self._squared_weights = Shared.zeros(len(widths), size, bits=2 * FRACTION_BITS)
-        self._pivots = Shared.zeros(size)
         self._marked_blocks: list[Shared] = []  # to which `settle` can go back
 
         over_tau = state and round(1 / state.dependent)
         self._over_tau = arithmetic.commit("initiator", over_tau, count=1, bits=0)
         for k in range(size):
-            self._add(k)
+            self._add(k, matrix[k])
             session.observer.progress("Sweeping in shares", k + 1, size)
+        self._w *= np.tri(size, dtype=np.int64).T
         self._was_added = arithmetic.commit_flags(state and state.live, size)
 
         # Features of one width form a group, the widest first: an array of features × columns.
@@ -130,23 +134,18 @@ class SharedSweep:
             np.array([block for block in blocks if len(block) == width])
             for width in sorted(set(widths), reverse=True)
         ]
-        self._inverse_blocks = [self._starting_blocks(group) for group in self._groups]
-        self._steps_applied = 0  # to those blocks
+        self._inverse_blocks = [self._first_blocks(group) for group in self._groups]
 
-    def _add(self, k: int) -> None:
+    def _add(self, k: int, original: Shared) -> None:
         arithmetic = self._arithmetic
         state = self._state
         blinded = Blinded(self._session, 1)
         one = arithmetic.constant([1])
 
         # 1. Rebuild the column. Its entries before k are its weights β on the earlier columns.
-        column = self._rebuilt(self._matrix[k], self._history.columns[k])
+        column = original - self._history_times(self._w[k, :k]) if k else original
         pivot = column[k : k + 1]
-        self._pivots[k] = pivot[0]
-        self._matrix[k, k] -= one[0] * 2
-        unscaled = Shared.concatenate([column, pivot])
-        unscaled[k] -= one[0]
-        blinded.load(unscaled.reshape(1, -1))
+        blinded.load(Shared.concatenate([column[:k], one * -1, column[k + 1 :], pivot])[None])
 
         # 2. The column is independent if p > τ·(1 + ‖β‖²), where τ is `dependent`: rounding moves p
         # in proportion to that sum. The initiator makes the test fail for an unwanted one.
@@ -166,26 +165,62 @@ class SharedSweep:
             state.live[k], is_far_below, is_not_far_above = owned(answers)
             if is_far_below or not is_not_far_above or owned(opened)[0] > _LARGEST_BLINDED:
                 raise impossible()
-        self._record(blinded.over_roots(are_large=False)[0], sign=1)
+        divided, root = blinded.over_roots_and_roots()
+        v = divided[0]
+        self._w[:, k] = v
+        v[k] += root[0]
+        self._history.append(v)
 
-    def remove(self, k: Private[int | None]) -> None:
-        """Sweep column k out. With None the initiator only seems to."""
+    def _first_blocks(self, group: Ints) -> Shared:
+        """Features × width × width: their blocks of W·Wᵀ."""
+        count, width = group.shape
+        rows = [self._w[block, block[0] :] for block in group]  # before that, they are zero
+        if _is_encrypted(width, self._size):
+            grams = [self._arithmetic.gram(some).reshape(-1) for some in rows]
+            return Shared.concatenate(grams).reshape(count, width, width)
+        (squares,) = self._arithmetic.outer_squares([Shared.concatenate(rows).transpose()])
+        return squares.sum_runs([span.start for span in ranges(some.shape[1] for some in rows)])
+
+    def remove(self, columns: Private[Sequence[int]], count: int) -> None:
+        """Sweep out some columns of one feature. It always seems to be `count` of them."""
+        first = derived(columns, lambda ks: min([*ks, self._size - self._widest]))
+        rows = pick_run(self._arithmetic, self._w, first, self._widest)
+        for i in range(count):
+            self._remove(columns[i] if columns and i < len(columns) else None, rows)
+        v = self._removals[:, -count:].transpose()
+        parts = [v[:, group].reshape(-1, group.shape[1]) for group in self._groups]
+        for i, squares in enumerate(self._arithmetic.outer_squares(parts)):
+            blocks = self._inverse_blocks[i]
+            self._inverse_blocks[i] = blocks - squares.reshape(count, *blocks.shape).sum(0)
+
+    def _remove(self, k: Private[int | None], rows: Shared) -> None:
+        """`rows` is a run of W's rows that holds row k."""
+        arithmetic = self._arithmetic
         state = self._state
         blinded = Blinded(self._session, 1)
-        choice = Choice(self._arithmetic, state and (k or 0), self._size)
-        row = choice.pick(Shared.concatenate([self._matrix, self._history.columns]))
-        column = self._rebuilt(row[: self._size], row[self._size :])
-        pivot = choice.pick(column.reshape(-1, 1))
-        blinded.load(Shared.concatenate([column, pivot]).reshape(1, -1))
+        in_run = Choice(arithmetic, state and (k or 0) % self._widest, self._widest)
+        choice = Choice(arithmetic, state and (k or 0), self._size)
+        is_k = state and np.arange(self._size) == k
+        of_additions = in_run.pick(rows)
+        of_removals = choice.pick(self._removals)
+        if self._marked_blocks and of_removals.shape[0]:  # some may have been undone
+            of_removals = arithmetic.keep_rows(
+                of_removals, state and np.array(state.removal_counts)
+            )
+        column = self._history_times(Shared.concatenate([of_additions, of_removals * -1]))
+        column = column.plus(is_k)
+        blinded.load(Shared.concatenate([column, choice.pick(column[:, None])])[None])
         is_real = state and np.array([k is not None])
-        blinded.open_chosen(BLINDED_PIVOTS, is_real, sign=-1, least=_LEAST_BLINDED)
-        self._record(blinded.over_roots(are_large=True)[0], sign=-1)
+        blinded.open_chosen(BLINDED_PIVOTS, is_real, least=_LEAST_BLINDED)
+        v = blinded.over_roots(are_large=True)
+        self._history.append(v[0])
+        self._removals = Shared.concatenate([self._removals, v.transpose()])
         if state:
-            state.live &= np.arange(self._size) != k
+            state.live &= ~owned(is_k)
             state.removal_counts.append(True)
 
     def mark(self) -> None:
-        """From here on removals can be undone. Like `settle`, it follows `log_determinants`."""
+        """From here on removals can be undone."""
         self._marked_blocks = list(self._inverse_blocks)
         if self._state:
             self._state.mark()
@@ -211,7 +246,7 @@ class SharedSweep:
         return self._arithmetic.truncate(weights)
 
     def traces(self) -> Shared:
-        """The trace of each feature's block of the inverse, as of the last `log_determinants`.
+        """The trace of each feature's block of the inverse.
 
         A removal lowers it in proportion to the removed column's squared weights on that feature.
         """
@@ -226,7 +261,6 @@ class SharedSweep:
         If it is not wanted, no pivot opens and the result is meaningless.
         """
         arithmetic = self._arithmetic
-        self._update_inverse_blocks()
         groups = [arithmetic.truncate(blocks) for blocks in self._inverse_blocks]
         logs = Shared.zeros(self._size)
         asked = self._state and self._state.live & bool(is_wanted)
@@ -274,58 +308,34 @@ class SharedSweep:
                 state.is_over[features] = ~is_real
         return self._arithmetic.keep_rows(vifs, is_real).plus(stand_ins)
 
-    def _rebuilt(self, original: Shared, entries: Shared) -> Shared:
-        """A column as it now stands, from its start and its entry in each v."""
-        if self._marked_blocks and len(self._signs) > self._size:  # a removal may be undone
-            counts = self._state and np.array(self._state.removal_counts)
-            of_removals = self._arithmetic.keep_rows(entries[self._size :], counts)
-            entries = Shared.concatenate([entries[: self._size], of_removals])
-        update = self._history.times(entries * np.array(self._signs, np.int64))
-        return original - self._arithmetic.truncate(update)
-
-    def _record(self, v: Shared, sign: int) -> None:
-        self._history.append(v)
-        self._signs.append(sign)
-
-    def _starting_blocks(self, group: Ints) -> Shared:
-        """Minus the blocks before any step. A single column starts at its own step, from p - 2."""
-        if group.shape[1] == 1:
-            start = self._pivots[group[..., None]] - self._arithmetic.constant([[[2]]])
-        else:
-            start = self._matrix[group[:, :, None], group[:, None, :]]
-        return (start * -1).finer(2 * FRACTION_BITS)
-
-    def _update_inverse_blocks(self) -> None:
-        """Add ±v·vᵀ to the blocks, for all the steps since the last time."""
-        entries = sum(group.size * group.shape[1] for group in self._groups)
-        stride = max(_ENTRIES_AT_ONCE // entries, 1)
-        first_steps = [np.where(group.shape[1] == 1, group[:, 0], 0) for group in self._groups]
-        for start in range(self._steps_applied, len(self._signs), stride):
-            v = self._history.columns[:, start : start + stride].transpose()
-            signs = np.array(self._signs[start : start + stride]).reshape(-1, 1, 1, 1)
-            steps = np.arange(start, start + len(signs))[:, None]
-            due = [steps >= first for first in first_steps]  # for each group, steps × features
-            parts = [v[:, group][is_due] for group, is_due in zip(self._groups, due, strict=True)]
-            for i, squares in enumerate(self._arithmetic.outer_squares(parts)):
-                updates = Shared.zeros(*due[i].shape, *squares.shape[1:], bits=squares.bits)
-                updates[due[i]] = squares
-                self._inverse_blocks[i] += (updates * signs).sum(0)
-        self._steps_applied = len(self._signs)
+    def _history_times(self, weights: Shared) -> Shared:
+        return self._arithmetic.truncate(self._history.times(weights))
 
 
-def traffic(widths: Sequence[int], likely_removals: int, removals: int, openings: int) -> int:
-    """About the bytes in both directions, where `log_determinants` runs `openings` times."""
+def _is_encrypted(width: int, size: int) -> bool:
+    """Whether a block is cheaper by an encrypted product, which costs the same for any length."""
+    return width > 1 and exact_product.traffic(width, width, size) < _square(width) * size // 2
 
-    def square(width: int) -> int:
-        return TRANSFERS * width * (16 + width)
 
+def _square(width: int) -> int:
+    """The bytes of one v·vᵀ by transfers."""
+    return TRANSFERS * width * (16 + width)
+
+
+def traffic(widths: Sequence[int], likely_removals: int, rounds: int, removals_each: int) -> int:
+    """About the bytes in both directions, with `log_determinants` first and after each round."""
     size = sum(widths)
-    singles = list(widths).count(1)
+    removals = rounds * removals_each
     factor = 16 * TRANSFERS  # a transfer takes 16 bytes, and then one for each number it scales
-    step = (2 * TRANSFERS + 64) * size + 2 * factor + sum(square(w) for w in widths if w > 1)
-    adding = step + (size + singles) * square(1) // 2 + 3 * 80 * _MARGINS.width
-    removing = step + singles * square(1) + size * (32 * size + 8 * removals + 32) + factor
-    opening = sum(square(w) + 3 * TRANSFERS * w + 2 * factor for b in widths for w in range(1, b))
-    opening += size * (factor + 2 * TRANSFERS + 48) + len(widths) * 100 * _VIFS.width
+    step = (2 * TRANSFERS + 64) * size + 3 * factor
+    adding = step + size * _square(1) // 2 + 3 * 80 * _MARGINS.width
+    first_blocks = sum(
+        exact_product.traffic(w, w, size) if _is_encrypted(w, size) else _square(w) * size // 2
+        for w in widths
+    )
+    removing = step + sum(map(_square, widths)) + size * (16 * max(widths) + 8 * removals + 32)
+    opening = sum(_square(w) + 3 * TRANSFERS * w + 3 * factor for b in widths for w in range(1, b))
+    opening += size * (2 * TRANSFERS + 48) + len(widths) * (factor + 100 * _VIFS.width)
     triples = triple.traffic(size, size + likely_removals, size + removals)
-    return triples + size * adding + removals * removing + openings * opening
+    first = triples + size * adding + first_blocks + opening
+    return first + removals * removing + rounds * (16 * size**2 + opening)
