@@ -49,6 +49,7 @@ def eliminated(
         ceiling=ROWS / 30,
         lone_rows=None,
         dependent=DEPENDENT,
+        own_corner=blocks[0].T @ blocks[0],
         columns=np.ones(sum(widths), bool),
         edges=edges or {},
     )

@@ -243,7 +243,7 @@ def test_an_exact_pivot_is_a_subset_sum_so_sealed_blinds_it(is_blinded, opened, 
     if not is_blinded:
         monkeypatch.setattr(pivots, "fresh_blinds", np.ones)
     job = screen({"own": own}, {"flag": flag}, match="shared")
-    exact, seen = 1 - (unit(own) @ unit(flag)) ** 2, opened[1]
+    exact, seen = 1 - (unit(own) @ unit(flag)) ** 2, opened[0]
     assert (abs(seen - exact) > 1e-6) == is_blinded
     assert exact - 1e-8 <= seen <= exact * 2**16
     if is_blinded:

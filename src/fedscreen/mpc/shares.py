@@ -244,7 +244,7 @@ class Arithmetic:
     def outer_squares(self, groups: Sequence[Shared]) -> list[Shared]:
         """For each array of n vectors v of one length, the n exact matrices v·vᵀ."""
         own = [group._residues for group in groups]
-        crosses = self._private_products(own, self._multipliers["initiator"].commit, _BATCH_BYTES)
+        crosses = self._by_transfers(own, self._multipliers["initiator"].commit, _BATCH_BYTES)
         squares = []
         for group, v, cross in zip(groups, own, crosses, strict=True):
             cross = cross.reshape(*v.shape, v.shape[-1])
@@ -267,10 +267,18 @@ class Arithmetic:
 
     def gram(self, x: Shared) -> Shared:
         """x·xᵀ, for half the cost of `inner_products`."""
-        multiply = exact_product.encrypt if self.session.initiating else exact_product.evaluate
-        cross = self._with_carries(multiply(self.session, x._residues, x.shape[0]))
+        cross = self._cross(x._residues, x.shape[0])
         own = _local_product(x._residues, x._residues)
         return Shared(residues.reduce(own + cross + cross.swapaxes(1, 2)), 2 * x.bits)
+
+    def private_products(self, x: Private[Floats], count: int, y: Shared) -> Shared:
+        """x·yᵀ, where the `count` rows of x are the initiator's, for as much as `gram`."""
+        if x is None:
+            total = self._cross(y._residues, count)
+        else:
+            ours = residues.encode(x, FRACTION_BITS)
+            total = self._cross(ours, y.shape[0]) + _local_product(ours, y._residues)
+        return Shared(residues.reduce(total), FRACTION_BITS + y.bits)
 
     def lift(self, x: WordShares) -> Shared:
         """From shares modulo 2^64 whose sums lie within ±2^62."""
@@ -298,6 +306,11 @@ class Arithmetic:
             raise ValueError(f"the {owner} must give these values, and nobody else")
         return None if values is None else residues.encode(np.reshape(values, count), bits)
 
+    def _cross(self, ours: Ints, their_rows: int) -> Ints:
+        """Shares of the initiator's matrix times the transpose of the participant's."""
+        multiply = exact_product.encrypt if self.session.initiating else exact_product.evaluate
+        return self._with_carries(multiply(self.session, ours, their_rows))
+
     def _with_carries(self, words: Words) -> Ints:
         """Complete the shares of `exact_product`, whose two fractions may add up to a unit."""
         whole, halves = exact_product.in_units(words, 1 / 4 if self.session.initiating else 0)
@@ -307,10 +320,10 @@ class Arithmetic:
     def _either(self, bits: Ints, commit: _Commit) -> Ints:
         """Shares of a OR b = a + b - a·b, for each party's bits, with a row for each modulus."""
         # These take one pad for each residue, not eight, so a batch holds eight times more.
-        (both,) = self._private_products([bits[..., None]], commit, 8 * _BATCH_BYTES)
+        (both,) = self._by_transfers([bits[..., None]], commit, 8 * _BATCH_BYTES)
         return bits - both[..., 0]
 
-    def _private_products(self, groups: list[Ints], commit: _Commit, size: int) -> list[Ints]:
+    def _by_transfers(self, groups: list[Ints], commit: _Commit, size: int) -> list[Ints]:
         """Shares of the initiator's residues times the participant's, many to a round trip.
 
         Each group is moduli × n × length, and every value of a row meets the whole row.

@@ -29,48 +29,50 @@ class GrowingMatrix:
         self._arithmetic = arithmetic
         self._likely_columns = likely_columns
         self._u = self._e = np.zeros((len(MODULI), 0, rows), np.float32)  # a column to a row
-        self._new_column: Shared | None = None
+        self._new_columns: list[Shared] = []
         self._used = 0  # the columns that have been opened under their masks
 
     def append(self, column: Shared) -> None:
         """Add a column, which is opened under its mask at the next `times`."""
-        if self._new_column is not None:
-            raise ValueError("a column would be left unopened")
-        self._new_column = column
+        self._new_columns.append(column)
 
     def times(self, c: Shared) -> Shared:
-        """V·c at twice the fractional bits, once after each new column."""
-        if self._new_column is None:
+        """V·c at twice the fractional bits, at most once for each new column."""
+        if not self._new_columns:
             raise ValueError("a mask would be used twice")
-        if self._used == self._u.shape[1]:
+        new = slice(self._used, self._used + len(self._new_columns))
+        s = self._used = new.stop
+        if s > self._u.shape[1]:
             self._make_piece()
-        rows = self._u.shape[2]
-        at = self._used - self._u.shape[1]  # in the last piece, from its end
-        s = self._used = self._used + 1
+        at = s - 1 - self._u.shape[1]  # in the last piece, from its end
         r = self._r[:, at, :s]
-        masks = Shared(np.hstack([self._u[:, s - 1].astype(np.int64), r]))
-        opened = self._arithmetic.open_masked(Shared.concatenate([self._new_column, c]), masks)
-        self._new_column = None
-        self._e[:, s - 1] = opened[:, :rows]
-        f = opened[:, rows:]
+        masks = np.hstack([self._u[:, new].reshape(len(MODULI), -1).astype(np.int64), r])
+        values = Shared.concatenate([*self._new_columns, c])
+        opened = self._arithmetic.open_masked(values, Shared(masks))
+        self._new_columns = []
+        self._e[:, new] = opened[:, :-s].reshape(self._e[:, new].shape)
+        f = opened[:, -s:]
         c_share = residues.reduce(r + f) if self._arithmetic.session.initiating else r
         total = _combined(self._e, c_share) + _combined(self._u, f)
         return Shared(residues.reduce(total), 2 * FRACTION_BITS) + self._ur[:, at]
 
     def _make_piece(self) -> None:
-        steps = _piece(self._used, self._likely_columns)
-        shape = (steps, self._used + steps)
-        new = residues.uniform(steps, self._u.shape[2])
+        _, made, rows = self._u.shape
+        stop = _stop(self._used, self._likely_columns)
+        new = residues.uniform(stop - made, rows)
         self._u = np.concatenate([self._u, new], axis=1, dtype=np.float32)
-        self._e = np.pad(self._e, ((0, 0), (0, steps), (0, 0)))
-        self._r = residues.uniform(*shape) * np.tri(*shape, self._used, np.int64)
+        self._e = np.pad(self._e, ((0, 0), (0, stop - made), (0, 0)))
+        shape = (stop - self._used + 1, stop)
+        self._r = residues.uniform(*shape) * np.tri(*shape, self._used - 1, np.int64)
         u = Shared(self._u.astype(np.int64)).transpose()
         self._ur = self._arithmetic.inner_products(u, Shared(self._r))
 
 
-def _piece(start: int, likely_columns: int) -> int:
-    """Every piece pays for all the rows again, so the first is as long as it can be."""
-    return min(PIECE, likely_columns) if start else likely_columns
+def _stop(columns: int, likely_columns: int) -> int:
+    """Where a piece that starts with so many columns ends. Each pays for all the rows again."""
+    if columns <= likely_columns:
+        return likely_columns
+    return columns - 1 + min(PIECE, likely_columns)
 
 
 def _combined(columns: Array, weights: Ints) -> Ints:
@@ -82,11 +84,12 @@ def _combined(columns: Array, weights: Ints) -> Ints:
     return total
 
 
-def traffic(rows: int, likely_columns: int, steps: int) -> int:
-    """The bytes of the triple's pieces, for so many steps."""
-    total = made = 0
-    while made < steps - 1:
-        piece = _piece(made, likely_columns)
-        made += piece
-        total += exact_product.traffic(min(rows, piece), max(rows, piece), made, products=2)
+def traffic(rows: int, likely_columns: int, steps: int, first: int = 1) -> int:
+    """The bytes of the triple's pieces, for so many columns, of which `first` come together."""
+    total = 0
+    while first < steps:
+        stop = _stop(first, likely_columns)
+        narrow, wide = sorted((rows, stop - first + 1))
+        total += exact_product.traffic(narrow, wide, stop, products=2)
+        first = stop + 1
     return total

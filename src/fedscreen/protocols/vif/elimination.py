@@ -27,6 +27,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -41,7 +42,7 @@ from fedscreen.mpc.shares import Arithmetic, Shared
 from fedscreen.privacy import digits as ladder
 from fedscreen.protocols.matrix.layout import Layout
 from fedscreen.protocols.vif import sweep
-from fedscreen.protocols.vif.leader import FAR_LOG, Blocks, Leader, PrivateRules
+from fedscreen.protocols.vif.leader import FAR_LOG, Leader, PrivateRules
 from fedscreen.protocols.vif.sweep import SharedSweep
 from fedscreen.stats.stepwise import TIE, Collinearity, Elimination
 
@@ -96,10 +97,12 @@ def select(
         split = layout.width("initiator")
         of_corner = ours and replace(ours, lone_rows=None, columns=ours.columns[split:])
         corner = matrix[split:, split:]
-        local = _SharedVifs(session, corner, layout.blocks("participant"), public, of_corner).vifs()
+        local = _SharedVifs(
+            session, corner, replace(layout, initiator={}), public, of_corner
+        ).vifs()
 
     schedule = Schedule.of([len(block) for block in layout.blocks().values()], public.may_undo)
-    joint = _SharedVifs(session, matrix, layout.blocks(), public, ours, schedule.likely_removals)
+    joint = _SharedVifs(session, matrix, layout, public, ours, schedule.likely_removals)
     found = joint.eliminate(schedule)
     return ours and Collinearity(
         owned(found),
@@ -137,6 +140,13 @@ def ends_after(session: Session, rounds: int, goes_on: Private[bool]) -> bool:
     return not session.channel.receive(InitiatorGoesOn).goes_on
 
 
+def _leading_own(layout: Layout) -> int:
+    """The initiator's columns that are swept before any of the participant's."""
+    return layout.width(
+        "initiator", list(takewhile(layout.initiator.__contains__, layout.blocks()))
+    )
+
+
 class _SharedVifs:
     """The work on shares, which both parties do alike. Features go by their index in the sweep."""
 
@@ -144,7 +154,7 @@ class _SharedVifs:
         self,
         session: Session,
         matrix: Shared,
-        blocks: Blocks,
+        layout: Layout,
         public: PublicRules,
         ours: Private[PrivateRules],
         likely_removals: int = 0,
@@ -153,13 +163,16 @@ class _SharedVifs:
         self._arithmetic = session.once(Arithmetic)
         self._comparer = comparer_of(session)
         self._public = public
+        blocks = layout.blocks()
+        own = _leading_own(layout)
         self._count = len(blocks)
-        self.leader = leader = ours and Leader(ours, blocks)
+        self.leader = leader = ours and Leader(ours, blocks, own)
         order = np.concatenate(list(blocks.values()))
         self._sweep = SharedSweep(
             session,
             matrix[np.ix_(order, order)],
             widths=[len(block) for block in blocks.values()],
+            own=own,
             likely_removals=likely_removals,
             clamps=public.clamps,
             state=leader and leader.state,
@@ -272,13 +285,16 @@ class _SharedVifs:
         return search and search.vifs()
 
 
-def traffic(widths: Sequence[int], rounds: int, may_undo: bool = False) -> int:
+def traffic(layout: Layout, rounds: int, may_undo: bool = False) -> int:
     """About the bytes in both directions, with this many rounds. With none, only the first VIFs."""
+    widths = [len(block) for block in layout.blocks().values()]
     schedule = Schedule.of(widths, may_undo)
     count = len(widths)
     rounds = min(rounds, schedule.most_rounds)
     likely_removals = schedule.likely_removals if rounds else 0
-    swept = sweep.traffic(widths, likely_removals, rounds, schedule.removals_each)
+    swept = sweep.traffic(
+        widths, _leading_own(layout), likely_removals, rounds, schedule.removals_each
+    )
     # For each feature, in gates of 32 bytes. A bisection asks about 13 times, of one VIF or two.
     choosing = 7 * _EXCESSES.width + 5 * count.bit_length() + 4 * _SCORES.width
     choosing += 3 * _DETERMINANTS.width

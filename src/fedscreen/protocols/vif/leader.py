@@ -31,6 +31,7 @@ class PrivateRules:
     ceiling: float  # a VIF above it opens only as over
     lone_rows: LoneRows | None
     dependent: float  # τ in the test of dependence
+    own_corner: Floats  # the matrix of the initiator's columns
     columns: Bools  # of the matrix, those that belong to a feature
     edges: Mapping[int, Sequence[float]] = field(default_factory=dict)  # see `digits.edges`
 
@@ -54,7 +55,7 @@ class _Drop:
 class Leader:
     """Arrays have an entry for each feature, in sweep order."""
 
-    def __init__(self, rules: PrivateRules, blocks: Blocks) -> None:
+    def __init__(self, rules: PrivateRules, blocks: Blocks, own: int) -> None:
         selection = rules.selection
         self.rules = rules
         self.features = np.array(list(blocks))
@@ -73,7 +74,8 @@ class Leader:
             follows_theirs = np.logical_or.accumulate(self._order >= len(lone.gram))
             wanted = wanted & ~(follows_theirs & np.isin(self._order, lone.nearly_dependent()))
         clamps = np.array([rules.ceiling, max(rules.ceiling, selection.limit * math.exp(TIE))])
-        self.state = SweepState(widths, wanted, rules.dependent, clamps)
+        leading = rules.own_corner[np.ix_(self._order[:own], self._order[:own])]
+        self.state = SweepState(widths, wanted, rules.dependent, clamps, leading)
 
     def note_dependencies(self) -> None:
         """Sets `df` and `is_sound`, once the columns are swept in.

@@ -119,7 +119,7 @@ def initiate(
 
     # 3. Build the matrix in shares.
     cross, corner = builder.share(entered.columns, offered, slotted, Filling(chosen, sources))
-    matrix = _joined(owned(private.lone_rows).gram, cross, corner)
+    matrix = _joined(private.own_corner, cross, corner)
 
     # 4. Drop and open.
     public = terms.for_elimination(builder)
@@ -218,6 +218,7 @@ def _private_rules(
         ceiling=ceiling,
         lone_rows=lone,
         dependent=dependent,
+        own_corner=lone.gram,
         columns=np.concatenate([np.greater_equal(sources, 0), *their_wanted]),
         edges=shifted(theirs.edges, first_offered),
     )
@@ -243,11 +244,11 @@ def traffic(
 
     def total(single_columns: int, rounds: int) -> int:
         likely = _likely_slots(offered, single_columns)
-        theirs = list(likely.participant.values())
-        if not theirs:
+        if not likely.participant:
             return 0
+        theirs = Layout({}, likely.participant)
         local = elimination.traffic(theirs, 0) if terms.admission.is_passing_secret else 0
-        joint = elimination.traffic([*likely.initiator.values(), *theirs], rounds, terms.has_label)
+        joint = elimination.traffic(likely, rounds, terms.has_label)
         return of_builder(likely, rounds > elimination.LEAST_ROUNDS) + local + joint
 
     fewest = slots.LEAST_NARROW if counts_bins else MAX_SEALED_COLUMNS

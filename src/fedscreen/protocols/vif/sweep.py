@@ -12,7 +12,8 @@ P = L·Lᵀ, L·Wᵀ = -1, and the inverse of P, whose diagonal holds the VIFs, 
     column k of G = (L + W)·(row k of W) + e_k
 
 Removing k records v = that column / √G_kk, and G falls by v·vᵀ. Only each feature's own block of G
-is kept up to date.
+is kept up to date. If the initiator's own columns come first, it finds their part of W in the
+clear, and L = -P·W is one product.
 
 A step with v = 0 changes nothing, and the initiator holds one factor of v (`pivots`). So it can
 skip a column, or remove none, and the participant sees every step alike and learns nothing.
@@ -39,6 +40,7 @@ from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import FRACTION_BITS, Arithmetic, Shared, impossible
 from fedscreen.protocols.matrix.layout import ranges
 from fedscreen.protocols.vif.pivots import BLIND_BITS, BLINDED_PIVOTS, Blinded
+from fedscreen.stats.vif import PlainSweep
 
 DEPENDENCE = Step(
     "dependence and blinded pivot",
@@ -63,18 +65,31 @@ class SweepState:
     """What only the initiator knows of a sweep. Features go by their index in it."""
 
     def __init__(
-        self, widths: Sequence[int], wanted: Bools, dependent: float, clamps: Floats
+        self, widths: Sequence[int], wanted: Bools, dependent: float, clamps: Floats, own: Floats
     ) -> None:
         self.blocks = ranges(widths)
         self.wanted = wanted  # the columns to sweep in
         self.dependent = dependent  # τ in the test of dependence
         self.clamps = clamps
+        self.own = own  # the matrix of the leading columns that are the initiator's
         # What stands for a VIF over each. One that is over only the ceiling stays under the limit.
         self.stand_ins = np.minimum(_JUST_OVER * clamps, [clamps.mean(), np.inf])
         self.live = np.zeros(len(wanted), bool)  # the columns that are swept in now
         self.is_over = np.zeros(len(widths), bool)  # the features whose VIF is over a clamp
         self.removal_counts: list[bool] = []  # for each removal, unless it was undone
         self.mark()
+
+    def add_own(self) -> tuple[Floats, Floats]:
+        """Sweep in the leading columns. Returns W, and each one's squared weights as a row."""
+        sweep = PlainSweep(self.own, self.dependent)
+        w = np.zeros_like(self.own)
+        squares = np.zeros_like(self.own)
+        for k in range(len(self.own)):
+            squares[k] = sweep.squared_weights(k)
+            if self.wanted[k] and sweep.add(k):  # its row is now (β, -1)/p
+                self.live[k] = True
+                w[:, k] = sweep.matrix[k] * self.live[: len(w)] / np.sqrt(-sweep.matrix[k, k])
+        return w, squares
 
     def count(self, columns: Bools) -> Ints:
         """How many of these columns each feature has."""
@@ -100,11 +115,15 @@ class SharedSweep:
         session: Session,
         matrix: Shared,
         widths: Sequence[int],
+        own: int,
         likely_removals: int,
         clamps: bool,
         state: Private[SweepState],
     ) -> None:
-        """Sweeps in the wanted columns in order, but for the dependent ones."""
+        """Sweeps in the wanted columns in order, but for the dependent ones.
+
+        The first `own` are the initiator's.
+        """
         self._session = session
         self._arithmetic = arithmetic = session.once(Arithmetic)
         self._comparer = comparer_of(session)
@@ -123,7 +142,9 @@ class SharedSweep:
 
         over_tau = state and round(1 / state.dependent)
         self._over_tau = arithmetic.commit("initiator", over_tau, count=1, bits=0)
-        for k in range(size):
+        if own:
+            self._add_own(matrix[:, :own])
+        for k in range(own, size):
             self._add(k, matrix[k])
             session.observer.progress("Sweeping in shares", k + 1, size)
         self._w *= np.tri(size, dtype=np.int64).T
@@ -135,6 +156,25 @@ class SharedSweep:
             for width in sorted(set(widths), reverse=True)
         ]
         self._inverse_blocks = [self._first_blocks(group) for group in self._groups]
+
+    def _add_own(self, columns: Shared) -> None:
+        arithmetic = self._arithmetic
+        own = columns.shape[1]
+        w = own_v = weights = None
+        if state := self._state:
+            w, squares = state.add_own()
+            own_v = w - state.own @ w
+            weights = np.zeros((len(self._starts), own))
+            np.add.at(weights, self._feature_of[:own], squares)
+        self._squared_weights[:, :own] = self._squared_weights[:, :own].plus(weights)
+        lower = arithmetic.private_products(derived(w, lambda w: -w.T), own, columns[own:])
+        lower = arithmetic.truncate(lower)
+        zeros = Shared.zeros(own, own)
+        self._w[:own, :own] = zeros.plus(w)
+        self._w[own:, :own] = lower.transpose()
+        v = Shared.concatenate([zeros.plus(own_v).transpose(), lower])
+        for k in range(own):
+            self._history.append(v[k])
 
     def _add(self, k: int, original: Shared) -> None:
         arithmetic = self._arithmetic
@@ -322,13 +362,15 @@ def _square(width: int) -> int:
     return TRANSFERS * width * (16 + width)
 
 
-def traffic(widths: Sequence[int], likely_removals: int, rounds: int, removals_each: int) -> int:
+def traffic(
+    widths: Sequence[int], own: int, likely_removals: int, rounds: int, removals_each: int
+) -> int:
     """About the bytes in both directions, with `log_determinants` first and after each round."""
     size = sum(widths)
     removals = rounds * removals_each
     factor = 16 * TRANSFERS  # a transfer takes 16 bytes, and then one for each number it scales
     step = (2 * TRANSFERS + 64) * size + 3 * factor
-    adding = step + size * _square(1) // 2 + 3 * 80 * _MARGINS.width
+    adding = step + (own + size) * _square(1) // 2 + 3 * 80 * _MARGINS.width
     first_blocks = sum(
         exact_product.traffic(w, w, size) if _is_encrypted(w, size) else _square(w) * size // 2
         for w in widths
@@ -336,6 +378,7 @@ def traffic(widths: Sequence[int], likely_removals: int, rounds: int, removals_e
     removing = step + sum(map(_square, widths)) + size * (16 * max(widths) + 8 * removals + 32)
     opening = sum(_square(w) + 3 * TRANSFERS * w + 3 * factor for b in widths for w in range(1, b))
     opening += size * (2 * TRANSFERS + 48) + len(widths) * (factor + 100 * _VIFS.width)
-    triples = triple.traffic(size, size + likely_removals, size + removals)
-    first = triples + size * adding + first_blocks + opening
+    triples = triple.traffic(size, size + likely_removals, size + removals, max(own, 1))
+    of_own = own and exact_product.traffic(own, size - own, own)
+    first = triples + of_own + (size - own) * adding + first_blocks + opening
     return first + removals * removing + rounds * (16 * size**2 + opening)
