@@ -33,10 +33,10 @@ def write(numbers: Path, texts: Path) -> None:
     """Each number becomes its quantile's name, so the same features are collinear."""
     import polars as pl
 
-    names = [f"grade {level}" for level in range(LEVELS)]
+    quantiles = (pl.col(pl.Float64).rank("ordinal") - 1) * LEVELS // pl.len()
+    levels = ("grade " + quantiles.cast(pl.String)).name.keep()
     texts.mkdir(parents=True, exist_ok=True)
     for file in numbers.glob("*.parquet"):
-        levels = pl.col(pl.Float64).qcut(LEVELS, labels=names).cast(pl.String)
         pl.read_parquet(file).with_columns(levels).write_parquet(texts / file.name)
 
 

@@ -80,6 +80,8 @@ def test_outer_squares(count, length):
         (5, 3, 7),
         (2, 9, 300),
         (3, 4, 513),
+        (1, 40, 256),
+        (2, 2, 2100),
         pytest.param((30, 40, 512), marks=pytest.mark.thorough),
     ],
 )
@@ -87,6 +89,27 @@ def test_matrix_product_is_exact(shape):
     x, y = (residues.join(residues.uniform(rows, shape[2])) for rows in shape[:2])
     shares = compute(Arithmetic.inner_products, deal(x), deal(y))
     assert (np.array(value(shares), object) % M).tolist() == (x.dot(y.T) % M).tolist()
+
+
+def test_matrix_product_is_exact_with_the_longest_rows():
+    """Each share is about half of every pair's product, where the noise is greatest."""
+    low, high = np.split(np.array(residues.MODULI), 2)
+    halves = np.tile(low * high // 2, 2)[:, None, None]
+    share = Shared(residues.reduce(np.broadcast_to(halves, (16, 6, 1024))))
+    both = dict.fromkeys(ROLES, share)
+    x = 2 * residues.join(share._residues)
+    found = np.array(value(compute(Arithmetic.inner_products, both, both)), object)
+    assert (found % M).tolist() == (x.dot(x.T) % M).tolist()
+
+
+def test_a_private_matrix_times_a_shared_one():
+    rng = np.random.default_rng(0)
+    x, y = (rng.integers(-(2**44), 2**44, (rows, 5)) for rows in (4, 3))
+
+    def operation(arithmetic, shares):
+        return arithmetic.private_products(private(arithmetic.session, x / 2**34), 4, shares)
+
+    assert value(compute(operation, deal(y.tolist()))) == x.astype(object).dot(y.T).tolist()
 
 
 def lifted(values, masks, bits):

@@ -274,8 +274,8 @@ def test_drops_are_padded_to_a_power_of_two(drops, rounds):
         for i, name in enumerate(ours)
     }
     job = screen(ours, theirs)
-    picks = [m for m in job.transcript.messages() if m.get("step") == "padded rows"]
-    assert (len(job.steps), len(picks)) == (drops, 3 * rounds)
+    asked = [m for m in job.transcript.messages() if m.get("step") == "companions"]
+    assert (len(job.steps), len(asked)) == (drops, rounds)
 
 
 def long_offer(drivers, **options):

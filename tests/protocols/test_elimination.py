@@ -8,19 +8,28 @@ from parties import Transcript, normal
 from structures import structure
 
 from fedscreen.mpc import triple
-from fedscreen.protocols.matrix.layout import Layout
-from fedscreen.protocols.vif import elimination
+from fedscreen.privacy import digits
+from fedscreen.protocols.matrix.layout import Layout, ranges
+from fedscreen.protocols.vif import elimination, pivots, sweep
 from fedscreen.protocols.vif.elimination import PublicRules, Schedule
 from fedscreen.protocols.vif.leader import PrivateRules
-from fedscreen.stats.stepwise import VifRules
-from fedscreen.stats.vif import DEPENDENT
+from fedscreen.stats.stepwise import VifRules, eliminate
+from fedscreen.stats.vif import DEPENDENT, PlainVifs
 
 ROWS = 30_000  # as far as the ceiling goes, which is then 1,000
 thorough = pytest.mark.thorough
 
 
 def eliminated(
-    columns, limit=5, keep=(), ivs=None, passed=None, edges=None, clamps=False, transcript=None
+    columns,
+    limit=5,
+    keep=(),
+    ivs=None,
+    passed=None,
+    edges=None,
+    clamps=False,
+    transcript=None,
+    digits=3,
 ):
     """The first column is the initiator's. With `edges`, the local VIFs open too."""
     names = list(columns)
@@ -45,7 +54,7 @@ def eliminated(
     )
     ours = PrivateRules(
         selection=selection,
-        digits=dict.fromkeys(range(len(names)), 3),
+        digits=dict.fromkeys(range(len(names)), digits),
         ceiling=ROWS / 30,
         lone_rows=None,
         dependent=DEPENDENT,
@@ -86,6 +95,42 @@ def test_the_triple_is_made_in_pieces_as_drops_need_it(monkeypatch):
     monkeypatch.setattr(triple, "PIECE", 3)
     z = normal("a b c d")
     assert_as_in_the_clear(z | {"b": z["a"] + 0.1 * z["b"], "d": z["c"] + 0.2 * z["d"]})
+
+
+@pytest.mark.parametrize("is_encrypted", [False, True])
+def test_texts_go_whole_with_a_dependent_column_among_them(is_encrypted, monkeypatch):
+    monkeypatch.setattr(sweep, "_is_encrypted", lambda width, size: is_encrypted)
+    z = normal("a b c d", 2000)
+    cuts = [-1, -0.3, 0.3, 1]
+    levels = {
+        "a": np.digitize(z["a"], cuts),
+        "b": np.digitize(z["b"], cuts),
+        "near_a": np.digitize(z["a"] + 0.1 * z["c"], cuts),
+        "shares_a_level": np.where(
+            np.abs(z["b"]) < 0.3, 2, np.take([0, 1, 3, 4], np.digitize(z["b"] + z["d"], [-1, 0, 1]))
+        ),
+    }
+    columns = {name: np.char.mod("L%d", codes) for name, codes in levels.items()}
+    columns["d"] = z["d"]
+    found = eliminated(columns, limit=1.1).elimination
+    x = np.hstack([np.linalg.qr(oracle._block(values))[0] for values in columns.values()])
+    plain = PlainVifs(x.T @ x, dict(enumerate(ranges([4, 4, 4, 4, 1]))))
+    clear = eliminate(plain, VifRules(1.1, None, frozenset(), frozenset(), range(5), False))
+    drops = [[(s.feature, s.companion) for s in some.steps] for some in (found, clear)]
+    assert drops[0] == drops[1] and len(found.steps) > 1 and found.df[3] == 3
+    assert found.final == {f: oracle.rounded(vif, 3, ROWS) for f, vif in clear.final.items()}
+
+
+def test_a_twins_vif_is_right_after_the_drop_even_under_the_least_blind(monkeypatch):
+    """The pivot then opens with its fewest digits, and its error must cancel."""
+    monkeypatch.setattr(pivots, "fresh_blinds", np.ones)
+    monkeypatch.setattr(digits, "MOST_DIGITS", 6)
+    z = normal("own a b c")
+    twins = z | {"b": z["a"] + 0.0016 * z["b"], "c": z["c"] + z["a"]}
+    found = eliminated(twins, digits=6).elimination
+    assert list(found.final.values()) == pytest.approx(
+        list(oracle.stepwise(twins)[1].values()), abs=1e-5
+    )
 
 
 def test_a_weaker_companion_goes_in_place_of_a_wide_feature():
