@@ -206,3 +206,39 @@ def test_bundles_and_segments_that_each_hold_the_one_bad_who_can_move(is_protect
     error = np.std(readings, ddof=1) / len(readings) ** 0.5
     chance = NormalDist().cdf(step / error / 2)
     assert chance <= 0.7 if is_protected else chance > 0.8
+
+
+@protected
+@pytest.mark.thorough
+def test_a_chi2_over_its_squared_coefficient_does_not_count_a_rare_flags_carriers(
+    is_protected, monkeypatch
+):
+    """That is the curvature. Each bundle is one flag, with about 20 carriers in those rows."""
+    if not is_protected:
+        monkeypatch.setattr(forward.Forward, "_blurred", lambda self, x, deviations: x)
+    rng = np.random.default_rng(0)
+    row = np.arange(12_000)
+    flags = rng.random((12, len(row))) < 0.008
+    own = rng.standard_normal(len(row))
+    y = rng.random(len(row)) < expit(-4 + 1.5 * own + 4 * flags.max(axis=0))
+    errors = {}
+    open_model = entry.Selector.open_model
+
+    def reading(self, entries, size):
+        model = open_model(self, entries, size)
+        rows = self.step.curvature_rows
+        for f, coefficient in model.coefficients.items():
+            pivot = entries.columns[f] / coefficient**2 / self.step.row_weight
+            squares = pivot / np.ptp(self.tables[f].woes) ** 2
+            half = rows.count / 2
+            carriers = half - np.sqrt(half**2 - rows.count * squares)
+            errors[f] = carriers - flags[f, rows.rows()].sum()
+        return model
+
+    monkeypatch.setattr(entry.Selector, "open_model", reading)
+    bank = {"id": row, "y": y, "own": own, "part": np.where(row < 9_000, "train", "test")}
+    vendor = pd.DataFrame(flags.T * 1).add_prefix("f").assign(id=row)
+    bundles = {f"only {name}": [name] for name in vendor.columns[:-1]}
+    evaluate(bank, vendor, **BY_PART, exact=False, sizes=1, bundle=bundles)
+    deviation = np.std(list(errors.values()))  # which on a count is 3
+    assert len(errors) >= 8 and (deviation > 3 if is_protected else deviation < 1)

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from dealing import deal_reals, opened, private
 
+from fedscreen.privacy.noise import Noise
 from fedscreen.protocols.gain import forward
 from fedscreen.protocols.gain.forward import EntryRules, Forward
+
+EXACT = Noise(0, bytes(32))
 
 
 def problem():
@@ -35,7 +38,7 @@ def test_order_statistics_and_coefficients(is_wide, monkeypatch):
     )
 
     def run(session, corner, cross, slope):
-        selector = Forward(session, corner, cross, slope)
+        selector = Forward(session, corner, cross, slope, private(session, EXACT, "participant"))
         (sweep,) = selector.select([private(session, rules)])
         scales = private(session, np.isin(np.arange(7), [0, 2]) * 1.0)
         coefficients = selector.coefficients(sweep, private(session, 2), scales)

@@ -179,7 +179,7 @@ def initiate(
 
     # 3 and 4. Select and open the models: among all the features, and then within each bundle.
     selector = Selector(
-        forward=Forward(session, matrix.corner, matrix.cross[:, :-1], slope),
+        forward=Forward(session, matrix.corner, matrix.cross[:, :-1], slope, None),
         step=step,
         tables={f: tables[f] for f in chosen},
         in_slots=in_slots,
@@ -248,7 +248,7 @@ def participate(
     slope = _noisy_slope(session, matrix, None, None, noise)
 
     # 3 and 4. Select and open the models: among all the features, and then within each bundle.
-    selector = Forward(session, matrix.corner, matrix.cross[:, :-1], slope)
+    selector = Forward(session, matrix.corner, matrix.cross[:, :-1], slope, noise)
     for selections, models_each in ((1, sizes.models), (sizes.bundles, 1)):
         for sweep in selector.select([None] * selections) * models_each:
             selector.coefficients(sweep, None, None)

@@ -15,12 +15,19 @@ To choose, the variance of the noise on g is added to each pivot, so that noise 
 χ² that opens has the plain pivot. At the end, the entries of g for the columns that are in are the
 model's coefficients.
 
+S has no noise, so two figures from one noisy g would give it away: a χ² over its squared
+coefficient is the pivot, which for a rare flag counts its carriers. One row moves a figure through
+S by about as much as through g. So every figure opens with fresh noise of its own, as if from g.
+
 The initiator learns the order of entry, which columns are too collinear or too rare, the pivots
-under a blind, and each χ² and coefficient to two digits. The participant learns only the number of
-rounds, which is 8, 16, 32 ... or one for each column: a round in which nothing enters looks alike.
-Only pivots within the VIF limit open, and over many rounds their blinds thin out as in `vif.sweep`.
+under a blind, and each noisy χ² and coefficient to two digits. The participant learns only the
+number of rounds, which is 8, 16, 32 ... or one for each column: a round in which nothing enters
+looks alike. Only pivots within the VIF limit open, and over many rounds their blinds thin out as in
+`vif.sweep`.
 """
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import final
@@ -36,6 +43,7 @@ from fedscreen.mpc.picking import Choice
 from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic, Shared, impossible
+from fedscreen.privacy.noise import Noise
 from fedscreen.protocols.vif.elimination import ends_after
 from fedscreen.protocols.vif.pivots import BLINDED_PIVOTS, Roots
 
@@ -104,6 +112,8 @@ class Sweep:
     pivots: Shared
     slopes: list[Shared]  # g, before the first round and after each
     entering_ts: list[Shared]
+    t_deviations: list[Shared]  # that the noise on its g gives each of those
+    coefficient_deviations: Shared  # the same for each column's coefficient, once it has entered
     history: Shared  # a column v for each round
     growing: triple.GrowingMatrix | None  # the same, if it is wide
 
@@ -111,13 +121,22 @@ class Sweep:
 class Forward:
     """Both parties `select`, as often as they like, and open the coefficients of each model."""
 
-    def __init__(self, session: Session, corner: Shared, cross: Shared, slope: Shared) -> None:
+    def __init__(
+        self,
+        session: Session,
+        corner: Shared,
+        cross: Shared,
+        slope: Shared,
+        participants_noise: Private[Noise],
+    ) -> None:
         """`corner` is ZᵀZ and `cross` is ZᵀX, where the first column of X is the constant."""
         self._session = session
         self._arithmetic = arithmetic = session.once(Arithmetic)
         self._count = corner.shape[0]
         self._cross = cross
         self._slope = slope
+        self._noise = participants_noise
+        self._draws = itertools.count()
         self.rounds = 0  # of all selections, which both parties know. No more columns have entered.
         self._variances = corner.diagonal() - self._squares(cross[:, 0])
         self._matrix = corner - arithmetic.truncate(arithmetic.gram(cross))
@@ -148,9 +167,8 @@ class Forward:
     ) -> Private[Floats]:
         """The coefficients of Z in the model of the first `size` columns that entered."""
         table = Shared.concatenate(sweep.slopes).reshape(len(sweep.slopes), -1)
-        return self._open_rounded(
-            Choice(self._arithmetic, size, table.shape[0]).pick(table), scales
-        )
+        picked = Choice(self._arithmetic, size, table.shape[0]).pick(table)
+        return self._open_rounded(self._blurred(picked, sweep.coefficient_deviations), scales)
 
     def own_changes(
         self, coefficients: Private[Floats], scales: Private[Floats]
@@ -177,6 +195,8 @@ class Forward:
             pivots=self._matrix.diagonal(),
             slopes=[self._slope],
             entering_ts=[],
+            t_deviations=[],
+            coefficient_deviations=Shared.zeros(self._count),
             history=Shared.zeros(self._count, 0),
             growing=growing,
         )
@@ -209,9 +229,16 @@ class Forward:
             column -= self._swept(sweep, row[self._count : -2])
         is_real = derived(is_best, lambda flags: np.array([flags.any()]))
         root = Roots(self._session, BLINDED_PIVOTS, row[-2:-1], is_real)
-        divided = root.divide(Shared.concatenate([column, row[-1:]]).reshape(1, -1))
-        v = divided[:, :-1]
-        t = divided[:, -1]
+        rules = sweep.rules
+        deviation = Shared.zeros(1).plus(
+            rules and math.sqrt(rules.noise_variances @ owned(is_best))
+        )
+        divided = root.divide(Shared.concatenate([column, row[-1:], deviation]).reshape(1, -1))
+        v = divided[:, :-2]
+        t = divided[:, -2]
+        sweep.t_deviations.append(divided[:, -1])
+        over_pivot = root.divide(divided[:, -1])[np.zeros(self._count, int)]
+        sweep.coefficient_deviations += arithmetic.keep_rows(over_pivot, is_best)
         sweep.slopes.append(slope - arithmetic.times(v, t)[0])
         sweep.history = Shared.concatenate([sweep.history, v.transpose()])
         sweep.pivots -= self._squares(v[0])
@@ -227,12 +254,19 @@ class Forward:
     def _open_chi2s(self, sweep: Sweep) -> None:
         found = sweep.found
         has_entered = found and np.arange(len(sweep.entering_ts)) < len(found.order)
-        chi2s = self._squares(Shared.concatenate(sweep.entering_ts))
+        ts = Shared.concatenate(sweep.entering_ts)
+        chi2s = self._squares(self._blurred(ts, Shared.concatenate(sweep.t_deviations)))
         added = rounding.two_digits(self._session, STATISTICS, chi2s, _FINEST_CHI2, has_entered)
         if found:
             found.added = owned(added)[: len(found.order)]
             if (found.added < 0).any():
                 raise impossible()
+
+    def _blurred(self, x: Shared, deviations: Shared) -> Shared:
+        """With a fresh draw of the participant's for each number."""
+        noise = self._noise
+        drawn = noise.of("figures", next(self._draws)).normal(*x.shape) if noise else None
+        return x + self._arithmetic.times_private(deviations, drawn, owner="participant")
 
     def _open_rounded(self, x: Shared, scales: Private[Floats]) -> Private[Floats]:
         """Each x·scale opens to two digits, or `FINEST_COEFFICIENT`. A scale of 0 opens nothing."""
