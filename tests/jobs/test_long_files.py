@@ -19,7 +19,7 @@ from fedscreen.stats import logistic
 
 
 def is_joined(job):
-    return "joined rows" in job.transcript.kinds("participant")
+    return "padded entries" in job.transcript.kinds("initiator")
 
 
 def woes_of(feature, values, label, is_counted=True):

@@ -218,7 +218,7 @@ def score_only_those_that_entered(monkeypatch):
 def test_the_participants_view_is_the_same_whoever_matched_passed_and_is_held_out(
     name, is_protected, tmp_path, monkeypatch
 ):
-    always_join(monkeypatch, section_rows=1_200)
+    always_join(monkeypatch)
     options = {"exclude": ["part"]} if name == "screen" else BY_PART
     if not is_protected:
         score_only_those_that_entered(monkeypatch)
