@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import reading
+from bench import reading, text
 from bench.harness import Bench, Run
 
 MILLION = 1_000_000
@@ -240,6 +240,21 @@ def files(bench: Bench) -> None:
     reading.reading(bench.folder, figure)
 
 
+def texts(bench: Bench) -> None:
+    text.text(bench, report, figure)
+
+
+def bundles(bench: Bench) -> None:
+    data = bench.data("screen", 100_000, 100_000, 50, 50)
+    tens = (",".join(f"b{f}" for f in range(first, first + 10)) for first in range(0, 50, 10))
+    flags = [flag for n, names in enumerate(tens) for flag in ("--bundle", f"pack{n}={names}")]
+    run = bench.job(data, *GAIN, *flags, "--segment", "channel")
+    report("`evaluate`, 100,000 × (50+50), five bundles and two segments", run)
+    plain = labelled(bench, "evaluate", 100_000)
+    figure("Those against the plain job, CPU", times(run.cpu, plain.cpu), "2×")
+    figure("Those against the plain job, traffic", f"{run.megabytes / plain.megabytes:.2f}×", "2×")
+
+
 def stability(bench: Bench) -> None:
     data = bench.data("stability", MILLION, MILLION, 100, 100)
     clear = report(
@@ -346,12 +361,14 @@ def main() -> None:
             long,
             screen,
             evaluate,
+            bundles,
             offer,
             accuracy,
             methods,
             counts,
             wide,
             files,
+            texts,
             stability,
             link,
             scale,

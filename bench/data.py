@@ -32,6 +32,7 @@ def write(path: Path, prefix: str, people: np.ndarray, width: int, factors: np.n
         if path.stem == "bank" and prefix != "x":
             columns["bad"] = own.sum(axis=0) + 3 * rng.standard_normal(len(who)) > 4
             columns["part"] = np.where(who * 104_729 % 10 < 3, "test", "train")
+            columns["channel"] = np.where(who % 7 < 3, "branch", "online")
         table = pa.table(columns | features(prefix, own, width, rng))
         table = table.drop_columns("id") if prefix == "x" else table
         writer = writer or pq.ParquetWriter(path, table.schema, use_dictionary=False)

@@ -14,6 +14,7 @@ from pathlib import Path
 from bench import slow_link
 
 _RSS_BYTES = 1 if sys.platform == "darwin" else 1024
+_USED_BY = {"day": "--time", "part": "--holdout-where", "bad": "--label", "channel": "--segment"}
 
 
 @dataclass
@@ -61,8 +62,11 @@ class Bench:
         self._data = kept or folder
         self.released = released  # an interpreter with the last release
         self.folder, self.repeats, self._pooled_python = folder, repeats, pooled_python
-        for name in ("bank", "vendor"):
-            _finish(_start("-m", "fedscreen", "init", folder / name))
+        # The last release reads only certificates of its own making.
+        for python, home in ((sys.executable, folder), (released, folder / "released")):
+            home.mkdir(exist_ok=True)
+            for name in ("bank", "vendor"):
+                _finish(_start("-I", "-m", "fedscreen", "init", home / name, python=python))
 
     def data(self, job: str, ours: int, theirs: int, own_width: int, their_width: int) -> Path:
         folder = self._data / f"{job}-{ours}-{theirs}-{own_width}-{their_width}"
@@ -122,7 +126,8 @@ class Bench:
     def _job(
         self, file: Path, flags: tuple[str, ...], slow: bool, scheduler: str, release: str
     ) -> Run:
-        data, folder = file.parent, self.folder
+        data = file.parent
+        folder = self.folder / "released" if release else self.folder
         job = data.name.split("-")[0]
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
@@ -130,10 +135,9 @@ class Bench:
         own = 'id = "id"' if job == "screen" else 'time = "day"'
         if job == "screen":
             job = "evaluate" if "--holdout-where" in flags else job
-            used_by = {"day": "--time", "part": "--holdout-where", "bad": "--label"}
-            unused = ",".join(column for column, flag in used_by.items() if flag not in flags)
-            flags += ("--id", "id", *(("--exclude", unused) if unused else ()), *cluster)
-        self._configure("vendor", "bank", f'listen = "127.0.0.1:{port}"', f"""
+            unused = ",".join(column for column, flag in _USED_BY.items() if flag not in flags)
+            flags += ("--id", "id", "--exclude", unused, *cluster)
+        _configure(folder, "vendor", "bank", f'listen = "127.0.0.1:{port}"', f"""
             [data]
             path = {json.dumps(str(data / "vendor.parquet"))}
             columns = "all"
@@ -155,7 +159,7 @@ class Bench:
             if slow:
                 port = stack.enter_context(slow_link.relay(port))
                 next(line for line in serve.stdout or () if "Listening" in line)
-            self._configure("bank", "vendor", f'connect = "127.0.0.1:{port}"\nwait = 600', "")
+            _configure(folder, "bank", "vendor", f'connect = "127.0.0.1:{port}"\nwait = 600', "")
             arguments = (job, file, "--config", folder / "bank.toml", *flags)
             first = _finish(party(meters[0], *arguments, "--out", folder / "out"))
             second = _finish(serve)
@@ -170,9 +174,10 @@ class Bench:
         peaks = [first[1], second[1]]
         return Run(wall, first[0] + second[0], peaks, readings, result, estimate, cells)
 
-    def _configure(self, name: str, peer: str, address: str, rest: str) -> None:
-        files = f'key = "{name}.key"\ncertificate = "{name}.crt"\npeer_certificate = "{peer}.crt"'
-        (self.folder / f"{name}.toml").write_text(f"[link]\n{files}\n{address}\n{rest}")
+
+def _configure(folder: Path, name: str, peer: str, address: str, rest: str) -> None:
+    files = f'key = "{name}.key"\ncertificate = "{name}.crt"\npeer_certificate = "{peer}.crt"'
+    (folder / f"{name}.toml").write_text(f"[link]\n{files}\n{address}\n{rest}")
 
 
 def _start(

@@ -15,6 +15,7 @@ from fedscreen.link.channel import Channel
 from fedscreen.mpc import join, product
 from fedscreen.protocols import bin_counts
 from fedscreen.protocols.gain import forward, ranking, scores
+from fedscreen.protocols.hidden_raw import hidden_matrix
 from fedscreen.protocols.match import alignment
 from fedscreen.protocols.matrix import joined_matrix, woe_matrix
 from fedscreen.protocols.vif import in_the_open, regression, sealed
@@ -62,6 +63,7 @@ if __name__ == "__main__":
     meter(dataset, "read_keys", "digests")
     meter(alignment, "align", "alignment")
     meter(OwnSide, "profile_each", "features")
+    meter(hidden_matrix.Parts, "__init__", "vif")
     meter(product, "multiply", "product")
     meter(woe_matrix.ByLookup, "share", "woe matrix")
     meter(joined_matrix.ByJoin, "share", "woe matrix")

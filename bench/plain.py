@@ -16,7 +16,7 @@ def joined(folder: Path, columns: str) -> dict[str, np.ndarray]:
 
 def screen(folder: Path) -> float:
     """Join, correlate and eliminate. Returns the CPU of numpy.corrcoef alone."""
-    pooled = np.stack(list(joined(folder, "* EXCLUDE (id, day, bad, part)").values()))
+    pooled = np.stack(list(joined(folder, "* EXCLUDE (id, day, bad, part, channel)").values()))
     start = time.process_time()
     matrix = np.corrcoef(pooled)
     seconds = time.process_time() - start

@@ -18,7 +18,7 @@ def main(bank_file: str, vendor_file: str, label: str, our_woes: str = "") -> No
     bank = pd.read_parquet(bank_file)
     rows = bank.merge(pd.read_parquet(vendor_file), on="id").set_index("id")
     y, is_test = rows.pop(label), rows.pop("part") == "test"
-    x = rows.drop(columns=["day", "issue_d"], errors="ignore")
+    x = rows.drop(columns=["day", "channel", "issue_d"], errors="ignore")
     texts = list(x.select_dtypes(exclude="number"))
     x = x.astype(dict.fromkeys(texts, object))
     binning = BinningProcess(list(x), categorical_variables=texts).fit(x[~is_test], y[~is_test])
