@@ -30,7 +30,7 @@ def text(
 
 
 def write(numbers: Path, texts: Path) -> None:
-    """Each number becomes its quantile's name, so the same features are collinear."""
+    """Each number becomes its quantile's name. No text is then collinear enough to be dropped."""
     import polars as pl
 
     quantiles = (pl.col(pl.Float64).rank("ordinal") - 1) * LEVELS // pl.len()

@@ -98,8 +98,9 @@ def test_the_triple_is_made_in_pieces_as_drops_need_it(monkeypatch):
 
 
 @pytest.mark.parametrize("is_encrypted", [False, True])
-def test_texts_go_whole_with_a_dependent_column_among_them(is_encrypted, monkeypatch):
+def test_texts_go_with_a_dependent_column_among_them(is_encrypted, monkeypatch):
     monkeypatch.setattr(sweep, "_is_encrypted", lambda width, size: is_encrypted)
+    monkeypatch.setattr(elimination, "_ROUNDS_PER_BLOCK", 2)
     z = normal("a b c d", 2000)
     cuts = [-1, -0.3, 0.3, 1]
     levels = {
@@ -180,13 +181,7 @@ def test_the_messages_are_alike_whatever_passes_goes_or_is_undone():
 
 @pytest.mark.parametrize(
     ("widths", "may_undo", "each", "most"),
-    [
-        ([1] * 5, False, 1, 5),
-        ([1] * 5, True, 1, 10),
-        ([9, 1], False, 3, 4),
-        ([9, 1], True, 3, 10),
-        ([9, 8, 1], False, 8, 4),
-    ],
+    [([1] * 5, False, 1, 5), ([1] * 5, True, 1, 10), ([9, 1], False, 3, 4), ([9, 1], True, 3, 10)],
 )
 def test_the_schedule_has_rounds_enough_to_drop_everything(widths, may_undo, each, most):
     schedule = Schedule.of(widths, may_undo)

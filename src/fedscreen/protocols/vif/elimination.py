@@ -24,7 +24,6 @@ Both parties run `select` and `_SharedVifs`. Only the initiator has a `Leader`.
 """
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -117,14 +116,14 @@ def select(
 class Schedule:
     """What is public about the rounds. It follows from the blocks' widths."""
 
-    removals_each: int  # the columns that one round can remove: all of a typical feature
+    removals_each: int  # the columns that one round can remove
     most_rounds: int  # enough to drop everything
     likely_removals: int  # a guess, which only sizes the pieces of a Beaver triple
 
     @classmethod
     def of(cls, widths: Sequence[int], may_undo: bool = False) -> "Schedule":
         """With `may_undo`, each drop is also allowed the rounds of one that is taken back."""
-        each = max(statistics.median_low(widths), math.ceil(max(widths) / _ROUNDS_PER_BLOCK))
+        each = math.ceil(max(widths) / _ROUNDS_PER_BLOCK)
         rounds = [math.ceil(width / each) for width in widths]
         most = sum(rounds) + (len(rounds) * max(rounds) if may_undo else 0)
         return cls(each, most, max(min(LEAST_ROUNDS, most) * each, sum(widths) // 4))
