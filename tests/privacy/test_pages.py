@@ -1,4 +1,4 @@
-"""The manual says what the declarations do. FEDSCREEN_REWRITE=1 rewrites the page of messages."""
+"""The specification says what the declarations do. FEDSCREEN_REWRITE=1 rewrites its messages."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from steps import small_job
 from fedscreen.link.channel import Channel, Message
 from fedscreen.privacy.disclosure import LEARNT, REQUEST
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "specification"
 # The small job that each table is made from.
 TABLES = {
     "`evaluate`": "gain",

@@ -328,7 +328,7 @@ def test_the_tie_rule(vifs, ivs, dropped):
 
 
 def test_the_worked_example_of_the_sweep():
-    page = (Path(__file__).parents[2] / "docs" / "protocols.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/specification/protocols.md").read_text("utf-8")
     rows = re.findall(r"^ +(?:age|income|limit)((?: +-?\d\.\d+){3})$", page, re.MULTILINE)
     start, *steps = np.array([row.split() for row in rows], float).reshape(5, 3, 3)
     sweep = PlainSweep(start)
