@@ -5,15 +5,18 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 import pytest
+from dealing import private
 from gain import BY_PART, Pooled
 from oracle import looks_uniform
-from parties import evaluate, normal
+from parties import evaluate, normal, protocol
 from readings import assert_alike
 from scipy.special import expit
 from views import BANKS, participants_view, protected, send_the_bitmap
 
 from fedscreen.errors import RefusedError
 from fedscreen.features import entry, newton
+from fedscreen.mpc.shares import Arithmetic
+from fedscreen.privacy.noise import Noise
 from fedscreen.privacy.promise import Promise
 from fedscreen.protocols.gain import forward
 from fedscreen.results.chosen import leading
@@ -208,37 +211,75 @@ def test_bundles_and_segments_that_each_hold_the_one_bad_who_can_move(is_protect
     assert chance <= 0.7 if is_protected else chance > 0.8
 
 
-@protected
-@pytest.mark.thorough
-def test_a_chi2_over_its_squared_coefficient_does_not_count_a_rare_flags_carriers(
-    is_protected, monkeypatch
-):
-    """That is the curvature. Each bundle is one flag, with about 20 carriers in those rows."""
-    if not is_protected:
-        monkeypatch.setattr(forward.Forward, "_blurred", lambda self, x, deviations: x)
-    rng = np.random.default_rng(0)
-    row = np.arange(12_000)
-    flags = rng.random((12, len(row))) < 0.008
-    own = rng.standard_normal(len(row))
-    y = rng.random(len(row)) < expit(-4 + 1.5 * own + 4 * flags.max(axis=0))
-    errors = {}
+def carriers_read(monkeypatch, flags, y, own, bundles):
+    """The errors in a lone flag's count among the curvature rows, for each model that has one.
+
+    One reading is from its χ² and coefficient, and one from its coefficient and exact slope, which
+    follows from knowing everyone else.
+    """
+    errors = []
     open_model = entry.Selector.open_model
+    prepare = newton.prepare
+    training = []
 
     def reading(self, entries, size):
         model = open_model(self, entries, size)
-        rows = self.step.curvature_rows
-        for f, coefficient in model.coefficients.items():
-            pivot = entries.columns[f] / coefficient**2 / self.step.row_weight
-            squares = pivot / np.ptp(self.tables[f].woes) ** 2
+        step = self.step
+        rows = step.curvature_rows
+        if len(model.coefficients) == 1:
+            ((f, coefficient),) = model.coefficients.items()
+            jump = coefficient * np.ptp(self.tables[f].woes)
+            residual = step.columns[:, :][-1] * step.residual_length
+            slope = residual @ flags[f, training[0].rows()]
+            squares = np.array([entries.columns[f] / jump**2, slope / jump]) / step.row_weight
             half = rows.count / 2
-            carriers = half - np.sqrt(half**2 - rows.count * squares)
-            errors[f] = carriers - flags[f, rows.rows()].sum()
+            carriers = half - np.sqrt(np.maximum(half**2 - rows.count * squares, 0))
+            errors.append(carriers - flags[f, rows.rows()].sum())
         return model
 
     monkeypatch.setattr(entry.Selector, "open_model", reading)
+    monkeypatch.setattr(newton, "prepare", lambda *a: training.append(a[2]) or prepare(*a))
+    row = np.arange(len(y))
     bank = {"id": row, "y": y, "own": own, "part": np.where(row < 9_000, "train", "test")}
     vendor = pd.DataFrame(flags.T * 1).add_prefix("f").assign(id=row)
-    bundles = {f"only {name}": [name] for name in vendor.columns[:-1]}
     evaluate(bank, vendor, **BY_PART, exact=False, sizes=1, bundle=bundles)
-    deviation = np.std(list(errors.values()))  # which on a count is 3
-    assert len(errors) >= 8 and (deviation > 3 if is_protected else deviation < 1)
+    return np.array(errors)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("removed", [None, "_blurred", "_growth"])
+def test_a_models_figures_do_not_count_a_rare_flags_carriers(removed, monkeypatch):
+    """Nine in ten carriers are bad, so that a flag's slope is five times its curvature rows."""
+    # Each bundle stands for a job's headline, so the further models' larger draws are left out.
+    monkeypatch.setattr("fedscreen.features.gain.Forward", lambda *a: forward.Forward(*a[:-1], 1))
+    if removed == "_blurred":
+        monkeypatch.setattr(forward.Forward, removed, lambda self, x, deviations: x)
+    if removed == "_growth":
+        monkeypatch.setattr(
+            forward.Forward, removed, lambda self, _: self._arithmetic.constant([1])
+        )
+    rng = np.random.default_rng(0)
+    own = rng.standard_normal(12_000)
+    is_fraud = rng.random(len(own)) < 0.022
+    y = rng.random(len(own)) < np.where(is_fraud, 0.9, expit(-6 + 3 * own))
+    flags = is_fraud & (rng.random((12, len(own))) < 0.8)
+    errors = carriers_read(monkeypatch, flags, y, own, {f"b{i}": [f"f{i}"] for i in range(12)})
+    best = errors.std(axis=0).min()  # which on a count is 3
+    assert len(errors) >= 12 and (best < 1 if removed else best > 2)
+
+
+@pytest.mark.parametrize("further", [1, 9])
+def test_further_models_draw_so_much_more_that_their_average_is_no_better(further):
+    def drawn(session):
+        arithmetic = session.once(Arithmetic)
+        one = arithmetic.constant([[1]])
+        noise = private(session, Noise(3, bytes(32)), "participant")
+        selector = forward.Forward(session, one, one, one[0], noise, further)
+        ones = arithmetic.constant(np.ones(300))
+        return [selector._blurred(ones * 0, ones) for _ in range(2 + further)]
+
+    ours, theirs = protocol(drawn)
+    draws = np.array([a.opened_with(b._residues) for a, b in zip(ours, theirs, strict=True)])
+    assert [*draws[:2].std(axis=1), draws[2:].mean(axis=0).std()] == pytest.approx(
+        [1] * 3, rel=0.15
+    )

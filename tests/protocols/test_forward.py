@@ -35,10 +35,11 @@ def test_order_statistics_and_coefficients(is_wide, monkeypatch):
         max_vif=5,
         least_variance=0.05,
         noise_variances=np.zeros(7),
+        row_reaches=np.full(7, 0.01),
     )
 
     def run(session, corner, cross, slope):
-        selector = Forward(session, corner, cross, slope, private(session, EXACT, "participant"))
+        selector = Forward(session, corner, cross, slope, private(session, EXACT, "participant"), 0)
         (sweep,) = selector.select([private(session, rules)])
         scales = private(session, np.isin(np.arange(7), [0, 2]) * 1.0)
         coefficients = selector.coefficients(sweep, private(session, 2), scales)

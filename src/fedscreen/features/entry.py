@@ -61,6 +61,7 @@ class Selector:
     in_slots: Sequence[int]
     names: Sequence[str]  # a column beyond these is the one for rows with no value
     max_vif: float
+    spans: Floats  # of each slot's column
     slope_noises: Floats  # the deviation for each slot
 
     def select(self, offers: Sequence[Mapping[int, float]]) -> list[Entries]:
@@ -79,6 +80,7 @@ class Selector:
             max_vif=self.max_vif,
             least_variance=_LEAST_VARIANCE * step.curvature_rows.count / step.columns.shape[1],
             noise_variances=self.slope_noises**2,
+            row_reaches=self.spans * math.sqrt(step.row_weight) / step.residual_peak,
         )
 
     def _entries(self, sweep: Sweep, bars: Mapping[int, float]) -> Entries:

@@ -83,12 +83,17 @@ class PublicSizes:
     promise: Promise
 
     @property
+    def further(self) -> int:
+        """The models after the headline's, those of bundles included."""
+        return self.models - 1 + self.bundles
+
+    @property
     def rankings(self) -> list[list[RankingSizes]]:
         """For each model and then each bundle, the AUCs that open."""
         promise = self.promise
         sized = partial(RankingSizes, self.builder.scored_positions, self.most_rows)
         segments = [sized(promise.further_noise, "segment")] * self.segments
-        further = [[sized(promise.further_noise, "model")]] * (self.models - 1 + self.bundles)
+        further = [[sized(promise.further_noise, "model")]] * self.further
         return [[sized(promise.headline_noise, "headline"), *segments], *further]
 
     def layout(self, features: Sequence[int]) -> Layout:
@@ -179,12 +184,13 @@ def initiate(
 
     # 3 and 4. Select and open the models: among all the features, and then within each bundle.
     selector = Selector(
-        forward=Forward(session, matrix.corner, matrix.cross[:, :-1], slope, None),
+        forward=Forward(session, matrix.corner, matrix.cross[:, :-1], slope, None, sizes.further),
         step=step,
         tables={f: tables[f] for f in chosen},
         in_slots=in_slots,
         names=asked.names,
         max_vif=job.max_vif,
+        spans=spans,
         slope_noises=sensitivities * sizes.promise.deviation,
     )
     (entries,) = selector.select([asked.bars])
@@ -248,7 +254,7 @@ def participate(
     slope = _noisy_slope(session, matrix, None, None, noise)
 
     # 3 and 4. Select and open the models: among all the features, and then within each bundle.
-    selector = Forward(session, matrix.corner, matrix.cross[:, :-1], slope, noise)
+    selector = Forward(session, matrix.corner, matrix.cross[:, :-1], slope, noise, sizes.further)
     for selections, models_each in ((1, sizes.models), (sizes.bundles, 1)):
         for sweep in selector.select([None] * selections) * models_each:
             selector.coefficients(sweep, None, None)

@@ -16,8 +16,10 @@ To choose, the variance of the noise on g is added to each pivot, so that noise 
 model's coefficients.
 
 S has no noise, so two figures from one noisy g would give it away: a χ² over its squared
-coefficient is the pivot, which for a rare flag counts its carriers. One row moves a figure through
-S by about as much as through g. So every figure opens with fresh noise of its own, as if from g.
+coefficient is the pivot, which for a rare flag counts its carriers. So every figure opens with
+fresh noise of its own, as if from g. Through S, one row moves a figure as κ people would through g,
+where κ grows with the coefficients, so that noise is √(1 + κ²) times as large. The figures after
+the headline's take the root of their number times more, so that their average is no better.
 
 The initiator learns the order of entry, which columns are too collinear or too rare, the pivots
 under a blind, and each noisy χ² and coefficient to two digits. The participant learns only the
@@ -74,6 +76,7 @@ class EntryRules:
     max_vif: float
     least_variance: float
     noise_variances: Floats  # of each slope; it is added to the pivot, so that noise passes no bar
+    row_reaches: Floats  # its κ for a coefficient of 1
 
 
 @final
@@ -128,6 +131,7 @@ class Forward:
         cross: Shared,
         slope: Shared,
         participants_noise: Private[Noise],
+        further_models: int,
     ) -> None:
         """`corner` is ZᵀZ and `cross` is ZᵀX, where the first column of X is the constant."""
         self._session = session
@@ -136,7 +140,9 @@ class Forward:
         self._cross = cross
         self._slope = slope
         self._noise = participants_noise
-        self._draws = itertools.count()
+        # The first two draws are for the headline's χ² and coefficients.
+        growths = itertools.chain([1.0, 1.0], itertools.repeat(math.sqrt(further_models)))
+        self._draws = enumerate(growths)
         self.rounds = 0  # of all selections, which both parties know. No more columns have entered.
         self._variances = corner.diagonal() - self._squares(cross[:, 0])
         self._matrix = corner - arithmetic.truncate(arithmetic.gram(cross))
@@ -255,17 +261,32 @@ class Forward:
         found = sweep.found
         has_entered = found and np.arange(len(sweep.entering_ts)) < len(found.order)
         ts = Shared.concatenate(sweep.entering_ts)
-        chi2s = self._squares(self._blurred(ts, Shared.concatenate(sweep.t_deviations)))
+        deviations = Shared.concatenate([sweep.coefficient_deviations, *sweep.t_deviations])
+        deviations = self._arithmetic.times(deviations.reshape(1, -1), self._growth(sweep))[0]
+        sweep.coefficient_deviations = deviations[: self._count]
+        chi2s = self._squares(self._blurred(ts, deviations[self._count :]))
         added = rounding.two_digits(self._session, STATISTICS, chi2s, _FINEST_CHI2, has_entered)
         if found:
-            found.added = owned(added)[: len(found.order)]
-            if (found.added < 0).any():
+            if (owned(added) < 0).any():
                 raise impossible()
+            found.added = owned(added)[: len(found.order)].clip(_FINEST_CHI2)
+
+    def _growth(self, sweep: Sweep) -> Shared:
+        """√(1 + κ²), over all the columns that entered."""
+        found = sweep.found
+        has_entered = found and np.isin(range(self._count), found.order)
+        reaches = sweep.rules and sweep.rules.row_reaches * owned(has_entered)
+        kappas = self._arithmetic.times_private(sweep.slopes[-1], reaches)
+        square = self._squares(kappas).sum(0).reshape(1) + self._arithmetic.constant([1])
+        return Roots(self._session, BLINDED_PIVOTS, square, found and np.ones(1, bool)).divide(
+            square
+        )
 
     def _blurred(self, x: Shared, deviations: Shared) -> Shared:
         """With a fresh draw of the participant's for each number."""
+        number, growth = next(self._draws)
         noise = self._noise
-        drawn = noise.of("figures", next(self._draws)).normal(*x.shape) if noise else None
+        drawn = growth * noise.of("figures", number).normal(*x.shape) if noise else None
         return x + self._arithmetic.times_private(deviations, drawn, owner="participant")
 
     def _open_rounded(self, x: Shared, scales: Private[Floats]) -> Private[Floats]:
