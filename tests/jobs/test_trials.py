@@ -252,7 +252,8 @@ def test_blank_rows_in_a_vendor_of_many_features_give_about_the_same_total(exact
     )
     vendors = z.assign(id=z.index)[is_hit], z.where(pd.Series(is_hit), axis=0).assign(id=z.index)
     absent, blank = (evaluate(bank, v, **BY_PART, exact=exact).result for v in vendors)
-    first, second = leading(absent), leading(blank)
-    assert len(blank.gain.models[-1].features) == 6 and len(second.features) >= 5
+    # The weakest has about a tenth of the χ², so noise decides whether it makes the shortlist.
+    first, second = absent.gain.models[-1], blank.gain.models[-1]
+    assert len(first.features) == len(second.features) == 6 and len(leading(blank).features) >= 5
     assert second.gain == pytest.approx(first.gain, abs=0.01)
     assert "which of its rows have no value at all" in sentences(blank)[0]
