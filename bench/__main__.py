@@ -100,14 +100,19 @@ def long(bench: Bench) -> None:
     run = both_jobs(bench, title, data)
     monthly = both_jobs(bench, f"{title}, over 12 months", data, "--time", "day")
     figure(f"{title}, traffic", f"{run.megabytes:,.0f} MB", "4,500 MB")
-    figure("Its traffic over 12 months", f"{monthly.megabytes / run.megabytes:.2f}×", "1.5×")
-    for step in ("read", "alignment", "features", "counts", "join", "woe matrix", "scores"):
-        cost = f"{run.step_cpu(step):.1f} s, {run.step_megabytes(step):,.0f} MB"
-        figure(f"{title}, the step `{step}`", cost)
+    figure("Its traffic over 12 months", f"{monthly.megabytes:,.0f} MB", "6,750 MB")
+
+
+def covered(bench: Bench) -> None:
     data = bench.data("screen", 50_000, 5 * MILLION, 50, 300)
     title = "50,000 against 5,000,000 × 300, `cover`"
-    covered = both_jobs(bench, title, data, "--match", "cover")
-    figure(f"{title}, traffic", f"{covered.megabytes:,.0f} MB", "2,700 MB")
+    run = both_jobs(bench, title, data, "--match", "cover")
+    figure(f"{title}, traffic", f"{run.megabytes:,.0f} MB", "2,700 MB")
+    for step in ("read", "features"):
+        figure(f"{title}, the participant's `{step}`", f"{run.meters[1][step]['cpu']:.1f} s")
+    for step in ("alignment", "counts", "join", "woe matrix", "forward", "scores", "ranking"):
+        cost = f"{run.step_cpu(step):.1f} s, {run.step_megabytes(step):,.0f} MB"
+        figure(f"{title}, the step `{step}`", cost)
 
 
 def screen(bench: Bench) -> None:
@@ -359,6 +364,7 @@ def main() -> None:
         for case in (
             unequal,
             long,
+            covered,
             screen,
             evaluate,
             bundles,
