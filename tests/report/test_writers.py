@@ -3,6 +3,7 @@
 import base64
 import re
 import struct
+import textwrap
 import zlib
 
 import pytest
@@ -13,6 +14,7 @@ from fedscreen import Result
 from fedscreen.report import terminal
 from fedscreen.report.charts import Axis
 from fedscreen.report.compare import side_by_side
+from fedscreen.report.contents import Listing
 from fedscreen.report.jobs import report_of
 from fedscreen.report.table import Field, Table
 from fedscreen.results.chosen import leading
@@ -187,6 +189,22 @@ def test_the_terminal_lists_features_then_remarks_then_the_verdict(capsys):
         "Keep 3 of 4 features, including 2 of the vendor's 2.",
     ]
     assert [line for line in lines if line in expected] == expected
+
+
+@pytest.mark.parametrize(
+    ("width", "expected"),
+    [
+        (40, ["Name             Joint VIF", "收入_last_month        1.5"]),
+        (22, ["Name            Joint", "                  VIF", "收入_last_month   1.5"]),
+        (16, ["Name      Joint", "            VIF", "收入_last   1.5", "_month"]),
+    ],
+)
+def test_a_table_folds_at_spaces_before_it_breaks_a_name(width, expected, monkeypatch, capsys):
+    monkeypatch.setattr(terminal, "_UNBOUNDED", width)
+    fields = [Field("name", "Name"), Field("vif", "Joint VIF", "1")]
+    terminal.show([Listing(Table("", fields, [["收入_last_month", 1.5]]))])
+    lines = textwrap.dedent(capsys.readouterr().out).splitlines()
+    assert [line.rstrip() for line in lines if line.strip("─ ")] == expected
 
 
 def test_a_narrow_terminal_gets_the_periods_in_several_tables():

@@ -1,7 +1,7 @@
 """report.html: one file, with no script and nothing to fetch. Each job has a template."""
 
 import re
-from functools import partial
+from functools import lru_cache, partial
 
 import jinja2
 
@@ -39,6 +39,7 @@ def render(report: Report) -> str:
     return template.render(record=report.record, tables=report.tables)
 
 
+@lru_cache(maxsize=4096)
 def _classes(text: str, style: Style = "text") -> str:
     """Of a table's cell. A long name may break anywhere, and a date or a short name nowhere."""
     longest = max(map(len, text.split()), default=0)

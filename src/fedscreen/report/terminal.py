@@ -3,16 +3,16 @@
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import repeat
+from itertools import repeat, zip_longest
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
-from rich.table import Table as Grid
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from fedscreen.observer import Observer
@@ -128,16 +128,49 @@ def show(parts: Iterable[Listing | str], voice: Voice = PLAIN) -> None:
         if isinstance(part, str):
             say(part)
         else:
-            _console().print(_grid(part, voice))
+            console = _console()
+            console.print(Segments(_grid(part, voice, console)), crop=False)
 
 
-def _grid(listing: Listing, voice: Voice) -> Grid:
+def _grid(listing: Listing, voice: Voice, console: Console) -> Iterator[Segment]:
+    """Laid out here, as rich's own table takes a second for each thousand rows."""
     table = listing.table
-    grid = Grid(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
-    for column, heading in zip(table.fields, table.headings(voice), strict=True):
-        is_text = column.style == "text"
-        grid.add_column(Text(heading), justify="left" if is_text else "right", overflow="fold")
-    for row, texts in enumerate(table.texts(voice)):
-        colours = listing.colours[row] if listing.colours else repeat("")
-        grid.add_row(*map(Text, texts, colours))
-    return grid
+    headings = table.headings(voice)
+    rows = table.texts(voice)
+    widths = _widths(list(zip(headings, *rows, strict=True)), console.width)
+    gap = "  " if sum(widths) + 2 * len(widths) <= console.width else " "
+    rules = [("-" if console.options.ascii_only else "─") * width for width in widths]
+
+    def lines(texts: Sequence[str], colours: Iterable[str]) -> Iterator[Segment]:
+        cells = [_folded(text, width, console) for text, width in zip(texts, widths, strict=True)]
+        for line in zip_longest(*cells, fillvalue=""):
+            for text, width, column, colour in zip(
+                line, widths, table.fields, colours, strict=False
+            ):
+                room = " " * (width - cell_len(text))
+                padded = text + room if column.style == "text" else room + text
+                yield Segment(gap + padded, console.get_style(colour or "none"))
+            yield Segment.line()
+
+    yield Segment.line()
+    yield from lines(headings, repeat("bold"))
+    yield from lines(rules, repeat(""))
+    for row, texts in enumerate(rows):
+        yield from lines(texts, listing.colours[row] if listing.colours else repeat(""))
+    yield Segment.line()
+
+
+def _widths(columns: Sequence[Sequence[str]], room: int) -> list[int]:
+    """The widest columns give way, and a word is broken only when no space is left to break at."""
+    widths = [max(map(cell_len, column)) for column in columns]
+    words = [max(map(cell_len, " ".join(column).split()), default=0) for column in columns]
+    for _ in range(sum(widths) + len(widths) - room):
+        _, width, index = max((width > words[i], width, i) for i, width in enumerate(widths))
+        widths[index] = max(width - 1, 2)  # which holds one character of any script
+    return widths
+
+
+def _folded(text: str, width: int, console: Console) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    return [line.plain.rstrip() for line in Text(text).wrap(console, width, overflow="fold")]

@@ -8,7 +8,7 @@ import tomllib
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Literal
 
@@ -86,13 +86,17 @@ class Phrase(str):
 
 def say(text: str, voice: Voice = PLAIN, **values: object) -> str:
     """One of our phrases, or a code for one, with `values` in its gaps."""
+    return _phrase(text, voice).format(**values, peer=printable(voice.peer or ""))
+
+
+@lru_cache(maxsize=1024)
+def _phrase(text: str, voice: Voice) -> str:
     english = _ENGLISH.get(text, text)
     phrase = _chinese()[english] if voice.lang == "zh" else english
     for third_person, second in _READER.items():
         phrase = phrase.replace(third_person, second)
     role = _chinese()[voice.role] if voice.lang == "zh" else voice.role
-    phrase = _PARTICIPANT.sub("{peer}" if voice.peer else rf"\1{role}", phrase)
-    return phrase.format(**values, peer=printable(voice.peer or ""))
+    return _PARTICIPANT.sub("{peer}" if voice.peer else rf"\1{role}", phrase)
 
 
 def listed(names: Iterable[str]) -> str:
@@ -119,6 +123,8 @@ def localise(cell: object, voice: Voice) -> object:
     """A table's cell in this voice. Users' text is only made printable, and numbers stay."""
     if isinstance(cell, bool):
         return say("yes" if cell else "no", voice)
+    if not isinstance(cell, str):
+        return cell
     if isinstance(cell, Word):
         return say(cell, voice)
     if isinstance(cell, Phrase):
@@ -127,7 +133,7 @@ def localise(cell: object, voice: Voice) -> object:
         return Words.SEPARATOR.join(
             say(word, voice) for word in cell.split(Words.SEPARATOR) if word
         )
-    return printable(cell) if isinstance(cell, str) else cell
+    return printable(cell)
 
 
 def printable(text: str) -> str:
