@@ -15,7 +15,6 @@ from fedscreen.link import certificates
 from fedscreen.observer import Observer
 from fedscreen.party.rehearsal import peer
 from fedscreen.report import files
-from fedscreen.report.compare import side_by_side
 from fedscreen.report.result import Result
 from fedscreen.results.audit import AuditLog
 from fedscreen.results.chosen import screening
@@ -204,6 +203,8 @@ def compare(
     A mapping gives their names. The terms of a gain's value are by default each result's own, and
     `price` may map each vendor's name to its own.
     """
+    from fedscreen.report.compare import side_by_side
+
     if isinstance(results, str | os.PathLike | Result):
         results = [results]
     if not results:

@@ -329,3 +329,10 @@ def test_file_names_that_are_not_utf_8_or_begin_like_a_note(pair):
     flags = ("--id", "id", "--local-peer", peer.name, "--out", name)
     assert bank.start("screen", f"{name}.csv", *flags).finish() == 0, bank.output
     assert "Peer: Matched \\xbf" in bank.output and (bank.folder / name / "report.html").exists()
+
+
+def test_numpy_loads_only_after_the_command_has_set_its_threads():
+    script = "import sys, fedscreen.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "fedscreen.api" in loaded
+    assert "numpy" not in loaded

@@ -1,12 +1,7 @@
 """Which report goes with which result."""
 
 from fedscreen.config.settings import Language
-from fedscreen.report.compare import ComparisonReport
 from fedscreen.report.contents import Report
-from fedscreen.report.evaluate import EvaluationReport
-from fedscreen.report.overview import OverviewReport
-from fedscreen.report.screen import ScreeningReport
-from fedscreen.report.stability import StabilityReport
 from fedscreen.results.records import (
     Comparison,
     Evaluation,
@@ -16,17 +11,19 @@ from fedscreen.results.records import (
     Stability,
 )
 
-_REPORTS: dict[type, type[Report]] = {
-    Screening: ScreeningReport,
-    Evaluation: EvaluationReport,
-    Stability: StabilityReport,
-    Comparison: ComparisonReport,
-    Overview: OverviewReport,
-}
-
 
 def report_of(record: Finished, lang: Language = "en") -> Report:
-    return _REPORTS[type(record)](record, lang)
+    # These load numpy, which must wait until the command has set its threads and started a peer.
+    from fedscreen.report import compare, evaluate, overview, screen, stability
+
+    reports: dict[type, type[Report]] = {
+        Screening: screen.ScreeningReport,
+        Evaluation: evaluate.EvaluationReport,
+        Stability: stability.StabilityReport,
+        Comparison: compare.ComparisonReport,
+        Overview: overview.OverviewReport,
+    }
+    return reports[type(record)](record, lang)
 
 
 def sentences(record: Finished, lang: Language = "en") -> list[str]:
