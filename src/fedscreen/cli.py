@@ -140,13 +140,16 @@ def evaluate(**options: Any) -> None:
 
 @_command(*_OF_A_JOB, _PEER_ID)
 def screen(**options: Any) -> None:
-    """Which features are worth keeping? Same people, different columns."""
+    """Which features of either side are worth keeping?"""
     _run(api.screen, options)
 
 
 @_command(*_OF_A_JOB)
 def stability(**options: Any) -> None:
-    """Has the partner's population drifted? DATA is a sample, or a frozen baseline."""
+    """Has the partner's population drifted?
+
+    DATA is a sample, or a frozen baseline.
+    """
     record = _run(api.stability, options).record
     if not isinstance(record, Stability) or not record.settings["job"]["fail_on"]:
         return
@@ -167,7 +170,7 @@ def stability(**options: Any) -> None:
     ),
 )
 def compare(**options: Any) -> None:
-    """Partners' results of evaluate, or of stability, side by side, and at any prices."""
+    """Rank partners' saved results. It takes those of evaluate, at any prices, or of stability."""
     _show(api.compare(**options), options["out"])
 
 
@@ -215,7 +218,7 @@ def export(out: str | None, **options: Any) -> None:
     _SIDE,
 )
 def baseline(out: str, **options: Any) -> None:
-    """Freeze the bins and shares of a development sample, or of a saved result."""
+    """Freeze a reference for stability. DATA is a development sample, or a saved result."""
     with terminal.live() as observer:
         frozen = api.baseline(out=out, observer=observer, **options)
     terminal.say(f"Wrote {out}: {len(frozen.features)} features over {frozen.rows:,} rows.")
@@ -245,7 +248,7 @@ def serve(**options: Any) -> None:
 
 @_command(_PARTY)
 def status(config: str) -> None:
-    """For each partner: the policy, the jobs left, and the days to each expiry."""
+    """Show each partner's policy, jobs left and days to expiry."""
     from fedscreen.report import standing
 
     found = api.status(config)
@@ -276,7 +279,7 @@ def init(name: str) -> None:
 
 @_command(click.Option(["--out"], default="demo", metavar="DIR", help="Default: demo."))
 def demo(out: str) -> None:
-    """Generate realistic data, and run each job between two local processes."""
+    """Run each job on made-up data, between two local processes."""
     from fedscreen import demo
 
     for title, job, options in demo.jobs(Path(out)):

@@ -116,6 +116,8 @@ def test_one_value_stands_for_a_list_and_an_array_or_a_path_is_made_plain(name, 
         ("[job]\nholdout = 0.2\nholdout_from = '2024'", "only one of"),
         ("[data]\nspecial = [1, 1]", "finite and distinct"),
         ("[data]\nid_hash = 'crc'", "not in the right form"),
+        ("[job]\napproval = 70", "a number under 1.0. --approval: The share .* such as 0.7"),
+        ("[policy]\nmin_rows = 'a'", "Expected a whole number, got text. See the reference"),
     ],
 )
 def test_a_bad_toml_is_named(toml, words, tmp_path):

@@ -60,7 +60,8 @@ def test_the_tutorial(tmp_path):
     output = subprocess.check_output(
         ["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, text=True
     )
-    promised = [line for kind, code in blocks if kind == "text" for line in code.splitlines()]
+    shown = "".join(code for kind, code in blocks if kind == "text")
+    promised = [line.removeprefix("... ").removesuffix(" ...") for line in shown.splitlines()]
     assert len(promised) > 5
     assert [line for line in promised if line not in output] == []
     minute = page.rpartition("\n> ")[2]

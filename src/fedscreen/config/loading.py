@@ -29,6 +29,17 @@ _SETTINGS = {
     for field in msgspec.structs.fields(kind)
     if field.name not in (*_SECTIONS, "format", "partners")
 }
+_PLAIN_WORDS = {
+    " | null": "",
+    "`float`": "a number",
+    "`int`": "a whole number",
+    "`str`": "text",
+    "`array`": "a list",
+    " <= ": " of at most ",
+    " >= ": " of at least ",
+    " < ": " under ",
+    " > ": " over ",
+}
 
 
 def of_command(command: str) -> list[Setting]:
@@ -55,15 +66,25 @@ def load(config: Path | None, options: Mapping[str, Any]) -> Party:
     try:
         return msgspec.convert(_normalise(tree), Party)
     except msgspec.ValidationError as error:
-        source = f" (flags or {config})" if config else ""
-        problem, _, where = str(error).partition(" - at ")
-        problem = re.sub(r"Expected `str` matching.*", "It is not in the right form", problem)
-        where = f" {where.strip('`$.')}" if where else ""
-        if partner := re.match(r" partners\[(\d+)]", where):
-            where += f", in table {int(partner[1]) + 1} of [[partners]]"
-        raise InputError(
-            f"Bad setting{where}{source}: {problem}. See the reference page."
-        ) from None
+        raise InputError(_in_plain_words(error, config)) from None
+
+
+def _in_plain_words(error: msgspec.ValidationError, config: Path | None) -> str:
+    """The value is not repeated, since it may hold a password."""
+    problem, _, where = str(error).partition(" - at ")
+    problem = re.sub(r"Expected `str` matching.*", "It is not in the right form", problem)
+    if problem.startswith("Expected"):
+        for term, words in _PLAIN_WORDS.items():
+            problem = problem.replace(term, words)
+    where = f" {where.strip('`$.')}" if where else ""
+    setting = _SETTINGS.get(where.rpartition(".")[2].partition("[")[0])
+    advice = "See the reference page."
+    if setting and setting.option.meaning:
+        advice = f"{setting.flag}: {setting.option.meaning}"
+    if partner := re.match(r" partners\[(\d+)]", where):
+        where += f", in table {int(partner[1]) + 1} of [[partners]]"
+    source = f" (flags or {config})" if config else ""
+    return f"Bad setting{where}{source}: {problem}. {advice}"
 
 
 def load_participant(config: Path, options: Mapping[str, Any]) -> Party:
