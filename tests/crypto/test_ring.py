@@ -53,7 +53,7 @@ def test_inner_products_with_long_rows_err_as_stated(bits, lengths, low):
 def test_bin_spectra_are_those_of_the_bins_polynomials():
     rng = np.random.default_rng(0)
     codes, weights = rng.integers(0, 6, (3, N), np.uint8), rng.integers(-16, 17, (3, N), np.int8)
-    for code, spectra in enumerate(ring.forward_bins(codes, 5, weights)):
+    for code, spectra in enumerate(ring.forward_bins(codes, 5, weights).T):
         assert np.allclose(spectra, ring.forward((codes == code) * weights.astype(float)))
     assert code == 4
 

@@ -46,8 +46,9 @@ def test_the_chosen_fields_of_the_chosen_rows_are_shared(
             joined = join.participate(session, sizes, list(map(Codes, files, bins)))
         is_last = private(session, np.equal(others, others[-1]))
         fields = [Among([0], 1, None), Among(others, 1, is_last)]
+        slotted = narrowing.to_slots(session, joined, fields)
         rows = private(session, some)
-        return list(narrowing.narrow(session, joined, fields, rows, most_rows // 2))
+        return list(narrowing.to_rows(session, slotted, rows, most_rows // 2))
 
     ours, theirs = protocol(party, transcript=transcript)
     found = [(a.shares ^ b.shares)[:, a.places] for a, b in zip(ours, theirs, strict=True)]

@@ -19,7 +19,6 @@ from fedscreen.crypto.randomness import Stream
 from fedscreen.mpc import join, narrowing, pair_lookup, transfers
 from fedscreen.mpc.bin_sums import Codes
 from fedscreen.mpc.join import JoinSizes
-from fedscreen.mpc.narrowing import Among
 from fedscreen.protocols import bin_counts
 from fedscreen.protocols.match.row_order import RowOrder
 from fedscreen.protocols.matrix import joined_matrix
@@ -43,7 +42,7 @@ def joined(transcript):
             files = [Codes(store(session.workers.scratch, column), 256) for column in CODES]
             ours = join.participate(session, SIZES, files)
         rows = private(session, WANTED[::2])
-        list(narrowing.narrow(session, ours, [Among(range(8), 8, None)], rows, 150))
+        list(narrowing.to_rows(session, ours, rows, 150))
         return fetch(ours.files[0], np.uint64)[ours.buckets]
 
     return protocol(party, transcript=transcript)[0]

@@ -8,7 +8,7 @@
 The protocols that use them, in `mpc`, say what the results mean.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -20,13 +20,18 @@ from fedscreen.crypto.ring import N
 
 MAX_NORM = 2.0**31  # of an evaluator's column; see `rlwe.limbs_for`
 MAX_BLOCKS = 256  # that one `InnerProducts` may add up in floating point
-# With these, a bin's column has a length of at most 2^4·√(2^6·N) = 2^13, so two limbs do.
 MOST_WEIGHT = 16
 MOST_BIN_BLOCKS = 64
+# Over so many blocks, a bin's product with uniform limbs of 13 bits has a deviation under 2^20.3.
+# So a second bin can stand 25 bits higher in the same transform: the lower one would overflow at
+# 13 deviations, and floating point errs by 0.013 where 0.25 is allowed.
+_BIN_LIMBS = 5
+_UPPER_BIN = 25
+
+Binning = tuple[Array, Array | None, int]  # each row's code, any weights, and the number of bins
 
 # Chosen by measurement, so that the work stays in the processor's cache.
-_BIN_BLOCKS_AT_ONCE = 11
-_LOOKUPS_AT_ONCE = 13
+_SPECTRA_AT_ONCE = 256
 _COLUMNS_TURNED_AT_ONCE = 16
 
 
@@ -74,8 +79,7 @@ class InnerProducts:
         self._blocks += len(blocks)
         if self._blocks > MAX_BLOCKS:
             raise ValueError("too many blocks for one set of floating-point sums")
-        public = np.stack([rlwe.public_polynomial(self._seed, block) for block in blocks])
-        a = ring.forward_by_frequency(ring.signed_limbs(public, self._limbs)).conj()
+        a = _conjugates(self._seed, blocks, self._limbs)
         for spectra, tile in zip(self._spectra, self._tiles, strict=True):
             # At each frequency, the sum over blocks is one small matrix product.
             spectra += a @ ring.forward_by_frequency(y[:, tile])
@@ -92,34 +96,27 @@ class InnerProducts:
 
 @ring.unbuffered()
 def bin_polynomials(
-    seed: bytes,
-    blocks: range,
-    codes: Array,
-    weights: Array | None,
-    bins: int,
-    replies: Replies | None,
+    seed: bytes, blocks: range, binnings: Sequence[Binning], replies: Replies | None
 ) -> Words:
     """For each bin, the part of r from these blocks, which is hidden if `replies` are given.
 
-    `codes` and any `weights` are blocks × N. A bin's column is 1, or the weight, in its rows.
+    Codes and weights are blocks × N. A bin's column is 1, or the weight, in its rows.
     """
-    if len(blocks) > MOST_BIN_BLOCKS or (
-        weights is not None and np.abs(weights).max() > MOST_WEIGHT
-    ):
+    heaviest = max(1 if weights is None else np.abs(weights).max() for _, weights, _ in binnings)
+    if len(blocks) > MOST_BIN_BLOCKS or heaviest > MOST_WEIGHT:
         raise ValueError("a column is too long for exact transforms")
-    sums = np.zeros((bins, 2, N // 2), np.complex128)
-    for some in ring.tiles(len(blocks), _BIN_BLOCKS_AT_ONCE):
-        public = np.stack([rlwe.public_spectra(seed, t) for t in blocks[some]], axis=1).conj()
-        spectra = ring.forward_bins(codes[some], bins, None if weights is None else weights[some])
-        work = np.empty_like(public[0])
-        for limbs, y in zip(sums, spectra, strict=True):
-            for total, a in zip(limbs, public, strict=True):
-                total += np.add.reduce(np.multiply(a, y, out=work))
-    parts = [
-        _part_of_r(sums[tile].swapaxes(0, 1), replies and replies[tile])
-        for tile in ring.tiles(bins)
-    ]
-    return np.concatenate(parts)
+    a = _conjugates(seed, blocks, _BIN_LIMBS).mT.copy()
+    parts = []
+    for codes, weights, bins in binnings:
+        if weights is None:
+            parts += _two_at_a_time(a, codes, bins)
+        else:
+            parts += map(ring.joined_limbs, _times_bins(a, codes, bins, weights))
+    r = np.vstack(parts)
+    if replies:
+        for tile in ring.tiles(len(r)):
+            r[tile] = replies[tile].hide_r(r[tile], is_conjugated=True)
+    return r
 
 
 def by_row(ciphertexts: Words, word_bytes: int) -> Array:
@@ -138,24 +135,22 @@ def by_row(ciphertexts: Words, word_bytes: int) -> Array:
     return rows.reshape(-1, width)
 
 
-def sums_by_bin(rows: Array, binnings: Sequence[tuple[Array, Array | None, int]]) -> Words:
-    """Bins × columns: the sum of `rows` in each bin of each binning in turn.
-
-    A binning is each row's code, any weights, and the number of bins. A higher code is in none.
-    """
+def sums_by_bin(rows: Array, binnings: Sequence[Binning]) -> Words:
+    """Bins × columns: the sum of `rows` in each bin of each binning. A higher code is in none."""
     # On wide rows this is twice as fast as anything in numpy. It is slow to load.
     from scipy.sparse import csc_array
 
     indices = np.empty((len(rows), len(binnings)), np.int32)
-    entries = np.empty(indices.shape, rows.dtype)
-    total_bins = 0
+    entries = np.ones(indices.shape, rows.dtype)
+    # Each binning gets one more bin, for the rows that are in none.
+    stops = np.cumsum([bins + 1 for _, _, bins in binnings], dtype=np.int32)
     for index, (codes, weights, bins) in enumerate(binnings):
-        indices[:, index] = np.minimum(codes.ravel(), bins - 1) + np.int32(total_bins)
-        entries[:, index] = ((codes < bins) * (1 if weights is None else weights)).ravel()
-        total_bins += bins
+        indices[:, index] = np.minimum(codes.ravel(), bins) + (stops[index] - bins - 1)
+        if weights is not None:
+            entries[:, index] = weights.ravel()
     ends = np.arange(0, indices.size + 1, len(binnings), dtype=np.int32)
-    y = csc_array((entries.ravel(), indices.ravel(), ends), shape=(total_bins, len(rows)))
-    sums: Words = (y @ rows).astype(np.uint64, copy=False)
+    y = csc_array((entries.ravel(), indices.ravel(), ends), shape=(stops[-1], len(rows)))
+    sums: Words = np.delete(y @ rows, stops - 1, axis=0).astype(np.uint64, copy=False)
     sums <<= np.uint64(64 - 8 * rows.itemsize)
     return sums
 
@@ -168,16 +163,14 @@ def look_up(table: Words, codes: Array, replies: Replies, mask: Words) -> Words:
     """
     public = np.stack([rlwe.public_spectra(replies.seed, t) for t in range(len(table))])
     theirs = ring.forward_words(table).swapaxes(0, 1)
-    entries = np.stack([public, theirs], axis=1)[1:, :, :, None]  # bins × (a, c) × limbs
+    bins = len(table) - 1
+    entries = np.hstack([public, theirs])[1:].transpose(2, 0, 1).copy()  # limbs of a, then of c
     hidden = np.empty((2, *codes.shape), np.uint64)
-    for some in ring.tiles(len(codes), _LOOKUPS_AT_ONCE):
-        sums = np.zeros((2, 2, len(codes[some]), N // 2), np.complex128)
-        work = np.empty_like(sums)
-        for entry, y in zip(entries, ring.forward_bins(codes[some], len(entries)), strict=True):
-            sums += np.multiply(entry, y, out=work)
+    for some in _blocks_at_once(len(codes), bins):
+        sums = (ring.forward_bins(codes[some], bins) @ entries).T
         these = replies[some]
-        hidden[0, some] = these.hide_r(sums[0], is_conjugated=False)
-        hidden[1, some] = these.hide_v(sums[1], theirs[0], mask[some])
+        hidden[0, some] = these.hide_r(sums[:2], is_conjugated=False)
+        hidden[1, some] = these.hide_v(sums[2:], theirs[0], mask[some])
     return hidden
 
 
@@ -205,6 +198,35 @@ def weighted(weights: Words, rows: Words) -> Words:
     """weights @ rows, which on integers this does more quickly."""
     sums: Words = np.einsum("sj,jn->sn", weights, rows)
     return sums
+
+
+def _conjugates(seed: bytes, blocks: range, limbs: int) -> ring.Spectrum:
+    """Frequencies × limbs × blocks, of the public polynomials."""
+    public = np.stack([rlwe.public_polynomial(seed, block) for block in blocks])
+    return ring.forward_by_frequency(ring.signed_limbs(public, limbs)).conj()
+
+
+def _blocks_at_once(blocks: int, bins: int) -> list[slice]:
+    return ring.tiles(blocks, -(-_SPECTRA_AT_ONCE // bins))
+
+
+def _times_bins(a: ring.Spectrum, codes: Array, bins: int, weights: Array) -> Iterator[Words]:
+    """For each bin, limbs × N: the sum over blocks of `a` times its column."""
+    sums = np.zeros((N // 2, bins, _BIN_LIMBS), np.complex128)
+    for some in _blocks_at_once(len(codes), bins):
+        sums += ring.forward_bins(codes[some], bins, weights[some]).mT @ a[:, some]
+    return (ring.backward(limbs.T.copy()) for limbs in sums.swapaxes(0, 1))
+
+
+def _two_at_a_time(a: ring.Spectrum, codes: Array, bins: int) -> list[Words]:
+    """Each bin's part of r, from half as many transforms."""
+    parts = []
+    weights = np.take([1.0, 2.0**_UPPER_BIN], codes & 1)
+    for both in _times_bins(a, codes >> 1, -(-bins // 2), weights):
+        upper = ((both.view(np.int64) + 2 ** (_UPPER_BIN - 1)) >> _UPPER_BIN).view(np.uint64)
+        upper_words = ring.joined_limbs(upper)
+        parts += [ring.joined_limbs(both) - (upper_words << _UPPER_BIN), upper_words]
+    return parts[:bins]
 
 
 def _part_of_r(spectra: ring.Spectrum, replies: Replies | None) -> Words:

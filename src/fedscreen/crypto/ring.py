@@ -7,9 +7,9 @@ product there into a cyclic one. Inner products do not care about the order of t
 A 64-bit factor is split into limbs, small enough for every product to be exact in a double.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import cast
 
 import numpy as np
@@ -24,6 +24,7 @@ Spectrum = NDArray[np.complex128]
 _TILE = 8  # polynomials at a time, so that the work stays in the processor's cache
 _STRETCH = N // 4  # of a block, multiplied at a time for the same reason
 _TWIST = np.exp(1j * np.pi * np.arange(N // 2) / N)
+_TWISTS = np.outer(_TWIST, [1, 1j]).ravel()  # of each coefficient
 _UNTWIST = _TWIST.conj() / (N // 2)
 # Adding this rounds a double below 2^51 to an integer, which then sits in its low bits.
 _ROUNDER = np.float64(1.5 * 2**52)
@@ -40,35 +41,28 @@ def forward_words(words: Words, limbs: int = 2) -> Spectrum:
     return forward(signed_limbs(words, limbs))
 
 
-def forward_bins(codes: Array, bins: int, weights: Array | None = None) -> Iterator[Spectrum]:
-    """As `forward`, for each bin in turn: of 1, or the weight, where `codes` holds that bin.
-
-    `codes` is blocks × N bytes. Each spectrum is overwritten by the next.
-    """
-    halves = []  # of the real parts and of the imaginary ones: each bin's indices and values
-    for half, twist in enumerate((_TWIST, 1j * _TWIST)):
-        own = codes[:, half::2].reshape(-1)
-        order = np.argsort(own, kind="stable")
-        values = twist.take(order & (N // 2 - 1))
-        if weights is not None:
-            values *= weights[:, half::2].reshape(-1).take(order)
-        edges = [0, *np.bincount(own, minlength=bins).cumsum()[:bins].tolist()]
-        halves.append([(order[a:b], values[a:b]) for a, b in pairwise(edges)])
-    spectra = np.empty((len(codes), N // 2), np.complex128)
-    flat = spectra.reshape(-1)
-    for (first, first_values), (second, second_values) in zip(*halves, strict=True):
-        flat.view(np.uint8).fill(0)
-        flat[first] = first_values
-        flat[second] += second_values
-        yield np.fft.fft(spectra, out=spectra)
-
-
 def forward_by_frequency(polynomials: Floats) -> Spectrum:
     """As `forward`, with the frequencies along the first axis."""
-    # Frequencies a power of two apart in memory would crowd into the same lines of the cache.
-    padded = np.empty((N // 2, polynomials.size // N + 4), np.complex128)
-    spectra = padded[:, :-4].reshape(N // 2, *polynomials.shape[:-1])
+    spectra = _by_frequency(polynomials.shape[:-1])
     np.fft.fft(polynomials.view(np.complex128) * _TWIST, out=np.moveaxis(spectra, 0, -1))
+    return spectra
+
+
+def forward_bins(codes: Array, bins: int, weights: Array | None = None) -> Spectrum:
+    """Frequencies × blocks × bins: the spectra of 1, or the weight, where `codes` holds that bin.
+
+    `codes` is blocks × N. A higher code is in no bin.
+    """
+    places = np.minimum(codes, np.intp(bins)) * (N // 2) + np.arange(N) // 2
+    terms = np.broadcast_to(_TWISTS if weights is None else _TWISTS * weights, codes.shape)
+    spectra = _by_frequency((len(codes), bins))
+    twisted = np.empty((bins + 1, N // 2), np.complex128)
+    flat = twisted.reshape(-1)
+    for block, (at, values) in enumerate(zip(places, terms, strict=True)):
+        flat.view(np.uint8).fill(0)
+        flat[at[::2]] = values[::2]
+        flat[at[1::2]] += values[1::2]
+        np.fft.fft(twisted[:bins], out=spectra[:, block].T)
     return spectra
 
 
@@ -89,21 +83,31 @@ def backward(spectrum: Spectrum) -> Words:
 
 
 def signed_limbs(words: Words, limbs: int) -> Floats:
-    """Each word as 2 or 4 limbs that are centred on zero, lowest first, along a new first axis."""
-    bits = 64 // limbs
+    """Each word as so many limbs that are centred on zero, lowest first, along a new first axis."""
+    bits = -(-64 // limbs)
     half = 1 << (bits - 1)
-    offset = sum(half << shift for shift in range(0, 64, bits))
-    parts = (words + np.uint64(offset)).view(f"<u{bits // 8}").reshape(*words.shape, -1)
-    return np.ascontiguousarray(np.moveaxis(parts, -1, 0), np.float64) - half
+    offset = sum(half << bits * limb for limb in range(limbs - 1))
+    rest = (words + np.uint64(offset)).view(np.int64)
+    parts = np.empty((limbs, *words.shape))
+    for part in parts[:-1]:
+        np.subtract(rest & (2 * half - 1), half, out=part)
+        rest >>= bits
+    parts[-1] = rest
+    return parts
+
+
+def joined_limbs(limbs: Words) -> Words:
+    """The inverse of `signed_limbs`, modulo q. Overwrites its argument."""
+    *lower, total = limbs
+    for limb in reversed(lower):
+        total <<= np.uint64(-(-64 // len(limbs)))
+        total += limb
+    return cast(Words, total)
 
 
 def backward_words(spectra: Spectrum) -> Words:
-    """The inverse of `forward_words`, which joins the limbs again. Overwrites its argument."""
-    *lower, total = backward(spectra)
-    for limb in reversed(lower):
-        total <<= np.uint64(64 // len(spectra))
-        total += limb
-    return cast(Words, total)
+    """The inverse of `forward_words`. Overwrites its argument."""
+    return joined_limbs(backward(spectra))
 
 
 def inner_products(words: Words, small: Floats, bits: int) -> Words:
@@ -142,3 +146,9 @@ def unbuffered() -> Iterator[None]:
     with np.errstate():
         np.setbufsize(N // 4)
         yield
+
+
+def _by_frequency(shape: tuple[int, ...]) -> Spectrum:
+    # Frequencies a power of two apart in memory would crowd into the same lines of the cache.
+    padded = np.empty((N // 2, math.prod(shape) + 4), np.complex128)
+    return padded[:, :-4].reshape(N // 2, *shape)

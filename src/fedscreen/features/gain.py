@@ -279,7 +279,7 @@ def traffic(sizes: PublicSizes, bins: Sequence[int], most_slots: int, most_round
     return (
         builder.traffic(sizes.layout(range(len(bins))), sizes.layout(range(slots)), bins)
         + forward.traffic(slots, sizes.own_columns, selections, models, rounds)
-        + builder.scoring_traffic(bins, min(selections * rounds, slots), models)
+        + builder.scoring_traffic(bins, slots, min(selections * rounds, slots), models)
         + models * scores.traffic(builder.scored_positions, isinstance(builder, ByJoin))
         + sum(map(ranking.traffic, sizes.rankings))
     )

@@ -43,12 +43,10 @@ class Codes:
     bins: int
     weights: Path | None = None  # a signed byte for each row, in place of 1
 
-    def read(self, blocks: range) -> tuple[Array, Array | None]:
-        """The codes and any weights, as blocks × N. Block t holds the rows from t·N."""
-        codes = _read_padded(self.path, np.uint8, blocks, NO_BIN)
-        if self.weights is None:
-            return codes, None
-        return codes, _read_padded(self.weights, np.int8, blocks, 0)
+    def read(self, blocks: range) -> evaluation.Binning:
+        """With the codes and any weights as blocks × N. Block t holds the rows from t·N."""
+        weights = _read_padded(self.weights, np.int8, blocks, 0) if self.weights else None
+        return _read_padded(self.path, np.uint8, blocks, NO_BIN), weights, self.bins
 
 
 class ColumnHolder:
@@ -94,16 +92,20 @@ class BinHolder:
     def __init__(
         self, session: Session, files: Sequence[Codes], rows: int, reply_bytes: int, stage: str
     ) -> None:
-        """Sends each bin's polynomial, which costs one transform for each block."""
+        """Sends each bin's polynomial, which costs half a transform for each block."""
         self.files = files
         self.sizes = [codes.bins for codes in files]
         self._session = session
         self._rows = rows
         self._replies = Replies(session.next_seed("bin sums"), fresh_key(), range(sum(self.sizes)))
         parts = split(range(block_count(rows)), evaluation.MOST_BIN_BLOCKS)
-        replies = [self._replies[bins] for bins in _spans(self.sizes)]
         groups = tiles(len(files), _FILES_AT_ONCE)
-        tasks = ((replies[group], files[group], blocks) for group in groups for blocks in parts)
+        spans = _spans([sum(self.sizes[group]) for group in groups])
+        tasks = (
+            (self._replies[bins], files[group], blocks)
+            for group, bins in zip(groups, spans, strict=True)
+            for blocks in parts
+        )
         results = session.workers.map(_polynomials, tasks)
         for number, group in enumerate(groups):
             r = np.zeros((sum(self.sizes[group]), N), np.uint64)
@@ -189,25 +191,22 @@ def _read_padded(path: Path, dtype: type, blocks: range, blank: int) -> Array:
     return values.reshape(-1, N)
 
 
-def _polynomials(replies: Sequence[Replies], files: Sequence[Codes], blocks: range) -> Words:
+def _polynomials(replies: Replies, files: Sequence[Codes], blocks: range) -> Words:
     """The part of r from these blocks of rows. The first part hides the whole.
 
     A task has several files so that they share the transforms of the blocks' public polynomials.
     """
     encrypted = range(blocks.start + 1, blocks.stop + 1)
-    parts = []
-    for own, codes in zip(replies, files, strict=True):
-        hiding = own if blocks.start == 0 else None
-        read = codes.read(blocks)
-        parts.append(evaluation.bin_polynomials(own.seed, encrypted, *read, codes.bins, hiding))
-    return np.vstack(parts)
+    binnings = [codes.read(blocks) for codes in files]
+    hiding = replies if blocks.start == 0 else None
+    return evaluation.bin_polynomials(replies.seed, encrypted, binnings, hiding)
 
 
 def _sums(files: Sequence[Codes], blocks: range, by_row: Array, columns: int) -> Words:
     """Bins × the first so many columns: the sums of ciphertexts over these blocks of rows."""
     by_row = np.ascontiguousarray(by_row[:, :columns])
     parts = [
-        evaluation.sums_by_bin(by_row, [(*codes.read(blocks), codes.bins) for codes in files[some]])
+        evaluation.sums_by_bin(by_row, [codes.read(blocks) for codes in files[some]])
         for some in tiles(len(files), _FILES_AT_ONCE)
     ]
     return np.vstack(parts)

@@ -5,7 +5,8 @@ then the rows. The participant sees only the room that they get. Neither party l
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from fedscreen.mpc.join import Joined, JoinSizes
 from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import Arithmetic
-from fedscreen.store.scratch import fetch
+from fedscreen.store.scratch import fetch, store
 
 _IN_WHOLE_WORDS = 64  # so many fields of any width; the buckets are a multiple of it
 
@@ -39,17 +40,24 @@ class Narrowed:
     places: Private[Ints]  # in the room, of each of its chosen rows. The others hold anything.
 
 
-def narrow(
-    session: Session,
-    joined: Joined,
-    fields: Sequence[Among],
-    positions: Private[Ints],
-    most_rows: int,
+def to_slots(session: Session, joined: Joined, fields: Sequence[Among]) -> Joined:
+    """The same rows, with a field for each slot."""
+    arithmetic = session.once(Arithmetic)
+    width = max(joined.widths)
+    widths = [width] * sum(among.slots for among in fields)
+    files = []
+    for file in joined.files:
+        offered = bit_fields.unpack(_table(joined, file), joined.widths)
+        slots = np.vstack([_in_slots(arithmetic, offered, among, width) for among in fields])
+        files.append(store(session.workers.scratch, bit_fields.pack(slots, widths)))
+    return replace(joined, widths=widths, files=files)
+
+
+def to_rows(
+    session: Session, joined: Joined, positions: Private[Ints], most_rows: int
 ) -> Iterator[Narrowed]:
     """Each section in turn. The positions are some of those that were joined, in order."""
-    arithmetic = session.once(Arithmetic)
     sizes = joined.sizes
-    width = max(joined.widths)
     room = sizes.room(most_rows)
     is_moved = room < len(sizes.sections[0])
     spans = derived(positions, lambda positions: sizes.spans(positions, most_rows))
@@ -60,21 +68,22 @@ def narrow(
             buckets = owned(joined.buckets)[among_joined]
             is_chosen = np.bincount(buckets, minlength=sizes.buckets) > 0
             places = is_chosen.cumsum()[buckets] - 1 if is_moved else buckets
-        offered = bit_fields.unpack(fetch(file, "<u8").reshape(sizes.buckets, -1), joined.widths)
-        slots = np.vstack([_in_slots(arithmetic, offered, among, width) for among in fields])
+        rows = _table(joined, file)
         if is_moved:
-            widths = [width] * len(slots)
-            rows = _moved_to_top(arithmetic, bit_fields.pack(slots, widths), is_chosen, room)
-            slots = bit_fields.unpack(rows, widths)
-        yield Narrowed(slots[:, :room], places)
+            rows = _moved_to_top(session.once(Arithmetic), rows, is_chosen, room)
+        yield Narrowed(bit_fields.unpack(rows[:room], joined.widths), places)
 
 
 def traffic(sizes: JoinSizes, fields: int, slots: int, width: int, most_rows: int) -> int:
-    """The bytes of `narrow`, for fields of so many bits."""
+    """The bytes of `to_slots` and `to_rows`, for fields of so many bits."""
     total = compaction.traffic(fields, slots, sizes.buckets * width // 64) if slots < fields else 0
     if (room := sizes.room(most_rows)) < len(sizes.sections[0]):
         total += compaction.traffic(sizes.buckets, room, bit_fields.word_count([width] * slots))
     return len(sizes.sections) * total
+
+
+def _table(joined: Joined, file: Path) -> Words:
+    return fetch(file, "<u8").reshape(joined.sizes.buckets, -1)
 
 
 def _in_slots(arithmetic: Arithmetic, offered: Bytes, among: Among, width: int) -> Bytes:

@@ -12,7 +12,7 @@ padded numbers of slots and rounds, whoever matched. Neither party learns anythi
 5. The gain's slope is over all the training rows, and needs no lookup: it is the residual's sum in
    each bin, times the WOE, which here is not rounded (`woe_matrix.with_last`).
 
-For scores, steps 2 and 3 run again, on the held-out rows and the features that entered.
+For scores, steps 2 and 3 run again, on the held-out rows and the slots that entered.
 """
 
 import math
@@ -95,9 +95,9 @@ class ByJoin:
 
         # Steps 2 and 3.
         in_slots = derived(tables, lambda tables: [tables.get(f) for f in layout.participant])
-        fields = slot_filling.kinds(offered, layout, tables)
+        joined = narrowing.to_slots(session, joined, slot_filling.kinds(offered, layout, tables))
         rows = ours and ours.multiplied
-        z, places = _looked_up(session, joined, fields, in_slots, rows, self.most_multiplied)
+        z, places = _looked_up(session, joined, in_slots, rows, self.most_multiplied)
 
         # Step 4.
         x = ours and self._placed(session, ours, own_width, owned(places))
@@ -114,7 +114,12 @@ class ByJoin:
         with_theirs = scaled(arithmetic.lift(WordShares(corner.raw, corner.bits - 2 * _SPARE_BITS)))
         if self.of_residual:
             with_own.append(woe_matrix.with_last(session, end, ours, layout, self.of_residual))
-        return JoinedShares(Shared.concatenate(with_own), scaled(with_theirs.transpose()), joined)
+        return JoinedShares(
+            cross=Shared.concatenate(with_own),
+            corner=scaled(with_theirs.transpose()),
+            joined=joined,
+            features=list(layout.participant),
+        )
 
     def traffic(self, offered: Layout, layout: Layout, bins: Sequence[int]) -> int:
         """The bytes of `share`, for features with about so many bins."""
@@ -122,28 +127,28 @@ class ByJoin:
         slots = layout.width("participant")
         rows = self.sizes.narrowed(self.most_multiplied)
         total = join.traffic(self.sizes, sum(map(join.width_of, bins)))
-        total += self._lookup_traffic(bins, slots, self.most_multiplied)
+        total += self._lookup_traffic(bins, len(bins), slots, self.most_multiplied)
         total += shared_columns.traffic(slots, own_width, rows)
         total += slots * ((own_width + slots) * LIFT_BYTES + (own_width + 2 * slots) * TRANSFERS)
         if self.of_residual:
             total += woe_matrix.traffic_with_last(slots, bins, self.of_residual)
         return total
 
-    def scoring_traffic(self, bins: Sequence[int], features: int, models: int) -> int:
-        """The bytes of `values` for so many features, and of their weighted sums."""
+    def scoring_traffic(self, bins: Sequence[int], slots: int, features: int, models: int) -> int:
+        """The bytes of `values` for so many features of the slots, and of their weighted sums."""
         summing = weighted_sum.traffic(features, models, self.scored_positions, _SCORE_BYTES)
-        return self._lookup_traffic(bins, features, self.sizes.most_rows) + summing
+        return self._lookup_traffic(bins, slots, features, self.sizes.most_rows) + summing
 
     @property
     def _length_bits(self) -> int:
         """No column of whole numbers is as long as 2 to this power."""
         return _WOE_BITS + math.ceil(math.log2(self.most_multiplied) / 2)
 
-    def _lookup_traffic(self, bins: Sequence[int], slots: int, rows: int) -> int:
+    def _lookup_traffic(self, bins: Sequence[int], fields: int, slots: int, rows: int) -> int:
         width = join.width_of(max(bins))
         cells = slots * self.sizes.narrowed(rows)
         looking_up = pair_lookup.traffic(cells, 2**width) + cells * SHIFT_BYTES
-        return narrowing.traffic(self.sizes, len(bins), slots, width, rows) + looking_up
+        return narrowing.traffic(self.sizes, fields, slots, width, rows) + looking_up
 
     def _placed(self, session: Session, ours: OwnColumns, width: int, places: Ints) -> Reader:
         """Our first columns in whole numbers, with each row where its WOE stands."""
@@ -165,7 +170,8 @@ class JoinedShares:
 
     cross: Shared
     corner: Shared
-    joined: Joined
+    joined: Joined  # with a field for each slot
+    features: list[int]  # in the slots
 
     def values(
         self,
@@ -175,19 +181,18 @@ class JoinedShares:
         most_features: int,
     ) -> WoeValues:
         """The initiator's rows, and the features that it has tables for, among padding."""
-        sizes = self.joined.sizes
-        offer = range(len(self.joined.widths))
-        slots = min(most_features, len(offer))
+        slots = min(most_features, len(self.features))
         in_slots: Private[list[WoeTable | None]] = None
         is_chosen = units = None
         if tables is not None:
-            features = offer if slots == len(offer) else sorted(tables)
+            features = [f for f in self.features if f in tables or slots == len(self.features)]
             in_slots = [tables.get(f) for f in features] + [None] * (slots - len(features))
-            is_chosen = np.isin(offer, list(tables))
+            is_chosen = np.isin(self.features, list(tables))
             units = {f: (features.index(f), _step(tables[f]) / 2**_SCORE_SHIFT) for f in tables}
-        fields = [Among(offer, slots, is_chosen)]
+        entered = Among(range(len(self.features)), slots, is_chosen)
+        joined = narrowing.to_slots(session, self.joined, [entered])
         own_rows = rows if session.initiating else None
-        z, places = _looked_up(session, self.joined, fields, in_slots, own_rows, sizes.most_rows)
+        z, places = _looked_up(session, joined, in_slots, own_rows, joined.sizes.most_rows)
         shares = shared_columns.moved_up(z, _SCORE_SHIFT)
         return WoeValues(shares, _SCORE_BYTES, units, places, is_joined=True)
 
@@ -195,7 +200,6 @@ class JoinedShares:
 def _looked_up(
     session: Session,
     joined: Joined,
-    fields: Sequence[Among],
     tables: Private[Sequence[WoeTable | None]],
     rows: Private[RowOrder],
     most_rows: int,
@@ -208,14 +212,14 @@ def _looked_up(
     positions = derived(rows, RowOrder.at)
     files: list[Path] = []
     places = []
-    for section in narrowing.narrow(session, joined, fields, positions, most_rows):
+    for section in narrowing.to_rows(session, joined, positions, most_rows):
         if turned is None:
             found = pair_lookup.participate(session, length, section.shares.ravel(), _STAGE)
         else:
             found = pair_lookup.initiate(session, turned, _table_rows(section, length), _STAGE)
             places.append(len(files) * room + owned(section.places))
         files.append(store(session.workers.scratch, widened(arithmetic, found)))
-    shape = (sum(among.slots for among in fields), room)
+    shape = (len(joined.widths), room)
     return end_to_end(files, shape, "<u8"), np.concatenate(places) if places else None
 
 

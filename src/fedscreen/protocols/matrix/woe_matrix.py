@@ -161,7 +161,7 @@ class ByLookup:
         total += slot_filling.traffic(offered, layout, slots)
         return total + slots * (split + slots) * LIFT_BYTES
 
-    def scoring_traffic(self, bins: Sequence[int], features: int, models: int) -> int:
+    def scoring_traffic(self, bins: Sequence[int], slots: int, features: int, models: int) -> int:
         """The bytes of weighted sums of `values`, which has the whole offer."""
         precision = self.precision
         return weighted_sum.traffic(len(bins), models, precision.positions, precision.word_bytes)
