@@ -23,7 +23,7 @@ _SCREEN = (
 _SCALING = f"{_PRODUCT}, pad corrections"
 _SHARES = f"{_SCALING}, masked values"
 _SWEEP = (
-    f"{_SHARES}, InitiatorBlocks",
+    f"{_SHARES}, masked factors, InitiatorBlocks",
     f"{_SHARES}, padded rows, dependence and blinded pivot, blinded pivots, lone rows, "
     "VIFs over, worst feature, companions, rounded VIFs",
 )

@@ -5,7 +5,8 @@ import pytest
 from dealing import compute, deal, integers, private, value
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from parties import ROLES
+from parties import ROLES, Transcript
+from views import protected
 
 from fedscreen.crypto import residues
 from fedscreen.crypto.residues import M
@@ -100,6 +101,28 @@ def test_matrix_product_is_exact_with_the_longest_rows():
     x = 2 * residues.join(share._residues)
     found = np.array(value(compute(Arithmetic.inner_products, both, both)), object)
     assert (found % M).tolist() == (x.dot(x.T) % M).tolist()
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 12, 40), (70, 1, 9), (2, 50, 3)])
+def test_each_matrix_gets_its_own_gram(shape):
+    x = np.random.default_rng(0).integers(-(2**50), 2**50, shape).astype(object)
+    assert value(compute(Arithmetic.grams, deal(x))) == [m.dot(m.T).tolist() for m in x]
+
+
+@protected
+def test_a_late_factor_scales_exactly_and_travels_under_a_mask(is_protected, monkeypatch):
+    x = deal([[3, -(2**40)], [5, 7]])
+    if not is_protected:
+        monkeypatch.setattr(residues, "uniform", lambda *shape: np.zeros((16, *shape), np.int64))
+
+    def operation(arithmetic, shares):
+        values = private(arithmetic.session, np.array([-1.5, 0]))
+        return arithmetic.scale_late(shares, arithmetic.reserve(2), values, bits=1)
+
+    transcript = Transcript()
+    assert value(compute(operation, x, transcript=transcript)) == [[-9, 3 * 2**40], [0, 0]]
+    seen = np.frombuffer(transcript.payload("masked factors"), np.uint8).reshape(16, 2)
+    assert all(2**90 < n < M - 2**90 for n in residues.join(seen)) == is_protected
 
 
 def test_a_private_matrix_times_a_shared_one():

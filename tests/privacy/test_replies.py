@@ -1,4 +1,4 @@
-"""What the encryptor sees of each of the four replies, and what the evaluator sees of ciphertexts.
+"""What the encryptor sees of each kind of reply, and what the evaluator sees of ciphertexts.
 
 Each check also runs with its protection removed, and must then fail.
 """
@@ -15,7 +15,7 @@ from fedscreen.crypto.pads import Pads
 from fedscreen.crypto.randomness import derive
 from fedscreen.crypto.reply import Replies
 from fedscreen.crypto.ring import N
-from fedscreen.mpc import bin_sums, lookup, product, weighted_sum
+from fedscreen.mpc import bin_sums, exact_product, lookup, product, weighted_sum
 from fedscreen.store.scratch import store
 
 CODES = (np.arange(N) % 4).astype(np.uint8)
@@ -157,6 +157,32 @@ def test_ciphertexts_carry_noise(view, is_protected, monkeypatch):
     a = [rlwe.public_polynomial(seed, block) for block in (0, 1)]
     is_linear = np.array_equal(oracle.ring_product(c[0], a[1]), oracle.ring_product(c[1], a[0]))
     assert is_linear != is_protected
+
+
+def packed_zeros():
+    zeros = np.zeros((16, 20, 30), np.int64)
+    return Run(
+        "exact product",
+        lambda s: exact_product.encrypt(s, zeros, 20),
+        lambda s: exact_product.evaluate(s, zeros, 20),
+    )
+
+
+@protected
+@pytest.mark.parametrize("step", ["ciphertexts", "reply polynomials"])
+def test_packed_zeros_travel_as_uniform_words(step, is_protected, monkeypatch):
+    if not is_protected:
+        zeroed(monkeypatch, "ternary", float)
+    assert looks_uniform(packed_zeros().transcript.payload(step)) == is_protected
+
+
+@protected
+def test_the_encryptors_share_of_packed_zeros_looks_uniform(is_protected, monkeypatch):
+    if not is_protected:
+        hide_slots = Replies.hide_slots
+        monkeypatch.setattr(Replies, "hide_slots", lambda *a: (sum(hide_slots(*a)), a[1]))
+    tops = packed_zeros().shares[0] >> np.uint64(48)
+    assert looks_uniform(tops.astype(np.uint16).tobytes()) == is_protected
 
 
 @protected

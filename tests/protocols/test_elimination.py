@@ -7,10 +7,10 @@ from dealing import deal_reals, opened, private
 from parties import Transcript, normal
 from structures import structure
 
-from fedscreen.mpc import triple
+from fedscreen.mpc import lengths, triple
 from fedscreen.privacy import digits
 from fedscreen.protocols.matrix.layout import Layout, ranges
-from fedscreen.protocols.vif import elimination, pivots, sweep
+from fedscreen.protocols.vif import elimination, pivots
 from fedscreen.protocols.vif.elimination import PublicRules, Schedule
 from fedscreen.protocols.vif.leader import PrivateRules
 from fedscreen.stats.stepwise import VifRules, eliminate
@@ -99,7 +99,7 @@ def test_the_triple_is_made_in_pieces_as_drops_need_it(monkeypatch):
 
 @pytest.mark.parametrize("is_encrypted", [False, True])
 def test_texts_go_with_a_dependent_column_among_them(is_encrypted, monkeypatch):
-    monkeypatch.setattr(sweep, "_is_encrypted", lambda width, size: is_encrypted)
+    monkeypatch.setattr(lengths, "_is_long", lambda counts: (counts > 4) & is_encrypted)
     monkeypatch.setattr(elimination, "_ROUNDS_PER_BLOCK", 2)
     z = normal("a b c d", 2000)
     cuts = [-1, -0.3, 0.3, 1]

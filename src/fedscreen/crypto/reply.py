@@ -21,6 +21,7 @@ Why the encryptor learns nothing of y, if it follows the protocol:
 Where only inner products are wanted, a_t is conjugated, since ⟨a·s, y⟩ = ⟨s, conj(a)·y⟩. Then v is
 one word for each of the encryptor's secrets, each with a mask of its own, and one r' serves them
 all, even secrets that are drawn later: r' does not depend on them, and their v' is uniform too.
+Where rows are packed (`packing`), v is some coefficients for each secret, each with its own mask.
 
 Nothing computed from ciphertexts may go to the encryptor unless it has passed through this file.
 All is linear, so of an r that is summed in parts, it is enough that one part does.
@@ -33,6 +34,7 @@ import numpy as np
 
 from fedscreen.arrays import Array, Floats, Words
 from fedscreen.crypto import ring, rlwe
+from fedscreen.crypto.packing import slot_starts
 from fedscreen.crypto.randomness import TRITS_IN_A_WORD, Stream, derive
 from fedscreen.crypto.ring import N
 
@@ -72,6 +74,12 @@ class Replies:
         mask = Stream.fresh().words(*sums.shape)
         hiding = rlwe.inner_products(zeros, self._u, rlwe.TERNARY_NORM, word_bytes)
         return sums + hiding - mask, mask
+
+    def hide_slots(self, starts: Words, zeros: Words) -> tuple[Words, Words]:
+        """As `hide_sums`, for the `slot_starts` of v. Each lot has its own run of the replies."""
+        u = self._u_spectra.reshape(1, len(starts), starts.shape[2], -1)
+        mask = Stream.fresh().words(*starts.shape)
+        return starts + slot_starts(zeros[None], u, starts.shape[3]) - mask, mask
 
     @cached_property
     def _u(self) -> Floats:

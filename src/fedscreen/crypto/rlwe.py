@@ -48,7 +48,8 @@ class Encryptor:
         self._secrets = Stream(derive(key, "ring secrets")).ternary(width, N)
 
     @cached_property
-    def _spectra(self) -> ring.Spectrum:
+    def spectra(self) -> ring.Spectrum:
+        """The secrets, transformed."""
         return ring.forward(self._secrets)
 
     @ring.unbuffered()
@@ -65,7 +66,7 @@ class Encryptor:
                 plain = plain.astype(np.uint64) * np.uint64(scale)
             noisy = noise.noise(*plain.shape).view(np.uint64)
             noisy += plain
-            np.add(ring.backward_words(a * self._spectra[tile]), noisy, out=out[tile])
+            np.add(ring.backward_words(a * self.spectra[tile]), noisy, out=out[tile])
 
     @ring.unbuffered()
     def encrypt_blocks(self, first: int, x: Words) -> Words:
@@ -75,7 +76,7 @@ class Encryptor:
         blocks = range(first, first + len(x))
         for tile in ring.tiles(len(x)):
             spectra = np.stack([public_spectra(self._seed, t) for t in blocks[tile]], axis=1)
-            spectra *= self._spectra
+            spectra *= self.spectra
             out[tile] += ring.backward_words(spectra)
         return out
 
@@ -85,7 +86,7 @@ class Encryptor:
         out = v.copy()
         for tile in ring.tiles(len(r)):
             spectra = ring.forward_words(r[tile])
-            spectra *= self._spectra
+            spectra *= self.spectra
             out[tile] -= ring.backward_words(spectra)
         return out
 

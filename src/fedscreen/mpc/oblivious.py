@@ -28,6 +28,11 @@ _CACHED_PADS = 1 << 14  # made at a time, so that the work stays in the processo
 _SHIFTS = np.arange(8, dtype=np.int32).reshape(1, 8, 1)
 
 
+def square_bytes(length: int) -> int:
+    """Of one v·vᵀ. A transfer takes 16 bytes, and then one for each number that it scales."""
+    return TRANSFERS * length * (16 + length)
+
+
 @dataclass(frozen=True)
 class Committed:
     """The transfers for `count` private values, in the order moduli × bits × values."""

@@ -32,6 +32,7 @@ from fedscreen.mpc.transfers import Correlated
 from fedscreen.mpc.words import WordShares
 
 MASKED_VALUES = Step("masked values", "either", "shares less a uniform mask that is used once")
+MASKED_FACTORS = Step("masked factors", "initiator", "its numbers less a uniform mask, used once")
 
 # A product has twice these bits, which leaves 2^56 of M for its size and for `truncate` to succeed.
 FRACTION_BITS = 34
@@ -115,7 +116,7 @@ class Shared:
         """Along one axis, counted from the front. It needs no message."""
         return Shared(residues.reduce(self._residues.sum(axis=axis + 1)), self.bits)
 
-    def sum_runs(self, starts: Sequence[int]) -> "Shared":
+    def sum_runs(self, starts: Sequence[int] | Ints) -> "Shared":
         """Along the first axis, the sums of the runs that begin at these indices."""
         return Shared(residues.reduce(np.add.reduceat(self._residues, starts, 1)), self.bits)
 
@@ -210,6 +211,25 @@ class Arithmetic:
             cross += own * factor.ours[..., None]
         return Shared(residues.reduce(cross), x.bits + factor.bits).reshape(*x.shape)
 
+    def reserve(self, count: int) -> Factor:
+        """Uniform numbers of the initiator's, for one `scale_late`."""
+        ours = residues.uniform(count) if self.session.initiating else None
+        return Factor("initiator", self._multipliers["initiator"].commit(ours, count), ours, bits=0)
+
+    def scale_late(self, x: Shared, reserved: Factor, values: Private[Floats], bits: int) -> Shared:
+        """As `scale`, where the initiator need not wait for an answer once it has its values.
+
+        It sends them less the reserved numbers, which is uniform, and both multiply by that.
+        """
+        product = self.scale(x, reserved)
+        shape = (len(MODULI), x.shape[0], 1)
+        if reserved.ours is None:
+            rest = self.session.channel.receive_array(MASKED_FACTORS, shape, np.uint8)
+        else:
+            rest = residues.reduce(residues.encode(values, bits) - reserved.ours).reshape(shape)
+            self.session.channel.send_array(MASKED_FACTORS, rest.astype(np.uint8))
+        return Shared((product + x * rest)._residues, x.bits + bits)
+
     def times_private(
         self,
         x: Shared,
@@ -254,8 +274,6 @@ class Arithmetic:
 
     def inner_products(self, x: Shared, y: Shared) -> Shared:
         """The exact matrix product x·yᵀ."""
-        if x.shape[0] > y.shape[0]:  # the narrower side encrypts
-            return self.inner_products(y, x).transpose()
         products = [  # the owner's share of x by the other's of y
             exact_product.encrypt(self.session, x._residues, y.shape[0])
             if owner == self.session.role
@@ -267,17 +285,22 @@ class Arithmetic:
 
     def gram(self, x: Shared) -> Shared:
         """x·xᵀ, for half the cost of `inner_products`."""
-        cross = self._cross(x._residues, x.shape[0])
+        return self.grams(x[None])[0]
+
+    def grams(self, x: Shared) -> Shared:
+        """The `gram` of each matrix along the first axis."""
+        cross = self._with_carries(exact_product.matching(self.session, x._residues))
         own = _local_product(x._residues, x._residues)
-        return Shared(residues.reduce(own + cross + cross.swapaxes(1, 2)), 2 * x.bits)
+        return Shared(residues.reduce(own + cross + cross.swapaxes(-1, -2)), 2 * x.bits)
 
     def private_products(self, x: Private[Floats], count: int, y: Shared) -> Shared:
         """x·yᵀ, where the `count` rows of x are the initiator's, for as much as `gram`."""
         if x is None:
-            total = self._cross(y._residues, count)
+            total = self._with_carries(exact_product.evaluate(self.session, y._residues, count))
         else:
             ours = residues.encode(x, FRACTION_BITS)
-            total = self._cross(ours, y.shape[0]) + _local_product(ours, y._residues)
+            total = self._with_carries(exact_product.encrypt(self.session, ours, y.shape[0]))
+            total += _local_product(ours, y._residues)
         return Shared(residues.reduce(total), FRACTION_BITS + y.bits)
 
     def lift(self, x: WordShares) -> Shared:
@@ -306,16 +329,11 @@ class Arithmetic:
             raise ValueError(f"the {owner} must give these values, and nobody else")
         return None if values is None else residues.encode(np.reshape(values, count), bits)
 
-    def _cross(self, ours: Ints, their_rows: int) -> Ints:
-        """Shares of the initiator's matrix times the transpose of the participant's."""
-        multiply = exact_product.encrypt if self.session.initiating else exact_product.evaluate
-        return self._with_carries(multiply(self.session, ours, their_rows))
-
     def _with_carries(self, words: Words) -> Ints:
         """Complete the shares of `exact_product`, whose two fractions may add up to a unit."""
         whole, halves = exact_product.in_units(words, 1 / 4 if self.session.initiating else 0)
         commit = partial(self._multipliers["initiator"].commit_flags, period=exact_product.PAIRS)
-        return whole + self._either(halves.reshape(len(MODULI), -1), commit).reshape(whole.shape)
+        return (whole + self._either(halves, commit)).reshape(len(MODULI), *words.shape[1:])
 
     def _either(self, bits: Ints, commit: _Commit) -> Ints:
         """Shares of a OR b = a + b - a·b, for each party's bits, with a row for each modulus."""
@@ -349,7 +367,7 @@ class Arithmetic:
 
 def _local_product(a: Ints, b: Ints) -> Ints:
     """a·bᵀ for each modulus. Residues are bytes, so the sums are exact in floating point."""
-    return (a.astype(np.float64) @ b.astype(np.float64).swapaxes(1, 2)).astype(np.int64)
+    return (a.astype(np.float64) @ b.astype(np.float64).swapaxes(-1, -2)).astype(np.int64)
 
 
 def _centred(integers: Array) -> Array:

@@ -89,7 +89,6 @@ def traffic(rows: int, likely_columns: int, steps: int, first: int = 1) -> int:
     total = 0
     while first < steps:
         stop = _stop(first, likely_columns)
-        narrow, wide = sorted((rows, stop - first + 1))
-        total += exact_product.traffic(narrow, wide, stop, products=2)
+        total += exact_product.traffic(rows, stop - first + 1, stop, products=2)
         first = stop + 1
     return total

@@ -75,16 +75,9 @@ class Blinded:
             return Shared.of(-2 * np.log(self._blinds))
         return Shared.of(np.nan_to_num(np.log(owned(self._opened))))
 
-    def over_roots(self, are_large: bool) -> Shared:
+    def over_roots(self) -> Shared:
         """Each row, without its pivot, over √p where that opened, and zero elsewhere."""
-        return self._times(self._rows, self._inverse_roots(are_large))
-
-    def over_roots_and_roots(self) -> tuple[Shared, Shared]:
-        """For small pivots: `over_roots`, and the very roots by which it divided, or zeros."""
-        roots = derived(self._opened, lambda opened: np.nan_to_num(opened**0.5))
-        by_roots = self._arithmetic.commit("initiator", roots, self._count)
-        over_blinds = Shared.zeros(self._count).plus(derived(self._blinds, np.reciprocal))
-        return self.over_roots(are_large=False), self._times(over_blinds, [by_roots])
+        return self._times(self._rows, self._inverse_roots(are_large=True))
 
     def _inverse_roots(self, are_large: bool) -> list[Factor]:
         """Factors of 1/√(ρ²·p). For a huge pivot, a second gives the digits that one lacks."""
@@ -102,6 +95,30 @@ class Blinded:
         for factor in factors:
             x = self._arithmetic.truncate(self._arithmetic.scale(x, factor))
         return x
+
+
+class SmallPivots(Blinded):
+    """For pivots of at most 1. All that needs an answer is sent ahead, which saves a round trip."""
+
+    def __init__(self, session: Session, count: int) -> None:
+        super().__init__(session, count)
+        over_blinds = derived(self._blinds, np.reciprocal)
+        self._over_blinds = self._arithmetic.commit("participant", over_blinds, count)
+
+    def load(self, rows: Shared) -> None:
+        """Also reserves the initiator's factors."""
+        self._reserved = self._arithmetic.reserve(self._count)
+        super().load(rows)
+
+    def over_roots_and_roots(self) -> tuple[Shared, Shared]:
+        """Once only: `over_roots`, and the very roots by which it divided, or zeros."""
+        arithmetic = self._arithmetic
+        factors = derived(self._opened, lambda opened: np.nan_to_num(opened**-0.5))
+        rows = arithmetic.scale_late(self._rows, self._reserved, factors, _SCALE_BITS)
+        del self._reserved
+        roots = derived(self._opened, lambda opened: np.nan_to_num(opened**0.5))
+        unblinded = self._times(Shared.zeros(self._count).plus(roots), [self._over_blinds])
+        return arithmetic.truncate(rows), unblinded
 
 
 class Roots(Blinded):

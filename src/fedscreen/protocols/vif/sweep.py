@@ -24,6 +24,7 @@ is known to about a factor of 2^(3.3/√r). Of a VIF over the ceiling not even t
 is first replaced by a number that the initiator chose.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import final
 
@@ -31,15 +32,15 @@ import numpy as np
 
 from fedscreen.arrays import Bools, Floats, Ints
 from fedscreen.link.steps import Step
-from fedscreen.mpc import exact_product, triple
+from fedscreen.mpc import exact_product, lengths, triple
 from fedscreen.mpc.comparison import Window, comparer_of
-from fedscreen.mpc.oblivious import TRANSFERS
+from fedscreen.mpc.oblivious import TRANSFERS, square_bytes
 from fedscreen.mpc.picking import Choice, pick_run
 from fedscreen.mpc.private import Private, derived, owned
 from fedscreen.mpc.session import Session
 from fedscreen.mpc.shares import FRACTION_BITS, Arithmetic, Shared, impossible
 from fedscreen.protocols.matrix.layout import ranges
-from fedscreen.protocols.vif.pivots import BLIND_BITS, BLINDED_PIVOTS, Blinded
+from fedscreen.protocols.vif.pivots import BLIND_BITS, BLINDED_PIVOTS, Blinded, SmallPivots
 from fedscreen.stats.vif import PlainSweep
 
 DEPENDENCE = Step(
@@ -72,6 +73,8 @@ class SweepState:
         self.dependent = dependent  # τ in the test of dependence
         self.clamps = clamps
         self.own = own  # the matrix of the leading columns that are the initiator's
+        self.own_w = np.zeros((len(wanted), len(own)))  # their columns of W
+        self.own_squares = np.zeros((len(wanted), len(wanted)))  # each one's β² as a row
         # What stands for a VIF over each. One that is over only the ceiling stays under the limit.
         self.stand_ins = np.minimum(_JUST_OVER * clamps, [clamps.mean(), np.inf])
         self.live = np.zeros(len(wanted), bool)  # the columns that are swept in now
@@ -79,17 +82,17 @@ class SweepState:
         self.removal_counts: list[bool] = []  # for each removal, unless it was undone
         self.mark()
 
-    def add_own(self) -> tuple[Floats, Floats]:
-        """Sweep in the leading columns. Returns W, and each one's squared weights as a row."""
+    def add_own(self) -> Floats:
+        """Sweep in the leading columns, and return their W."""
         sweep = PlainSweep(self.own, self.dependent)
-        w = np.zeros_like(self.own)
-        squares = np.zeros_like(self.own)
+        w = self.own_w[: len(self.own)]
         for k in range(len(self.own)):
-            squares[k] = sweep.squared_weights(k)
+            self.own_squares[k, : len(w)] = sweep.squared_weights(k)
             if self.wanted[k] and sweep.add(k):  # its row is now (β, -1)/p
                 self.live[k] = True
                 w[:, k] = sweep.matrix[k] * self.live[: len(w)] / np.sqrt(-sweep.matrix[k, k])
-        return w, squares
+        w[:] = np.rint(w * 2**FRACTION_BITS) / 2**FRACTION_BITS  # as it will be in shares
+        return w
 
     def count(self, columns: Bools) -> Ints:
         """How many of these columns each feature has."""
@@ -137,11 +140,13 @@ class SharedSweep:
         blocks = ranges(widths)
         self._starts = [block.start for block in blocks]
         self._feature_of = np.repeat(np.arange(len(widths)), widths)
-        self._squared_weights = Shared.zeros(len(widths), size, bits=2 * FRACTION_BITS)
+        self._own = own
+        self._weights = Shared.zeros(size, size)  # each row has a later column's β
         self._marked_blocks: list[Shared] = []  # to which `settle` can go back
 
         over_tau = state and round(1 / state.dependent)
         self._over_tau = arithmetic.commit("initiator", over_tau, count=1, bits=0)
+        self._lengths = lengths.Lengths(arithmetic, np.arange(own, size) + 1)
         if own:
             self._add_own(matrix[:, :own])
         for k in range(own, size):
@@ -160,13 +165,9 @@ class SharedSweep:
     def _add_own(self, columns: Shared) -> None:
         arithmetic = self._arithmetic
         own = columns.shape[1]
-        w = own_v = weights = None
-        if state := self._state:
-            w, squares = state.add_own()
-            own_v = w - state.own @ w
-            weights = np.zeros((len(self._starts), own))
-            np.add.at(weights, self._feature_of[:own], squares)
-        self._squared_weights[:, :own] = self._squared_weights[:, :own].plus(weights)
+        state = self._state
+        w = state and state.add_own()
+        own_v = state and owned(w) - state.own @ owned(w)
         lower = arithmetic.private_products(derived(w, lambda w: -w.T), own, columns[own:])
         lower = arithmetic.truncate(lower)
         zeros = Shared.zeros(own, own)
@@ -179,20 +180,20 @@ class SharedSweep:
     def _add(self, k: int, original: Shared) -> None:
         arithmetic = self._arithmetic
         state = self._state
-        blinded = Blinded(self._session, 1)
-        one = arithmetic.constant([1])
 
         # 1. Rebuild the column. Its entries before k are its weights β on the earlier columns.
         column = original - self._history_times(self._w[k, :k]) if k else original
+        self._weights[k, :k] = column[:k]
         pivot = column[k : k + 1]
-        blinded.load(Shared.concatenate([column[:k], one * -1, column[k + 1 :], pivot])[None])
+        row = Shared.concatenate([column[:k], arithmetic.constant([-1]), column[k + 1 :], pivot])
 
         # 2. The column is independent if p > τ·(1 + ‖β‖²), where τ is `dependent`: rounding moves p
         # in proportion to that sum. The initiator makes the test fail for an unwanted one.
-        squares = arithmetic.squares(column[:k])
-        self._squared_weights[self._feature_of[k], :k] += squares
-        shortfall = one + arithmetic.truncate(squares.sum(0).reshape(1))
-        shortfall -= arithmetic.scale(pivot, self._over_tau)
+        # In this order the participant says all that it has to before it waits again.
+        blinded = SmallPivots(self._session, 1)
+        over_tau = arithmetic.scale(pivot, self._over_tau)
+        shortfall = arithmetic.truncate(self._lengths.of_next(row[: k + 1])) - over_tau
+        blinded.load(row[None])
         tests = shortfall + arithmetic.constant([0, _FAR, -_FAR])  # the last two have known answers
         tests = tests.plus(state and [0 if state.wanted[k] else _FAR, 0, 0])
         with self._comparer.circuit(DEPENDENCE):
@@ -213,13 +214,9 @@ class SharedSweep:
 
     def _first_blocks(self, group: Ints) -> Shared:
         """Features × width × width: their blocks of W·Wᵀ."""
-        count, width = group.shape
-        rows = [self._w[block, block[0] :] for block in group]  # before that, they are zero
-        if _is_encrypted(width, self._size):
-            grams = [self._arithmetic.gram(some).reshape(-1) for some in rows]
-            return Shared.concatenate(grams).reshape(count, width, width)
-        (squares,) = self._arithmetic.outer_squares([Shared.concatenate(rows).transpose()])
-        return squares.sum_runs([span.start for span in ranges(some.shape[1] for some in rows)])
+        state = self._state
+        own = state and state.own_w[group] @ state.own_w[group].swapaxes(1, 2)
+        return self._arithmetic.grams(self._w[group, self._own :]).plus(own)
 
     def remove(self, columns: Private[Sequence[int]], count: int) -> None:
         """Sweep out some columns of one feature. It always seems to be `count` of them."""
@@ -252,7 +249,7 @@ class SharedSweep:
         blinded.load(Shared.concatenate([column, choice.pick(column[:, None])])[None])
         is_real = state and np.array([k is not None])
         blinded.open_chosen(BLINDED_PIVOTS, is_real, least=_LEAST_BLINDED)
-        v = blinded.over_roots(are_large=True)
+        v = blinded.over_roots()
         self._history.append(v[0])
         self._removals = Shared.concatenate([self._removals, v.transpose()])
         if state:
@@ -282,8 +279,17 @@ class SharedSweep:
 
     def squared_weights(self) -> Shared:
         """Features × features: the squared weights of each one's columns on each earlier one's."""
-        weights = self._squared_weights.transpose().sum_runs(self._starts).transpose()
-        return self._arithmetic.truncate(weights)
+        count = len(self._starts)
+        later, earlier, sizes = _pairs(np.bincount(self._feature_of), self._own)
+        of_entry = np.add.outer(count * self._feature_of, self._feature_of).reshape(-1)
+        entries = np.flatnonzero(np.isin(of_entry, count * later + earlier))
+        runs = self._weights.reshape(-1)[entries[np.argsort(of_entry[entries], kind="stable")]]
+        sums = Shared.zeros(count, count)
+        sums[later, earlier] = self._arithmetic.truncate(
+            lengths.of_runs(self._arithmetic, runs, sizes)
+        )
+        member = np.eye(count)[self._feature_of]
+        return sums.plus(self._state and member.T @ self._state.own_squares @ member)
 
     def traces(self) -> Shared:
         """The trace of each feature's block of the inverse.
@@ -321,7 +327,7 @@ class SharedSweep:
             for blocks, span, group in zip(wide, spans, self._groups, strict=False):
                 last_rows[span, -blocks.shape[1] :] = blocks[:, -1]
                 last_columns[span] = group[:, blocks.shape[1] - 1]
-            v = open_pivots(last_columns, last_rows).over_roots(are_large=True)
+            v = open_pivots(last_columns, last_rows).over_roots()
             parts = [v[span, 1 - b.shape[1] :] for b, span in zip(wide, spans, strict=True)]
             for i, squares in enumerate(arithmetic.outer_squares(parts)):
                 groups[i] = groups[i][:, :-1, :-1] - arithmetic.truncate(squares)
@@ -352,14 +358,10 @@ class SharedSweep:
         return self._arithmetic.truncate(self._history.times(weights))
 
 
-def _is_encrypted(width: int, size: int) -> bool:
-    """Whether a block is cheaper by an encrypted product, which costs the same for any length."""
-    return width > 1 and exact_product.traffic(width, width, size) < _square(width) * size // 2
-
-
-def _square(width: int) -> int:
-    """The bytes of one v·vᵀ by transfers."""
-    return TRANSFERS * width * (16 + width)
+def _pairs(widths: Ints, own: int) -> tuple[Ints, Ints, Ints]:
+    """Each feature after the own columns with each earlier one, and their columns' pairs."""
+    later, earlier = np.nonzero(np.tri(len(widths), k=-1) * (np.cumsum(widths) > own)[:, None])
+    return later, earlier, widths[later] * widths[earlier]
 
 
 def traffic(
@@ -370,15 +372,18 @@ def traffic(
     removals = rounds * removals_each
     factor = 16 * TRANSFERS  # a transfer takes 16 bytes, and then one for each number it scales
     step = (2 * TRANSFERS + 64) * size + 3 * factor
-    adding = step + (own + size) * _square(1) // 2 + 3 * 80 * _MARGINS.width
-    first_blocks = sum(
-        exact_product.traffic(w, w, size) if _is_encrypted(w, size) else _square(w) * size // 2
-        for w in widths
+    adding = step + 16 * (own + size) + 3 * 80 * _MARGINS.width
+    squares = lengths.traffic(np.arange(own, size) + 1)
+    if rounds:
+        squares += lengths.traffic(_pairs(np.array(widths), own)[2])
+    for width, count in Counter(widths).items():
+        squares += exact_product.gram_traffic(count, width, size - own)
+    removing = step + sum(map(square_bytes, widths)) + size * (16 * max(widths) + 8 * removals + 32)
+    opening = sum(
+        square_bytes(w) + 3 * TRANSFERS * w + 3 * factor for b in widths for w in range(1, b)
     )
-    removing = step + sum(map(_square, widths)) + size * (16 * max(widths) + 8 * removals + 32)
-    opening = sum(_square(w) + 3 * TRANSFERS * w + 3 * factor for b in widths for w in range(1, b))
     opening += size * (2 * TRANSFERS + 48) + len(widths) * (factor + 100 * _VIFS.width)
     triples = triple.traffic(size, size + likely_removals, size + removals, max(own, 1))
     of_own = own and exact_product.traffic(own, size - own, own)
-    first = triples + of_own + (size - own) * adding + first_blocks + opening
+    first = triples + of_own + (size - own) * adding + squares + opening
     return first + removals * removing + rounds * (16 * size**2 + opening)
