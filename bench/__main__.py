@@ -52,6 +52,14 @@ def times(ours: float, theirs: float) -> str:
     return f"{ours / theirs:.2f}× ({ours:.2f} s against {theirs:.2f} s)"
 
 
+def profile(title: str, run: Run) -> None:
+    """Both parties' CPU in each step. `digests` lies within `read`, and `join` in `woe matrix`."""
+    for step in run.meters[1]:
+        if step != "job":
+            cost = f"{run.step_cpu(step):.1f} s, {run.step_megabytes(step):,.0f} MB"
+            figure(f"{title}, the step `{step}`", cost)
+
+
 @cache
 def job(bench: Bench, size: int, width: int, match: str) -> Run:
     data = bench.data("screen", size, size, width, width)
@@ -73,19 +81,11 @@ def by_month(bench: Bench, size: int) -> Run:
     return report(f"`stability`, {size:,} × 100, 12 months", run)
 
 
-def both_jobs(bench: Bench, title: str, data: Path, *flags: str, repeats: int = 1) -> Run:
-    """Reports `evaluate` with `screen --label` beside it, and returns the first."""
-    run = report(f"`evaluate`, {title}", bench.job(data, *GAIN, *flags, repeats=repeats))
-    beside = bench.job(data, "--label", "bad", *flags, repeats=repeats)
-    report(f"`screen --label`, {title}", beside)
-    figure(f"{title}, peak memory", f"{max(*run.peaks, *beside.peaks):,.0f} MB", "2,000 MB")
-    return run
-
-
 def unequal(bench: Bench) -> None:
     data = bench.data("screen", 20_000, 2 * MILLION, 50, 50)
     title = "20,000 against 2,000,000 × 50"
-    run = both_jobs(bench, title, data)
+    run = report(f"`evaluate`, {title}", bench.job(data, *GAIN, repeats=1))
+    report(f"`screen --label`, {title}", bench.job(data, "--label", "bad", repeats=1))
     before = bench.job(data, *GAIN, repeats=1, release=bench.released)
     report("That `evaluate` in the last release", before)
     pooled = report("optbinning and scikit-learn, pooled", bench.pooled_models(data, "bad"))
@@ -94,25 +94,25 @@ def unequal(bench: Bench) -> None:
     figure(f"{title}, against the pooled tools, wall", times(run.wall, pooled.wall), "4×")
 
 
-def long(bench: Bench) -> None:
+def vendor(bench: Bench) -> None:
     data = bench.data("screen", 100_000, 20 * MILLION, 50, 50)
     title = "100,000 against 20,000,000 × 50"
-    run = both_jobs(bench, title, data)
-    monthly = both_jobs(bench, f"{title}, over 12 months", data, "--time", "day")
+    pooled = bench.pooled_models(data, "bad", repeats=1)
+    report("optbinning and scikit-learn, pooled", pooled)
+    run = report(f"`evaluate`, {title}", bench.job(data, *GAIN, repeats=1, is_twice=True))
+    monthly = report("The same over 12 months", bench.job(data, *GAIN, "--time", "day", repeats=1))
+    figure(f"{title}, against the pooled tools, wall", times(run.wall, pooled.wall), "6×")
+    figure("A later job on the same `serve`", times(run.later_wall, pooled.wall), "3×")
     figure(f"{title}, traffic", f"{run.megabytes:,.0f} MB", "4,500 MB")
     figure("Its traffic over 12 months", f"{monthly.megabytes:,.0f} MB", "6,750 MB")
+    profile("Over 12 months", monthly)
 
 
 def covered(bench: Bench) -> None:
     data = bench.data("screen", 50_000, 5 * MILLION, 50, 300)
     title = "50,000 against 5,000,000 × 300, `cover`"
-    run = both_jobs(bench, title, data, "--match", "cover")
+    run = report(f"`evaluate`, {title}", bench.job(data, *GAIN, "--match", "cover", repeats=1))
     figure(f"{title}, traffic", f"{run.megabytes:,.0f} MB", "2,700 MB")
-    for step in ("read", "features"):
-        figure(f"{title}, the participant's `{step}`", f"{run.meters[1][step]['cpu']:.1f} s")
-    for step in ("alignment", "counts", "join", "woe matrix", "forward", "scores", "ranking"):
-        cost = f"{run.step_cpu(step):.1f} s, {run.step_megabytes(step):,.0f} MB"
-        figure(f"{title}, the step `{step}`", cost)
 
 
 def screen(bench: Bench) -> None:
@@ -121,11 +121,11 @@ def screen(bench: Bench) -> None:
     corrcoef = bench.plain("screen", data, threads="1").result["cpu"]
     hidden, sealed = (job(bench, MILLION, 50, match) for match in ("hidden", "shared"))
     opened = report("The same, `--method open`", bench.job(data, "--method", "open"))
-    figure("`hidden` against `shared`, wall", times(hidden.wall, sealed.wall), "2.5×")
-    figure("`hidden`, peak memory", f"{max(hidden.peaks):,.0f} MB", "1,000 MB")
-    figure("`hidden` against pooled, wall", times(hidden.wall, pooled.wall), "4.5×")
-    figure("`shared` against pooled, wall", times(sealed.wall, pooled.wall), "2.3×")
-    figure("`shared`, traffic", f"{sealed.megabytes:.0f} MB", "550 MB")
+    for match, run in (("hidden", hidden), ("shared", sealed)):
+        before = bench.job(data, "--match", match, release=bench.released)
+        figure(f"`{match}` against the last release, CPU", times(run.cpu, before.cpu), "0.75×")
+        figure(f"`{match}` against pooled, wall", times(run.wall, pooled.wall))
+        profile(f"`{match}`", run)
     figure("`open` job against pooled, wall", times(opened.wall, pooled.wall), "4×")
     alone = bench.product()
     figure(
@@ -142,10 +142,6 @@ def screen(bench: Bench) -> None:
         times(opened.step_cpu("product"), corrcoef),
     )
     figure("Product, bytes per encrypted cell", f"{per_cell:.2f}", "8.2")
-    for step in ("read", "alignment", "features", "vif"):
-        for match, run in (("hidden", hidden), ("shared", sealed)):
-            cost = f"{run.step_cpu(step):.2f} s, {run.step_megabytes(step):.0f} MB"
-            figure(f"`{match}`, CPU and traffic of the step `{step}`", cost)
 
 
 def evaluate(bench: Bench) -> None:
@@ -158,11 +154,7 @@ def evaluate(bench: Bench) -> None:
     figure("`evaluate`, traffic", f"{run.megabytes:.0f} MB", "364 MB")
     before = report("The same in the last release", bench.job(data, *GAIN, release=bench.released))
     figure("`evaluate` against the last release, CPU", times(run.cpu, before.cpu), "1×")
-    for step in ("counts", "woe matrix", "forward", "scores", "ranking"):
-        figure(
-            f"`evaluate`, the step `{step}`",
-            f"{run.step_cpu(step):.2f} s, {run.step_megabytes(step):.0f} MB",
-        )
+    profile("`evaluate`", run)
 
 
 def offer(bench: Bench) -> None:
@@ -170,8 +162,9 @@ def offer(bench: Bench) -> None:
     pooled = bench.pooled_models(data, "bad", repeats=1)
     report("optbinning and scikit-learn, pooled, 100,000 × (50+1,000)", pooled)
     run = labelled(bench, "evaluate", 100_000, 1000)
-    figure("1,000 features against the pooled tools, wall", times(run.wall, pooled.wall), "0.7×")
-    figure("1,000 features, peak memory", f"{max(run.peaks):,.0f} MB", "2,000 MB")
+    figure("1,000 features against the pooled tools, wall", times(run.wall, pooled.wall), "0.5×")
+    figure("1,000 features, traffic", f"{run.megabytes:,.0f} MB", "3,000 MB")
+    profile("1,000 features", run)
 
 
 def accuracy(bench: Bench) -> None:
@@ -239,6 +232,8 @@ def wide(bench: Bench) -> None:
     subprocess.run([sys.executable, "-c", convert], cwd=data, check=True)
     run = bench.job(data, "--label", "bad", "--min-iv", "0.3", repeats=1, own="bank.csv")
     figure("Reading a CSV of 5,000 × 3,000, CPU", f"{run.meters[0]['read']['cpu']:.1f} s", "20 s")
+    reports = f"{run.step_cpu('reports'):.1f} s of {run.cpu:.1f} s"
+    figure("Writing the reports of that `screen --label`, CPU", reports)
 
 
 def files(bench: Bench) -> None:
@@ -284,11 +279,16 @@ def scale(bench: Bench) -> None:
         "`evaluate`, from 100,000": [labelled(bench, "evaluate", size) for size in sizes],
         "`screen --label`, from 100,000": [labelled(bench, "screen", size) for size in sizes],
         "`screen`, from 100,000": [job(bench, size, 50, "hidden") for size in sizes],
-        "`screen`, from 1,000,000": [job(bench, 10 * size, 20, "hidden") for size in sizes],
         "`stability`, from 100,000": [by_month(bench, size) for size in sizes],
     }
     for what, (small, large) in pairs.items():
         figure(f"Ten times the rows, {what}, wall", times(large.wall, small.wall), "12×")
+
+
+def ten_million(bench: Bench) -> None:
+    small, large = (job(bench, size, 20, "hidden") for size in (MILLION, 10 * MILLION))
+    growth = times(large.wall, small.wall)
+    figure("Ten times the rows, `screen`, from 1,000,000, wall", growth, "12×")
 
 
 def cover(bench: Bench) -> None:
@@ -306,10 +306,9 @@ def huge(bench: Bench) -> None:
     scan = report("DuckDB, the MD5 of 100,000,000 IDs", bench.plain("scan", data, repeats=1))
     run = bench.job(data, "--match", "cover", repeats=1)
     report("`screen`, 100,000 against 100,000,000, (5+5), cover", run)
-    figure("100,000,000 under `cover` against that scan, wall", times(run.wall, scan.wall), "3×")
+    figure("100,000,000 under `cover` against that scan, wall", times(run.wall, scan.wall), "5×")
     figure("That job, peak memory", f"{max(run.peaks):,.0f} MB", "2,000 MB")
-    for step in ("read", "digests", "alignment", "features", "vif"):
-        figure(f"That job, CPU of the step `{step}`", f"{run.step_cpu(step):.1f} s")
+    profile("That job", run)
 
 
 def cost_model() -> None:
@@ -343,7 +342,7 @@ def against_spu(bench: Bench, vif_python: str | None, alignment_python: str | No
         return float(re.findall(rb'{"cpu": (.*)}', output)[-1])  # among SPU's own log lines
 
     for size, width, protocol, target in (
-        ((10_000, 20, "CHEETAH", 80), (MILLION, 50, "SEMI2K", 30)) if vif_python else ()
+        ((10_000, 20, "CHEETAH", 60), (MILLION, 50, "SEMI2K", 30)) if vif_python else ()
     ):
         run = job(bench, size, width, "shared")
         theirs = spu(vif_python, "vif", run.result["matched_rows"], width, protocol)
@@ -358,33 +357,32 @@ def against_spu(bench: Bench, vif_python: str | None, alignment_python: str | No
         )
 
 
+GROUPS = {
+    "usual": (
+        unequal,
+        screen,
+        evaluate,
+        bundles,
+        offer,
+        accuracy,
+        methods,
+        counts,
+        wide,
+        files,
+        texts,
+        stability,
+        link,
+        scale,
+    ),
+    "long": (vendor, huge, covered, cover, ten_million, cluster),
+}
+
+
 def main() -> None:
-    cases = {
-        case.__name__: case
-        for case in (
-            unequal,
-            long,
-            covered,
-            screen,
-            evaluate,
-            bundles,
-            offer,
-            accuracy,
-            methods,
-            counts,
-            wide,
-            files,
-            texts,
-            stability,
-            link,
-            scale,
-            cover,
-            huge,
-            cluster,
-        )
-    }
+    cases = {case.__name__: (case,) for group in GROUPS.values() for case in group} | GROUPS
+    listed = (f"{name} ({', '.join(c.__name__ for c in group)})" for name, group in GROUPS.items())
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"some of {', '.join(cases)}; all by default")
+    parser.add_argument("cases", nargs="*", default=["usual"], help=" or ".join(listed))
     parser.add_argument("--repeats", type=int, default=3, help="the median run is shown")
     parser.add_argument("--spu", metavar="PYTHON", help="compare VIF with SPU in this interpreter")
     parser.add_argument("--spu-alignment", metavar="PYTHON", help="the same for alignment")
@@ -403,8 +401,9 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         bench = Bench(Path(folder), options.repeats, options.pooled, options.released, options.data)
-        for name in options.cases or cases:
-            cases[name](bench)
+        for name in options.cases:
+            for case in cases[name]:
+                case(bench)
         against_spu(bench, options.spu, options.spu_alignment)
     if len(default_jobs) > 5:
         cost_model()

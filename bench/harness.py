@@ -11,6 +11,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from bench import slow_link
 
 _RSS_BYTES = 1 if sys.platform == "darwin" else 1024
@@ -26,16 +28,17 @@ class Run:
     result: dict
     estimate: str = ""  # of the traffic, as the job printed it
     cells: int = 0  # in both files
+    later_wall: float | None = None  # of the same job again, on the same `serve`
 
     @property
     def megabytes(self) -> float:
         return sum(self.result["traffic"].values()) / 1e6
 
     def step_cpu(self, *names: str) -> float:
-        return sum(party[name]["cpu"] for party in self.meters for name in names)
+        return sum(party[n]["cpu"] for party in self.meters for n in names if n in party)
 
     def step_megabytes(self, name: str) -> float:
-        return self.meters[0][name]["bytes"] / 1e6
+        return self.meters[1][name]["bytes"] / 1e6
 
     def round_trips(self, name: str) -> int:
         """Half the longest chain of frames in which each had to wait for the one before."""
@@ -118,13 +121,23 @@ class Bench:
         scheduler: str = "",
         own: str = "bank.parquet",
         release: str = "",
+        is_twice: bool = False,
     ) -> Run:
-        """`release` is an interpreter with another version, whose steps are not metered."""
-        runs = range(repeats or self.repeats)
-        return _median([self._job(data / own, flags, slow, scheduler, release) for _ in runs])
+        """`release` is an interpreter with another version, whose steps are not metered.
+
+        Nor are those of a job that `is_twice` put to the same `serve`.
+        """
+        options = (data / own, flags, slow, scheduler, release, is_twice)
+        return _median([self._job(*options) for _ in range(repeats or self.repeats)])
 
     def _job(
-        self, file: Path, flags: tuple[str, ...], slow: bool, scheduler: str, release: str
+        self,
+        file: Path,
+        flags: tuple[str, ...],
+        slow: bool,
+        scheduler: str,
+        release: str,
+        is_twice: bool,
     ) -> Run:
         data = file.parent
         folder = self.folder / "released" if release else self.folder
@@ -154,25 +167,35 @@ class Bench:
 
         with ExitStack() as stack:
             start = time.perf_counter()
-            serve = party(meters[1], "serve", folder / "vendor.toml", *cluster)
+            jobs = ("--jobs", 2) if is_twice else ()
+            serve = party(meters[1], "serve", folder / "vendor.toml", *cluster, *jobs)
             stack.callback(serve.kill)
             if slow:
                 port = stack.enter_context(slow_link.relay(port))
                 next(line for line in serve.stdout or () if "Listening" in line)
             _configure(folder, "bank", "vendor", f'connect = "127.0.0.1:{port}"\nwait = 600', "")
             arguments = (job, file, "--config", folder / "bank.toml", *flags)
-            first = _finish(party(meters[0], *arguments, "--out", folder / "out"))
-            second = _finish(serve)
-            wall = time.perf_counter() - start
-        readings = [] if release else [json.loads(path.read_text()) for path in meters]
+            arguments += ("--out", folder / "out")
+            first = _finish(party(meters[0], *arguments))
+            later = None
+            if is_twice:
+                serving_cpu = sum(psutil.Process(serve.pid).cpu_times()[:2])
+                wall = time.perf_counter() - start
+                _finish(party(meters[0], *arguments))
+                later = time.perf_counter() - start - wall
+                serving_peak = _finish(serve)[1]
+            else:
+                serving_cpu, serving_peak, _ = _finish(serve)
+                wall = time.perf_counter() - start
+        readings = [] if release or is_twice else [json.loads(m.read_text()) for m in meters]
         result = json.loads((folder / "out" / "result.json").read_text())
         result.pop("correlations", None)
         told = re.search(r"expect about (.*?) of traffic(?:, or up to (.*?B))?", first[2])
         estimate = " to ".join(filter(None, told.groups())) if told else ""
         ours, theirs, own_width, their_width = map(int, data.name.split("-")[1:])
         cells = ours * (own_width + 1) + theirs * (their_width + 1)
-        peaks = [first[1], second[1]]
-        return Run(wall, first[0] + second[0], peaks, readings, result, estimate, cells)
+        peaks = [first[1], serving_peak]
+        return Run(wall, first[0] + serving_cpu, peaks, readings, result, estimate, cells, later)
 
 
 def _configure(folder: Path, name: str, peer: str, address: str, rest: str) -> None:

@@ -16,7 +16,9 @@ from sklearn.metrics import roc_auc_score
 
 def main(bank_file: str, vendor_file: str, label: str, our_woes: str = "") -> None:
     bank = pd.read_parquet(bank_file)
-    rows = bank.merge(pd.read_parquet(vendor_file), on="id").set_index("id")
+    # Filtered as it is read, since a vendor's whole table would not fit in memory.
+    vendor = pd.read_parquet(vendor_file, filters=[("id", "in", bank["id"].tolist())])
+    rows = bank.merge(vendor, on="id").set_index("id")
     y, is_test = rows.pop(label), rows.pop("part") == "test"
     x = rows.drop(columns=["day", "channel", "issue_d"], errors="ignore")
     texts = list(x.select_dtypes(exclude="number"))

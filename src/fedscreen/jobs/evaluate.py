@@ -105,7 +105,7 @@ def initiate(
     packages = bundles.agreed(side.settings.job.bundle, plan.offer.bundles, offered)
     for note in _noise_notes(side, prepared, plan):
         if note not in said:
-            side.observer.note(f"The participant's offer changes the noise. {note}")
+            side.observer.note(f"The vendor's offer changes the noise. {note}")
     handshake.start(session, plan, ledger)
     common = matching.initiate(session, job.side, plan, job.grouping)
     matched = common.sample
@@ -271,14 +271,14 @@ def _noise_notes(side: OwnSide, prepared: Prepared, plan: Plan | None = None) ->
     margins |= {kind: roc.Z * promise.further_noise / rows for kind, rows in fewest.items()}
     if wide := [f"{m:.3f} for {kind}" for kind, m in margins.items() if m > _USUAL_GAIN]:
         notes.append(
-            "With so few held-out bads, the participant's noise alone can move a gain in AUC by "
+            "With so few held-out bads, the vendor's noise alone can move a gain in AUC by "
             f"up to {', '.join(wide)}. That falls with a larger sample. Fewer bundles and "
             "segment columns help all but the headline."
         )
     moved = roc.Z * math.sqrt(value.noise_variance(promise.deviation))
     if side.settings.job.approval and moved > _USUALLY_AVOIDED * held.bads:
         notes.append(
-            f"Of only {held.bads:,} held-out bads, the participant's noise alone can move those "
+            f"Of only {held.bads:,} held-out bads, the vendor's noise alone can move those "
             f"avoided by {moved:.0f}, which can hide what a vendor is worth. Use a larger sample "
             "if you can."
         )

@@ -95,7 +95,8 @@ def propose(
 
 def start(session: Session, plan: Plan, ledger: Ledger) -> None:
     """Both sides call this. It spends the approval."""
-    session.observer.note(estimate.sentence(plan))
+    say = session.observer.note if session.initiating else session.observer.recap
+    say(estimate.sentence(plan))
     if not session.initiating:
         session.channel.receive(InitiatorStart)
     ledger.state(plan.promise)
