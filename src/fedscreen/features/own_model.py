@@ -12,7 +12,7 @@ import numpy as np
 from fedscreen.arrays import Bools, Floats, Ints, Words
 from fedscreen.errors import InputError
 from fedscreen.features import fine, sample
-from fedscreen.features.own_side import OwnSide
+from fedscreen.features.own_side import OwnSide, own_record
 from fedscreen.features.profile import Preparation, profile
 from fedscreen.features.sample import Sample
 from fedscreen.mpc.bin_sums import NO_BIN
@@ -108,7 +108,7 @@ def _binned(
     columns = side.data.features
     preparation = Preparation(
         everyone.rows,
-        job.bins if job.binning == "quantile" else max(job.bins, fine_bins.STEPS),
+        fine_bins.to_count(job.bins, is_optimal=job.binning != "quantile"),
         workers.scratch,
         is_fine=True,
         encodes=False,
@@ -122,13 +122,7 @@ def _binned(
     woes: list[tuple[float, Term, Part]] = []
     for column, found in zip(columns, profiles, strict=True):
         likely_codes.append([] if column is score else found.likely_codes)
-        feature = Feature(
-            column.name,
-            "initiator",
-            kind=column.kind,
-            is_constant=found.is_constant,
-            coverage=found.coverage,
-        )
+        feature = own_record(column, found)
         if found.binned and not found.is_constant:
             counts = workers.run(everyone.count, found.binned)
             counted = fine.of(everyone, found.binned.shape, counts)

@@ -10,9 +10,22 @@ from fedscreen.errors import Cause, InputError
 from fedscreen.features.profile import Profile
 from fedscreen.observer import Observer
 from fedscreen.protocols.match import cover
+from fedscreen.results.features import Feature
 from fedscreen.store.pool import Workers
 from fedscreen.tables.dataset import Dataset
+from fedscreen.tables.features import Column
 from fedscreen.tables.keys import Keys
+
+
+def own_record(column: Column, profile: Profile) -> Feature:
+    """Of one of the initiator's features, before its bins are counted."""
+    return Feature(
+        column.name,
+        "initiator",
+        kind=column.kind,
+        is_constant=profile.is_constant,
+        coverage=profile.coverage,
+    )
 
 
 @dataclass(frozen=True)

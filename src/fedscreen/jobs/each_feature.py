@@ -14,7 +14,7 @@ from msgspec import Meta
 from fedscreen.errors import ProtocolError
 from fedscreen.features import fine, sample
 from fedscreen.features.fine import Counted
-from fedscreen.features.own_side import OwnSide
+from fedscreen.features.own_side import OwnSide, own_record
 from fedscreen.features.profile import Binned, Blurring, Preparation, Profile
 from fedscreen.features.sample import Sample
 from fedscreen.jobs.matching import Aligned, Matched
@@ -86,16 +86,7 @@ def offer_preparation(
 
 def own(side: OwnSide, profiles: Sequence[Profile]) -> list[Feature]:
     """The records of the initiator's features."""
-    return [
-        Feature(
-            column.name,
-            "initiator",
-            kind=column.kind,
-            is_constant=profile.is_constant,
-            coverage=profile.coverage,
-        )
-        for column, profile in zip(side.data.features, profiles, strict=True)
-    ]
+    return [own_record(*each) for each in zip(side.data.features, profiles, strict=True)]
 
 
 def receive_offered(

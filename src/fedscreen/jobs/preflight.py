@@ -59,7 +59,7 @@ def request(
     job = side.settings.job
     is_on_woe = side.settings.is_on_woe
     is_optimal = grouping.label is not None and job.binning != "quantile"
-    bins = max(job.bins, fine_bins.STEPS) if is_optimal else job.bins
+    bins = fine_bins.to_count(job.bins, is_optimal)
     covering = None
     if job.match == "cover":
         part = side.keys.most_distinct(range(len(side.keys.shapes)))

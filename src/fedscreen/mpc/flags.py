@@ -43,24 +43,14 @@ def times_flags(arithmetic: Arithmetic, rows: WordShares, flags: Private[Bools])
 
 def shifted_down(arithmetic: Arithmetic, x: WordShares, bits: int) -> WordShares:
     """The numbers at the coarser scale 2^bits, to within a unit. As words they are within ±2^62."""
-    initiating = arithmetic.session.initiating
-    shift = x.bits - bits
-    # With 2^62 added the sum lies in [0, 2^63), so the shares wrapped if either's top bit is set.
-    flat = x.raw.reshape(-1) + np.uint64(2**62 if initiating else 0)
-    for some in tiles(len(flat), _SHIFTED_AT_ONCE):
-        wrapped = _either(arithmetic, flat[some] >> np.uint64(63))
-        flat[some] = (flat[some] >> np.uint64(shift)) - (wrapped << np.uint64(64 - shift))
-    if initiating:
-        # The added 2^62 goes again. Both shares were cut, which lost a unit on average.
-        flat -= np.uint64((2**62 >> shift) - 1)
-    return WordShares(flat.reshape(x.shape), bits)
+    # Both shares are cut, which loses a unit on average.
+    unit = np.uint64(arithmetic.session.initiating)
+    return WordShares(_shifted(arithmetic, x.raw, x.bits - bits) + unit, bits)
 
 
 def widened(arithmetic: Arithmetic, shares: Array) -> Words:
     """From shares modulo 2^16 of whole numbers within ±2^14, to shares of them modulo 2^64."""
-    at_the_top = WordShares(shares.astype(np.uint64) << np.uint64(48), 48)
-    # Nothing is cut off here, so the unit that `shifted_down` adds must go again.
-    return shifted_down(arithmetic, at_the_top, 0).raw - np.uint64(arithmetic.session.initiating)
+    return _shifted(arithmetic, shares.astype(np.uint64) << np.uint64(48), 48)
 
 
 def nearest_whole(arithmetic: Arithmetic, x: WordShares) -> WordShares:
@@ -73,6 +63,17 @@ def nearest_whole(arithmetic: Arithmetic, x: WordShares) -> WordShares:
     halves = raised.reshape(-1) >> np.uint64(x.bits - 1)
     whole = (halves >> np.uint64(1)) + _either(arithmetic, halves & np.uint64(1))
     return WordShares(whole.reshape(x.shape) << np.uint64(x.bits), x.bits)
+
+
+def _shifted(arithmetic: Arithmetic, words: Words, shift: int) -> Words:
+    # With 2^62 added the sum lies in [0, 2^63), so the shares wrapped if either's top bit is set.
+    offset = np.uint64(2**62 if arithmetic.session.initiating else 0)
+    flat = words.reshape(-1) + offset
+    for some in tiles(len(flat), _SHIFTED_AT_ONCE):
+        wrapped = _either(arithmetic, flat[some] >> np.uint64(63))
+        flat[some] = (flat[some] >> np.uint64(shift)) - (wrapped << np.uint64(64 - shift))
+    flat -= offset >> np.uint64(shift)
+    return flat.reshape(words.shape)
 
 
 def _either(arithmetic: Arithmetic, bits: Words) -> Words:

@@ -23,6 +23,11 @@ _SLACK = 15  # the fewest ranks, either way, within which it is rounded
 _TAILS = 0.05 / 2 ** np.arange(1, 6)  # further cuts at 2.5%, 1.25% ... 0.16% from each end
 
 
+def to_count(wanted: int, is_optimal: bool) -> int:
+    """The bins to ask for, since optimal ones are merged from at least `STEPS`."""
+    return max(wanted, STEPS) if is_optimal else wanted
+
+
 def learn(
     column: Values, count: int, special: tuple[float, ...], offsets: Ints | None = None
 ) -> tuple[Bins, list[float | None], bool]:
