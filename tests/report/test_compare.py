@@ -2,7 +2,7 @@
 
 import pytest
 from msgspec.structs import replace
-from reports import page_of, stored, valued, workbook_of
+from reports import frozen, page_of, stored, valued, workbook_of
 
 import fedscreen
 from fedscreen import Result
@@ -44,6 +44,14 @@ def test_vendors_are_ranked_only_if_they_were_measured_alike():
     assert verdict()[1] == "The baseline differs between b and: a."
     second.holdout.fingerprint = "other"
     assert verdict()[0].startswith("Warning") and "held-out rows or labels differ" in verdict()[1]
+
+
+def test_a_result_of_0_2_is_not_ranked_against_a_later_one():
+    later = frozen("evaluate")
+    earlier = replace(later, gain=replace(later.gain, match=None))
+    verdict = sentences(side_by_side({"new": later, "old": earlier}))
+    assert verdict[0].startswith("Warning")
+    assert "the release differs between new and: old" in verdict[1]
 
 
 def test_prices_decide_the_order():

@@ -137,9 +137,13 @@ class ComparisonReport(SideBySide):
         same_rows = [v for v in rest if v.holdout.fingerprint == best.holdout.fingerprint]
         other_rows = [vendor for vendor in rest if vendor not in same_rows]
         other_model = [v for v in same_rows if v.gain.baseline.roc != best.gain.baseline.roc]
+        is_earlier = best.gain.match is None  # release 0.2 did not measure the match apart
+        other_method = [v for v in rest if (v.gain.match is None) != is_earlier]
         unlike = {
             "The held-out rows or labels differ between {name} and: {names}.": other_rows,
             "The baseline differs between {name} and: {names}.": other_model,
+            "Release 0.2 measured gains otherwise, and the release differs between {name} and: "
+            "{names}. Run the earlier jobs again.": other_method,
         }
         return {text: vendors for text, vendors in unlike.items() if vendors}
 
