@@ -4,15 +4,14 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
 from cryptography.hazmat.primitives import hashes
 
 from fedscreen.arrays import Array, Bools
 from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
-from fedscreen.tables import dates, shapes, sql
+from fedscreen.tables import dates, packed, shapes, sql
 from fedscreen.tables.shapes import Shape
-from fedscreen.tables.source import POSITION, Source, find_column
+from fedscreen.tables.source import POSITION, Source, find_column, require_order
 
 _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
 _BLANKS = ("", "NULL", "null", "\\N", "#N/A", "N/A")  # but NA may be someone's ID
@@ -37,24 +36,31 @@ class Part:
     def _month_form(self) -> shapes.Alphabet:
         return self.their_shape[1] if self.their_shape else "month-start"
 
-    def read(self, source: Source, where: str, first_row: int) -> tuple[Array, Bools]:
-        """In a run of rows, each one's text as it is digested, and whether it is blank."""
-        verdicts = f"coalesce({_normalised('v')}, ''), v IS NULL, {_is_damaged('v')}"
-        codes: Array | slice = slice(None)
-        if self.is_period:
-            with source.spellings(self.index, self.text, where) as (code, values):
-                texts, is_blank, is_damaged = source.arrays(f"SELECT {verdicts} FROM {values}")
-                codes = source.column(code, where)
-        else:
+    def read(self, source: Source, where: str) -> tuple[Array, Bools]:
+        """In a run of rows, each one's text as it is digested, packed, and whether it is blank."""
+        if not self.is_period:
             cells = f"SELECT {self.text} AS v, {POSITION} FROM {source.scan} WHERE {where}"
-            query = f"SELECT {verdicts}, position FROM ({cells})"
-            texts, is_blank, is_damaged = source.arrays(query)
-        if is_damaged.any():
-            row = int(is_damaged[codes].argmax())
-            raise _damaged(source, self.index, first_row + row, texts[codes][row])
-        if convert := self._conversion():
-            texts[~is_blank] = np.fromiter(map(convert, texts[~is_blank]), object)
+            return self._texts(source, cells)
+        with source.spellings(self.index, self.text, where) as (code, values):
+            cells = f"SELECT v, row_number() OVER () AS position FROM {values}"
+            texts, is_blank = self._texts(source, cells)
+            codes = source.column(code, where)
         return texts[codes], is_blank[codes]
+
+    def _texts(self, source: Source, cells: str) -> tuple[Array, Bools]:
+        # They come as one value, since an object for each would cost as much as its digest.
+        # The window keeps the query on one thread, and so the texts in the order of their rows.
+        joined, lengths, is_damaged, is_in_order = source.arrays(f"""
+            SELECT encode(string_agg(key, '')), list(strlen(key)), bool_or(damaged), min(step) > 0
+            FROM (SELECT coalesce({_normalised("v")}, '') AS key, {_is_damaged("v")} AS damaged,
+                position - lag(position, 1, -1) OVER () AS step FROM ({cells}))""")
+        require_order(is_in_order[0])
+        if is_damaged[0] and (found := source.first(self.text, _is_damaged("v"))):
+            raise _damaged(source, self.index, *found)
+        texts = packed.split(bytes(joined[0]), lengths[0])
+        if convert := self._conversion():
+            texts = packed.of(convert(text.decode()) if text else "" for text in texts.tolist())
+        return texts, lengths[0] == 0
 
     def _conversion(self) -> Callable[[str], str] | None:
         """What is left for Python to do to the normalised text, if anything."""

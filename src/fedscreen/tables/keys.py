@@ -17,7 +17,7 @@ from fedscreen.tables.key_parts import Part
 from fedscreen.tables.shapes import Shape
 from fedscreen.tables.source import Source
 
-CHUNK_ROWS = 1 << 18
+CHUNK_ROWS = 1 << 19
 _LIKELY_BLANKS = (*sql.MISSING, "NONE", "<NA>", "UNKNOWN", ".", "-", "?")
 _RUNNING_NUMBER = 8  # characters, up to which the usual length differs from sample to sample
 
@@ -178,7 +178,7 @@ def _digest_all(recipe: _Recipe, workers: Workers) -> list[_Chunk]:
 def _digest_chunk(recipe: _Recipe, scratch: Path, where: str, first_row: int) -> _Chunk:
     source = recipe.source
     is_wanted = source.column(recipe.is_wanted, where)
-    found = [part.read(source, where, first_row) for part in recipe.parts]
+    found = [part.read(source, where) for part in recipe.parts]
     is_blank = np.any([is_blank for _, is_blank in found], axis=0)
     rows = np.flatnonzero(~is_blank)
     records = np.empty(len(rows), KEY_RECORD)

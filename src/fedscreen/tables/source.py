@@ -96,8 +96,7 @@ class Source:
         """Columns are read apart and paired by order, so a POSITION among them is checked."""
         with sql.database(self.scratch, self.title) as cursor:
             columns = cursor.execute(query).fetchnumpy()
-        if np.any(np.diff(np.asarray(columns.pop("position", ()))) <= 0):
-            raise FedscreenError("DuckDB returned rows out of order. Please report this.")
+        require_order(np.all(np.diff(np.asarray(columns.pop("position", ()))) > 0))
         return [np.asanyarray(column) for column in columns.values()]
 
     def distinct(
@@ -208,6 +207,11 @@ class Source:
         if "" in self.names:
             message += f" One with no name goes by its position, as '#{self.names.index('') + 1}'."
         raise InputError(message, flags=[setting] if setting.startswith("--") else [])
+
+
+def require_order(is_in_order: bool | np.bool_) -> None:
+    if not is_in_order:
+        raise FedscreenError("DuckDB returned rows out of order. Please report this.")
 
 
 def quoted(texts: Sequence[str], most: int) -> str:
