@@ -179,12 +179,12 @@ def _from_noisy_counts(
     if values.levels is None:
         numbers = values.numbers
         is_other = np.isfinite(numbers) & (numbers != encoding.commonest(finite.present()))
-        strata = np.where(np.isnan(numbers), 0, 1 + is_other)
-        count = 3
+        strata = (~np.isnan(numbers)).view(np.uint8) + is_other
+        exact = np.array([np.count_nonzero(strata == stratum) for stratum in range(3)])
     else:
         strata = _blank_first(values)
-        count = len(values.levels) + 1
-    table = np.bincount(strata, minlength=count) + blurring.test_noise(name, strata, count)
+        exact = np.bincount(strata, minlength=len(values.levels) + 1)
+    table = exact + blurring.test_noise(name, strata, len(exact))
 
     margin = promise.margin(deviation, rows)
     of_one_value = table[:2] if values.levels is None else table
