@@ -28,6 +28,8 @@ def split(joined: bytes, lengths: Ints) -> Array:
         return np.array([joined[start:end] for start, end in pairwise([0, *ends.tolist()])], object)
     if len(joined) == width * len(lengths):
         return np.frombuffer(joined, f"S{width}")
-    rows = sliding_window_view(np.frombuffer(joined + bytes(width), np.uint8), width)[ends - lengths]
+    rows = sliding_window_view(np.frombuffer(joined + bytes(width), np.uint8), width)[
+        ends - lengths
+    ]
     rows *= np.tri(width + 1, width, -1, np.uint8).take(lengths, axis=0)
-    return rows.view(f"S{width}")[:, 0]
+    return np.frombuffer(rows, f"S{width}")
