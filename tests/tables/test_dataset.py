@@ -133,7 +133,8 @@ def test_one_copy_serves_another_list_and_says_nothing_of_the_first():
     frame = pd.DataFrame({"id": ["x", "y"], "a": [1, float("inf")], "b": [3, 4]})
     first = load_again(frame, id=("id",), columns=("a", "gone"))
     second = load_again(None, first, id=("id",), columns=("b",))
-    assert (second.sizes, second.summary.sha256) == (first.sizes, first.summary.sha256)
+    assert (second.source, second.keys) == (first.source, first.keys)
+    assert second.summary.sha256 == first.summary.sha256
     assert [column.name for column in second.features] == ["b"]
     assert first.summary.notes and not second.summary.notes and not second.left_out
 

@@ -1,6 +1,6 @@
 import pandas as pd
 import pytest
-from reading import features_of, read, workbook
+from reading import features_of, load, read, workbook
 
 from fedscreen.errors import InputError
 
@@ -42,3 +42,8 @@ def test_a_declared_number_matches_however_it_is_stored_or_spelt(save, tmp_path)
         "b": [99999999, 1] * 300,
         "widened": [-9.9, 1] * 300,
     }
+
+
+def test_a_fraction_that_means_blank_does_not_make_ids_a_quantity():
+    found, _ = load({"serial": [-9.9, *range(1, 1000)], "x": [0.5] * 1000}, missing="-9.9")
+    assert found.left_out == [("serial", "identifier")]

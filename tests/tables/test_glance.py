@@ -16,7 +16,7 @@ def test_a_late_cell_counts_as_an_early_one(few_rows, monkeypatch):
     source = load(table, text=list(table))[0].source
     whole = glance.glances(source, range(len(columns)))
     monkeypatch.setattr(glance, "_FIRST_ROWS", 10)
-    monkeypatch.setattr(glance, "_FEW_ROWS", few_rows)
+    monkeypatch.setattr(glance, "FEW_ROWS", few_rows)
     for index, found in glance.glances(source, range(len(columns))).items():
         if whole[index].has_words:
             assert found.has_words

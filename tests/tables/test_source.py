@@ -14,6 +14,7 @@ ROWS = 6000
 def treat_as_long(monkeypatch):
     for module in (source, features):
         monkeypatch.setattr(module, "LONG_ROWS", 500)
+    monkeypatch.setattr(features, "FEW_ROWS", 0)
     monkeypatch.setattr(keys, "CHUNK_ROWS", 700)
     monkeypatch.setattr(source, "_FEW_VALUES", 1)
 

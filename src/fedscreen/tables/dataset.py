@@ -166,6 +166,7 @@ class _Loader:
             summary.blank_labels = keys.unwanted
         time = times[0] if times else None
         files = [Path(file) for band in source.bands for file in band.files]
+        files += [column.stored for column in features if column.stored]
         sizes = {path: path.stat().st_size for path in files + (keys.files if keys else [])}
         return Dataset(source, features, left_out, keys, label, time, summary, version, sizes)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from fedscreen.errors import InputError
 from fedscreen.results.features import Kind, Omission
 from fedscreen.stats import suspect_values
 from fedscreen.stats.bins import MAX_LEVELS, Bins, Values, as_number
-from fedscreen.tables import dates, numbers, sql
+from fedscreen.store.scratch import fetch, store
+from fedscreen.tables import dates, float32, numbers, sql
 from fedscreen.tables.glance import NUMBER_TYPE, Glance, glances
-from fedscreen.tables.source import LONG_ROWS, Source, quoted
+from fedscreen.tables.source import FEW_ROWS, LONG_ROWS, Source, quoted
 
 _LONG_NUMBER = r"[+]?\d{9,}[^.,]*(\.0)?|0\d{5,}"  # as of a phone or an account
+_FIRST_DAY = 1900_01_01
 _INDEX_NAME = r"Unnamed: \d+|__index_level_\d+__"  # as pandas saves its index
 
 
@@ -35,6 +38,7 @@ class Column:
     infinities: int = 0
     level_count: int = MAX_LEVELS + 1  # of a text, at most
     cuts: Bins | None = None  # from its owner's `--cuts`
+    stored: Path | None = None  # the expression's values, if they were read beforehand
 
     @property
     def width(self) -> int:
@@ -46,11 +50,17 @@ class Column:
         return tuple(self.source.missing_words(self.index, is_level=self.kind == "text"))
 
     def read(self, rows: Ints | None = None) -> Values:
-        if self.kind == "number":
-            return self.source.numbers(self.expression, rows)
-        # Levels that look the same must be the same, on both sides.
-        level = f"nfc_normalize(replace({self.expression}, chr(160), ' '))"
-        return self.source.texts(self.index, level, rows)
+        if self.kind == "text":
+            # Levels that look the same must be the same, on both sides.
+            level = f"nfc_normalize(replace({self.expression}, chr(160), ' '))"
+            return self.source.texts(self.index, level, rows)
+        if self.stored:
+            values = Values(fetch(self.stored, float)[slice(None) if rows is None else rows])
+        else:
+            values = self.source.numbers(self.expression, rows)
+        if self.source.types[self.index] == "FLOAT":
+            float32.respell(values.numbers, but=self.special)
+        return values
 
 
 def classify(
@@ -58,11 +68,20 @@ def classify(
 ) -> dict[int, Column | Omission | InputError]:
     """Each of a band's columns as a feature, or why it is left out, or its fault."""
     verdicts: dict[int, Column | Omission | InputError] = {}
-    for index, glance in glances(source.around(indices[0]), indices).items():
-        try:
-            verdicts[index] = _Candidate(source, index, data).verdict(glance, index in as_text)
-        except InputError as error:
-            verdicts[index] = error
+    band = source.around(indices[0])
+    with sql.database(source.scratch, source.title):
+        for index, glance in glances(band, indices).items():
+            try:
+                verdicts[index] = _Candidate(source, index, data).verdict(glance, index in as_text)
+            except InputError as error:
+                verdicts[index] = error
+    columns = [c for c in verdicts.values() if isinstance(c, Column) and c.kind == "number"]
+    if columns and band.count <= FEW_ROWS:
+        selection = ", ".join(f"{column.expression} AS n{column.index}" for column in columns)
+        found = band.arrays(f"SELECT {selection}, {band.position} FROM {band.scan}")
+        for column, values in zip(columns, found, strict=True):
+            stored = store(source.scratch, np.ma.filled(values, np.nan))
+            verdicts[column.index] = replace(column, stored=stored)
     return verdicts
 
 
@@ -108,9 +127,8 @@ class _Candidate:
         index = self.index
         sql_type = self.source.types[index]
         if NUMBER_TYPE.fullmatch(sql_type):
-            # A 32-bit 0.1 is the 64-bit 0.1 of the other side's cut point only by way of text.
-            stored = f"c{index}::VARCHAR" if sql_type == "FLOAT" else f"c{index}"
-            return self._as_numbers(f"{stored}::DOUBLE", glance)
+            number = float32.as_double(f"c{index}") if sql_type == "FLOAT" else f"c{index}::DOUBLE"
+            return self._as_numbers(number, glance)
         if sql_type in ("VARCHAR", "UUID"):
             if self._can_be_cast(glance):
                 pointed = f"replace(c{index}, ',', '.')" if glance.has_comma else f"c{index}"
@@ -199,8 +217,12 @@ class _Candidate:
         column = replace(self.text, kind="number", expression=self._as_declared(number))
         if glance.low is not None and glance.high is not None:
             span = glance.high - glance.low
-            is_no_id = span < suspect_values.HUNDREDS - 1 or glance.high % 1 or glance.low % 1
-            is_quantity = is_no_id and glance.high < suspect_values.FIRST_MONTH
+            blanks = map(as_number, self.source.missing_words(self.index))
+            has_fraction = any(end % 1 for end in {glance.low, glance.high}.difference(blanks))
+            is_narrow = span < suspect_values.HUNDREDS - 1
+            is_quantity = (has_fraction and glance.high < _FIRST_DAY) or (
+                is_narrow and glance.high < suspect_values.FIRST_MONTH
+            )
             if math.isfinite(span) and (self.is_named or is_quantity):
                 return column
         # The rows of each whole or infinite number, with all fractions counted as one.
@@ -237,7 +259,7 @@ def _holds_dates(column: Column) -> bool:
     rows = column.source.count
     finite = column.read(np.arange(0, rows, math.ceil(rows / LONG_ROWS))).finite().present()
     days = (f"{value:.15g}" for value in finite[:: len(finite) // 50 + 1])
-    may_be_days = len(finite) and finite.min() >= 1900_01_01 and finite.max() < 2200_01_01
+    may_be_days = len(finite) and finite.min() >= _FIRST_DAY and finite.max() < 2200_01_01
     return suspect_values.are_months(finite) or bool(may_be_days and dates.are_dates(days))
 
 

@@ -3,12 +3,13 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
 import re
 import shutil
 import zipfile
 import zlib
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
@@ -82,8 +83,10 @@ def encoding_of(path: Path, title: str) -> str:
         is_utf16 = sample.count(0) > 2 or sample.startswith((codecs.BOM_LE, codecs.BOM_BE))
         if not is_utf16:  # ASCII says nothing, and the first other byte may lie deep down
             file.seek(0)
-            lines = (line for line in file if not line.isascii())
-            pieces = (piece for line in lines for piece in _AROUND_NON_ASCII.findall(line))
+            blocks = iter(lambda: file.read(1 << 16) + file.readline(), b"")
+            lines = (line for block in blocks if not block.isascii() for line in io.BytesIO(block))
+            unusual = filterfalse(bytes.isascii, lines)
+            pieces = (piece for line in unusual for piece in _AROUND_NON_ASCII.findall(line))
             sample = b"".join(islice(pieces, 400))
     if not sample:
         return "utf-8"

@@ -11,7 +11,7 @@ from fedscreen.config.settings import Data
 from fedscreen.errors import InputError
 from fedscreen.tables import dates, packed, shapes, sql
 from fedscreen.tables.shapes import Shape
-from fedscreen.tables.source import POSITION, Source, find_column, require_order
+from fedscreen.tables.source import Source, find_column, require_order
 
 _HASHES = {"md5": hashes.MD5(), "sha256": hashes.SHA256(), "sm3": hashes.SM3()}
 _BLANKS = ("", "NULL", "null", "\\N", "#N/A", "N/A")  # but NA may be someone's ID
@@ -39,7 +39,7 @@ class Part:
     def read(self, source: Source, where: str) -> tuple[Array, Bools]:
         """In a run of rows, each one's text as it is digested, packed, and whether it is blank."""
         if not self.is_period:
-            cells = f"SELECT {self.text} AS v, {POSITION} FROM {source.scan} WHERE {where}"
+            cells = f"SELECT {self.text} AS v, {source.position} FROM {source.scan} WHERE {where}"
             return self._texts(source, cells)
         with source.spellings(self.index, self.text, where) as (code, values):
             cells = f"SELECT v, row_number() OVER () AS position FROM {values}"

@@ -20,9 +20,8 @@ from fedscreen.errors import FedscreenError, InputError
 from fedscreen.stats.bins import Values
 from fedscreen.tables import sql
 
-# A number that rises from row to row, through all files. None has 2^40 rows.
-POSITION = f"file_index::BIGINT * {2**40} + file_row_number AS position"
 LONG_ROWS = 1 << 23  # past which a column is not read whole
+FEW_ROWS = 30_000  # up to which a query for each column costs more than it saves
 _FEW_VALUES = 1 << 18
 BAND_COLUMNS = 64
 _MOST_COLUMNS = 4 * MAX_FEATURES
@@ -69,6 +68,12 @@ class Source:
         return f"{self.bands[0].relation} AS t({sql.columns(self.bands[0].columns)})"
 
     @property
+    def position(self) -> str:
+        """SQL for a number that rises from row to row, through all files. None has 2^40 rows."""
+        earlier = f"file_index::BIGINT * {2**40} + " if len(self.bands[0].files) > 1 else ""
+        return f"{earlier}file_row_number AS position"
+
+    @property
     def count(self) -> int:
         return sum(_rows_by_file(self.scan, self.scratch, self.title))
 
@@ -93,10 +98,11 @@ class Source:
         return self.rows(f"SELECT {selection} FROM {self.scan} {rest}")[0]
 
     def arrays(self, query: str) -> list[Array]:
-        """Columns are read apart and paired by order, so a POSITION among them is checked."""
+        """Columns are read apart and paired by order, so a `position` among them is checked."""
         with sql.database(self.scratch, self.title) as cursor:
             columns = cursor.execute(query).fetchnumpy()
-        require_order(np.all(np.diff(np.asarray(columns.pop("position", ()))) > 0))
+        positions = np.asarray(columns.pop("position", ()))
+        require_order(np.all(positions[1:] > positions[:-1]))
         return [np.asanyarray(column) for column in columns.values()]
 
     def distinct(
@@ -149,7 +155,7 @@ class Source:
     def column(self, expression: str, where: str) -> Array:
         """NULL becomes NaN."""
         is_bare_scan = re.fullmatch(r"true|c\d+::DOUBLE|try_cast\(c\d+ AS DOUBLE\)", expression)
-        selection = expression if is_bare_scan else f"{expression}, {POSITION}"
+        selection = expression if is_bare_scan else f"{expression}, {self.position}"
         (found,) = self.arrays(f"SELECT {selection} FROM {self.scan} WHERE {where}")
         return np.ma.filled(found, np.nan)
 

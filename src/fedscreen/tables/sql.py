@@ -5,7 +5,7 @@ import math
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
@@ -19,7 +19,7 @@ from fedscreen.store.scratch import DISK_FULL
 MISSING = ("", "NA", "N/A", "NULL", "#N/A", "\\N", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
 SPACES = " \t\r\n\u00a0\u3000"
 _ROW_GROUP_CELLS = 4_000_000  # which bounds the memory that writing a wide table takes
-_IN_USE: ContextVar[duckdb.DuckDBPyConnection | None] = ContextVar("connection", default=None)
+_IN_USE: ContextVar[duckdb.DuckDBPyConnection | None] = ContextVar("cursor", default=None)
 
 
 def literal(text: str) -> str:
@@ -90,13 +90,10 @@ def write_query(query: str, width: int, target: Path, more_options: str = "") ->
 def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
     """A cursor whose failures become ours, and blame the table of this title.
 
-    Nested blocks share a database, even if other threads have meanwhile pushed it from the cache.
+    Nested blocks share it, even if other threads have meanwhile pushed its database from the cache.
     """
-    connection = _IN_USE.get() or _connect(scratch)
-    outer = _IN_USE.set(connection)
     try:
-        with connection.cursor() as cursor:
-            cursor.execute("SET enable_progress_bar = false")
+        with nullcontext(outer) if (outer := _IN_USE.get()) else _new_cursor(scratch) as cursor:
             yield cursor
     except RuntimeError as error:
         if "Query interrupted" in str(error):  # how DuckDB passes on Ctrl-C
@@ -113,8 +110,18 @@ def database(scratch: Path, title: str) -> Iterator[duckdb.DuckDBPyConnection]:
             if cause is Cause.FAILED and reason.endswith(os.strerror(code)):
                 raise OSError(code, os.strerror(code), str(scratch)) from error
         raise InputError(f"{title} could not be read: {reason}", cause) from error
-    finally:
-        _IN_USE.reset(outer)
+
+
+@contextmanager
+def _new_cursor(scratch: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    connection = _connect(scratch)  # held here, since its cursors close with it
+    with connection.cursor() as cursor:
+        cursor.execute("SET enable_progress_bar = false")
+        unset = _IN_USE.set(cursor)
+        try:
+            yield cursor
+        finally:
+            _IN_USE.reset(unset)
 
 
 @lru_cache(maxsize=2)

@@ -95,7 +95,9 @@ def _drop_side_notes(rows: list[list[str]]) -> list[Note]:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, float | int) and not isinstance(value, bool) and value % 1 == 0:
-        # A cell keeps 15 digits. Longer numbers get the spelling that marks an ID as damaged.
-        return str(int(value)) if abs(value) < 1e15 else f"{value:.16E}"
-    return " ".join(str(value).splitlines())
+    if type(value) is not float and type(value) is not int:
+        return " ".join(str(value).splitlines())
+    if value % 1:
+        return repr(value)
+    # A cell keeps 15 digits. Longer numbers get the spelling that marks an ID as damaged.
+    return str(int(value)) if abs(value) < 1e15 else f"{value:.16E}"
