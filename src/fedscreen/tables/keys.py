@@ -17,7 +17,7 @@ from fedscreen.tables.key_parts import Part
 from fedscreen.tables.shapes import Shape
 from fedscreen.tables.source import Source
 
-CHUNK_ROWS = 1 << 19
+CHUNK_ROWS = 1 << 18
 _LIKELY_BLANKS = (*sql.MISSING, "NONE", "<NA>", "UNKNOWN", ".", "-", "?")
 _RUNNING_NUMBER = 8  # characters, up to which the usual length differs from sample to sample
 
