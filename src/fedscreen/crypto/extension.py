@@ -16,8 +16,9 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from fedscreen.arrays import Words
 from fedscreen.crypto.randomness import Stream
+from fedscreen.crypto.ring import unbuffered
 
-_TILE_WORDS = 1 << 15  # transposed at a time, to stay in cache
+_TILE_WORDS = 1 << 16  # transposed at a time, to stay in cache
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def _expand(keys: list[bytes], batch: int, count: int) -> Words:
     return transpose(columns([Stream(key, batch) for key in keys], count))[:count]
 
 
+@unbuffered()
 def transpose(matrix: Words) -> Words:
     """Transpose a bit matrix of 64·g rows and 64·w columns, by swapping ever smaller squares."""
     groups = len(matrix) // 64

@@ -144,7 +144,7 @@ def tiles(count: int, size: int = _TILE) -> list[slice]:
 def unbuffered() -> Iterator[None]:
     """numpy copies rows shorter than its buffer before it broadcasts, which doubles the cost."""
     with np.errstate():
-        np.setbufsize(N // 4)
+        np.setbufsize(256)
         yield
 
 
