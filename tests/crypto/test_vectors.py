@@ -21,7 +21,7 @@ def test_frozen_vectors():
         "fd53c17d2f88ceb2": kkrt.tags(
             KEY, np.arange(5, dtype=np.uint64), kkrt.codes(KEY, digests), 12
         ),
-        "0d90c1a7e8d41269": c,
+        "084a68fece447769": c,
     }
     assert [hashlib.sha256(array.tobytes()).hexdigest()[:16] for array in vectors.values()] == list(
         vectors

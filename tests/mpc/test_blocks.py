@@ -41,6 +41,12 @@ def zero_padded(folder):
     return order.zero_padded(blocks.picked(VALUES[:, is_filled], [3, -1, 0])), expected
 
 
+def by_block(_):
+    return blocks.by_block(
+        VALUES.shape, np.split(VALUES, [N, 2 * N, 3 * N], axis=1).__getitem__
+    ), VALUES
+
+
 def end_to_end(folder):
     parts = np.split(VALUES[:, : ROWS // 3 * 3], 3, axis=1)
     files = [store(folder, part) for part in parts]
@@ -63,7 +69,17 @@ def powers(_):
 
 @pytest.mark.parametrize(
     "make",
-    [in_files, stored_columns, indicators, zero_padded, end_to_end, stacked, combined, powers],
+    [
+        in_files,
+        by_block,
+        stored_columns,
+        indicators,
+        zero_padded,
+        end_to_end,
+        stacked,
+        combined,
+        powers,
+    ],
 )
 def test_any_run_of_columns_can_be_read_over_any_run_of_rows(make, tmp_path):
     reader, expected = make(tmp_path)

@@ -3,12 +3,12 @@ from parties import protocol
 from word_shares import total
 
 from fedscreen.crypto.ring import N
-from fedscreen.mpc import masked_gram
+from fedscreen.mpc import masked_gram, product
 from fedscreen.mpc.words import WordShares
 
 
 def test_the_products_over_the_mask_err_as_stated(monkeypatch):
-    monkeypatch.setattr(masked_gram, "_CHUNK_POLYNOMIALS", 10)
+    monkeypatch.setattr(product, "_CHUNK_POLYNOMIALS", 10)
     rng = np.random.default_rng(0)
     columns = rng.standard_normal((5, 3 * N - 7))
     columns /= np.linalg.norm(columns, axis=1, keepdims=True)

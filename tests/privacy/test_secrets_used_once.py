@@ -12,7 +12,7 @@ from views import protected
 from fedscreen.crypto.pads import Pads
 from fedscreen.crypto.reply import Replies
 from fedscreen.crypto.ring import N
-from fedscreen.mpc import lookup, masked_gram, transfers, weighted_sum
+from fedscreen.mpc import lookup, product, transfers, weighted_sum
 from fedscreen.mpc.compaction import move_to_top
 from fedscreen.mpc.picking import Choice
 from fedscreen.mpc.shares import Shared
@@ -21,7 +21,7 @@ from fedscreen.mpc.words import WordShares
 
 def two_blocks_in_two_chunks(job, monkeypatch):
     monkeypatch.setattr(lookup, "_CHUNK_ROWS", N)
-    monkeypatch.setattr(masked_gram, "_CHUNK_POLYNOMIALS", 1)
+    monkeypatch.setattr(product, "_CHUNK_POLYNOMIALS", 1)
     monkeypatch.setattr(weighted_sum, "_CHUNK_POLYNOMIALS", 1)
     ours = normal("a", N + 1)
     theirs = normal("b c", N + 1)

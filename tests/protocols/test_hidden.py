@@ -9,7 +9,7 @@ from parties import attempt, normal, repeated, screen
 
 from fedscreen.errors import InputError, RefusedError
 from fedscreen.jobs import estimate
-from fedscreen.mpc import masked_gram
+from fedscreen.mpc import product
 from fedscreen.protocols.match import alignment
 from fedscreen.protocols.vif import entry
 
@@ -118,7 +118,7 @@ def test_two_hundred_vendor_rows_to_each_of_the_lenders():
 @pytest.mark.thorough_after(1)
 def test_in_many_partitions_and_chunks(match, monkeypatch):
     monkeypatch.setattr(alignment, "PARTITION_IDS", 3000)
-    monkeypatch.setattr(masked_gram, "_CHUNK_POLYNOMIALS", 30)
+    monkeypatch.setattr(product, "_CHUNK_POLYNOMIALS", 30)
     bank, vendor = population(20_000)
     cover = {"cover": 4} if match == "cover" else {}
     assert_as_in_the_clear(*run(bank[:1500], vendor[300:], match=match, **cover))

@@ -14,7 +14,7 @@ import numpy as np
 
 from fedscreen.arrays import Array, Floats, Words
 from fedscreen.crypto import ring, rlwe
-from fedscreen.crypto.randomness import Stream, derive
+from fedscreen.crypto.randomness import Stream
 from fedscreen.crypto.reply import Replies
 from fedscreen.crypto.ring import N
 
@@ -39,11 +39,19 @@ class InnerProducts:
     """Running sums over some blocks, for some of the evaluator's columns."""
 
     def __init__(
-        self, seed: bytes, key: bytes, shape: tuple[int, int], max_norm: float, word_bytes: int = 8
+        self,
+        seed: bytes,
+        dither: bytes,
+        shape: tuple[int, int],
+        max_norm: float,
+        word_bytes: int = 8,
     ) -> None:
-        """`shape` counts the encryptor's columns and ours, none of which may pass `max_norm`."""
+        """`shape` counts the encryptor's columns and ours, none of which may pass `max_norm`.
+
+        Each block of reals is rounded by the `Stream` of its number under `dither`.
+        """
         self._seed = seed
-        self._rounding_key = derive(key, "rounding")
+        self._dither = dither
         self._max_norm = min(max_norm, MAX_NORM)
         self._word_bytes = word_bytes
         self._limbs = rlwe.limbs_for(max_norm)
@@ -60,16 +68,13 @@ class InnerProducts:
     def absorb(self, blocks: range, c: Words, values: Array, scale: float) -> Floats:
         """Add blocks × columns × N values to the sums, and give them as rounded at `scale`."""
         y = np.empty(values.shape)
-        for block, unscaled, out in zip(blocks, values, y, strict=True):
-            dither = Stream(self._rounding_key, block)
-            for tile in self._tiles:
-                if values.dtype == np.float64:
-                    dither.round(unscaled[tile], scale, out=out[tile])
-                else:
-                    np.multiply(unscaled[tile], scale, out=out[tile])
-        self.squares += np.vecdot(y, y).sum(axis=0)
-        rlwe.check_norms(self.squares, self._max_norm)
-        for ciphertexts, rows in zip(c, y, strict=True):
+        for block, ciphertexts, unscaled, rows in zip(blocks, c, values, y, strict=True):
+            if values.dtype == np.float64:
+                Stream(self._dither, block).round(unscaled, scale, out=rows)
+            else:
+                np.multiply(unscaled, scale, out=rows)
+            self.squares += np.vecdot(rows, rows)
+            rlwe.check_norms(self.squares, self._max_norm)
             self.sums += rlwe.inner_products(ciphertexts, rows, self._max_norm, self._word_bytes)
         return y
 

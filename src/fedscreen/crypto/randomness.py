@@ -81,8 +81,10 @@ class Stream:
         return (self.words(*shape) % np.uint64(limit)).astype(np.int64)
 
     def round(self, values: Floats, scale: float, out: Floats | None = None) -> Floats:
-        """⌊v·scale + u⌋ with a fresh uniform u. Rounding to nearest is biased on 0/1 columns."""
-        out = np.multiply(values, scale * 2.0**16, out=out)
-        out += self.bytes(2 * values.size).view("<u2").reshape(values.shape)
-        out *= 2.0**-16
+        """⌊v·scale + u⌋ for columns × rows, with a fresh uniform u for each row.
+
+        Rounding to nearest is biased on 0/1 columns. The u hide nothing, so columns share them.
+        """
+        out = np.multiply(values, scale, out=out)
+        out += self.bytes(2 * values.shape[-1]).view("<u2") * 2.0**-16
         return np.floor(out, out=out)

@@ -26,8 +26,10 @@ _STRETCH = N // 4  # of a block, multiplied at a time for the same reason
 _TWIST = np.exp(1j * np.pi * np.arange(N // 2) / N)
 _TWISTS = np.outer(_TWIST, [1, 1j]).ravel()  # of each coefficient
 _UNTWIST = _TWIST.conj() / (N // 2)
-# Adding this rounds a double below 2^51 to an integer, which then sits in its low bits.
-_ROUNDER = np.float64(1.5 * 2**52)
+# Adding this rounds a double below 2^50 to a number of halves, which then sits in its low bits.
+_ROUNDER = np.float64(1.5 * 2**51)
+# An error of over 1/4 leaves an odd number of halves, and an overflow or NaN another exponent.
+_FAULT_BITS = (~_ROUNDER.view(np.uint64) >> np.uint64(52) << np.uint64(52)) | np.uint64(1)
 
 
 def forward(polynomials: Floats) -> Spectrum:
@@ -67,19 +69,17 @@ def forward_bins(codes: Array, bins: int, weights: Array | None = None) -> Spect
 
 
 def backward(spectrum: Spectrum) -> Words:
-    """The integer polynomials with this spectrum, modulo q. Overwrites its argument."""
+    """The integer polynomials with this spectrum, modulo q, in the spectrum's own memory."""
     np.fft.ifft(spectrum, norm="forward", out=spectrum)
     spectrum *= _UNTWIST
     values = spectrum.view(np.float64)
-    rounded = values + _ROUNDER
-    values -= rounded - _ROUNDER
-    errors = values.reshape(-1)
-    # The sum of squares is the quicker test, and nearly always settles it.
-    if not (errors @ errors < 0.25**2 or np.abs(errors).max() < 0.25):
+    values += _ROUNDER
+    halves = values.view(np.int64)
+    if np.bitwise_or.reduce(values.view(np.uint64), axis=None) & _FAULT_BITS:
         raise FedscreenError("The ring arithmetic lost precision, so the job was stopped.")
-    words = rounded.view(np.uint64)
-    words -= _ROUNDER.view(np.uint64)
-    return words
+    halves -= _ROUNDER.view(np.int64)
+    halves >>= 1
+    return halves.view(np.uint64)
 
 
 def signed_limbs(words: Words, limbs: int) -> Floats:
@@ -97,10 +97,10 @@ def signed_limbs(words: Words, limbs: int) -> Floats:
 
 
 def joined_limbs(limbs: Words) -> Words:
-    """The inverse of `signed_limbs`, modulo q. Overwrites its argument."""
+    """The inverse of `signed_limbs`, modulo q."""
     *lower, total = limbs
     for limb in reversed(lower):
-        total <<= np.uint64(-(-64 // len(limbs)))
+        total = total << np.uint64(-(-64 // len(limbs)))
         total += limb
     return cast(Words, total)
 

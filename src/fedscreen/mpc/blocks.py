@@ -65,14 +65,21 @@ def in_files(
     return Reader(shape, partial(_read_files, files, len(chunks[0]), shape[0], dtype))
 
 
+def by_block(shape: tuple[int, int], make: Callable[[int], Array]) -> Reader:
+    """A matrix of which `make` gives any one block, as columns × N."""
+    return Reader(shape, partial(_read_by_block, make))
+
+
 def end_to_end(files: Sequence[Path], shape: tuple[int, int], dtype: str) -> Reader:
     """The rows of all these files in turn. Each holds a whole matrix of this shape."""
     whole = (shape[0], len(files) * shape[1])
     return Reader(whole, partial(_read_end_to_end, files, shape[1], dtype))
 
 
-def picked(matrix: Matrix, sources: Sequence[int]) -> Reader:
+def picked(matrix: Matrix, sources: Sequence[int]) -> Matrix:
     """The columns with these numbers, where -1 stands for a column of zeros."""
+    if list(sources) == list(range(matrix.shape[0])):
+        return matrix
     return Reader((len(sources), matrix.shape[1]), partial(_read_picked, matrix, sources))
 
 
@@ -130,6 +137,11 @@ def _read_files(
     skipped = rows.start % N
     by_column = out.swapaxes(0, 1).reshape(out.shape[1], -1)
     return by_column[:, skipped : skipped + rows.stop - rows.start]
+
+
+def _read_by_block(make: Callable[[int], Array], columns: slice, rows: slice) -> Array:
+    parts = overlaps([N] * block_count(rows.stop), rows)
+    return np.hstack([make(block)[columns, within] for block, within in parts])
 
 
 def _read_end_to_end(

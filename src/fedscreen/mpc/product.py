@@ -11,8 +11,8 @@ while the evaluator sums them up, so both work at once. Each learns only the oth
 r depends on no ciphertext, so it also serves later lots of columns X, each under fresh secrets.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,7 +32,8 @@ CIPHERTEXTS = Step("ciphertexts", "either", "columns under ring-LWE encryption")
 REPLY_POLYNOMIALS = Step("reply polynomials", "either", "the re-randomised half of a reply")
 MASKED_SUMS = Step("masked sums", "either", "encrypted sums, under a uniform mask")
 
-_CHUNK_POLYNOMIALS = 1024  # 32 MB of ciphertext for one task
+LEAD = 2  # the chunks by which an `Arriving` matrix is ahead of its ciphertexts
+_CHUNK_POLYNOMIALS = 960  # 30 MB of ciphertext for one task; the allocator would unmap 32
 _CHUNK_BLOCKS = 64  # at most, so that a narrow matrix also makes several tasks
 _READ_POLYNOMIALS = 512  # 16 MB of a matrix, read at a time
 _GROUP = 256  # evaluator columns in one task and in one piece of the reply
@@ -62,6 +63,18 @@ CORRELATIONS = FixedPoint(
 )
 # 0/1 columns of under 2^27 rows, so a count stays under 2^63. Its noise is under 2^16.
 COUNTS = FixedPoint(x_bits=36, y_bits=0, x_norm=2**49.49, y_norm=2**13.49)
+
+
+@dataclass(frozen=True)
+class Arriving:
+    """An X that depends on what the evaluator sends for each of the `chunks`.
+
+    The two take strict turns, so neither waits to send: `LEAD` chunks arrive, and from then on one
+    more before each chunk of ciphertexts leaves.
+    """
+
+    shape: tuple[int, int]
+    receive: Callable[[range], Matrix]  # gives an X of which only that chunk may be read
 
 
 @dataclass(frozen=True)
@@ -129,7 +142,7 @@ class Encrypting:
         self._groups = split(range(their_width), _GROUP)
         self._r: dict[range, Words] = {}
 
-    def share(self, x: Matrix, stage: str) -> Share:
+    def share(self, x: Matrix | Arriving, stage: str) -> Share:
         """As `encrypt`, for the next lot of columns."""
         channel = self._session.channel
         fixed = self._fixed
@@ -154,27 +167,40 @@ class Evaluating:
         self._y = y
         self._fixed = fixed
         self._replies = Replies(session.next_seed("product"), fresh_key(), range(y.shape[0]))
-        self._task_columns = 0  # the same in every lot, since Y's rounding follows it
+        self._needs_r = True
+        self.dither = _dither(self._replies)  # as in `InnerProducts`
 
-    def share(self, their_width: int, stage: str) -> Share:
-        """As `evaluate`, against the next lot of columns."""
+    def share(
+        self,
+        their_width: int,
+        stage: str,
+        addend: Matrix | None = None,
+        send_chunk: Callable[[], None] = lambda: None,
+    ) -> Share:
+        """As `evaluate`, against the next lot of columns plus any `addend` of our own words.
+
+        If that lot is `Arriving`, `send_chunk` sends its next chunk, as long as one is left.
+        """
         session = self._session
         fixed = self._fixed
         width, rows = self._y.shape
-        needs_r = not self._task_columns
-        if needs_r:
-            # Against few columns the transforms cost most, and go faster many blocks at a time.
-            self._task_columns = _GROUP if their_width > 4 else _GROUP // 4
+        needs_r = self._needs_r
+        self._needs_r = False
+        # Against few columns the transforms cost most, and go faster many blocks at a time.
+        groups = tiles(width, _GROUP if their_width > 4 else _GROUP // 4)
         zeros = np.empty((their_width, N), np.uint64)
 
         def tasks() -> Iterator[tuple[object, ...]]:
             parts = chunks(their_width, rows)
+            for _ in range(LEAD):
+                send_chunk()
             for done, blocks in enumerate(parts, 1):
+                send_chunk()
                 theirs = receive_ciphertexts(session, blocks, their_width, fixed)
                 if blocks.start == 0:
                     zeros[:] = theirs[0]
-                for group in tiles(width, self._task_columns):
-                    yield self._replies[group], self._y, blocks, theirs, fixed, needs_r
+                for group in groups:
+                    yield self._replies[group], self._y, blocks, theirs, fixed, needs_r, addend
                 if stage:
                     session.observer.progress(stage, done, len(parts))
 
@@ -199,14 +225,19 @@ class Evaluating:
 
 
 def send_ciphertexts(
-    session: Session, seed: bytes, x: Matrix, fixed: FixedPoint, stage: str
+    session: Session, seed: bytes, x: Matrix | Arriving, fixed: FixedPoint, stage: str
 ) -> rlwe.Encryptor:
     """Stream X under fresh secrets, and return them. No chunk leaves once a column is too long."""
     key = fresh_key()
     parts = chunks(*x.shape)
     squares = np.zeros(x.shape[0])
-    tasks = ((seed, key, x, blocks, fixed) for blocks in parts)
-    for index, (ciphertexts, squares_part) in enumerate(session.workers.map(_encrypt, tasks)):
+    if isinstance(x, Arriving):
+        workers = replace(session.workers, tasks_at_once=LEAD)
+        tasks = ((seed, key, x.receive(blocks), blocks, fixed) for blocks in parts)
+    else:
+        workers = session.workers
+        tasks = ((seed, key, x, blocks, fixed) for blocks in parts)
+    for index, (ciphertexts, squares_part) in enumerate(workers.map(_encrypt, tasks)):
         squares += squares_part
         rlwe.check_norms(squares, fixed.x_norm)
         for some, size in _word_sizes(parts[index], fixed):
@@ -234,8 +265,13 @@ def batches(matrix: Matrix, columns: range, chunk: range) -> Iterator[tuple[slic
     """A chunk's rows, a few blocks at a time: where in the chunk, and blocks × columns × N."""
     within = range(1 if chunk.start == 0 else 0, len(chunk))
     for batch in split(within, _READ_POLYNOMIALS // len(columns)):
-        of_matrix = range(chunk.start + batch.start - 1, chunk.start + batch.stop - 1)
-        yield as_slice(batch), read_blocks(matrix, of_matrix, as_slice(columns))
+        some = as_slice(batch)
+        yield some, read_blocks(matrix, rows_of(chunk[some]), as_slice(columns))
+
+
+def rows_of(chunk: range) -> range:
+    """The blocks of a matrix that these blocks of ciphertext hold."""
+    return range(max(chunk.start - 1, 0), chunk.stop - 1)
 
 
 def traffic(narrow: int, wide: int, rows: int, fixed: FixedPoint = CORRELATIONS) -> int:
@@ -274,16 +310,28 @@ def _encrypt(
     return ciphertexts, squares
 
 
+def _dither(replies: Replies) -> bytes:
+    return derive(replies.key, "rounding")
+
+
 def _evaluate(
-    replies: Replies, y: Matrix, chunk: range, ciphertexts: Words, fixed: FixedPoint, needs_r: bool
+    replies: Replies,
+    y: Matrix,
+    chunk: range,
+    ciphertexts: Words,
+    fixed: FixedPoint,
+    needs_r: bool,
+    addend: Matrix | None = None,
 ) -> tuple[slice, Words | None, Words, Floats]:
     """For the columns that the replies are numbered by: one chunk's r, sums and squares."""
     columns = replies.numbers
-    key = derive(replies.key, "columns", columns.start)
     shape = (ciphertexts.shape[1], len(columns))
-    products = InnerProducts(replies.seed, key, shape, fixed.y_norm, fixed.word_bytes)
+    products = InnerProducts(replies.seed, _dither(replies), shape, fixed.y_norm, fixed.word_bytes)
     for some, values in batches(y, columns, chunk):
-        rounded = products.absorb(chunk[some], ciphertexts[some], values, 2.0**fixed.y_bits)
+        c = ciphertexts[some]
+        if addend is not None:
+            c = np.add(c, read_blocks(addend, rows_of(chunk[some])), order="C")
+        rounded = products.absorb(chunk[some], c, values, 2.0**fixed.y_bits)
         if needs_r:
             products.transform(chunk[some], rounded)
     hiding = replies if chunk.start == 0 else None  # the first part hides the whole

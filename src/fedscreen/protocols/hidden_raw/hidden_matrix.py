@@ -128,10 +128,8 @@ class Parts:
             ours = owned(self._ours) if own is None else own
             return shared_matrix.cross_products(self._session, ours, count, self.width)
         if isinstance(self._product, product.Encrypting):
-            found = self._product.share(owned(own), masked_gram.STAGE).unopened.transpose()
-        else:
-            found = self._product.share(count, masked_gram.STAGE).unopened
-        return WordShares(found.raw, masked_gram.BITS)
+            return self._product.share(owned(own), masked_gram.STAGE).unopened.transpose()
+        return self._product.share(count, masked_gram.STAGE).unopened
 
     def _take(self, count: int) -> slice:
         self.width += count

@@ -94,6 +94,6 @@ class RowOrder:
         values = matrix[columns, first : first + count]
         if filled.all():
             return values
-        # Unfilled positions take the row of zeros that is put first.
-        padded: Array = np.pad(values, ((0, 0), (1, 0))).take(filled.cumsum() * filled, axis=1)
+        padded: Array = values.take(filled.cumsum() - 1, axis=1, mode="clip")
+        padded[:, ~filled] = 0
         return padded
