@@ -22,7 +22,7 @@ SILENCE_SECONDS = 25.0  # without a byte; a dozen of the heartbeats in `line.py`
 _LENGTH_BYTES = 4
 _HANDSHAKE_FAILURE = bytes([21, 3, 3, 0, 2, 2, 40])  # that alert of TLS, as a plain record
 _RECORD_BYTES = 1 << 14  # the most that one record of TLS holds
-_BATCH_BYTES = 16 * _RECORD_BYTES  # for one call to the socket
+_BATCH_BYTES = 64 * _RECORD_BYTES  # taken from the socket in one call
 
 
 def context(credentials: Credentials, *, is_listener: bool) -> ssl.SSLContext:
@@ -102,14 +102,12 @@ class Connection:
             self._tcp.send(_HANDSHAKE_FAILURE)
 
     def send(self, frame: bytes) -> None:
-        unsent = memoryview(len(frame).to_bytes(_LENGTH_BYTES) + frame)
-        while unsent:
-            with self._lock:
-                written = self._tls.write(unsent[:_BATCH_BYTES])
-                is_batch_full = self._outgoing.pending >= _BATCH_BYTES
-            unsent = unsent[written:]
-            if is_batch_full or not unsent:
-                self._flush()
+        with self._lock:
+            self._tls.write(len(frame).to_bytes(_LENGTH_BYTES))
+            unsent = memoryview(frame)
+            while unsent:
+                unsent = unsent[self._tls.write(unsent) :]
+        self._flush()
 
     def receive(self, most_bytes: int = MAX_FRAME) -> bytes:
         length = int.from_bytes(self._read(_LENGTH_BYTES))
