@@ -12,7 +12,7 @@ from views import protected
 from fedscreen.crypto.pads import Pads
 from fedscreen.crypto.reply import Replies
 from fedscreen.crypto.ring import N
-from fedscreen.mpc import lookup, product, transfers, weighted_sum
+from fedscreen.mpc import lookup, masked_gram, product, transfers, weighted_sum
 from fedscreen.mpc.compaction import move_to_top
 from fedscreen.mpc.picking import Choice
 from fedscreen.mpc.shares import Shared
@@ -51,6 +51,14 @@ def test_no_tweak_repeats_under_one_key_and_no_reply_number(job, is_protected, m
         numbers.extend((self.key, number) for number in self.numbers)
         return real_hide_r(self, *arguments, **options)
 
+    class Unrecorded(Pads):
+        _tweaks = real_tweaks
+
+    def kept(keys, pads, block, real=masked_gram._kept):
+        """The sender works out its own share a second time, and sends nothing under it."""
+        return real(keys, Unrecorded(**vars(pads)), block)
+
+    monkeypatch.setattr(masked_gram, "_kept", kept)
     monkeypatch.setattr(Pads, "_tweaks", recorded_tweaks)
     monkeypatch.setattr(Replies, "hide_r", recorded_hide_r)
     two_blocks_in_two_chunks(job, monkeypatch)
