@@ -58,9 +58,7 @@ def test_bin_spectra_are_those_of_the_bins_polynomials():
     assert code == 4
 
 
-@pytest.mark.parametrize(
-    "value", [0.26, -7.26, 0.74, 1.5 * 2**50, -1.5 * 2**50, 2.0**70, np.nan]
-)
+@pytest.mark.parametrize("value", [0.26, -7.26, 0.74, 1.5 * 2**50, -1.5 * 2**50, 2.0**70, np.nan])
 def test_lost_precision_is_an_error(value):
     with pytest.raises(FedscreenError, match="precision"):
         ring.backward(ring.forward(np.eye(N)[5] * value))

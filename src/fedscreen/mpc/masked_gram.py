@@ -16,7 +16,7 @@ import numpy as np
 from fedscreen.arrays import Words
 from fedscreen.crypto.pads import Pads, accept, offer
 from fedscreen.crypto.randomness import Stream
-from fedscreen.crypto.ring import N
+from fedscreen.crypto.ring import N, unbuffered
 from fedscreen.link.steps import Step
 from fedscreen.mpc import product, row_transfers, transfers
 from fedscreen.mpc.blocks import Matrix, Reader, block_count, by_block
@@ -77,6 +77,7 @@ def traffic(width: int, rows: int) -> int:
     return each_row * block_count(rows) * N + product.traffic(width, width, rows)
 
 
+@unbuffered()
 def _offer(keys: RowKeys, pads: Pads, dither: bytes, columns: Matrix, chunk: range) -> Words:
     """One chunk's corrections, for w as the product rounds it."""
     width = columns.shape[0]
