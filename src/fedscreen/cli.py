@@ -228,7 +228,7 @@ def baseline(out: str, **options: Any) -> None:
 def audit(logs: Sequence[str]) -> None:
     """Print an audit log, and check that it is whole. Exit 1 if it is not."""
     found = api.audit(*logs)
-    terminal.show(audit_report.summary(found))
+    terminal.show(audit_report.summary(found, terminal.width()))
     if not found.is_whole:
         sys.exit(1)
 

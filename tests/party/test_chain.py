@@ -163,6 +163,18 @@ def test_the_command_exits_1_on_a_fault_and_prints_no_escape(log, capsys):
     assert "First Bank" in output and "Line 3 was edited" in output and "\x1b" not in output
 
 
+def test_a_narrow_terminal_breaks_no_word_of_a_job(log, capsys, monkeypatch):
+    job = {"job_id": "f37ea823ae988e49", "disclosed": ["hidden-match", "hidden-guards"] * 4}
+    chain.append(log, OLD_LINE | job | {"peer_name": "First\x1b[2J\nBank"})
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("TTY_COMPATIBLE", "0")  # so no styles
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    cli.run(["audit", str(log)])
+    tables = capsys.readouterr().out.partition("The chain of")[0]
+    assert job["job_id"] in tables and tables.count("hidden-guards") == 4
+    assert max(map(len, tables.splitlines())) <= 80 and "\x1b" not in tables
+
+
 def test_a_log_that_has_just_been_renamed_is_read_from_its_rotated_file(log):
     rotated = log.rename(f"{log}.1")
     found = fedscreen.audit(log)

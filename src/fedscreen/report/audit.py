@@ -1,6 +1,6 @@
 """An audit log as a table of jobs, and what its chain shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fedscreen.report.contents import Listing
 from fedscreen.report.table import Field, Table
@@ -17,6 +17,7 @@ _HEADINGS = (
     "Disclosed",
     "Request",
 )
+_WIDE = 160  # characters, under which a row for each job would break IDs and words
 _LIMITS = (
     "A chain cannot show that the whole log was written afresh, or that the program was changed. "
     "It shows that the last lines were removed only while the hidden .head file is beside it. So "
@@ -24,8 +25,9 @@ _LIMITS = (
 )
 
 
-def summary(log: AuditLog) -> Iterator[Listing | str]:
-    yield Listing(_jobs(log))
+def summary(log: AuditLog, width: int) -> Iterator[Listing | str]:
+    jobs = _jobs(log)
+    yield from map(Listing, [jobs] if width >= _WIDE else map(_upright, jobs.rows))
     yield from log.notes
     hashes = [line.hash for line in log.lines.values() if line.hash]
     if log.faults:
@@ -40,6 +42,12 @@ def summary(log: AuditLog) -> Iterator[Listing | str]:
     yield _LIMITS
     if promises := {line.promise for line in log.lines.values() if line.promise}:
         yield f"Of the jobs with noise, the weakest promise: {max(promises)}"
+
+
+def _upright(job: Sequence[str]) -> Table:
+    """One job's row, turned on its side."""
+    top, *rows = zip(_HEADINGS, job, strict=True)
+    return Table("Job", [Field(heading, heading) for heading in top], rows)
 
 
 def _jobs(log: AuditLog) -> Table:

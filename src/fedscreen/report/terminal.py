@@ -52,6 +52,10 @@ def _console(stderr: bool = False) -> Console:
     return Console(file=file, width=width, markup=False, emoji=False, highlight=False)
 
 
+def width() -> int:
+    return _console().width
+
+
 def _lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
