@@ -274,7 +274,8 @@ def test_further_models_draw_so_much_more_that_their_average_is_no_better(furthe
         arithmetic = session.once(Arithmetic)
         one = arithmetic.constant([[1]])
         noise = private(session, Noise(3, bytes(32)), "participant")
-        selector = forward.Forward(session, one, one, one[0], noise, further)
+        unit = private(session, np.ones(1))
+        selector = forward.Forward(session, one, one, one[0], noise, unit, unit, further)
         ones = arithmetic.constant(np.ones(300))
         return [selector._blurred(ones * 0, ones) for _ in range(2 + further)]
 
@@ -283,3 +284,32 @@ def test_further_models_draw_so_much_more_that_their_average_is_no_better(furthe
     assert [*draws[:2].std(axis=1), draws[2:].mean(axis=0).std()] == pytest.approx(
         [1] * 3, rel=0.15
     )
+
+
+@protected
+def test_many_models_own_changes_do_not_count_a_flags_carriers(is_protected, monkeypatch):
+    """Each model rounds the same counts to eights of people, but at bounds of its own."""
+    if not is_protected:
+        monkeypatch.setattr(forward.Forward, "_cross_noise", lambda self, cross, *_: cross * 0)
+    rng = np.random.default_rng(0)
+    carriers = rng.integers(40, 200, 24)  # as if in the rows of each own column
+    person = 1 / 1024  # what one adds to an entry of the matrix
+
+    def counts_read(session):
+        arithmetic = session.once(Arithmetic)
+        one = arithmetic.constant([[1]])
+        cross = arithmetic.constant([carriers * person])
+        noise = private(session, Noise(3, bytes(32)), "participant")
+        span = private(session, np.array([0.5]))
+        peaks = private(session, np.full(len(carriers), 2 * person))
+        selector = forward.Forward(session, one, cross, one[0], noise, span, peaks, 12)
+        scales = np.full(len(carriers), forward.FINEST_COEFFICIENT / (8 * person))
+        readings = []
+        for coefficient in np.linspace(1, 1.4, 13):
+            asked = (private(session, x) for x in (np.array([coefficient]), scales))
+            changes = selector.own_changes(*asked)
+            readings.append(session.initiating and -changes / coefficient / person)
+        return readings
+
+    error = (np.mean(protocol(counts_read)[0], axis=0) - carriers).std()
+    assert 2 < error < 4 if is_protected else error < 1

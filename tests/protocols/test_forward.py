@@ -39,7 +39,9 @@ def test_order_statistics_and_coefficients(is_wide, monkeypatch):
     )
 
     def run(session, corner, cross, slope):
-        selector = Forward(session, corner, cross, slope, private(session, EXACT, "participant"), 0)
+        noise = private(session, EXACT, "participant")
+        spans, peaks = (private(session, np.ones(count)) for count in cross.shape)
+        selector = Forward(session, corner, cross, slope, noise, spans, peaks, 0)
         (sweep,) = selector.select([private(session, rules)])
         scales = private(session, np.isin(np.arange(7), [0, 2]) * 1.0)
         coefficients = selector.coefficients(sweep, private(session, 2), scales)

@@ -183,8 +183,11 @@ def initiate(
     slope = _noisy_slope(session, matrix, step.residual_length / root, sensitivities, None)
 
     # 3 and 4. Select and open the models: among all the features, and then within each bundle.
+    cross = matrix.cross[:, :-1]
     selector = Selector(
-        forward=Forward(session, matrix.corner, matrix.cross[:, :-1], slope, None, sizes.further),
+        forward=Forward(
+            session, matrix.corner, cross, slope, None, spans, step.peaks, sizes.further
+        ),
         step=step,
         tables={f: tables[f] for f in chosen},
         in_slots=in_slots,
@@ -254,7 +257,8 @@ def participate(
     slope = _noisy_slope(session, matrix, None, None, noise)
 
     # 3 and 4. Select and open the models: among all the features, and then within each bundle.
-    selector = Forward(session, matrix.corner, matrix.cross[:, :-1], slope, noise, sizes.further)
+    cross = matrix.cross[:, :-1]
+    selector = Forward(session, matrix.corner, cross, slope, noise, None, None, sizes.further)
     for selections, models_each in ((1, sizes.models), (sizes.bundles, 1)):
         for sweep in selector.select([None] * selections) * models_each:
             selector.coefficients(sweep, None, None)

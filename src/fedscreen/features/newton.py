@@ -9,9 +9,9 @@ The own columns are made orthonormal on those rows, and taken out of the residua
 only as the participant's features require, so those features earn nothing for what the own model
 could have done alone.
 
-The changes in their coefficients open with no noise, and rest on the curvature rows alone, of which
-a rare label leaves few. What protects a person there is not the number of rows, but that no row has
-much leverage, and that `gain` opens each change in units that one row cannot move it by.
+The headline's changes in their coefficients open with no noise, and rest on the curvature rows
+alone, of which a rare label leaves few. What protects a person there is not the number of rows, but
+that no row has much leverage, and that each change opens in units that one row cannot move it by.
 """
 
 from dataclasses import dataclass

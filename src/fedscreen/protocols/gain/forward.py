@@ -21,6 +21,9 @@ fresh noise of its own, as if from g. Through S, one row moves a figure as κ pe
 where κ grows with the coefficients, so that noise is √(1 + κ²) times as large. The figures after
 the headline's take the root of their number times more, so that their average is no better.
 
+The changes in X's coefficients are sums over ZᵀX, coarsely rounded. Each model would round them at
+other bounds, so all but the headline take them from one noisy copy of ZᵀX.
+
 The initiator learns the order of entry, which columns are too collinear or too rare, the pivots
 under a blind, and each noisy χ² and coefficient to two digits. The participant learns only the
 number of rounds, which is 8, 16, 32 ... or one for each column: a round in which nothing enters
@@ -131,18 +134,24 @@ class Forward:
         cross: Shared,
         slope: Shared,
         participants_noise: Private[Noise],
+        spans: Private[Floats],
+        peaks: Private[Floats],
         further_models: int,
     ) -> None:
-        """`corner` is ZᵀZ and `cross` is ZᵀX, where the first column of X is the constant."""
+        """`corner` is ZᵀZ and `cross` is ZᵀX, where the first column of X is the constant.
+
+        One value moves a column of Z by at most its span, and no entry of X passes its peak.
+        """
         self._session = session
         self._arithmetic = arithmetic = session.once(Arithmetic)
         self._count = corner.shape[0]
-        self._cross = cross
         self._slope = slope
         self._noise = participants_noise
         # The first two draws are for the headline's χ² and coefficients.
         growths = itertools.chain([1.0, 1.0], itertools.repeat(math.sqrt(further_models)))
         self._draws = enumerate(growths)
+        noisy_cross = cross + self._cross_noise(cross, spans, peaks)
+        self._crosses = itertools.chain([cross], itertools.repeat(noisy_cross))
         self.rounds = 0  # of all selections, which both parties know. No more columns have entered.
         self._variances = corner.diagonal() - self._squares(cross[:, 0])
         self._matrix = corner - arithmetic.truncate(arithmetic.gram(cross))
@@ -182,7 +191,7 @@ class Forward:
         """The changes that those make in the coefficients of X, which are -XᵀZ·coefficients."""
         arithmetic = self._arithmetic
         negated = arithmetic.commit("initiator", derived(coefficients, np.negative), self._count)
-        changes = arithmetic.truncate(arithmetic.scale(self._cross, negated).sum(0))
+        changes = arithmetic.truncate(arithmetic.scale(next(self._crosses), negated).sum(0))
         return self._open_rounded(changes, scales)
 
     def _start(self, rules: Private[EntryRules]) -> Sweep:
@@ -282,6 +291,14 @@ class Forward:
             square
         )
 
+    def _cross_noise(self, cross: Shared, spans: Private[Floats], peaks: Private[Floats]) -> Shared:
+        """That of a count, in units of what one person can move each entry by."""
+        drawn = Shared.zeros(*cross.shape)
+        if noise := self._noise:
+            drawn = drawn.plus(noise.of("cross").normal(*cross.shape) * noise.deviation)
+        by_column = self._arithmetic.times_private(drawn, spans).transpose()
+        return self._arithmetic.times_private(by_column, peaks).transpose()
+
     def _blurred(self, x: Shared, deviations: Shared) -> Shared:
         """With a fresh draw of the participant's for each number."""
         number, growth = next(self._draws)
@@ -317,4 +334,5 @@ def traffic(columns: int, own_columns: int, selections: int, models: int, rounds
     else:
         swept = rounds * rounds // 2 * TRANSFERS * (2 * columns + 32)
     matrix = exact_product.traffic(columns, columns, own_columns)
+    matrix += 2 * TRANSFERS * columns * own_columns  # its noise
     return matrix + selections * (rounds * each_round + swept) + rounded
