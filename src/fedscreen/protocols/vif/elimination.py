@@ -10,8 +10,8 @@ own VIF in place of a joint one, or count a nearly dependent own column as depen
 Its log VIF is that over df, its number of independent columns. In each round:
 
     1. a circuit opens to the initiator which VIF is worst, if any is over the limit;
-    2. the initiator picks that feature's log VIF in private, to be rounded at the end;
-    3. it sweeps the feature's columns out in private, and the log VIFs are worked out afresh;
+    2. the initiator sweeps its columns out in private, and the log VIFs are worked out afresh;
+    3. it picks the log VIF that the feature had, also in private, to be rounded at the end;
     4. a circuit opens the companion. If that is to go instead, the removal is undone.
 
 At the end the initiator finds each VIF's digits by bisection (`privacy.digits`).
@@ -214,25 +214,30 @@ class _SharedVifs:
             if ends_after(self._session, number, leader and drop is not None):
                 break
 
-            # 2. Keep its VIF for the end, and take its weights in case it is dependent.
-            choice = Choice(arithmetic, leader and (drop.index if drop else 0), self._count)
-            picked = choice.pick(Shared.concatenate([weights, logs.reshape(-1, 1)]))
-            logs_at_drop.append(picked[-1:])
-
-            # 3. Sweep it out. Only when its last column has gone are the VIFs worked out afresh.
+            # Make the choices that are known by now, so that they take no round trips.
             is_fresh = leader and bool(drop and 0 < len(drop.columns) <= schedule.removals_each)
-            traces = self._sweep.traces()
             columns = leader and (drop.take(schedule.removals_each) if drop else [])
+            choice = Choice(arithmetic, leader and (drop.index if drop else 0), self._count)
+            measure = arithmetic.commit_flags(leader and leader.measure(), count=3)
+            do_falls_count = arithmetic.commit_flags(is_fresh, count=1)
+
+            # 2. Sweep it out. Only when its last column has gone are the VIFs worked out afresh.
+            traces = self._sweep.traces()
             self._sweep.remove(columns, schedule.removals_each)
             falls = determinants - self._log_determinants(is_wanted=is_fresh)
 
+            # 3. Keep its VIF for the end, and take its weights in case it is dependent.
+            picked = choice.pick(Shared.concatenate([weights, logs.reshape(-1, 1)]))
+            logs_at_drop.append(picked[-1:])
+
             # 4. Open its companion. If that is to go instead, the removal is undone.
-            companion = self._open_companion(falls, picked[:-1], traces - self._sweep.traces())
+            measures = Shared.concatenate([falls, picked[:-1], traces - self._sweep.traces()])
+            companion = self._open_companion(arithmetic.scale(measures, measure))
             is_final = leader and leader.end_round(owned(companion))
-            is_undone = leader and leader.undone is not None
             if self._public.may_undo:
+                is_undone = leader and leader.undone is not None
+                do_falls_count = arithmetic.commit_flags(is_fresh and not is_undone, count=1)
                 self._sweep.settle(is_undone, is_final)
-            do_falls_count = arithmetic.commit_flags(is_fresh and not is_undone, count=1)
             determinants -= arithmetic.scale(falls, do_falls_count)
             logs = self._log_vifs(determinants)
             self._session.observer.progress("Dropping in shares", number + 1, None)
@@ -258,12 +263,10 @@ class _SharedVifs:
     def _log_vifs(self, determinants: Shared) -> Shared:
         return self._arithmetic.truncate(self._arithmetic.scale(determinants, self._over_df))
 
-    def _open_companion(self, falls: Shared, weights: Shared, trace_falls: Shared) -> Private[int]:
-        """The feature that is highest by one of three measures, which the leader chooses."""
+    def _open_companion(self, measures: Shared) -> Private[int]:
+        """The highest feature by three measures, of which all but the leader's choice are zero."""
         leader = self.leader
-        measures = Shared.concatenate([falls, weights, trace_falls]).reshape(3, -1)
-        scores = self._arithmetic.keep_rows(measures, leader and leader.measure()).sum(0)
-        scores = scores.minus(leader and leader.handicaps()).reshape(1, -1)
+        scores = measures.reshape(3, 1, -1).sum(0).minus(leader and leader.handicaps())
         with self._comparer.circuit(COMPANIONS):
             return derived(self._comparer.open_argmax(scores, _SCORES), lambda at: int(at[0]))
 

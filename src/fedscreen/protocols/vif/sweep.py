@@ -22,6 +22,9 @@ The initiator learns which columns are dependent, the other pivots under a blind
 over a clamp. A VIF's pivot opens in every round under a fresh blind, so after r rounds a steady one
 is known to about a factor of 2^(3.3/√r). Of a VIF over the ceiling not even that may open, so it
 is first replaced by a number that the initiator chose.
+
+The test of dependence needs only ‖β‖², for which β opens under a uniform mask (`mpc.lengths`). The
+squared weights on each feature, which name a collinear one's companion, are summed afterwards.
 """
 
 from collections import Counter
@@ -220,25 +223,26 @@ class SharedSweep:
 
     def remove(self, columns: Private[Sequence[int]], count: int) -> None:
         """Sweep out some columns of one feature. It always seems to be `count` of them."""
+        arithmetic = self._arithmetic
+        ks = [columns[i] if columns and i < len(columns) else None for i in range(count)]
+        in_run = [Choice(arithmetic, (k or 0) % self._widest, self._widest) for k in ks]
+        in_all = [Choice(arithmetic, k or 0, self._size) for k in ks]
         first = derived(columns, lambda ks: min([*ks, self._size - self._widest]))
-        rows = pick_run(self._arithmetic, self._w, first, self._widest)
-        for i in range(count):
-            self._remove(columns[i] if columns and i < len(columns) else None, rows)
+        rows = pick_run(arithmetic, self._w, first, self._widest)
+        for k, within, choice in zip(ks, in_run, in_all, strict=True):
+            self._remove(k, within.pick(rows), choice)
         v = self._removals[:, -count:].transpose()
         parts = [v[:, group].reshape(-1, group.shape[1]) for group in self._groups]
         for i, squares in enumerate(self._arithmetic.outer_squares(parts)):
             blocks = self._inverse_blocks[i]
             self._inverse_blocks[i] = blocks - squares.reshape(count, *blocks.shape).sum(0)
 
-    def _remove(self, k: Private[int | None], rows: Shared) -> None:
-        """`rows` is a run of W's rows that holds row k."""
+    def _remove(self, k: Private[int | None], of_additions: Shared, choice: Choice) -> None:
+        """`of_additions` is row k of W, and `choice` picks row k."""
         arithmetic = self._arithmetic
         state = self._state
         blinded = Blinded(self._session, 1)
-        in_run = Choice(arithmetic, state and (k or 0) % self._widest, self._widest)
-        choice = Choice(arithmetic, state and (k or 0), self._size)
         is_k = state and np.arange(self._size) == k
-        of_additions = in_run.pick(rows)
         of_removals = choice.pick(self._removals)
         if self._marked_blocks and of_removals.shape[0]:  # some may have been undone
             of_removals = arithmetic.keep_rows(
