@@ -38,6 +38,7 @@ _PRODUCTS = np.reshape(MODULI, (2, PAIRS, 1)).prod(axis=0)
 _LIMBS = 4  # of a_t, so that its products with y are exact
 _REPLY_BYTES = 4  # also of block 0. Times a ternary polynomial, that errs by 2^-12 of a unit.
 _POLYNOMIALS_AT_ONCE = 64
+_Y_ROWS_TRIED = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 256)  # in a polynomial
 
 
 def traffic(x_rows: int, y_rows: int, inner: int, products: int = 1) -> int:
@@ -183,7 +184,7 @@ def _packing(x_rows: int, y_rows: int, inner: int) -> Packing:
         Packing(x_rows, y_rows, inner, length, n)
         for length in (2**bits for bits in range(N.bit_length() - 1))
         if 16 * length >= inner or length == N // 2
-        for n in range(1, min(N // length, y_rows) + 1)
+        for n in sorted({min(n, N // length, y_rows) for n in _Y_ROWS_TRIED})
     )
     return min(packings, key=lambda p: _bytes(p) + N * p.counts[0] * p.counts[2])
 
