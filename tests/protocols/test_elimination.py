@@ -122,6 +122,16 @@ def test_texts_go_with_a_dependent_column_among_them(is_encrypted, monkeypatch):
     assert found.final == {f: oracle.rounded(vif, 3, ROWS) for f, vif in clear.final.items()}
 
 
+@pytest.mark.parametrize("source", [0, 1, 2])
+def test_a_collinear_texts_companion_is_the_text_that_determines_it(source, monkeypatch):
+    monkeypatch.setattr(lengths, "_is_long", lambda counts: counts > 9)
+    codes = [np.random.default_rng(n).integers(n, size=2000) for n in (7, 6, 5)]
+    codes.append(codes[source] // 2)
+    columns = {f"t{i}": np.char.mod("L%d", some) for i, some in enumerate(codes)}
+    steps = eliminated(columns).elimination.steps
+    assert [(step.feature, step.companion) for step in steps] == [(3, source)]
+
+
 def test_a_twins_vif_is_right_after_the_drop_even_under_the_least_blind(monkeypatch):
     """The pivot then opens with its fewest digits, and its error must cancel."""
     monkeypatch.setattr(pivots, "fresh_blinds", np.ones)
