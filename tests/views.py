@@ -16,7 +16,7 @@ protected = pytest.mark.parametrize("is_protected", [True, False])
 RANDOM = {
     *("base offer", "base replies", "code corrections", "masked choices", "pad corrections"),
     *("ciphertexts", "reply polynomials", "masked sums", "masked values", "enough rows"),
-    *("table ciphertexts", "masked scores", "padded entries"),
+    *("table ciphertexts", "masked scores", "padded entries", "masked factors"),
 }
 PEOPLE = 4000
 Z = normal("a b c d e f noise", PEOPLE)

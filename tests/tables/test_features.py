@@ -44,6 +44,8 @@ def test_a_declared_number_matches_however_it_is_stored_or_spelt(save, tmp_path)
     }
 
 
-def test_a_fraction_that_means_blank_does_not_make_ids_a_quantity():
-    found, _ = load({"serial": [-9.9, *range(1, 1000)], "x": [0.5] * 1000}, missing="-9.9")
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_fraction_that_means_blank_does_not_make_ids_a_quantity(dtype):
+    serial = pd.Series([-9.9, *range(1, 1000)], dtype=dtype)
+    found, _ = load({"serial": serial, "x": [0.5] * 1000}, missing="-9.9")
     assert found.left_out == [("serial", "identifier")]

@@ -217,8 +217,8 @@ class _Candidate:
         column = replace(self.text, kind="number", expression=self._as_declared(number))
         if glance.low is not None and glance.high is not None:
             span = glance.high - glance.low
-            blanks = map(as_number, self.source.missing_words(self.index))
-            has_fraction = any(end % 1 for end in {glance.low, glance.high}.difference(blanks))
+            blanks = (self._as_stored(code) for code in self._blank_codes())
+            has_fraction = any(end % 1 for end in {glance.low, glance.high}.difference(*blanks))
             is_narrow = span < suspect_values.HUNDREDS - 1
             is_quantity = (has_fraction and glance.high < _FIRST_DAY) or (
                 is_narrow and glance.high < suspect_values.FIRST_MONTH
@@ -243,15 +243,24 @@ class _Candidate:
 
     def _as_declared(self, number: str) -> str:
         """SQL that blanks the numbers of `--missing`, and restores codes that 32 bits changed."""
-        declared = map(as_number, self.source.missing_words(self.index))
-        blanks = [code for code in declared if not math.isnan(code)]
+        blanks = self._blank_codes()
         cases = [
             f"WHEN {sql.double(stored)} THEN {'NULL' if code in blanks else sql.double(code)}"
             for code in (*blanks, *self.text.special)
-            for stored in _as_stored(code, self.source.types[self.index])
+            for stored in self._as_stored(code)
             if code in blanks or stored != code
         ]
         return f"(CASE {number} {' '.join(cases)} ELSE {number} END)" if cases else number
+
+    def _blank_codes(self) -> list[float]:
+        declared = map(as_number, self.source.missing_words(self.index))
+        return [code for code in declared if not math.isnan(code)]
+
+    def _as_stored(self, code: float) -> set[float]:
+        """In 32 bits, which end near 1e38, -9.9 is -9.899999618..., and 99999999 is 100000000."""
+        if abs(code) > 1e38 or not (self.source.types[self.index] == "FLOAT" or code % 1):
+            return {code}
+        return {code, float(np.float32(code)), float(str(np.float32(code)))}
 
 
 def _holds_dates(column: Column) -> bool:
@@ -261,10 +270,3 @@ def _holds_dates(column: Column) -> bool:
     days = (f"{value:.15g}" for value in finite[:: len(finite) // 50 + 1])
     may_be_days = len(finite) and finite.min() >= _FIRST_DAY and finite.max() < 2200_01_01
     return suspect_values.are_months(finite) or bool(may_be_days and dates.are_dates(days))
-
-
-def _as_stored(code: float, sql_type: str) -> set[float]:
-    """In 32 bits, which end near 1e38, -9.9 is -9.899999618..., and 99999999 is 100000000."""
-    if abs(code) > 1e38 or not (sql_type == "FLOAT" or code % 1):
-        return {code}
-    return {code, float(np.float32(code)), float(str(np.float32(code)))}
