@@ -229,7 +229,7 @@ def counts(bench: Bench) -> None:
 def wide(bench: Bench) -> None:
     data = bench.data("screen", 5000, 5000, 3000, 5)
     convert = "import duckdb; duckdb.sql(\"COPY (FROM 'bank.parquet') TO 'bank.csv'\")"
-    subprocess.run([sys.executable, "-c", convert], cwd=data, check=True)
+    subprocess.run([sys.executable, "-c", convert], cwd=data, check=True, stdout=subprocess.PIPE)
     run = bench.job(data, "--label", "bad", "--min-iv", "0.3", repeats=1, own="bank.csv")
     figure("Reading a CSV of 5,000 × 3,000, CPU", f"{run.meters[0]['read']['cpu']:.1f} s", "20 s")
     reports = f"{run.step_cpu('reports'):.1f} s of {run.cpu:.1f} s"
