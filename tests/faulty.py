@@ -30,7 +30,7 @@ def urandom(size):
 def failing(channel, message):
     if getattr(message, "step", type(message).__name__) == step:
         Channel._put = put
-        if step in ("Hello", "base offer"):
+        if step in ("Hello", "base offer", "InitiatorBins"):
             time.sleep(1)  # so that the other side surely knows of the link, or of the start
         print("FAULT", flush=True)
         if fault == "cut":
